@@ -1,0 +1,10 @@
+"""What is tested and how: data, contexts, models, generators, metrics and experiments.
+
+A plain PyTorch library. It needs neither Ray nor Optuna.
+"""
+
+from dlqa_core.data.loading import load_dataset
+from dlqa_core.data.table import Table
+from dlqa_core.errors import InputError
+
+__all__ = ["InputError", "Table", "load_dataset"]

@@ -1,0 +1,60 @@
+"""What every context provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from dlqa_core.data.table import Split, Table
+from dlqa_core.errors import require, unknown
+from dlqa_core.methods import Method
+from dlqa_core.models.space import Recipe, Space
+
+# One point of a context: names and plain values, as a study file would list them.
+Setting = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context(Method, ABC):
+    """Changes the recipe or the training split, never the test split."""
+
+    family = "context"
+    default_settings: ClassVar[int] = 10
+
+    @abstractmethod
+    def sample(
+        self, count: int, table: Table, space: Space, random: np.random.Generator
+    ) -> list[Setting]: ...
+
+    @abstractmethod
+    def checked(self, setting: Mapping[str, Any], table: Table, space: Space) -> Setting:
+        """A setting that the user listed, in the form that `sample` gives."""
+
+    @abstractmethod
+    def training_data(self, table: Table, setting: Setting, random: np.random.Generator) -> Split: ...
+
+    def recipe_changes(self, setting: Setting) -> Recipe:
+        """The hyperparameters that the setting puts in place of the tuned ones."""
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeedsOnly(Context, ABC):
+    """A context whose settings differ only in the training seed."""
+
+    def sample(self, count: int, table: Table, space: Space, random: np.random.Generator) -> list[Setting]:
+        return [{"seed": seed} for seed in range(count)]
+
+    def checked(self, setting: Mapping[str, Any], table: Table, space: Space) -> Setting:
+        for key in setting:
+            if key != "seed":
+                raise unknown("key", key, ["seed"], key)
+        require(type(setting.get("seed")) is int, "seed", "a whole number", setting.get("seed"))
+        return dict(setting)
+
+
+def checked_share(key: str, value: Any) -> float:
+    require(type(value) in (int, float) and 0 <= value <= 1, key, "a number from 0 to 1", value)
+    return float(value)

@@ -1,0 +1,71 @@
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlqa_core.contexts.base import Context, Setting, checked_share
+from dlqa_core.contexts.dealing import deal, equal_shares
+from dlqa_core.data.table import Split, Table
+from dlqa_core.errors import InputError, unknown
+from dlqa_core.hypercube import latin_hypercube
+from dlqa_core.models.space import Space
+
+_SMALLEST_SHARE = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectionBias(Context):
+    """Groups of unequal size, dealt within both labels or (as in the paper) within the positives.
+
+    A setting gives each value of each sensitive column its share, as in `{"sex=Female": 0.2, ...}`.
+    """
+
+    name = "selection_bias"
+    paper = "Du and Chen 2024"
+
+    within: Literal["both", "positives"] = "both"
+
+    def sample(self, count: int, table: Table, space: Space, random: np.random.Generator) -> list[Setting]:
+        dimensions = np.cumsum([len(terms) - 1 for terms in table.group_terms])
+        return [
+            {
+                term: round(float(share), 12)
+                for terms, coordinates in zip(
+                    table.group_terms, np.split(point, dimensions[:-1]), strict=True
+                )
+                for term, share in zip(terms, _shares(coordinates), strict=True)
+            }
+            for point in latin_hypercube(count, int(dimensions[-1]), random)
+        ]
+
+    def checked(self, setting: Mapping[str, Any], table: Table, space: Space) -> Setting:
+        """Values that the setting leaves out share the rest equally."""
+        every_term = [term for terms in table.group_terms for term in terms]
+        for key in setting:
+            if key not in every_term:
+                raise unknown("sensitive value", key, every_term, key)
+        shares = {key: checked_share(key, value) for key, value in setting.items()}
+        for terms in table.group_terms:
+            left = 1 - sum(shares.get(term, 0) for term in terms)
+            others = [term for term in terms if term not in shares]
+            if left < -1e-6 or (left > 1e-6 and not others):
+                raise InputError(f"The shares of {', '.join(terms)} must add up to 1, not {1 - left:g}.")
+            shares |= {term: round(max(left, 0) / len(others), 12) for term in others}
+        return {term: shares[term] for term in every_term}
+
+    def training_data(self, table: Table, setting: Setting, random: np.random.Generator) -> Split:
+        by_column = [np.array([setting[term] for term in terms]) for terms in table.group_terms]
+        shares = functools.reduce(np.multiply.outer, by_column).ravel()
+        return deal(table, shares if self.within == "both" else equal_shares(table), shares, random)
+
+
+def _shares(coordinates: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Map k - 1 uniform coordinates evenly onto all ways to give k values at least the smallest share."""
+    values = len(coordinates) + 1
+    left = np.cumprod([1, *coordinates ** (1 / np.arange(values - 1, 0, -1)), 0])
+    # Past five values, a tenth each would leave little or nothing to vary.
+    smallest = min(_SMALLEST_SHARE, 0.5 / values)
+    return smallest + (1 - values * smallest) * -np.diff(left)

@@ -1,0 +1,1 @@
+"""Datasets: from the publisher's file to a table of integer codes."""

@@ -1,0 +1,113 @@
+"""Turning a column into integer codes, because every generator moves in whole steps."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dlqa_core.data.declaration import Partition, cut_at
+from dlqa_core.errors import InputError
+
+BINS = 10
+MISSING = "(missing)"
+
+Codes = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Column:
+    """What each code of a column stands for: `words` describes it, and `values` holds a typical real value."""
+
+    name: str
+    words: tuple[str, ...]
+    values: tuple[object, ...]
+
+
+def code_feature(
+    values: pd.Series, training: NDArray[np.int64], *, categorical: bool
+) -> tuple[Column, Codes]:
+    """Code an ordinary column. Bins are fitted on the rows at the positions `training`."""
+    if categorical or not _needs_bins(values):
+        return _code_categories(values)
+    numbers = values.to_numpy(dtype=float, na_value=np.nan)
+    bins = np.searchsorted(_upper_edges(numbers[training]), numbers)
+    known = values.dropna().groupby(bins[~np.isnan(numbers)])
+    typical = known.quantile(0.5, interpolation="lower")
+    words = [
+        _word(low) if low == high else f"{_word(low)} to {_word(high)}"
+        for low, high in zip(known.min(), known.max(), strict=True)
+    ]
+    # Renumbered, since a bin that no row falls in would be a code with no meaning.
+    codes = np.searchsorted(typical.index, bins)
+    return _with_missing(values, words, typical.tolist(), codes)
+
+
+def code_groups(values: pd.Series, partition: Partition) -> tuple[Column, Codes]:
+    """Code a sensitive column or a label. Undivided numbers with many values are cut at their median."""
+    if partition.groups is None and not _needs_bins(values):
+        return _code_categories(values)
+    if partition.groups is None:
+        below_largest = values[values < values.max()]
+        partition = cut_at(partition.name, [min(values.quantile(0.5, "lower"), below_largest.max())])
+    words = list(partition.groups or ())
+    codes = partition.assign(values)
+    members = [values[(codes == code) & values.notna()] for code in range(len(words))]
+    for word, rows in zip(words, members, strict=True):
+        if rows.empty:
+            raise InputError(f"No row has {partition.name} {word!r}.")
+    typical = words if partition.source else [rows.mode().tolist()[0] for rows in members]
+    return _with_missing(values.rename(partition.name), words, typical, codes)
+
+
+def _needs_bins(values: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(values) and values.nunique() > BINS
+
+
+def _code_categories(values: pd.Series) -> tuple[Column, Codes]:
+    numeric = pd.api.types.is_numeric_dtype(values)
+    categories = sorted(values.dropna().unique().tolist(), key=float if numeric else _natural_order)
+    codes = pd.Index(categories).get_indexer(values)
+    return _with_missing(values, [_word(category) for category in categories], categories, codes)
+
+
+def _with_missing(
+    values: pd.Series, words: list[str], typical: list[object] | list[str], codes: Codes
+) -> tuple[Column, Codes]:
+    missing = values.isna().to_numpy()
+    if not missing.any():
+        return Column(str(values.name), tuple(words), tuple(typical)), codes
+    column = Column(str(values.name), (*words, MISSING), (*typical, None))
+    return column, np.where(missing, len(words), codes)
+
+
+def _upper_edges(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The largest value of each quantile bin but the last. A value in over half the rows gets a bin alone."""
+    numbers = numbers[~np.isnan(numbers)]
+    if not len(numbers):
+        return numbers
+    distinct, counts = np.unique(numbers, return_counts=True)
+    commonest = distinct[counts.argmax()]
+    if 2 * counts.max() <= len(numbers):
+        edges = _quantile_edges(numbers, BINS)
+    else:
+        others = _quantile_edges(numbers[numbers != commonest], BINS - 1)
+        edges = np.append(others, [np.nextafter(commonest, -np.inf), commonest])
+    return np.unique(edges[(distinct[0] <= edges) & (edges < distinct[-1])])
+
+
+def _quantile_edges(numbers: NDArray[np.float64], bins: int) -> NDArray[np.float64]:
+    if not len(numbers):
+        return numbers
+    return np.quantile(numbers, np.arange(1, bins) / bins, method="inverted_cdf")
+
+
+def _natural_order(value: object) -> tuple[list[str | int], str]:
+    """So that A9 comes before A10."""
+    parts = re.split(r"([0-9]{1,18})", str(value))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(value)
+
+
+def _word(value: object) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else str(value).strip()

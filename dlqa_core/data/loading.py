@@ -1,0 +1,225 @@
+"""From a declaration, or a user's DataFrame, to a coded `Table`."""
+
+import dataclasses
+import io
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dlqa_core.data.catalogue import CATALOGUE
+from dlqa_core.data.coding import Codes, Column, code_feature, code_groups
+from dlqa_core.data.declaration import Dataset, Partition, Roles
+from dlqa_core.data.fetching import data_root, fetch
+from dlqa_core.data.splitting import stratified_split
+from dlqa_core.data.table import Split, Table
+from dlqa_core.errors import InputError, at, require, unknown
+from dlqa_core.identity import random_stream
+
+TRAINING_SHARE = 0.7
+SEED_CLUSTERS = 4
+MOST_GROUPS = 256
+MOST_CATEGORIES = 10_000
+FEWEST_ROWS_PER_CLASS = 5
+
+
+def load_dataset(
+    name: str,
+    *,
+    root: str | Path | None = None,
+    sensitive: Sequence[str | Partition] | None = None,
+    drop: Sequence[str] = (),
+    max_rows: int | None = None,
+    seed: int = 0,
+) -> Table:
+    """A dataset that `dlqa list` names, downloaded into the data folder `root` if it is not there.
+
+    `sensitive` replaces the dataset's sensitive columns, and `max_rows` keeps a stratified sample.
+    """
+    if name not in CATALOGUE:
+        raise unknown("dataset", name, CATALOGUE)
+    dataset = CATALOGUE[name]
+    frame = read_clean(dataset, data_root(root))
+    roles = dataset.roles
+    if sensitive is not None:
+        roles = dataclasses.replace(roles, sensitive=_partitions(frame, sensitive, roles.sensitive))
+    return _code_table(frame, roles, drop, max_rows, seed)
+
+
+def table_from_frame(
+    frame: pd.DataFrame,
+    *,
+    label: str,
+    positive: object,
+    sensitive: Sequence[str | Partition],
+    drop: Sequence[str] = (),
+    max_rows: int | None = None,
+    seed: int = 0,
+) -> Table:
+    """The user's own table. Labels other than `positive` are negative; rows with no label are left out."""
+    with at("label"):
+        label = _match("column", label, frame.columns)
+    frame = frame[frame[label].notna()]
+    values = {_spelling(value): value for value in frame[label].unique().tolist()}
+    with at("positive"):
+        word = _match(f"value of {label}", _spelling(positive), values)
+    others = [other for other in values if other != word]
+    classes = Partition(
+        label, {others[0] if len(others) == 1 else f"not {word}": None, word: (values[word],)}
+    )
+    roles = Roles(label=classes, sensitive=_partitions(frame, sensitive))
+    return _code_table(frame, roles, drop, max_rows, seed)
+
+
+def read_clean(dataset: Dataset, root: Path) -> pd.DataFrame:
+    """The publisher's rows after cleaning, in their own words and units."""
+    parts = [
+        pd.read_csv(
+            io.BytesIO(content),
+            sep=dataset.separator,
+            names=dataset.columns or None,
+            comment=dataset.comment,
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=list(dataset.missing),
+            low_memory=False,
+        )
+        for content in fetch(dataset, root)
+    ]
+    frame = pd.concat(parts, ignore_index=True)
+    if dataset.where:
+        frame = frame.query(dataset.where)
+    frame = frame[list(dataset.keep)] if dataset.keep else frame.drop(columns=list(dataset.drop))
+    return frame.dropna().reset_index(drop=True)
+
+
+def _spelling(value: object) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _match(what: str, name: str, names: Iterable[str]) -> str:
+    """The one of `names` that is meant, whatever the letter case and stray spaces."""
+    names = list(names)
+    alike = [candidate for candidate in names if candidate.strip().casefold() == name.strip().casefold()]
+    if name not in names and len(alike) != 1:
+        raise unknown(what, name, names)
+    return name if name in names else alike[0]
+
+
+def _partitions(
+    frame: pd.DataFrame, wanted: Sequence[str | Partition], declared: Sequence[Partition] = ()
+) -> tuple[Partition, ...]:
+    known = {name: Partition(name) for name in frame.columns} | {each.name: each for each in declared}
+    partitions = []
+    for index, entry in enumerate(wanted):
+        with at("sensitive", index):
+            if isinstance(entry, str):
+                partitions.append(known[_match("column", entry, known)])
+                continue
+            name = _match("column", entry.name, frame.columns)
+            if not pd.api.types.is_numeric_dtype(frame[name]):
+                raise InputError(f"Column {name!r} holds text, so it cannot be cut at numbers.")
+            partitions.append(dataclasses.replace(entry, name=name))
+    return tuple(partitions)
+
+
+def _code_table(
+    frame: pd.DataFrame, roles: Roles, drop: Sequence[str], max_rows: int | None, seed: int
+) -> Table:
+    frame = _without(frame, drop, roles)
+    with at("label"):
+        label, labels = code_groups(frame[roles.label.column], roles.label)
+    random = random_stream("split", seed)
+    if max_rows is not None and max_rows < len(frame):
+        require(max_rows > 0, "max_rows", "positive", max_rows)
+        kept, _ = stratified_split(labels, max_rows / len(frame), random)
+        frame, labels = frame.iloc[kept[:max_rows]], labels[kept[:max_rows]]
+    for word, count in zip(label.words, np.bincount(labels, minlength=2), strict=True):
+        if count < FEWEST_ROWS_PER_CLASS:
+            raise InputError(
+                f"Only {count} rows have {label.name} {word!r}; a class needs {FEWEST_ROWS_PER_CLASS}."
+            )
+    train, test = stratified_split(labels, TRAINING_SHARE, random)
+
+    partitions = {partition.column: partition for partition in roles.sensitive}
+    coded: dict[str, tuple[Column, Codes]] = {}
+    for name in frame.columns.drop(roles.label.column):
+        if name in partitions:
+            with at("sensitive"):
+                coded[name] = code_groups(frame[name], partitions[name])
+        else:
+            coded[name] = code_feature(frame[name], train, categorical=name in roles.categorical)
+    columns = tuple(column for column, _ in coded.values())
+    sensitive = tuple(list(coded).index(name) for name in partitions)
+    _check_columns(columns, sensitive)
+
+    rows = Split(
+        np.stack([codes.astype(np.int16) for _, codes in coded.values()], axis=1), labels.astype(np.int8)
+    )
+    return Table(
+        columns=columns,
+        sensitive=sensitive,
+        label=label,
+        train=rows.take(train),
+        test=rows.take(test),
+        test_clusters=_clusters(rows.inputs[test]),
+        label_bias_range=roles.label_bias_range,
+    )
+
+
+def _without(frame: pd.DataFrame, drop: Sequence[str], roles: Roles) -> pd.DataFrame:
+    needed = [partition.column for partition in (roles.label, *roles.sensitive)]
+    if len(set(needed)) < len(needed):
+        raise InputError("The label and the sensitive columns must all be different columns.", "sensitive")
+    dropped = []
+    for index, name in enumerate(drop):
+        with at("drop", index):
+            dropped.append(_match("column", name, frame.columns))
+            if dropped[-1] in needed:
+                raise InputError(f"{name!r} is the label or a sensitive column, so it cannot be dropped.")
+    return frame.drop(columns=dropped)
+
+
+def _check_columns(columns: Sequence[Column], sensitive: Sequence[int]) -> None:
+    if not sensitive:
+        raise InputError("Name at least one sensitive column.", "sensitive")
+    for index, column in enumerate(columns):
+        if index in sensitive and len(column.words) < 2:
+            raise InputError(
+                f"The sensitive column {column.name!r} has one value, so there are no groups to compare.",
+                "sensitive",
+            )
+        if len(column.words) > MOST_CATEGORIES:
+            raise InputError(
+                f"Column {column.name!r} has {len(column.words):,} categories; the limit is {MOST_CATEGORIES:,}. "
+                "If it is an identifier or free text, list it under `drop`."
+            )
+    groups = math.prod(len(columns[index].words) for index in sensitive)
+    if groups > MOST_GROUPS:
+        raise InputError(
+            f"The sensitive columns make {groups:,} groups; the limit is {MOST_GROUPS}.", "sensitive"
+        )
+    if all(index in sensitive or len(column.words) < 2 for index, column in enumerate(columns)):
+        raise InputError(
+            "No column varies apart from the label and the sensitive ones, so there is nothing to search."
+        )
+
+
+def _clusters(inputs: NDArray[np.int16]) -> NDArray[np.int64]:
+    # Imported here because workers, which get their tables ready-made, would pay a second for it.
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from threadpoolctl import threadpool_limits
+
+    scaled = inputs / np.maximum(inputs.max(axis=0), 1)
+    # One thread, as the order of a parallel sum could move a row to another cluster.
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return (
+            KMeans(min(SEED_CLUSTERS, len(inputs)), n_init=1, random_state=0)
+            .fit_predict(scaled)
+            .astype(np.int64)
+        )

@@ -1,0 +1,117 @@
+"""A dataset as the models and generators see it."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from dlqa_core.data.coding import Column
+from dlqa_core.errors import InputError
+from dlqa_core.identity import digest
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Coded rows, shaped (rows, columns), and their labels, 0 or 1."""
+
+    inputs: NDArray[np.int16]
+    labels: NDArray[np.int8]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: NDArray[np.int64]) -> "Split":
+        return Split(self.inputs[rows], self.labels[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A table of integer codes, split 70/30, that can show any coded row in the data's own terms.
+
+    A group is one combination of values of the sensitive columns; the last of them varies fastest.
+    """
+
+    columns: tuple[Column, ...]
+    sensitive: tuple[int, ...]
+    label: Column
+    train: Split
+    test: Split
+    # The k-means cluster of each test row, from which the gradient generators take their seeds in turn.
+    test_clusters: NDArray[np.int64]
+    label_bias_range: tuple[float, float]
+
+    def describe(self, codes: ArrayLike) -> pd.DataFrame:
+        """Coded rows in words: a category's name, or the range of a bin such as `23 to 27`."""
+        return self._look_up(codes, [column.words for column in self.columns])
+
+    def decode(self, codes: ArrayLike) -> pd.DataFrame:
+        """Coded rows in the original units. A bin gives its median, and a group its commonest value."""
+        return self._look_up(codes, [column.values for column in self.columns]).infer_objects()
+
+    def _look_up(self, codes: ArrayLike, meanings: Sequence[Sequence[object]]) -> pd.DataFrame:
+        rows = np.atleast_2d(np.asarray(codes))
+        if (
+            rows.shape[1:] != self.highest.shape
+            or ((rows < 0) | (rows > self.highest) | (rows % 1 != 0)).any()
+        ):
+            raise InputError(f"Rows must hold whole codes from 0 to {self.highest.tolist()}.")
+        return pd.DataFrame(
+            {
+                column.name: np.array(meaning, dtype=object)[column_codes]
+                for column, meaning, column_codes in zip(
+                    self.columns, meanings, rows.T.astype(int), strict=True
+                )
+            }
+        )
+
+    @cached_property
+    def highest(self) -> NDArray[np.int64]:
+        """The largest code of each column."""
+        return np.array([len(column.words) - 1 for column in self.columns])
+
+    @property
+    def sensitive_columns(self) -> list[Column]:
+        return [self.columns[index] for index in self.sensitive]
+
+    @property
+    def group_count(self) -> int:
+        return math.prod(len(column.words) for column in self.sensitive_columns)
+
+    @cached_property
+    def group_codes(self) -> NDArray[np.int64]:
+        """The codes of the sensitive columns in each group, shaped (groups, sensitive columns)."""
+        return np.array(list(itertools.product(*(range(len(c.words)) for c in self.sensitive_columns))))
+
+    @cached_property
+    def group_terms(self) -> list[list[str]]:
+        """For each sensitive column, its values in the form `sex=Female`."""
+        return [[f"{column.name}={word}" for word in column.words] for column in self.sensitive_columns]
+
+    @cached_property
+    def group_names(self) -> list[str]:
+        """Such as `colour=Black, sex=Female`."""
+        return [", ".join(group) for group in itertools.product(*self.group_terms)]
+
+    def groups_of(self, inputs: NDArray[np.int16]) -> NDArray[np.int64]:
+        sizes = [len(column.words) for column in self.sensitive_columns]
+        return np.ravel_multi_index(tuple(inputs[:, list(self.sensitive)].T), sizes)
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of the content. It does not depend on the dataset's name or on where its file lies."""
+        arrays = (
+            self.train.inputs,
+            self.train.labels,
+            self.test.inputs,
+            self.test.labels,
+            self.test_clusters,
+        )
+        content = [hashlib.sha256(np.ascontiguousarray(array)).hexdigest() for array in arrays]
+        meanings = [(column.name, column.words) for column in (*self.columns, self.label)]
+        return digest(content, meanings, self.sensitive)

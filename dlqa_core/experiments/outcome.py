@@ -1,0 +1,34 @@
+"""What a cell gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Stored with the results, so that the analysis needs no knowledge of the methods."""
+
+    name: str
+    unit: str
+    # For a measure of testing, "higher" means that finding more is better.
+    better: Literal["higher", "lower"] | None
+
+
+SECONDS = Measure("seconds", "seconds", "lower")
+
+
+class Row(NamedTuple):
+    """An undefined `value` is None, and `note` then gives the cause."""
+
+    run: int
+    measure: str
+    value: float | None
+    note: str | None = None
+    step: int | None = None
+
+
+@dataclass
+class Outcome:
+    rows: list[Row]
+    # Further tables by name, such as failing inputs. Each record has a `run`.
+    samples: dict[str, list[dict[str, Any]]] = field(default_factory=dict)

@@ -1,0 +1,153 @@
+"""One phase of a search, as a generator sees it.
+
+Every tensor here begins with the dimensions (runs, lanes). A lane that has no budget left is inactive:
+it keeps its place in the tensors, but nothing that it proposes reaches the model or the results.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dlqa_core.generators.draws import Draws, seed_order
+from dlqa_core.generators.guidance import Guide
+from dlqa_core.generators.ledger import Ledger
+from dlqa_core.judge import judge_discrimination
+from dlqa_core.subject import Subject
+
+
+class Checked(NamedTuple):
+    inputs: Tensor
+    # The logit of each twin, shaped (runs, lanes, groups).
+    logits: Tensor
+    is_idi: Tensor
+    # Which of the lane's proposals was checked.
+    choice: Tensor
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What the two phases of a batch of runs share. `seeds` has one entry per run."""
+
+    subject: Subject
+    seeds: Sequence[str]
+    lanes: int
+    ledger: Ledger
+    guide: Guide | None
+    # How many test rows may serve as seeds; None for all.
+    inputs: int | None
+
+
+# From a round's number, and which lanes found an IDI in the round before, to the lanes that are active.
+Schedule = Callable[[int, Tensor], Tensor]
+
+
+class Phase:
+    def __init__(self, batch: Batch, name: str, schedule: Schedule) -> None:
+        self._batch, self._schedule, self._keeps_idis = batch, schedule, name == "global"
+        self._model = batch.subject.model
+        self._draws = Draws(batch.seeds, name, self._model.device)
+        self.space = batch.subject.space
+        self.shape = (len(batch.seeds), batch.lanes)
+        # How many inputs each lane proposes in a round.
+        self.proposals = batch.guide.proposals if batch.guide else 1
+        self._found = torch.zeros(self.shape, dtype=torch.bool, device=self._model.device)
+        self.active = schedule(0, self._found).expand(self.shape)
+        self._seeds_taken = torch.zeros_like(batch.ledger.checks)
+
+    def rounds(self) -> Iterator[int]:
+        """Loop over this, and call `check` once in each round."""
+        for number in itertools.count(1):
+            if not self.active.any():
+                return
+            checks_before = self._batch.ledger.checks.sum()
+            yield number - 1
+            if self._batch.ledger.checks.sum() != checks_before + self.active.sum():
+                raise RuntimeError("A generator must call phase.check exactly once in each round.")
+            self.active = self._schedule(number, self._found).expand(self.shape)
+
+    def uniform(self, *shape: int) -> Tensor:
+        """Random numbers in [0, 1), shaped (runs, lanes, *shape)."""
+        return self._draws.uniform(self.shape[1], *shape)
+
+    def uniform_inputs(self) -> Tensor:
+        """Proposals drawn uniformly from all legal inputs."""
+        return self.space.at(self.uniform(self.proposals, len(self.space.highest)))
+
+    def seed_inputs(self, wanted: Tensor) -> Tensor:
+        """Proposals of test rows that are new to the run, for the `wanted` lanes. Other lanes' are arbitrary."""
+        rows, order = self._seed_rows
+        taken = self._seeds_taken.unsqueeze(1) + (wanted & self.active).cumsum(dim=1)
+        self._seeds_taken = taken[:, -1]
+        # Each proposal reads the order from a starting point of its own.
+        starts = torch.arange(self.proposals, device=rows.device) * max(1, len(rows) // self.proposals)
+        positions = (taken.unsqueeze(-1) - 1 + starts) % len(rows)
+        return rows[order.gather(1, positions.flatten(1)).view_as(positions)]
+
+    @cached_property
+    def _seed_rows(self) -> tuple[Tensor, Tensor]:
+        table, count = self._batch.subject.table, self._batch.inputs
+        order = np.stack([seed_order(table.test_clusters[:count], seed) for seed in self._batch.seeds])
+        return self._model.as_inputs(table.test.inputs[:count]), torch.from_numpy(order).to(
+            self._model.device
+        )
+
+    def check(self, proposals: Tensor) -> Checked:
+        """Check one of each lane's `proposals`, which are shaped (runs, lanes, proposals, columns)."""
+        guide, ledger = self._batch.guide, self._batch.ledger
+        lanes = _Lanes(self.active)
+        candidates = lanes.take(proposals)
+        with self._charged_to(lanes):
+            choice = guide.choose(candidates, lanes.run) if guide else torch.zeros_like(lanes.run)
+            inputs = candidates[:, 0]
+            if candidates.shape[1] > 1:
+                inputs = candidates[torch.arange(len(choice), device=choice.device), choice]
+            verdict = judge_discrimination(self._model, self.space, inputs)
+        ledger.record(lanes.run, inputs, verdict, keep_idis=self._keeps_idis)
+        checked = Checked(*map(lanes.spread, (inputs, verdict.logits, verdict.is_idi, choice)))
+        self._found = checked.is_idi
+        return checked
+
+    def gradients(self, inputs: Tensor, wanted: Tensor) -> Tensor:
+        """The gradient of the logit at `inputs` (runs, lanes, ..., columns) in the `wanted` lanes, else 0."""
+        lanes = _Lanes(wanted & self.active)
+        chosen = lanes.take(inputs)
+        if not len(chosen):
+            return torch.zeros_like(inputs)
+        with self._charged_to(lanes):
+            return lanes.spread(self._model.gradients(chosen.flatten(0, -2)).view_as(chosen))
+
+    @contextmanager
+    def _charged_to(self, lanes: "_Lanes") -> Iterator[None]:
+        before = self._model.queries
+        yield
+        self._batch.ledger.queries += lanes.mask.sum(dim=1) * (
+            (self._model.queries - before) // len(lanes.run)
+        )
+
+
+class _Lanes:
+    """Moves between (runs, lanes, ...) and a flat list of only the lanes in `mask`."""
+
+    def __init__(self, mask: Tensor) -> None:
+        self.mask = mask
+        self._index = mask.flatten().nonzero().squeeze(1)
+        self._is_all = len(self._index) == mask.numel()
+        self.run = self._index // mask.shape[1]
+
+    def take(self, values: Tensor) -> Tensor:
+        flat = values.flatten(0, 1)
+        return flat if self._is_all else flat.index_select(0, self._index)
+
+    def spread(self, values: Tensor) -> Tensor:
+        if not self._is_all:
+            values = values.new_zeros(self.mask.numel(), *values.shape[1:]).index_copy_(
+                0, self._index, values
+            )
+        return values.unflatten(0, self.mask.shape)

@@ -1,0 +1,54 @@
+"""Running a generator's two phases within a budget, for a batch of runs."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from dlqa_core.generators.base import Generator
+from dlqa_core.generators.budget import Budget
+from dlqa_core.generators.phase import Batch, Checked, Phase, Schedule
+
+
+def search(generator: Generator, batch: Batch, budget: Budget) -> None:
+    """The results are in the batch's ledger and in its guide's coverage."""
+    lane = torch.arange(batch.lanes, device=batch.subject.model.device)
+    generator.explore(Phase(batch, "global", _global_schedule(generator, batch, budget, lane)))
+    if not generator.has_local_phase or not batch.ledger.has_idi.any():
+        return
+
+    counts, inputs, logits = batch.ledger.kept_idis()
+    counts = counts.unsqueeze(1)
+    # Lanes cycle through their run's IDIs. A run with none points at another's, and stays inactive.
+    start = (counts.cumsum(dim=0) - counts + lane % counts.clamp(min=1)).clamp(max=len(inputs) - 1)
+
+    def schedule(number: int, found: Tensor) -> Tensor:
+        if budget.local_steps is not None:
+            return (lane < counts) & (number < budget.local_steps)
+        return _within_checks(batch, budget, lane)
+
+    starts = Checked(inputs[start], logits[start], (counts > 0).expand_as(start), torch.zeros_like(start))
+    generator.exploit(Phase(batch, "local", schedule), starts)
+
+
+def _within_checks(batch: Batch, budget: Budget, lane: Tensor) -> Tensor:
+    return lane < (budget.most_checks - batch.ledger.checks).unsqueeze(1)
+
+
+def _global_schedule(generator: Generator, batch: Batch, budget: Budget, lane: Tensor) -> Schedule:
+    if budget.seeds is not None:
+        unfinished = torch.ones(len(batch.seeds), batch.lanes, dtype=torch.bool, device=lane.device)
+
+        def one_seed_per_lane(number: int, found: Tensor) -> Tensor:
+            unfinished.logical_and_(~found)
+            return unfinished & (number < generator.checks_per_seed)
+
+        return one_seed_per_lane
+
+    planned = math.ceil(budget.rounds / 2) if generator.has_local_phase else budget.rounds
+
+    def half_or_until_found(number: int, found: Tensor) -> Tensor:
+        exploring = ~batch.ledger.has_idi | (number < planned)
+        return _within_checks(batch, budget, lane) & exploring.unsqueeze(1)
+
+    return half_or_until_found

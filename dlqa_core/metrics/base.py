@@ -1,0 +1,32 @@
+"""What every adequacy metric provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from dlqa_core.methods import Method
+from dlqa_core.metrics.coverage import Criterion
+from dlqa_core.subject import Subject
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric(Method, ABC):
+    """Defines cells that inputs hit. `direction: minimise` reverses both guidance and ranking."""
+
+    family = "metric"
+    needs = frozenset({"activations"})
+    # Of its adequacy value: "share" of all cells, "count" of cells, or None if it has no value.
+    unit: ClassVar[str | None] = "share"
+
+    direction: Literal["maximise", "minimise"] = "maximise"
+
+    @abstractmethod
+    def fit(self, subject: Subject) -> Criterion | None:
+        """The metric's cells for one model. Raises `Undefined` if it has none."""
+
+    def fitted(self, subject: Subject) -> Criterion | None:
+        return subject.remember(self, lambda: self.fit(subject))
+
+    def seconds_per_input(self, neurons: int) -> float:
+        """An estimate for one core, beyond the forward pass."""
+        return 3e-9 * neurons

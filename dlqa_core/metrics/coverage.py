@@ -1,0 +1,137 @@
+"""Which cells an input hits (a criterion), and which the inputs of each run have hit so far (coverage).
+
+There are three forms, so that neither a few cells hit out of many nor an open-ended set needs a dense table.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dlqa_core.models.under_test import Trace
+
+NO_CELL = -1
+
+# Spreads run numbers over 64 bits, so that one sorted set can hold the keys of all runs.
+_RUN_SALT = 0x61C8864680B583EB
+
+
+def keys_by_run(keys: Tensor, run: Tensor) -> Tensor:
+    return keys + run * _RUN_SALT
+
+
+class Coverage(ABC):
+    """The cells covered in each of several runs. What is added counts only from the next `end_round`."""
+
+    @abstractmethod
+    def gain(self, hits: Tensor, run: Tensor) -> Tensor:
+        """How many uncovered cells each proposal hits. `hits` is (lanes, proposals, ...), `run` is (lanes,)."""
+
+    @abstractmethod
+    def add(self, hits: Tensor, run: Tensor) -> None: ...
+
+    @abstractmethod
+    def end_round(self) -> None: ...
+
+    @abstractmethod
+    def adequacy(self) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Criterion(ABC):
+    hits: Callable[[Trace], Tensor]
+
+    @abstractmethod
+    def coverage(self, runs: int, device: torch.device) -> Coverage: ...
+
+
+@dataclass(frozen=True)
+class CellMask(Criterion):
+    """`hits` gives booleans shaped (rows, cells)."""
+
+    cells: int
+
+    def coverage(self, runs: int, device: torch.device) -> Coverage:
+        return _MaskCoverage(runs, self.cells, device)
+
+
+@dataclass(frozen=True)
+class CellIndex(Criterion):
+    """`hits` gives different cell numbers, or `NO_CELL`, shaped (rows, any)."""
+
+    cells: int
+
+    def coverage(self, runs: int, device: torch.device) -> Coverage:
+        return _IndexCoverage(runs, self.cells, device)
+
+
+@dataclass(frozen=True)
+class CellKey(Criterion):
+    """`hits` gives one 64-bit key per row, and every new key is a cell."""
+
+    def coverage(self, runs: int, device: torch.device) -> Coverage:
+        return _KeyCoverage(runs, device)
+
+
+class _TableCoverage(Coverage):
+    def __init__(self, runs: int, cells: int, device: torch.device) -> None:
+        self._cells = cells
+        # The last column is never open, and is where `NO_CELL` points.
+        self._open = torch.ones(runs, cells + 1, dtype=torch.bool, device=device)
+        self._open[:, NO_CELL] = False
+        self._open_next_round = self._open.clone()
+
+    def end_round(self) -> None:
+        self._open.copy_(self._open_next_round)
+
+    def adequacy(self) -> Tensor:
+        return (self._cells - self._open.sum(dim=1)).double() / self._cells
+
+
+class _MaskCoverage(_TableCoverage):
+    def gain(self, hits: Tensor, run: Tensor) -> Tensor:
+        return (hits & self._open[run, :-1].unsqueeze(1)).sum(dim=-1, dtype=torch.int32)
+
+    def add(self, hits: Tensor, run: Tensor) -> None:
+        lane, cell = (hits & self._open[run, :-1]).nonzero(as_tuple=True)
+        self._open_next_round[run[lane], cell] = False
+
+
+class _IndexCoverage(_TableCoverage):
+    def gain(self, hits: Tensor, run: Tensor) -> Tensor:
+        return self._open[run.view(-1, 1, 1), hits].sum(dim=-1, dtype=torch.int32)
+
+    def add(self, hits: Tensor, run: Tensor) -> None:
+        self._open_next_round[run.view(-1, 1), hits] = False
+
+
+class _KeyCoverage(Coverage):
+    def __init__(self, runs: int, device: torch.device) -> None:
+        self._counts = torch.zeros(runs, dtype=torch.long, device=device)
+        self._seen = torch.empty(0, dtype=torch.long, device=device)
+        self._added: list[Tensor] = []
+
+    def _is_new(self, keys: Tensor) -> Tensor:
+        return torch.searchsorted(self._seen, keys) == torch.searchsorted(self._seen, keys, right=True)
+
+    def gain(self, hits: Tensor, run: Tensor) -> Tensor:
+        return self._is_new(keys_by_run(hits, run.unsqueeze(1))).int()
+
+    def add(self, hits: Tensor, run: Tensor) -> None:
+        keys = keys_by_run(hits, run)
+        self._added.append(torch.stack([keys, run])[:, self._is_new(keys)])
+
+    def end_round(self) -> None:
+        if not self._added:
+            return
+        keys, run = torch.cat(self._added, dim=1)
+        self._added.clear()
+        distinct, position = keys.unique(return_inverse=True)
+        owners = torch.empty_like(distinct).scatter_(0, position, run)
+        self._counts += owners.bincount(minlength=len(self._counts))
+        self._seen = torch.cat([self._seen, distinct]).sort().values
+
+    def adequacy(self) -> Tensor:
+        return self._counts.double()

@@ -1,0 +1,62 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dlqa_core.errors import Undefined
+from dlqa_core.metrics.surprise import Scorer, Surprise, in_blocks
+
+_SMALLEST_DENOMINATOR = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistanceSurprise(Surprise):
+    """Buckets of the distance to the nearest trace of the class, over that trace's to the other class."""
+
+    name = "dsa"
+
+    def scorers(self, references: Sequence[Tensor]) -> list[Scorer | None]:
+        if not all(len(traces) for traces in references):
+            raise Undefined("a class is never predicted on the training rows")
+        return [
+            _DistanceRatio(own, torch.cat([other for other in references if other is not own]))
+            for own in references
+        ]
+
+
+class _Neighbours:
+    def __init__(self, points: Tensor) -> None:
+        self.points = points
+        # Centred, since ranking by products loses digits far from the origin.
+        self._mean = points.mean(dim=0)
+        self._centred = (points - self._mean).T.contiguous()
+        self._half_squares = 0.5 * self._centred.square().sum(dim=0)
+
+    def nearest(self, queries: Tensor) -> tuple[Tensor, Tensor]:
+        """Each query's nearest point, found by one product, and its distance, measured exactly."""
+        blocks = in_blocks(queries - self._mean, len(self.points))
+        index = torch.cat(
+            [_argmin(torch.addmm(self._half_squares, b, self._centred, alpha=-1)) for b in blocks]
+        )
+        return index, (queries - self.points[index]).norm(dim=1)
+
+
+def _argmin(table: Tensor) -> Tensor:
+    # NumPy's is vectorised and PyTorch's, on a CPU, is not.
+    return torch.from_numpy(table.numpy().argmin(axis=1)) if table.is_cpu else table.argmin(dim=1)
+
+
+class _DistanceRatio:
+    def __init__(self, own: Tensor, others: Tensor) -> None:
+        self._own, self._others = _Neighbours(own), _Neighbours(others)
+        # Filled as references turn out to be someone's nearest; with many references, most never do.
+        self._denominators = own.new_zeros(len(own))
+
+    def __call__(self, traces: Tensor) -> Tensor:
+        nearest, distances = self._own.nearest(traces)
+        unknown = nearest[self._denominators[nearest] == 0].unique()
+        if len(unknown):
+            _, to_other_class = self._others.nearest(self._own.points[unknown])
+            self._denominators[unknown] = to_other_class.clamp_(min=_SMALLEST_DENOMINATOR)
+        return distances / self._denominators[nearest]

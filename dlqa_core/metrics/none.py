@@ -1,0 +1,16 @@
+from dataclasses import dataclass
+
+from dlqa_core.metrics.base import Metric
+from dlqa_core.subject import Subject
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoMetric(Metric):
+    """No guidance, and no adequacy value."""
+
+    name = "none"
+    needs = frozenset()
+    unit = None
+
+    def fit(self, subject: Subject) -> None:
+        return None

@@ -1,0 +1,111 @@
+"""What LSA and DSA share: reference traces per predicted class, and buckets of surprise."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dlqa_core.errors import Undefined, require
+from dlqa_core.identity import random_stream
+from dlqa_core.metrics.base import Metric
+from dlqa_core.metrics.coverage import NO_CELL, CellIndex, Criterion
+from dlqa_core.models.under_test import Trace
+from dlqa_core.subject import Subject
+
+# From float64 traces that are all predicted as one class to their surprise.
+Scorer = Callable[[Tensor], Tensor]
+
+_CALIBRATION_ROWS = 1000
+_SPAN_QUANTILES = (0.01, 0.99)
+_MOST_BUCKETS = 1_000_000
+_PAIRS_PER_BLOCK = {"cpu": 1 << 17, "cuda": 1 << 25}
+
+
+@dataclass(frozen=True)
+class SurpriseBuckets(CellIndex):
+    # An input's raw surprise; NaN where its class has none.
+    surprise: Callable[[Trace], Tensor]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surprise(Metric, ABC):
+    """A trace is the output of the last hidden layer. At most `references` training traces serve per class."""
+
+    paper = "Kim et al. 2019"
+
+    buckets: int = 1000
+    references: int = 1000
+
+    def __post_init__(self) -> None:
+        require(1 <= self.buckets <= _MOST_BUCKETS, "buckets", f"from 1 to {_MOST_BUCKETS:,}", self.buckets)
+        require(self.references >= 2, "references", "at least 2", self.references)
+
+    @abstractmethod
+    def scorers(self, references: Sequence[Tensor]) -> list[Scorer | None]:
+        """One per class, from each class's reference traces; None for a class with no surprise."""
+
+    def fit(self, subject: Subject) -> Criterion:
+        key = ("reference traces", self.references)
+        scorers = self.scorers(subject.remember(key, lambda: _reference_traces(subject, self.references)))
+
+        def surprise(trace: Trace) -> Tensor:
+            return score_by_class(scorers, trace.layers[-1].double(), (trace.logits > 0).long())
+
+        low, high = _span(subject, surprise)
+
+        def hits(trace: Trace) -> Tensor:
+            position = (surprise(trace) - low) / (high - low)
+            bucket = (position * self.buckets).clamp_(max=self.buckets - 1).long()
+            return torch.where((position >= 0) & (position <= 1), bucket, NO_CELL).unsqueeze(1)
+
+        return SurpriseBuckets(hits, self.buckets, surprise)
+
+    def seconds_per_input(self, neurons: int) -> float:
+        return 4e-9 * self.references
+
+
+def score_by_class(scorers: Sequence[Scorer | None], traces: Tensor, classes: Tensor) -> Tensor:
+    scores = traces.new_full((len(traces),), torch.nan)
+    for predicted, scorer in enumerate(scorers):
+        rows = (classes == predicted).nonzero().squeeze(1)
+        if scorer is not None and len(rows):
+            scores[rows] = scorer(traces[rows])
+    return scores
+
+
+def in_blocks(traces: Tensor, references: int) -> tuple[Tensor, ...]:
+    """Blocks whose table of distances to the references stays in the cache."""
+    pairs = _PAIRS_PER_BLOCK.get(traces.device.type, _PAIRS_PER_BLOCK["cuda"])
+    return traces.split(max(64, pairs // references))
+
+
+def _reference_traces(subject: Subject, most: int) -> list[Tensor]:
+    model, inputs = subject.model, subject.training_inputs()
+    # The training rows were shuffled when they were split, so the first of a class are a random sample.
+    positive = model.logits(inputs) > 0
+    chosen = (inputs[~positive][:most], inputs[positive][:most])
+    references = [torch.cat([trace.layers[-1] for trace in model.traces(rows)]).double() for rows in chosen]
+    if not all(traces.isfinite().all() for traces in references):
+        raise Undefined("activations on the training rows are not finite")
+    return references
+
+
+def _span(subject: Subject, surprise: Callable[[Trace], Tensor]) -> tuple[float, float]:
+    model, table = subject.model, subject.table
+    uniform = random_stream("surprise span", table.identity).random((_CALIBRATION_ROWS, len(table.columns)))
+    inputs = torch.cat(
+        [
+            model.as_inputs(table.test.inputs[:_CALIBRATION_ROWS]),
+            subject.space.at(torch.from_numpy(uniform).to(model.device)),
+        ]
+    )
+    scores = torch.cat([surprise(trace) for trace in model.traces(inputs)])
+    scores = scores[scores.isfinite()]
+    if not len(scores):
+        raise Undefined("surprise is undefined for every input")
+    low, high = scores.quantile(scores.new_tensor(_SPAN_QUANTILES)).tolist()
+    if high - low <= 1e-12 * max(1, abs(high)):
+        raise Undefined("surprise is the same for nearly every input")
+    return low, high

@@ -1,0 +1,1 @@
+"""Networks: their hyperparameters, their training, and the wrapper through which they are tested."""

@@ -1,0 +1,42 @@
+"""The activations and initialisations that a recipe can name."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dlqa_core.identity import random_stream
+
+
+class Activation(NamedTuple):
+    in_place: Callable[[Tensor], Tensor]
+    # From the gradient at the output, and the output, to the gradient at the input.
+    backward: Callable[[Tensor, Tensor], Tensor]
+
+
+ACTIVATIONS = {
+    "relu": Activation(
+        torch.relu_, lambda above, output: torch.ops.aten.threshold_backward(above, output, 0)
+    ),
+    "sigmoid": Activation(torch.sigmoid_, torch.ops.aten.sigmoid_backward),
+    "tanh": Activation(torch.tanh_, torch.ops.aten.tanh_backward),
+}
+
+INITIALISATIONS: dict[str, Callable[[np.random.Generator, tuple[int, int]], NDArray[np.float64]]] = {
+    "he": lambda random, fans: random.normal(0, math.sqrt(2 / fans[0]), fans),
+    "xavier": lambda random, fans: random.uniform(-1, 1, fans) * math.sqrt(6 / sum(fans)),
+    "random": lambda random, fans: random.normal(0, 0.05, fans),
+}
+
+
+def initial_weights(sizes: Sequence[int], initialisation: str, seed: str) -> list[Tensor]:
+    """One (inputs, outputs) matrix per layer, the same on every device. Biases start at zero."""
+    random = random_stream("weights", seed)
+    return [
+        torch.from_numpy(INITIALISATIONS[initialisation](random, fans)).float() for fans in pairwise(sizes)
+    ]

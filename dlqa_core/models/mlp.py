@@ -1,0 +1,126 @@
+"""The fully connected network of the fairness study."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from dlqa_core.data.table import Table
+from dlqa_core.errors import require
+from dlqa_core.models.base import Architecture, Lesson, Network, Size
+from dlqa_core.models.layers import ACTIVATIONS, INITIALISATIONS
+from dlqa_core.models.space import Choices, Hyperparameter, Range, Recipe
+from dlqa_core.models.stack import train_stack
+
+_POWERS_OF_TWO = Choices((16, 32, 64, 128, 256, 512, 1024))
+_MOST_UNITS = 8192
+_MOST_LAYERS = 100
+
+
+def _one_of(name: str, *values: str) -> Hyperparameter:
+    return Hyperparameter(name, values[0], Choices(values), Choices(values))
+
+
+_HYPERPARAMETERS = (
+    Hyperparameter("learning_rate", 1e-3, Range(1e-6, 1e-1, log=True), Range(0.0, 1e6, log=True)),
+    Hyperparameter("l2", 1e-5, Range(1e-5, 1e-1, log=True), Range(0.0, 1e6, log=True)),
+    Hyperparameter("batch_size", 128, _POWERS_OF_TWO, Range(1, 65_536)),
+    Hyperparameter("epochs", 50, Range(50, 200), Range(1, 100_000)),
+    Hyperparameter("units", 32, _POWERS_OF_TWO, Range(1, _MOST_UNITS)),
+    Hyperparameter("layers", 3, Range(2, 10), Range(1, _MOST_LAYERS)),
+    _one_of("optimiser", "adam", "sgd"),
+    _one_of("initialisation", *INITIALISATIONS),
+    _one_of("activation", *ACTIVATIONS),
+)
+
+# Past these, a stack no longer fits the processor's cache, or its copies of the data crowd the memory.
+_MOST_STACKED = 32
+_MOST_STACKED_WEIGHTS = 1_000_000
+_MOST_STACKED_CODES = 64_000_000
+
+
+class MlpNetwork(Network):
+    scale: Tensor
+
+    def __init__(self, highest: Sequence[int], hidden: Sequence[int], activation: str) -> None:
+        super().__init__()
+        self.register_buffer("scale", torch.tensor(highest, dtype=torch.float32).clamp(min=1))
+        # Weights always come from training or from a file, so drawing them here would be wasted.
+        with torch.device("meta"):
+            self.layers = nn.ModuleList(nn.Linear(*ends) for ends in pairwise([len(highest), *hidden, 1]))
+        self.activation = activation
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.trace(inputs)[0]
+
+    def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        *hidden_layers, output_layer = self.layers
+        activate = ACTIVATIONS[self.activation].in_place
+        values, hidden = inputs / self.scale, []
+        for layer in hidden_layers:
+            values = activate(layer(values))
+            hidden.append(values)
+        return output_layer(values).squeeze(-1), hidden
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mlp(Architecture):
+    """Fully connected network; `hidden` lists its widths in place of `units` and `layers`."""
+
+    name = "mlp"
+    paper = "Du and Chen 2024"
+
+    hidden: tuple[int, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.hidden is not None:
+            legal = 0 < len(self.hidden) <= _MOST_LAYERS and all(
+                0 < width <= _MOST_UNITS for width in self.hidden
+            )
+            require(
+                legal, "hidden", f"1 to {_MOST_LAYERS} widths from 1 to {_MOST_UNITS:,}", list(self.hidden)
+            )
+
+    def hyperparameters(self) -> tuple[Hyperparameter, ...]:
+        replaced = ("units", "layers") if self.hidden else ()
+        return tuple(each for each in _HYPERPARAMETERS if each.name not in replaced)
+
+    def build(self, table: Table, recipe: Recipe) -> MlpNetwork:
+        return MlpNetwork(table.highest.tolist(), self._widths(recipe), recipe["activation"])
+
+    def train(self, table: Table, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
+        networks = [self.build(table, lesson.recipe) for lesson in lessons]
+        trained = train_stack(networks[0].scale.to(device), self._widths(lessons[0].recipe), lessons)
+        for network, layers in zip(networks, trained, strict=True):
+            for layer, (weight, bias) in zip(network.layers, layers, strict=True):
+                layer.load_state_dict({"weight": weight, "bias": bias}, assign=True)
+        return [network.to(device) for network in networks]
+
+    def shape(self, recipe: Recipe) -> Hashable:
+        return self._widths(recipe), *(
+            recipe[key] for key in ("activation", "optimiser", "batch_size", "epochs")
+        )
+
+    def stack_limit(self, table: Table, recipe: Recipe) -> int:
+        by_weights = _MOST_STACKED_WEIGHTS // self.size(table, recipe).weights
+        return max(1, min(_MOST_STACKED, by_weights, _MOST_STACKED_CODES // table.train.inputs.size))
+
+    def size(self, table: Table, recipe: Recipe) -> Size:
+        widths = self._widths(recipe)
+        weights = sum(
+            (fan_in + 1) * fan_out for fan_in, fan_out in pairwise([len(table.columns), *widths, 1])
+        )
+        return Size(weights, sum(widths), len(widths))
+
+    def training_seconds(self, table: Table, recipe: Recipe, members: int) -> float:
+        size, rows = self.size(table, recipe), len(table.train)
+        steps = math.ceil(rows / recipe["batch_size"])
+        update = size.weights * (1.5e-9 if recipe["optimiser"] == "adam" else 0.7e-9)
+        per_member = steps * update + rows * (size.weights * 1e-10 + size.neurons * 2e-9)
+        return recipe["epochs"] * (steps * (size.layers + 2) * 4e-5 + members * per_member)
+
+    def _widths(self, recipe: Recipe) -> tuple[int, ...]:
+        return self.hidden or (recipe["units"],) * recipe["layers"]

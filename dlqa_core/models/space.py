@@ -1,0 +1,144 @@
+"""Hyperparameters: the values that each may take, and the space that a study explores."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dlqa_core.errors import InputError, at, require, unknown
+
+# A value for every hyperparameter of a model.
+Recipe = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Choices:
+    values: tuple[Any, ...]
+
+    def at(self, position: float) -> Any:
+        return self.values[min(int(position * len(self.values)), len(self.values) - 1)]
+
+    def written(self) -> Any:
+        return list(self.values) if len(self.values) > 1 else self.values[0]
+
+
+@dataclass(frozen=True)
+class Range:
+    """From `low` to `high`, both included. Whole numbers if the ends are."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.low, int)
+
+    def at(self, position: float) -> float:
+        top = self.high + 1 if self.whole else self.high
+        value = (
+            self.low * (top / self.low) ** position if self.log else self.low + position * (top - self.low)
+        )
+        # Rounded, so that a setting's identity does not hang on the last bit of a machine's `pow`.
+        return min(max(math.floor(value) if self.whole else float(f"{value:.12g}"), self.low), self.high)
+
+    def written(self) -> Any:
+        return {"min": self.low, "max": self.high, "log": self.log}
+
+
+Dimension = Choices | Range
+
+
+@dataclass(frozen=True)
+class Hyperparameter:
+    """`default` is its value in an untuned model, `space` what is explored, and `legal` what a study may ask."""
+
+    name: str
+    default: Any
+    space: Dimension
+    legal: Dimension
+
+    def value(self, given: object) -> Any:
+        legal = self.legal
+        if isinstance(legal, Choices):
+            if given not in legal.values:
+                raise unknown(self.name, given, legal.values)
+            return given
+        number = isinstance(given, int | float) and not isinstance(given, bool)
+        if not (number and legal.low <= given <= legal.high and not (legal.whole and given % 1)):  # type: ignore[operator]
+            kind = "whole number" if legal.whole else "number"
+            raise InputError(
+                f"{self.name} must be a {kind} from {legal.low:,} to {legal.high:,}, not {given!r}."
+            )
+        return type(legal.low)(given)  # type: ignore[arg-type]
+
+    def dimension(self, given: object) -> Dimension:
+        """From a value, a list of choices, or a mapping with `min`, `max` and perhaps `log`."""
+        if isinstance(given, Mapping) and isinstance(self.legal, Range):
+            return self._range(given, self.legal.log)
+        values = given if isinstance(given, list) else [given]
+        if not values:
+            raise InputError(f"{self.name} needs at least one choice.")
+        return Choices(tuple(dict.fromkeys(map(self.value, values))))
+
+    def _range(self, given: Mapping[str, Any], log_by_default: bool) -> Dimension:
+        for key in given:
+            if key not in ("min", "max", "log"):
+                raise unknown("key", key, ("min", "max", "log"), key)
+        if not {"min", "max"} <= given.keys():
+            raise InputError(f"A range of {self.name} needs both min and max.")
+        low, high, log = self.value(given["min"]), self.value(given["max"]), given.get("log", log_by_default)
+        require(isinstance(log, bool), "log", "true or false", log)
+        require(low <= high, "max", f"at least min ({low})", high)
+        require(low > 0 or not log, "min", "above 0 on a log scale (or say `log: false`)", low)
+        return Range(low, high, log) if low < high else Choices((low,))
+
+
+class Space:
+    """A model's hyperparameters, each with the dimension that the study gave it or its default one."""
+
+    def __init__(self, hyperparameters: Sequence[Hyperparameter], given: Mapping[str, Any]) -> None:
+        self._hyperparameters = {each.name: each for each in hyperparameters}
+        self.dimensions = {each.name: each.space for each in hyperparameters}
+        for name, dimension in given.items():
+            with at(name):
+                self.dimensions[name] = self._named(name).dimension(dimension)
+
+    def _named(self, name: str) -> Hyperparameter:
+        if name not in self._hyperparameters:
+            raise unknown("hyperparameter", name, self._hyperparameters)
+        return self._hyperparameters[name]
+
+    @property
+    def fixed(self) -> Recipe:
+        return {
+            name: dimension.values[0]
+            for name, dimension in self.dimensions.items()
+            if isinstance(dimension, Choices) and len(dimension.values) == 1
+        }
+
+    @property
+    def free(self) -> dict[str, Dimension]:
+        return {name: dimension for name, dimension in self.dimensions.items() if name not in self.fixed}
+
+    @property
+    def default_recipe(self) -> Recipe:
+        return {name: each.default for name, each in self._hyperparameters.items()} | self.fixed
+
+    def recipe_at(self, point: Sequence[float]) -> Recipe:
+        """The recipe at a point of the unit cube, which has one coordinate per free dimension."""
+        free = zip(self.free.items(), point, strict=True)
+        return self.default_recipe | {
+            name: dimension.at(float(position)) for (name, dimension), position in free
+        }
+
+    def checked(self, values: Mapping[str, Any]) -> Recipe:
+        checked = {}
+        for name, value in values.items():
+            with at(name):
+                checked[name] = self._named(name).value(value)
+        return checked
+
+    def written(self) -> dict[str, Any]:
+        """The space as a study file would give it."""
+        return {name: dimension.written() for name, dimension in self.dimensions.items()}

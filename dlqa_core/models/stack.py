@@ -1,0 +1,152 @@
+"""Training many small networks of one shape at once.
+
+A small network's step is nearly all overhead. A stack pays that once: each layer is one batched product,
+the backward pass is written out, and one optimiser call updates every parameter in one flat buffer.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from dlqa_core.identity import random_stream
+from dlqa_core.models.base import Lesson
+from dlqa_core.models.layers import ACTIVATIONS, initial_weights
+
+# Rows are gathered and scaled this many at a time per member, which is cheaper than batch by batch.
+_ROWS_PER_GATHER = 1024
+
+
+def train_stack(
+    scale: Tensor, hidden: Sequence[int], lessons: Sequence[Lesson]
+) -> list[list[tuple[Tensor, Tensor]]]:
+    """Each member's (weight, bias) per layer, laid out as `nn.Linear` has them, on the device of `scale`.
+
+    Members may differ in data, seed, initialisation, learning rate and L2 weight.
+    """
+    stack = _Stack([len(scale), *hidden, 1], lessons, scale.device)
+    optimiser = _Optimiser(stack, lessons)
+    for epoch in _epochs(lessons, scale):
+        for inputs, labels in epoch:
+            stack.backpropagate(inputs, labels)
+            optimiser.step()
+        if stack.all_diverged():
+            break
+    return [stack.member(index) for index in range(len(lessons))]
+
+
+def _epochs(lessons: Sequence[Lesson], scale: Tensor) -> Iterator[Iterator[tuple[Tensor, Tensor]]]:
+    rows, batch_size = len(lessons[0].data), lessons[0].recipe["batch_size"]
+    inputs = torch.from_numpy(np.concatenate([lesson.data.inputs for lesson in lessons])).to(scale.device)
+    labels = torch.from_numpy(np.concatenate([lesson.data.labels for lesson in lessons])).to(scale.device)
+    streams = [random_stream("order", lesson.seed) for lesson in lessons]
+
+    def batches(order: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        for block in order.split(batch_size * math.ceil(_ROWS_PER_GATHER / batch_size), dim=1):
+            scaled = inputs.index_select(0, block.flatten()).view(*block.shape, -1) / scale
+            targets = labels[block].float().unsqueeze(-1)
+            yield from zip(scaled.split(batch_size, dim=1), targets.split(batch_size, dim=1), strict=True)
+
+    for _ in range(lessons[0].recipe["epochs"]):
+        order = np.stack([stream.permutation(rows) + member * rows for member, stream in enumerate(streams)])
+        yield batches(torch.from_numpy(order).to(scale.device))
+
+
+class _Stack:
+    def __init__(self, sizes: Sequence[int], lessons: Sequence[Lesson], device: torch.device) -> None:
+        self._activation = ACTIVATIONS[lessons[0].recipe["activation"]]
+        self._shapes = [
+            (len(lessons), height, fan_out) for fan_in, fan_out in pairwise(sizes) for height in (fan_in, 1)
+        ]
+        self.parameters = torch.zeros(sum(map(math.prod, self._shapes)), device=device)
+        self.gradients = torch.zeros_like(self.parameters)
+        self._layers = self._by_layer(self.parameters)
+        self._layer_gradients = self._by_layer(self.gradients)
+        for member, lesson in enumerate(lessons):
+            first = initial_weights(sizes, lesson.recipe["initialisation"], lesson.seed)
+            for (weights, _), values in zip(self._layers, first, strict=True):
+                weights[member] = values
+
+    def _by_layer(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
+        pieces = flat.split([math.prod(shape) for shape in self._shapes])
+        views = [piece.view(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
+        return list(zip(views[::2], views[1::2], strict=True))
+
+    def per_parameter(self, per_member: Sequence[float]) -> Tensor:
+        values = torch.tensor(per_member, device=self.parameters.device).view(-1, 1, 1)
+        return torch.cat([values.expand(shape).flatten() for shape in self._shapes])
+
+    def backpropagate(self, inputs: Tensor, labels: Tensor) -> None:
+        """Fill `gradients` for each member's mean binary cross-entropy on its own batch."""
+        values = [inputs]
+        for weights, biases in self._layers[:-1]:
+            values.append(self._activation.in_place(torch.bmm(values[-1], weights).add_(biases)))
+        weights, biases = self._layers[-1]
+        error = torch.baddbmm(biases, values[-1], weights).sigmoid_().sub_(labels).div_(inputs.shape[1])
+        for depth in reversed(range(len(self._layers))):
+            weight_gradients, bias_gradients = self._layer_gradients[depth]
+            torch.bmm(values[depth].mT, error, out=weight_gradients)
+            torch.sum(error, dim=1, keepdim=True, out=bias_gradients)
+            if depth:
+                error = self._activation.backward(torch.bmm(error, self._layers[depth][0].mT), values[depth])
+
+    def all_diverged(self) -> bool:
+        output_weights, _ = self._layers[-1]
+        return bool(output_weights.isnan().flatten(1).any(dim=1).all())
+
+    def member(self, index: int) -> list[tuple[Tensor, Tensor]]:
+        return [
+            (weights[index].T.clone(memory_format=torch.contiguous_format), biases[index, 0].clone())
+            for weights, biases in self._layers
+        ]
+
+
+class _Optimiser:
+    """`torch.optim.Adam` or `SGD` with weight decay, at each member's own rates."""
+
+    def __init__(self, stack: _Stack, lessons: Sequence[Lesson]) -> None:
+        self._parameters, self._gradients = stack.parameters, stack.gradients
+        rates = [(lesson.recipe["learning_rate"], lesson.recipe["l2"]) for lesson in lessons]
+        self._learning_rate, self._l2 = rates[0]
+        self._own_rates = None
+        if len(set(rates)) > 1:
+            self._own_rates = [stack.per_parameter(column) for column in zip(*rates, strict=True)]
+        self._uses_adam = lessons[0].recipe["optimiser"] == "adam"
+        if self._uses_adam:
+            self._means, self._squares = (
+                torch.zeros_like(stack.parameters),
+                torch.zeros_like(stack.parameters),
+            )
+            self._steps = stack.parameters.new_zeros(())
+
+    def step(self) -> None:
+        if self._own_rates is None:
+            self._descend(self._parameters, self._learning_rate, self._l2)
+            return
+        # The fused kernel takes one rate, so it finds the step at rate 1, which is then scaled.
+        learning_rates, l2s = self._own_rates
+        self._gradients.addcmul_(self._parameters, l2s)
+        unit_step = torch.zeros_like(self._parameters)
+        self._descend(unit_step, 1.0, 0.0)
+        self._parameters.addcmul_(unit_step, learning_rates)
+
+    def _descend(self, target: Tensor, learning_rate: float, l2: float) -> None:
+        if not self._uses_adam:
+            target.add_(self._gradients.add_(target, alpha=l2), alpha=-learning_rate)
+            return
+        state = [target], [self._gradients], [self._means], [self._squares], [], [self._steps]
+        adam(*state, fused=True, lr=learning_rate, weight_decay=l2, **_ADAM_DEFAULTS)
+
+
+_ADAM_DEFAULTS: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "amsgrad": False,
+    "maximize": False,
+}

@@ -1,0 +1,3 @@
+"""Where and when: from a study file, through a plan and Ray, to a result folder."""
+
+__all__: list[str] = []
