@@ -26,7 +26,7 @@ _SplitRule = Callable[[int, int], bool]
 class _Variant(NamedTuple):
     order: list[int]
     splits: _SplitRule
-    cut_scores: Callable[[int, int], Floats]
+    cut_scores: Callable[[int, int], list[float]]
 
 
 def scott_knott(
@@ -80,10 +80,9 @@ def _final_segments(rules: _Variant) -> list[list[int]]:
         if stop - start == 1 or not rules.splits(start, stop):
             final.append(rules.order[start:stop])
             continue
-        cut = start + 1
-        if stop - start > 2:
-            scores = rules.cut_scores(start, stop)
-            cut += int((scores >= scores.max() * (1 - _EQUAL_SCORES)).argmax())
+        scores = rules.cut_scores(start, stop)
+        as_good_as_best = max(scores) * (1 - _EQUAL_SCORES)
+        cut = next(cut for cut, score in enumerate(scores, start + 1) if score >= as_good_as_best)
         pending += [(cut, stop), (start, cut)]
     return final
 
@@ -111,15 +110,17 @@ def _by_median(samples: list[Floats]) -> _Variant:
     medians = [sample[(len(sample) - 1) // 2] / 2 + sample[len(sample) // 2] / 2 for sample in samples]
     order = sorted(range(len(samples)), key=medians.__getitem__)[::-1]
     pooled = PooledRanks([samples[group] for group in order])
-    bounds = pooled.bounds
-    centred_sums = np.add.reduceat(pooled.midranks() - (bounds[-1] + 1) / 2, bounds[:-1])
-    sums_before = np.concatenate(([0.0], centred_sums.cumsum()))
+    centred = pooled.midranks() - (pooled.bounds[-1] + 1) / 2
+    # Running totals at each boundary between groups. Segments are short, so lists beat arrays.
+    sums = [0.0, *np.add.reduceat(centred, pooled.bounds[:-1]).cumsum().tolist()]
+    counts = pooled.bounds.tolist()
 
-    def kruskal_wallis_scores(start: int, stop: int) -> Floats:
-        sums, sizes = sums_before[start + 1 : stop], bounds[start + 1 : stop]
-        left = (sums - sums_before[start]) ** 2 / (sizes - bounds[start])
-        right = (sums_before[stop] - sums) ** 2 / (bounds[stop] - sizes)
-        return left + right
+    def kruskal_wallis_scores(start: int, stop: int) -> list[float]:
+        return [
+            (sums[cut] - sums[start]) ** 2 / (counts[cut] - counts[start])
+            + (sums[stop] - sums[cut]) ** 2 / (counts[stop] - counts[cut])
+            for cut in range(start + 1, stop)
+        ]
 
     return _Variant(order, _any_pair(pooled.cliffs_delta, DELTA_LIMITS[0]), kruskal_wallis_scores)
 
@@ -153,13 +154,13 @@ def classic_lambda(moments: Moments, start: int, stop: int) -> float:
     variance = (np.square(_centred(means)).sum() + within) / (len(means) + freedom)
     if variance == 0:
         return 0.0
-    return float(math.pi / (2 * (math.pi - 2)) * _mean_scores(means).max() / variance)
+    return float(math.pi / (2 * (math.pi - 2)) * max(_mean_scores(means)) / variance)
 
 
-def _mean_scores(means: Floats) -> Floats:
+def _mean_scores(means: Floats) -> list[float]:
     """The sum of squares between the two sides of each cut, every group counting once."""
     left = np.arange(1, len(means))
-    return _centred(means).cumsum()[:-1] ** 2 * len(means) / (left * (len(means) - left))
+    return (_centred(means).cumsum()[:-1] ** 2 * len(means) / (left * (len(means) - left))).tolist()
 
 
 def _centred(means: Floats) -> Floats:
