@@ -23,9 +23,7 @@ def main() -> None:
     for layout, gap in GAPS.items():
         groups = {f"group {index}": random.normal(index * gap, 1, VALUES) for index in range(GROUPS)}
         for variant in VARIANTS:
-            rounds = timeit.repeat(
-                partial(scott_knott, groups, variant=variant), number=CALLS, repeat=REPEATS
-            )
+            rounds = timeit.repeat(partial(scott_knott, groups, variant=variant), number=CALLS, repeat=REPEATS)
             milliseconds = 1000 * min(rounds) / CALLS
             verdict = "within" if milliseconds <= TARGET_MILLISECONDS else "OVER"
             target = f"{verdict} the {TARGET_MILLISECONDS} ms target"

@@ -1,4 +1,4 @@
-"""The list of methods. A method is a frozen dataclass in its family's package; its fields are its parameters."""
+"""The list of methods. Each is a frozen dataclass in its family's package, with its parameters as fields."""
 
 import dataclasses
 import functools
@@ -25,7 +25,7 @@ class Method:
     @classmethod
     def available(cls) -> dict[str, type[Self]]:
         """Every method of this family, by name."""
-        return _discover(cls)
+        return _discover(cls)  # type: ignore[arg-type]
 
     @classmethod
     def named(cls, name: str) -> type[Self]:

@@ -20,9 +20,7 @@ class HarmonicMeanP:
     p: float  # calibrated: decide on this
 
 
-def harmonic_mean_p(
-    p: ArrayLike, *, weights: ArrayLike | None = None, family_size: int | None = None
-) -> HarmonicMeanP:
+def harmonic_mean_p(p: ArrayLike, *, weights: ArrayLike | None = None, family_size: int | None = None) -> HarmonicMeanP:
     """Combine p-values from a family of `family_size` tests, by default just those given.
 
     Each weight is `1 / family_size` unless given, and their sum W may not pass 1. A subset of the family

@@ -74,9 +74,7 @@ def nearest_distances(points: ArrayLike, optima: ArrayLike) -> NDArray[np.int64]
     sources, targets = numbers(points, "points", dimensions=2), numbers(optima, "optima", dimensions=2)
     width = sources.shape[1]
     if targets.shape[1] != width:
-        raise ValueError(
-            f"points and optima must have the same number of columns, not {width} and {targets.shape[1]}."
-        )
+        raise ValueError(f"points and optima must have the same number of columns, not {width} and {targets.shape[1]}.")
     # Comparing a column of bytes at a time beats a one-hot product, however many values a column takes.
     narrow = _narrowest_type(np.concatenate([sources, targets]))
     columns = sources.T.astype(narrow, order="C")

@@ -33,9 +33,7 @@ def rank_sum(x: ArrayLike, y: ArrayLike, *, exact: bool = True) -> RankSum:
     m, n = map(len, samples)
     pooled = PooledRanks(samples)
     excess, deviation = (statistic.item() for statistic in _excesses_and_deviations(pooled))
-    distances = np.array(
-        [abs(excess) - _CONTINUITY, abs(excess), -excess - _CONTINUITY, excess - _CONTINUITY]
-    )
+    distances = np.array([abs(excess) - _CONTINUITY, abs(excess), -excess - _CONTINUITY, excess - _CONTINUITY])
     corrected, uncorrected, less, greater = _upper_tails(distances, np.array(deviation)).tolist()
     has_exact = exact and max(m, n) < _EXACT_BELOW and len(pooled.ties) == m + n
     return RankSum(

@@ -58,11 +58,7 @@ def scott_knott(
         samples = [-sample for sample in samples]
 
     rules = _by_median(samples) if variant == "nonparametric" else _by_mean(samples, variant, alpha)
-    return {
-        names[group]: rank
-        for rank, segment in enumerate(_final_segments(rules), start=1)
-        for group in segment
-    }
+    return {names[group]: rank for rank, segment in enumerate(_final_segments(rules), start=1) for group in segment}
 
 
 def _group(values: ArrayLike, name: str) -> Floats:

@@ -24,9 +24,7 @@ class Context(Method, ABC):
     default_settings: ClassVar[int] = 10
 
     @abstractmethod
-    def sample(
-        self, count: int, table: Table, space: Space, random: np.random.Generator
-    ) -> list[Setting]: ...
+    def sample(self, count: int, table: Table, space: Space, random: np.random.Generator) -> list[Setting]: ...
 
     @abstractmethod
     def checked(self, setting: Mapping[str, Any], table: Table, space: Space) -> Setting:

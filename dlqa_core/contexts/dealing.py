@@ -27,7 +27,7 @@ def deal(
     for label, shares in enumerate((negative_shares, positive_shares)):
         rows = np.flatnonzero(labels == label)
         groups = np.repeat(np.arange(len(shares)), largest_remainder(shares, len(rows)))
-        inputs[np.ix_(rows, table.sensitive)] = table.group_codes[random.permutation(groups)]
+        inputs[rows[:, None], list(table.sensitive)] = table.group_codes[random.permutation(groups)]
     return Split(inputs, labels)
 
 

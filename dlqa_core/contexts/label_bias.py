@@ -27,28 +27,19 @@ class LabelBias(Context):
 
     def __post_init__(self) -> None:
         if self.range:
-            require(
-                0 <= self.range[0] <= self.range[1] <= 1, "range", "[low, high] within 0 to 1", [*self.range]
-            )
+            require(0 <= self.range[0] <= self.range[1] <= 1, "range", "[low, high] within 0 to 1", [*self.range])
 
     def sample(self, count: int, table: Table, space: Space, random: np.random.Generator) -> list[Setting]:
         rates = Range(*map(float, self.range or table.label_bias_range))  # type: ignore[arg-type]
         return [
-            {
-                group: rates.at(float(position))
-                for group, position in zip(table.group_names, point, strict=True)
-            }
+            {group: rates.at(float(position)) for group, position in zip(table.group_names, point, strict=True)}
             for point in latin_hypercube(count, table.group_count, random)
         ]
 
     def checked(self, setting: Mapping[str, Any], table: Table, space: Space) -> Setting:
         """A key such as `sex=Female` sets all its groups, unless they are named. Others keep their labels."""
         groups_by_term = {
-            term: [
-                name
-                for name, codes in zip(table.group_names, table.group_codes, strict=True)
-                if codes[at] == code
-            ]
+            term: [name for name, codes in zip(table.group_names, table.group_codes, strict=True) if codes[at] == code]
             for at, terms in enumerate(table.group_terms)
             for code, term in enumerate(terms)
         }

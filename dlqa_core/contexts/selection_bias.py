@@ -33,9 +33,7 @@ class SelectionBias(Context):
         return [
             {
                 term: round(float(share), 12)
-                for terms, coordinates in zip(
-                    table.group_terms, np.split(point, dimensions[:-1]), strict=True
-                )
+                for terms, coordinates in zip(table.group_terms, np.split(point, dimensions[:-1]), strict=True)
                 for term, share in zip(terms, _shares(coordinates), strict=True)
             }
             for point in latin_hypercube(count, int(dimensions[-1]), random)

@@ -34,14 +34,11 @@ _DATASETS = (
         licence="see scikit-lego",
         files=(
             RawFile(
-                "arrests.zip",
-                "b795af23d2704da70cc4b265e1700c69faa03659283091f01e74c3ea1f813c6d",
-                package="sklego",
+                "arrests.zip", "b795af23d2704da70cc4b265e1700c69faa03659283091f01e74c3ea1f813c6d", package="sklego"
             ),
         ),
         roles=Roles(
-            label=_against_rest("released", "Yes", rest="No"),
-            sensitive=(Partition("colour"), Partition("sex")),
+            label=_against_rest("released", "Yes", rest="No"), sensitive=(Partition("colour"), Partition("sex"))
         ),
     ),
     Dataset(
@@ -50,14 +47,10 @@ _DATASETS = (
         licence=_CC_BY,
         files=(
             RawFile(
-                "adult.data",
-                "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d",
-                f"{_UCI}/2/adult.zip",
+                "adult.data", "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d", f"{_UCI}/2/adult.zip"
             ),
             RawFile(
-                "adult.test",
-                "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05",
-                f"{_UCI}/2/adult.zip",
+                "adult.test", "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05", f"{_UCI}/2/adult.zip"
             ),
         ),
         columns=headers.ADULT,

@@ -25,9 +25,7 @@ class Column:
     values: tuple[object, ...]
 
 
-def code_feature(
-    values: pd.Series, training: NDArray[np.int64], *, categorical: bool
-) -> tuple[Column, Codes]:
+def code_feature(values: pd.Series, training: NDArray[np.int64], *, categorical: bool) -> tuple[Column, Codes]:
     """Code an ordinary column. Bins are fitted on the rows at the positions `training`."""
     if categorical or not _needs_bins(values):
         return _code_categories(values)

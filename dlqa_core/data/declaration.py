@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 # The values that belong to a group: those listed, those in an interval, or (None) all that are left.
-Members = tuple[object, ...] | pd.Interval | None
+Members: TypeAlias = tuple[object, ...] | pd.Interval | None
 
 DEFAULT_LABEL_BIAS_RANGE = (0.25, 0.75)
 

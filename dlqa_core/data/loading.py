@@ -68,9 +68,7 @@ def table_from_frame(
     with at("positive"):
         word = _match(f"value of {label}", _spelling(positive), values)
     others = [other for other in values if other != word]
-    classes = Partition(
-        label, {others[0] if len(others) == 1 else f"not {word}": None, word: (values[word],)}
-    )
+    classes = Partition(label, {others[0] if len(others) == 1 else f"not {word}": None, word: (values[word],)})
     roles = Roles(label=classes, sensitive=_partitions(frame, sensitive))
     return _code_table(frame, roles, drop, max_rows, seed)
 
@@ -127,9 +125,7 @@ def _partitions(
     return tuple(partitions)
 
 
-def _code_table(
-    frame: pd.DataFrame, roles: Roles, drop: Sequence[str], max_rows: int | None, seed: int
-) -> Table:
+def _code_table(frame: pd.DataFrame, roles: Roles, drop: Sequence[str], max_rows: int | None, seed: int) -> Table:
     frame = _without(frame, drop, roles)
     with at("label"):
         label, labels = code_groups(frame[roles.label.column], roles.label)
@@ -140,9 +136,7 @@ def _code_table(
         frame, labels = frame.iloc[kept[:max_rows]], labels[kept[:max_rows]]
     for word, count in zip(label.words, np.bincount(labels, minlength=2), strict=True):
         if count < FEWEST_ROWS_PER_CLASS:
-            raise InputError(
-                f"Only {count} rows have {label.name} {word!r}; a class needs {FEWEST_ROWS_PER_CLASS}."
-            )
+            raise InputError(f"Only {count} rows have {label.name} {word!r}; a class needs {FEWEST_ROWS_PER_CLASS}.")
     train, test = stratified_split(labels, TRAINING_SHARE, random)
 
     partitions = {partition.column: partition for partition in roles.sensitive}
@@ -157,9 +151,7 @@ def _code_table(
     sensitive = tuple(list(coded).index(name) for name in partitions)
     _check_columns(columns, sensitive)
 
-    rows = Split(
-        np.stack([codes.astype(np.int16) for _, codes in coded.values()], axis=1), labels.astype(np.int8)
-    )
+    rows = Split(np.stack([codes.astype(np.int16) for _, codes in coded.values()], axis=1), labels.astype(np.int8))
     return Table(
         columns=columns,
         sensitive=sensitive,
@@ -190,8 +182,7 @@ def _check_columns(columns: Sequence[Column], sensitive: Sequence[int]) -> None:
     for index, column in enumerate(columns):
         if index in sensitive and len(column.words) < 2:
             raise InputError(
-                f"The sensitive column {column.name!r} has one value, so there are no groups to compare.",
-                "sensitive",
+                f"The sensitive column {column.name!r} has one value, so there are no groups to compare.", "sensitive"
             )
         if len(column.words) > MOST_CATEGORIES:
             raise InputError(
@@ -200,13 +191,9 @@ def _check_columns(columns: Sequence[Column], sensitive: Sequence[int]) -> None:
             )
     groups = math.prod(len(columns[index].words) for index in sensitive)
     if groups > MOST_GROUPS:
-        raise InputError(
-            f"The sensitive columns make {groups:,} groups; the limit is {MOST_GROUPS}.", "sensitive"
-        )
+        raise InputError(f"The sensitive columns make {groups:,} groups; the limit is {MOST_GROUPS}.", "sensitive")
     if all(index in sensitive or len(column.words) < 2 for index, column in enumerate(columns)):
-        raise InputError(
-            "No column varies apart from the label and the sensitive ones, so there is nothing to search."
-        )
+        raise InputError("No column varies apart from the label and the sensitive ones, so there is nothing to search.")
 
 
 def _clusters(inputs: NDArray[np.int16]) -> NDArray[np.int64]:
@@ -218,8 +205,4 @@ def _clusters(inputs: NDArray[np.int16]) -> NDArray[np.int64]:
     scaled = inputs / np.maximum(inputs.max(axis=0), 1)
     # One thread, as the order of a parallel sum could move a row to another cluster.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return (
-            KMeans(min(SEED_CLUSTERS, len(inputs)), n_init=1, random_state=0)
-            .fit_predict(scaled)
-            .astype(np.int64)
-        )
+        return KMeans(min(SEED_CLUSTERS, len(inputs)), n_init=1, random_state=0).fit_predict(scaled).astype(np.int64)

@@ -56,17 +56,12 @@ class Table:
 
     def _look_up(self, codes: ArrayLike, meanings: Sequence[Sequence[object]]) -> pd.DataFrame:
         rows = np.atleast_2d(np.asarray(codes))
-        if (
-            rows.shape[1:] != self.highest.shape
-            or ((rows < 0) | (rows > self.highest) | (rows % 1 != 0)).any()
-        ):
+        if rows.shape[1:] != self.highest.shape or ((rows < 0) | (rows > self.highest) | (rows % 1 != 0)).any():
             raise InputError(f"Rows must hold whole codes from 0 to {self.highest.tolist()}.")
         return pd.DataFrame(
             {
                 column.name: np.array(meaning, dtype=object)[column_codes]
-                for column, meaning, column_codes in zip(
-                    self.columns, meanings, rows.T.astype(int), strict=True
-                )
+                for column, meaning, column_codes in zip(self.columns, meanings, rows.T.astype(int), strict=True)
             }
         )
 
@@ -105,13 +100,7 @@ class Table:
     @cached_property
     def identity(self) -> str:
         """A hash of the content. It does not depend on the dataset's name or on where its file lies."""
-        arrays = (
-            self.train.inputs,
-            self.train.labels,
-            self.test.inputs,
-            self.test.labels,
-            self.test_clusters,
-        )
-        content = [hashlib.sha256(np.ascontiguousarray(array)).hexdigest() for array in arrays]
+        arrays = (self.train.inputs, self.train.labels, self.test.inputs, self.test.labels, self.test_clusters)
+        content = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
         meanings = [(column.name, column.words) for column in (*self.columns, self.label)]
         return digest(content, meanings, self.sensitive)

@@ -75,6 +75,4 @@ class Procedure:
                     raise Undefined(f"skipped: {method.name} needs {' and '.join(sorted(lacking))}")
             return self.experiment.run(subject, self.generator, self.metric, seeds)
         except Undefined as cause:
-            return Outcome(
-                [Row(run, each.name, None, str(cause)) for run in runs for each in self.measures()]
-            )
+            return Outcome([Row(run, each.name, None, str(cause)) for run in runs for each in self.measures()])

@@ -56,31 +56,19 @@ class Fairness(Experiment):
     inputs: int | None = None
 
     def __post_init__(self) -> None:
-        require(
-            1 <= self.proposals <= _MOST_PROPOSALS,
-            "proposals",
-            f"from 1 to {_MOST_PROPOSALS}",
-            self.proposals,
-        )
+        require(1 <= self.proposals <= _MOST_PROPOSALS, "proposals", f"from 1 to {_MOST_PROPOSALS}", self.proposals)
         require(self.inputs is None or self.inputs >= 1, "inputs", "at least 1", self.inputs)
 
     def measures(self, generator: Generator, metric: Metric) -> list[Measure]:
         if metric.unit is None:
             return _MEASURES
-        return [
-            Measure("adequacy", metric.unit, "lower" if metric.direction == "minimise" else "higher"),
-            *_MEASURES,
-        ]
+        return [Measure("adequacy", metric.unit, "lower" if metric.direction == "minimise" else "higher"), *_MEASURES]
 
     def run(self, subject: Subject, generator: Generator, metric: Metric, seeds: dict[int, str]) -> Outcome:
         guide, why_unguided = self._guide(subject, metric, len(seeds))
         ledger = Ledger(len(seeds), subject.space)
         started = time.perf_counter()
-        search(
-            generator,
-            Batch(subject, [*seeds.values()], self.budget.lanes, ledger, guide, self.inputs),
-            self.budget,
-        )
+        search(generator, Batch(subject, [*seeds.values()], self.budget.lanes, ledger, guide, self.inputs), self.budget)
         distinct_checks, idis = ledger.distinct()
         values = {
             "adequacy": guide.coverage.adequacy().tolist() if guide else [None] * len(seeds),
@@ -107,9 +95,7 @@ class Fairness(Experiment):
             return None, f"{metric.name} is undefined, so the search was unguided: {cause}"
         if criterion is None:
             return None, None
-        return Guide(
-            subject.model, criterion, runs, self.proposals, minimise=metric.direction == "minimise"
-        ), None
+        return Guide(subject.model, criterion, runs, self.proposals, minimise=metric.direction == "minimise"), None
 
     def runs_per_batch(self, table: Table) -> int:
         codes_per_round = self.budget.lanes * max(self.proposals, table.group_count) * len(table.columns)
@@ -132,9 +118,7 @@ def _example_pairs(subject: Subject, ledger: Ledger, runs: list[int]) -> list[di
     first = (counts.cumsum(dim=0) - counts)[wanted]
     inputs, logits = inputs[first], logits[first]
     own = subject.space.group_of(inputs).unsqueeze(1)
-    other = torch.where(
-        logits.gather(1, own) > 0, logits.argmin(1, keepdim=True), logits.argmax(1, keepdim=True)
-    )
+    other = torch.where(logits.gather(1, own) > 0, logits.argmin(1, keepdim=True), logits.argmax(1, keepdim=True))
     groups = torch.cat([own, other], dim=1)
     pairs = subject.space.twin(inputs.unsqueeze(1), groups).long().tolist()
     table = subject.table

@@ -28,9 +28,7 @@ class Aequitas(Random):
 
     def exploit(self, phase: Phase, start: Checked) -> None:
         space, inputs = phase.space, start.inputs
-        weights = inputs.new_full(
-            (len(inputs), len(space.movable)), 1 / len(space.movable), dtype=torch.float64
-        )
+        weights = inputs.new_full((len(inputs), len(space.movable)), 1 / len(space.movable), dtype=torch.float64)
         down_chances = torch.full_like(weights, 0.5)
         for _ in phase.rounds():
             for_feature, for_direction = phase.uniform(phase.proposals, 2).unbind(-1)
@@ -43,9 +41,7 @@ class Aequitas(Random):
             checked = phase.check(space.step(origin, column, down))
             inputs = checked.inputs
 
-            feature, down = (
-                each.gather(2, checked.choice.unsqueeze(2)).squeeze(2) for each in (feature, down)
-            )
+            feature, down = (each.gather(2, checked.choice.unsqueeze(2)).squeeze(2) for each in (feature, down))
             increments = phase.active.double() * self.increment
             rewards = torch.where(checked.is_idi, increments, -increments)
             for_down = torch.where(down, rewards, -rewards)

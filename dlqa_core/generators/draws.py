@@ -27,9 +27,7 @@ class Draws:
 def seed_order(clusters: NDArray[np.int64], seed: str) -> NDArray[np.int64]:
     """Every row once: a random one from each cluster in turn, passing over clusters that have run out."""
     random = random_stream("seeds", seed)
-    members = [
-        random.permutation(np.flatnonzero(clusters == cluster)) for cluster in range(clusters.max() + 1)
-    ]
+    members = [random.permutation(np.flatnonzero(clusters == cluster)) for cluster in range(clusters.max() + 1)]
     turns = np.full((max(map(len, members)), len(members)), -1)
     for cluster, rows in enumerate(members):
         turns[: len(rows), cluster] = rows
@@ -39,6 +37,4 @@ def seed_order(clusters: NDArray[np.int64], seed: str) -> NDArray[np.int64]:
 def weighted_choice(weights: Tensor, uniform: Tensor) -> Tensor:
     """For each number in `uniform` (..., draws), an index drawn in proportion to `weights` (..., choices)."""
     bounds = weights.cumsum(dim=-1, dtype=torch.float64)
-    return torch.searchsorted(bounds, uniform * bounds[..., -1:], right=True).clamp_(
-        max=weights.shape[-1] - 1
-    )
+    return torch.searchsorted(bounds, uniform * bounds[..., -1:], right=True).clamp_(max=weights.shape[-1] - 1)

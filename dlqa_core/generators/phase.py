@@ -94,9 +94,7 @@ class Phase:
     def _seed_rows(self) -> tuple[Tensor, Tensor]:
         table, count = self._batch.subject.table, self._batch.inputs
         order = np.stack([seed_order(table.test_clusters[:count], seed) for seed in self._batch.seeds])
-        return self._model.as_inputs(table.test.inputs[:count]), torch.from_numpy(order).to(
-            self._model.device
-        )
+        return self._model.as_inputs(table.test.inputs[:count]), torch.from_numpy(order).to(self._model.device)
 
     def check(self, proposals: Tensor) -> Checked:
         """Check one of each lane's `proposals`, which are shaped (runs, lanes, proposals, columns)."""
@@ -127,9 +125,7 @@ class Phase:
     def _charged_to(self, lanes: "_Lanes") -> Iterator[None]:
         before = self._model.queries
         yield
-        self._batch.ledger.queries += lanes.mask.sum(dim=1) * (
-            (self._model.queries - before) // len(lanes.run)
-        )
+        self._batch.ledger.queries += lanes.mask.sum(dim=1) * ((self._model.queries - before) // len(lanes.run))
 
 
 class _Lanes:
@@ -147,7 +143,5 @@ class _Lanes:
 
     def spread(self, values: Tensor) -> Tensor:
         if not self._is_all:
-            values = values.new_zeros(self.mask.numel(), *values.shape[1:]).index_copy_(
-                0, self._index, values
-            )
+            values = values.new_zeros(self.mask.numel(), *values.shape[1:]).index_copy_(0, self._index, values)
         return values.unflatten(0, self.mask.shape)

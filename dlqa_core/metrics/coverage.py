@@ -14,6 +14,8 @@ from dlqa_core.models.under_test import Trace
 
 NO_CELL = -1
 
+_ROUNDING = 1e-5
+
 # Spreads run numbers over 64 bits, so that one sorted set can hold the keys of all runs.
 _RUN_SALT = 0x61C8864680B583EB
 
@@ -22,12 +24,22 @@ def keys_by_run(keys: Tensor, run: Tensor) -> Tensor:
     return keys + run * _RUN_SALT
 
 
+def section_cells(values: Tensor, low: Tensor | float, high: Tensor | float, count: int, first: Tensor | int) -> Tensor:
+    """The cells, numbered from `first`, of `count` equal parts of [low, high]; `NO_CELL` outside it or if it is empty.
+
+    The ends are values that real rows reach, so rounding must not decide whether those rows are inside.
+    """
+    position = (values - low) / (high - low)
+    inside = (position - 0.5).abs_() <= 0.5 + _ROUNDING
+    return torch.where(inside, position.mul_(count).clamp_(0, count - 1).long().add_(first), NO_CELL)
+
+
 class Coverage(ABC):
     """The cells covered in each of several runs. What is added counts only from the next `end_round`."""
 
     @abstractmethod
     def gain(self, hits: Tensor, run: Tensor) -> Tensor:
-        """How many uncovered cells each proposal hits. `hits` is (lanes, proposals, ...), `run` is (lanes,)."""
+        """The uncovered cells that each proposal hits. `hits` is (lanes, proposals, ...), `run` (lanes,)."""
 
     @abstractmethod
     def add(self, hits: Tensor, run: Tensor) -> None: ...

@@ -8,6 +8,7 @@ from dlqa_core.errors import Undefined
 from dlqa_core.metrics.surprise import Scorer, Surprise, in_blocks
 
 _SMALLEST_DENOMINATOR = 1e-12
+_FLOAT32_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +21,7 @@ class DistanceSurprise(Surprise):
         if not all(len(traces) for traces in references):
             raise Undefined("a class is never predicted on the training rows")
         return [
-            _DistanceRatio(own, torch.cat([other for other in references if other is not own]))
-            for own in references
+            _DistanceRatio(own, torch.cat([other for other in references if other is not own])) for own in references
         ]
 
 
@@ -35,16 +35,23 @@ class _Neighbours:
 
     def nearest(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """Each query's nearest point, found by one product, and its distance, measured exactly."""
-        blocks = in_blocks(queries - self._mean, len(self.points))
-        index = torch.cat(
-            [_argmin(torch.addmm(self._half_squares, b, self._centred, alpha=-1)) for b in blocks]
-        )
+        index = torch.cat([self._nearest_index(block) for block in in_blocks(queries, len(self.points))])
         return index, (queries - self.points[index]).norm(dim=1)
 
+    def _nearest_index(self, queries: Tensor) -> Tensor:
+        """The first of those that are nearest but for rounding.
 
-def _argmin(table: Tensor) -> Tensor:
-    # NumPy's is vectorised and PyTorch's, on a CPU, is not.
-    return torch.from_numpy(table.numpy().argmin(axis=1)) if table.is_cpu else table.argmin(dim=1)
+        Such ties are common: under ReLU, a row's neighbours one code up and one code down are equally far.
+        """
+        centred = queries - self._mean
+        # Half the squared distance, less a term that is the same for every point.
+        table = torch.addmm(self._half_squares, centred, self._centred, alpha=-1)
+        least = table.amin(dim=1)
+        distance = (2 * least + centred.square().sum(dim=1)).clamp_(min=0).sqrt_()
+        limit = (least + _FLOAT32_ROUNDING * distance * queries.norm(dim=1)).unsqueeze(1)
+        if table.is_cpu:  # where NumPy's search is vectorised, and PyTorch's is not
+            return torch.from_numpy((table.numpy() <= limit.numpy()).argmax(axis=1))
+        return (table <= limit).byte().argmax(dim=1)
 
 
 class _DistanceRatio:

@@ -28,8 +28,7 @@ class LikelihoodSurprise(Surprise):
 
     def scorers(self, references: Sequence[Tensor]) -> list[Scorer | None]:
         scorers: list[Scorer | None] = [
-            _KernelDensity(traces, self.components) if (traces != traces[:1]).any() else None
-            for traces in references
+            _KernelDensity(traces, self.components) if (traces != traces[:1]).any() else None for traces in references
         ]
         if not any(scorers):
             raise Undefined("no predicted class has training traces that vary")
@@ -48,9 +47,7 @@ class _KernelDensity:
         self._whitening = directions[:, -dimensions:] / kernel_deviations
         self._centres = (references - self._mean) @ self._whitening
         self._offsets = -0.5 * self._centres.square().sum(dim=1)
-        self._log_volume = (
-            math.log(count) + dimensions / 2 * math.log(2 * math.pi) + kernel_deviations.log().sum()
-        )
+        self._log_volume = math.log(count) + dimensions / 2 * math.log(2 * math.pi) + kernel_deviations.log().sum()
 
     def __call__(self, traces: Tensor) -> Tensor:
         points = (traces - self._mean) @ self._whitening
@@ -60,6 +57,4 @@ class _KernelDensity:
     def _log_sum(self, points: Tensor) -> Tensor:
         exponents = torch.addmm(self._offsets, points, self._centres.T)
         largest = exponents.amax(dim=1, keepdim=True)
-        return exponents.sub_(largest).clamp_(min=_LOWEST_EXPONENT).exp_().sum(
-            dim=1
-        ).log_() + largest.squeeze(1)
+        return exponents.sub_(largest).clamp_(min=_LOWEST_EXPONENT).exp_().sum(dim=1).log_() + largest.squeeze(1)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dlqa_core.errors import Undefined, require
 from dlqa_core.metrics.base import Metric
-from dlqa_core.metrics.coverage import NO_CELL, CellIndex, CellMask, Criterion
+from dlqa_core.metrics.coverage import CellIndex, CellMask, Criterion, section_cells
 from dlqa_core.models.under_test import Trace
 from dlqa_core.subject import Subject
 
@@ -48,20 +48,14 @@ class MultisectionCoverage(Metric):
     sections: int = 100
 
     def __post_init__(self) -> None:
-        require(
-            1 <= self.sections <= _MOST_SECTIONS, "sections", f"from 1 to {_MOST_SECTIONS:,}", self.sections
-        )
+        require(1 <= self.sections <= _MOST_SECTIONS, "sections", f"from 1 to {_MOST_SECTIONS:,}", self.sections)
 
     def fit(self, subject: Subject) -> Criterion:
         low, high = _training_range(subject)
         first_cell = torch.arange(len(low), device=low.device) * self.sections
 
         def hits(trace: Trace) -> Tensor:
-            # A neuron with no range gives NaN or infinity here, and so falls outside.
-            position = (_neurons(trace) - low) / (high - low)
-            inside = (position >= 0) & (position <= 1)
-            section = (position * self.sections).clamp_(max=self.sections - 1).long()
-            return torch.where(inside, first_cell + section, NO_CELL)
+            return section_cells(_neurons(trace), low, high, self.sections, first_cell)
 
         return CellIndex(hits, len(low) * self.sections)
 

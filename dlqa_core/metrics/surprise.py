@@ -10,7 +10,7 @@ from torch import Tensor
 from dlqa_core.errors import Undefined, require
 from dlqa_core.identity import random_stream
 from dlqa_core.metrics.base import Metric
-from dlqa_core.metrics.coverage import NO_CELL, CellIndex, Criterion
+from dlqa_core.metrics.coverage import CellIndex, Criterion, section_cells
 from dlqa_core.models.under_test import Trace
 from dlqa_core.subject import Subject
 
@@ -31,7 +31,7 @@ class SurpriseBuckets(CellIndex):
 
 @dataclass(frozen=True, kw_only=True)
 class Surprise(Metric, ABC):
-    """A trace is the output of the last hidden layer. At most `references` training traces serve per class."""
+    """A trace is the last hidden layer's output. At most `references` training traces serve per class."""
 
     paper = "Kim et al. 2019"
 
@@ -56,9 +56,7 @@ class Surprise(Metric, ABC):
         low, high = _span(subject, surprise)
 
         def hits(trace: Trace) -> Tensor:
-            position = (surprise(trace) - low) / (high - low)
-            bucket = (position * self.buckets).clamp_(max=self.buckets - 1).long()
-            return torch.where((position >= 0) & (position <= 1), bucket, NO_CELL).unsqueeze(1)
+            return section_cells(surprise(trace).unsqueeze(1), low, high, self.buckets, 0)
 
         return SurpriseBuckets(hits, self.buckets, surprise)
 

@@ -20,9 +20,7 @@ class Activation(NamedTuple):
 
 
 ACTIVATIONS = {
-    "relu": Activation(
-        torch.relu_, lambda above, output: torch.ops.aten.threshold_backward(above, output, 0)
-    ),
+    "relu": Activation(torch.relu_, lambda above, output: torch.ops.aten.threshold_backward(above, output, 0)),
     "sigmoid": Activation(torch.sigmoid_, torch.ops.aten.sigmoid_backward),
     "tanh": Activation(torch.tanh_, torch.ops.aten.tanh_backward),
 }
@@ -37,6 +35,4 @@ INITIALISATIONS: dict[str, Callable[[np.random.Generator, tuple[int, int]], NDAr
 def initial_weights(sizes: Sequence[int], initialisation: str, seed: str) -> list[Tensor]:
     """One (inputs, outputs) matrix per layer, the same on every device. Biases start at zero."""
     random = random_stream("weights", seed)
-    return [
-        torch.from_numpy(INITIALISATIONS[initialisation](random, fans)).float() for fans in pairwise(sizes)
-    ]
+    return [torch.from_numpy(INITIALISATIONS[initialisation](random, fans)).float() for fans in pairwise(sizes)]

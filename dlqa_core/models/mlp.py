@@ -77,12 +77,8 @@ class Mlp(Architecture):
 
     def __post_init__(self) -> None:
         if self.hidden is not None:
-            legal = 0 < len(self.hidden) <= _MOST_LAYERS and all(
-                0 < width <= _MOST_UNITS for width in self.hidden
-            )
-            require(
-                legal, "hidden", f"1 to {_MOST_LAYERS} widths from 1 to {_MOST_UNITS:,}", list(self.hidden)
-            )
+            legal = 0 < len(self.hidden) <= _MOST_LAYERS and all(0 < width <= _MOST_UNITS for width in self.hidden)
+            require(legal, "hidden", f"1 to {_MOST_LAYERS} widths from 1 to {_MOST_UNITS:,}", list(self.hidden))
 
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
         replaced = ("units", "layers") if self.hidden else ()
@@ -100,9 +96,7 @@ class Mlp(Architecture):
         return [network.to(device) for network in networks]
 
     def shape(self, recipe: Recipe) -> Hashable:
-        return self._widths(recipe), *(
-            recipe[key] for key in ("activation", "optimiser", "batch_size", "epochs")
-        )
+        return self._widths(recipe), *(recipe[key] for key in ("activation", "optimiser", "batch_size", "epochs"))
 
     def stack_limit(self, table: Table, recipe: Recipe) -> int:
         by_weights = _MOST_STACKED_WEIGHTS // self.size(table, recipe).weights
@@ -110,9 +104,7 @@ class Mlp(Architecture):
 
     def size(self, table: Table, recipe: Recipe) -> Size:
         widths = self._widths(recipe)
-        weights = sum(
-            (fan_in + 1) * fan_out for fan_in, fan_out in pairwise([len(table.columns), *widths, 1])
-        )
+        weights = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise([len(table.columns), *widths, 1]))
         return Size(weights, sum(widths), len(widths))
 
     def training_seconds(self, table: Table, recipe: Recipe, members: int) -> float:

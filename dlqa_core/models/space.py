@@ -36,9 +36,7 @@ class Range:
 
     def at(self, position: float) -> float:
         top = self.high + 1 if self.whole else self.high
-        value = (
-            self.low * (top / self.low) ** position if self.log else self.low + position * (top - self.low)
-        )
+        value = self.low * (top / self.low) ** position if self.log else self.low + position * (top - self.low)
         # Rounded, so that a setting's identity does not hang on the last bit of a machine's `pow`.
         return min(max(math.floor(value) if self.whole else float(f"{value:.12g}"), self.low), self.high)
 
@@ -51,7 +49,7 @@ Dimension = Choices | Range
 
 @dataclass(frozen=True)
 class Hyperparameter:
-    """`default` is its value in an untuned model, `space` what is explored, and `legal` what a study may ask."""
+    """`default` is its value in an untuned model, `space` is explored, and a study must stay in `legal`."""
 
     name: str
     default: Any
@@ -67,9 +65,7 @@ class Hyperparameter:
         number = isinstance(given, int | float) and not isinstance(given, bool)
         if not (number and legal.low <= given <= legal.high and not (legal.whole and given % 1)):  # type: ignore[operator]
             kind = "whole number" if legal.whole else "number"
-            raise InputError(
-                f"{self.name} must be a {kind} from {legal.low:,} to {legal.high:,}, not {given!r}."
-            )
+            raise InputError(f"{self.name} must be a {kind} from {legal.low:,} to {legal.high:,}, not {given!r}.")
         return type(legal.low)(given)  # type: ignore[arg-type]
 
     def dimension(self, given: object) -> Dimension:
@@ -128,9 +124,7 @@ class Space:
     def recipe_at(self, point: Sequence[float]) -> Recipe:
         """The recipe at a point of the unit cube, which has one coordinate per free dimension."""
         free = zip(self.free.items(), point, strict=True)
-        return self.default_recipe | {
-            name: dimension.at(float(position)) for (name, dimension), position in free
-        }
+        return self.default_recipe | {name: dimension.at(float(position)) for (name, dimension), position in free}
 
     def checked(self, values: Mapping[str, Any]) -> Recipe:
         checked = {}

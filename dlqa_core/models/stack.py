@@ -22,9 +22,7 @@ from dlqa_core.models.layers import ACTIVATIONS, initial_weights
 _ROWS_PER_GATHER = 1024
 
 
-def train_stack(
-    scale: Tensor, hidden: Sequence[int], lessons: Sequence[Lesson]
-) -> list[list[tuple[Tensor, Tensor]]]:
+def train_stack(scale: Tensor, hidden: Sequence[int], lessons: Sequence[Lesson]) -> list[list[tuple[Tensor, Tensor]]]:
     """Each member's (weight, bias) per layer, laid out as `nn.Linear` has them, on the device of `scale`.
 
     Members may differ in data, seed, initialisation, learning rate and L2 weight.
@@ -118,10 +116,7 @@ class _Optimiser:
             self._own_rates = [stack.per_parameter(column) for column in zip(*rates, strict=True)]
         self._uses_adam = lessons[0].recipe["optimiser"] == "adam"
         if self._uses_adam:
-            self._means, self._squares = (
-                torch.zeros_like(stack.parameters),
-                torch.zeros_like(stack.parameters),
-            )
+            self._means, self._squares = (torch.zeros_like(stack.parameters), torch.zeros_like(stack.parameters))
             self._steps = stack.parameters.new_zeros(())
 
     def step(self) -> None:
@@ -139,14 +134,8 @@ class _Optimiser:
         if not self._uses_adam:
             target.add_(self._gradients.add_(target, alpha=l2), alpha=-learning_rate)
             return
-        state = [target], [self._gradients], [self._means], [self._squares], [], [self._steps]
-        adam(*state, fused=True, lr=learning_rate, weight_decay=l2, **_ADAM_DEFAULTS)
+        state = [target], [self._gradients], [self._means], [self._squares]
+        adam(*state, [], [self._steps], fused=True, lr=learning_rate, weight_decay=l2, **_ADAM_DEFAULTS)
 
 
-_ADAM_DEFAULTS: dict[str, Any] = {
-    "beta1": 0.9,
-    "beta2": 0.999,
-    "eps": 1e-8,
-    "amsgrad": False,
-    "maximize": False,
-}
+_ADAM_DEFAULTS: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}

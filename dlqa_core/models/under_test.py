@@ -54,7 +54,7 @@ class ModelUnderTest:
 
     def gradients(self, inputs: Tensor) -> Tensor:
         """The gradient of each row's logit with respect to that row."""
-        gradients = []
+        gradients: list[Tensor] = []
         with torch.enable_grad():
             for batch in self._batches(inputs):
                 leaf = batch.detach().requires_grad_()

@@ -66,9 +66,7 @@ def test_distance_counts_differing_positions_to_the_nearest_optimum():
     points, optima = [[0, 0, 0], [0, 9, 0], [5, 5, 1], [7, 7, 7]], [[0, 0, 0], [5, 5, 5]]
     assert nearest_distances(points, optima).tolist() == [0, 1, 1, 3]
     # The products of the deviations add up to -3, and their squares to 2 and 4.75.
-    assert fitness_distance_correlation(points, [3, 2, 2, 1], optima) == pytest.approx(
-        -3 / math.sqrt(2 * 4.75)
-    )
+    assert fitness_distance_correlation(points, [3, 2, 2, 1], optima) == pytest.approx(-3 / math.sqrt(2 * 4.75))
 
 
 def test_fdc_is_undefined_without_variation():

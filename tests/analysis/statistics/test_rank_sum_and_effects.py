@@ -57,9 +57,7 @@ def test_every_p_is_one_when_all_values_are_equal(m, n):
 def test_pairwise_gives_each_pair_in_order(size, decimals):
     random = np.random.default_rng(0)
     groups = [random.normal(index / 50, 1, size + index).round(decimals) for index in range(5)]
-    expected = [
-        stats.mannwhitneyu(*pair, method="asymptotic").pvalue for pair in itertools.combinations(groups, 2)
-    ]
+    expected = [stats.mannwhitneyu(*pair, method="asymptotic").pvalue for pair in itertools.combinations(groups, 2)]
     assert pairwise_rank_sum(groups) == pytest.approx(expected, rel=1e-10, abs=0)
     assert pairwise_rank_sum(dict(zip("edcba", groups, strict=True))) == pytest.approx(expected)
 
@@ -95,9 +93,7 @@ def test_effect_sizes_agree_with_scipy():
     for x, y in random_pairs():
         result = effect_sizes(x, y)
         assert result.a12 == pytest.approx(stats.mannwhitneyu(x, y).statistic / (len(x) * len(y)))
-        assert result.cohens_d == pytest.approx(
-            stats.ttest_ind(x, y).statistic * math.sqrt(1 / len(x) + 1 / len(y))
-        )
+        assert result.cohens_d == pytest.approx(stats.ttest_ind(x, y).statistic * math.sqrt(1 / len(x) + 1 / len(y)))
 
 
 @pytest.mark.parametrize(
@@ -109,9 +105,7 @@ def test_a_delta_limit_belongs_to_the_higher_label(wins, label):
     assert result.a12_magnitude == result.cliffs_delta_magnitude == label
 
 
-@pytest.mark.parametrize(
-    ("d", "label"), [(0.19, "negligible"), (0.21, "small"), (0.5, "medium"), (-0.81, "large")]
-)
+@pytest.mark.parametrize(("d", "label"), [(0.19, "negligible"), (0.21, "small"), (0.5, "medium"), (-0.81, "large")])
 def test_labels_of_d(d, label):
     assert effect_sizes([d - 1, d, d + 1], [-1, 0, 1]).cohens_d_magnitude == label
 

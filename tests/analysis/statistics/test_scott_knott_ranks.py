@@ -15,9 +15,7 @@ every_variant = pytest.mark.parametrize("variant", VARIANTS)
 def random_groups(seed, *, most_values=40, whole=False):
     random = np.random.default_rng(seed)
     groups = {
-        f"g{index}": random.normal(
-            random.normal(0, 0.4), random.uniform(0.5, 2), random.integers(2, most_values)
-        )
+        f"g{index}": random.normal(random.normal(0, 0.4), random.uniform(0.5, 2), random.integers(2, most_values))
         for index in range(random.integers(2, 10))
     }
     return {name: np.round(2 * values) for name, values in groups.items()} if whole else groups
@@ -153,17 +151,12 @@ def test_nonparametric_ranks_survive_any_increasing_rescaling():
     random = np.random.default_rng(0)
     for _ in range(40):
         groups = {f"g{index}": random.normal(index / 5, 1, 21) for index in range(8)}
-        assert scott_knott({name: np.exp(3 * values) for name, values in groups.items()}) == scott_knott(
-            groups
-        )
+        assert scott_knott({name: np.exp(3 * values) for name, values in groups.items()}) == scott_knott(groups)
 
 
 def test_classic_splits_alike_groups_at_about_the_rate_alpha():
     studies = np.random.default_rng(0).normal(size=(1500, 6, 10))
-    split = [
-        2 in scott_knott(dict(zip("abcdef", study, strict=True)), variant="classic").values()
-        for study in studies
-    ]
+    split = [2 in scott_knott(dict(zip("abcdef", study, strict=True)), variant="classic").values() for study in studies]
     assert np.mean(split) == pytest.approx(0.05, abs=0.02)
 
 

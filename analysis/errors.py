@@ -1,0 +1,2 @@
+class ResultsError(ValueError):
+    """The results given cannot be read, or cannot answer the question asked."""

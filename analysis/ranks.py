@@ -1,0 +1,29 @@
+"""Scott-Knott ranks of groups in a table."""
+
+from collections.abc import Hashable, Mapping
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.statistics import scott_knott
+
+Name = TypeVar("Name", bound=Hashable)
+
+
+def rank_groups(
+    groups: Mapping[Name, NDArray[np.float64]], *, higher_is_better: bool = True, variant: str = "nonparametric"
+) -> dict[Name, int]:
+    """Ranks that do not depend on the order of `groups`. A group of fewer than two values gets none.
+
+    The non-parametric variant puts the later of two equal medians first, so groups are passed from the
+    worst mean to the best. Otherwise one that found nothing could outrank one that sometimes did.
+    """
+    sign = 1 if higher_is_better else -1
+    names = sorted((name for name in groups if len(groups[name]) >= 2), key=str)
+    names.sort(key=lambda name: sign * float(groups[name].mean()))
+    if not names:
+        return {}
+    numbered = {str(number): groups[name] for number, name in enumerate(names)}
+    ranks = scott_knott(numbered, higher_is_better=higher_is_better, variant=variant)
+    return {names[int(number)]: rank for number, rank in ranks.items()}

@@ -1,0 +1,71 @@
+"""The table that ends a run: which generator finds the most, under which context."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from analysis.folder import MODEL_COLUMNS, TRAINING, ResultFolder
+from analysis.ranks import rank_groups
+
+_BLOCK = ["dataset", "model", "experiment", "variant"]
+_SUBJECT = ["context", "generator"]
+_MODEL = ["setting", "replica"]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`table` has a row per context and generator. It holds the `rank` and `median` of the first of `measures`,
+    the mean of each, the mean `accuracy`, how many of the `models` were `usable`, and whether it is a `control`."""
+
+    names: dict[str, str]
+    measures: list[str]
+    unit: str
+    table: pd.DataFrame
+
+
+def summarise(folder: ResultFolder) -> Iterator[Summary]:
+    """Diverged and one-class models are left out: they find nothing, which would pass for fairness."""
+    results = folder.results
+    headlines = {measure for measures in folder.procedures["headline"] for measure in measures}
+    results = results[results["measure"].isin([*headlines, "accuracy"]) & (results["status"] == "ok")]
+    for key, procedures in folder.procedures.groupby(_BLOCK, sort=False):
+        if procedures.iloc[0]["headline"]:
+            yield _summary(folder, results.dropna(subset="value"), dict(zip(_BLOCK, key, strict=True)), procedures)
+
+
+def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], procedures: pd.DataFrame) -> Summary:
+    measures = procedures.iloc[0]["headline"]
+    better = next(each["better"] for each in procedures.iloc[0]["measures"] if each["name"] == measures[0])
+    rows = _matching(usable, names)
+    planned = _matching(folder.cells, names).drop_duplicates([*MODEL_COLUMNS, "generator"])
+    table = planned.groupby(_SUBJECT).size().to_frame("models")
+    for measure in measures:
+        table[measure] = _means(rows, measure, _MODEL).groupby(_SUBJECT).mean()
+
+    values = _means(rows, measures[0], _MODEL)
+    # With one model per context there is nothing to compare but its runs.
+    unit = folder.index["unit"] if (table["models"] > 1).any() else "run"
+    if unit == "run":
+        values = _means(rows, measures[0], [*_MODEL, "run"])
+    controls = set(procedures.loc[procedures["control"], "generator"])
+    groups = {subject: group.to_numpy() for subject, group in values.groupby(_SUBJECT) if subject[1] not in controls}
+    ranks = rank_groups(groups, higher_is_better=better != "lower")
+    table["rank"] = pd.array([ranks.get(subject) for subject in table.index], dtype="Int64")
+    table["median"] = values.groupby(_SUBJECT).median()
+
+    trainings = _matching(usable, {"dataset": names["dataset"], "model": names["model"], "kind": TRAINING})
+    table = table.join(trainings.groupby("context")["value"].agg(accuracy="mean", usable="size")).reset_index()
+    table = table.assign(control=table["generator"].isin(controls), usable=table["usable"].fillna(0).astype(int))
+    table = table.sort_values(["rank", "median"], ascending=[True, better == "lower"], ignore_index=True)
+    return Summary(names, measures, unit, table)
+
+
+def _matching(frame: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:
+    for column, value in values.items():
+        frame = frame[frame[column] == value]
+    return frame
+
+
+def _means(rows: pd.DataFrame, measure: str, within: list[str]) -> pd.Series:
+    return rows[rows["measure"] == measure].groupby([*_SUBJECT, *within])["value"].mean()

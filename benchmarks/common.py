@@ -1,0 +1,41 @@
+"""What the benchmarks share. Run each from the checkout, as `python -m benchmarks.NAME`."""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+
+
+def arguments(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, help="the data folder, as for `dlqa run`")
+    return parser.parse_args()
+
+
+def use_one_core() -> None:
+    """For dlqa and its peer alike, including any threads that the peer starts."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+
+
+def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
+    """The shortest time of `repeats`, and the last result."""
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - started)
+    return min(seconds), result
+
+
+def report(what: str, figures: str, value: float, *, at_least: float = 0, at_most: float = float("inf")) -> None:
+    target = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"
+    print(f"{what}: {figures} (target {target}: {'met' if at_least <= value <= at_most else 'MISSED'})", flush=True)

@@ -1,0 +1,36 @@
+from dlqa_core.contexts.base import Context
+from dlqa_core.data.catalogue import CATALOGUE
+from dlqa_core.experiments.base import Experiment
+from dlqa_core.generators.base import Generator
+from dlqa_core.methods import Method
+from dlqa_core.metrics.base import Metric
+from dlqa_core.models.base import Architecture
+from sweeps.bundled import bundled_studies
+from sweeps.commands.output import print_table, say
+from sweeps.studyfile.values import written
+
+_FAMILIES: tuple[type[Method], ...] = (Architecture, Context, Experiment, Generator, Metric)
+
+
+def list_command() -> None:
+    datasets = [
+        (
+            each.name,
+            each.roles.label.name,
+            ", ".join(group.name for group in each.roles.sensitive),
+            each.credit,
+            each.licence,
+        )
+        for each in CATALOGUE.values()
+    ]
+    print_table(["dataset", "label", "sensitive", "credit", "licence"], datasets, text_columns=range(5))
+    for family in _FAMILIES:
+        methods = [
+            (name, (method.__doc__ or "").splitlines()[0], written(method().parameters()), method.paper)
+            for name, method in family.available().items()
+        ]
+        say()
+        print_table([family.family, "what it is", "parameters", "paper"], methods, text_columns=range(4))
+    say()
+    studies = [(name, path.read_text().splitlines()[0].lstrip("# ")) for name, path in bundled_studies().items()]
+    print_table(["bundled study", "what it is"], studies, text_columns=range(2))

@@ -1,0 +1,70 @@
+"""How long work will take on one core. It orders and sizes trials, and feeds `dlqa plan` and the progress bar."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TypeVar
+
+from dlqa_core.experiments.training import TUNING_SHARE
+from dlqa_core.hypercube import latin_hypercube
+from dlqa_core.identity import random_stream
+from dlqa_core.models.base import Size
+from dlqa_core.models.space import Recipe
+from sweeps.plan import Grid, PlannedModel
+from sweeps.studyfile.study import Tuning
+from sweeps.tuning import rung_sizes, shortened
+
+T = TypeVar("T")
+
+_SAMPLED_RECIPES = 63
+
+
+def stacks(grid: Grid, members: Sequence[tuple[T, Recipe]]) -> Iterator[list[tuple[T, Recipe]]]:
+    """Recipes of one shape, in even stacks no larger than the architecture allows."""
+    architecture = grid.model.architecture
+    by_shape: dict[Hashable, list[tuple[T, Recipe]]] = {}
+    for member in members:
+        by_shape.setdefault(architecture.shape(member[1]), []).append(member)
+    for alike in by_shape.values():
+        size = math.ceil(len(alike) / math.ceil(len(alike) / architecture.stack_limit(grid.table, alike[0][1])))
+        yield from (alike[first : first + size] for first in range(0, len(alike), size))
+
+
+class GridEstimate:
+    """Until tuning has ended, a recipe of median cost stands in for the tuned one."""
+
+    def __init__(self, grid: Grid, tuning: Tuning) -> None:
+        self._grid, self._architecture = grid, grid.model.architecture
+        self._cells: dict[Size, float] = {}
+        self.tuned = grid.model.space.default_recipe
+        self.tuning_seconds = 0.0
+        if grid.tuning_id:
+            space = grid.model.space
+            points = latin_hypercube(_SAMPLED_RECIPES, len(space.free), random_stream("estimate"))
+            recipes = sorted(map(space.recipe_at, points), key=self.stack_seconds)
+            self.tuned = recipes[len(recipes) // 2]
+            self.tuning_seconds = TUNING_SHARE * sum(
+                count * statistics.mean(self.stack_seconds(shortened(recipe, rung)) for recipe in recipes)
+                for rung, count in enumerate(rung_sizes(tuning))
+            )
+
+    def recipe(self, model: PlannedModel) -> Recipe:
+        return model.upbringing(self.tuned if model.waits_for_tuning else self._grid.model.space.default_recipe).recipe
+
+    def stack_seconds(self, recipe: Recipe, members: int = 1) -> float:
+        return self._architecture.training_seconds(self._grid.table, recipe, members)
+
+    def training_seconds(self, models: Sequence[PlannedModel]) -> float:
+        members = [(model, self.recipe(model)) for model in models]
+        return sum(self.stack_seconds(stack[0][1], len(stack)) for stack in stacks(self._grid, members))
+
+    def cells_seconds(self, model: PlannedModel) -> float:
+        size = self._architecture.size(self._grid.table, self.recipe(model))
+        if size not in self._cells:
+            self._cells[size] = sum(
+                count * each.procedure.seconds(self._grid.table, size, runs)
+                for each in self._grid.procedures
+                for runs, count in Counter(map(len, each.batches())).items()
+            )
+        return self._cells[size]

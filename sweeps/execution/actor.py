@@ -1,0 +1,48 @@
+"""The Ray actor: a thin shell around a `Worker`, which outlives the trials that it serves."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+import torch
+from ray import tune
+
+from sweeps.jobs import Job
+from sweeps.worker import Worker
+
+
+@dataclass
+class Parcel:
+    """A job, with references to the table and weights that it needs.
+
+    Tune copies a trial's config and keeps it to the end of the sweep. A parcel is never copied, so
+    emptying it when the trial ends frees what it held.
+    """
+
+    job: Job | None
+    objects: dict[str, "ray.ObjectRef[Any]"]
+
+    def empty(self) -> None:
+        self.job, self.objects = None, {}
+
+    def __deepcopy__(self, memo: object) -> "Parcel":
+        return self
+
+    def __repr__(self) -> str:
+        return "parcel"
+
+
+class Actor(tune.Trainable):
+    def setup(self, config: dict[str, Any]) -> None:
+        has_gpu = bool(ray.get_gpu_ids()) and torch.cuda.is_available()
+        self._worker = Worker(torch.device("cuda" if has_gpu else "cpu"))
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        parcel = new_config["parcel"]
+        self._reports = self._worker.work(parcel.job, lambda key: ray.get(parcel.objects[key]))
+        return True
+
+    def step(self) -> dict[str, Any]:
+        report = next(self._reports)
+        return {"report": report, "done": report.last}

@@ -1,0 +1,28 @@
+"""Ray's settings. Ray reads some of them on import, so this module must be imported before it is."""
+
+import os
+import secrets
+
+_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    # The result folder is the only record. Tune's own logs and snapshots would cost more than a small trial.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # The searcher limits the trials itself, to what the cluster has room for.
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000000",
+}
+
+
+def configure_ray(*, embedded: bool) -> None:
+    os.environ.update(_SETTINGS)
+    if embedded:
+        # Despite its name, this keeps Ray on loopback on Linux too.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        # Keeps out the machine's other users. Left alone, Ray would write a token into the home folder.
+        os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+        # Workers inherit these. Each has one core, and a pool of idle threads per library would crowd the others.
+        os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))

@@ -1,0 +1,142 @@
+"""Running an agenda as the trials of one Ray Tune `fit()`."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from dlqa_core.data.table import Table
+from sweeps.agenda import Agenda
+from sweeps.execution.actor import Actor, Parcel
+from sweeps.execution.cluster import Cluster
+from sweeps.jobs import CellsJob, Job, Report
+
+_SECONDS_BETWEEN_NODE_COUNTS = 1.0
+
+
+class Driver:
+    """Hands the agenda's jobs to Tune, and their reports back."""
+
+    def __init__(
+        self,
+        agenda: Agenda,
+        cluster: Cluster,
+        tables: Mapping[str, Table],
+        weights: Callable[[str], bytes],
+        on_report: Callable[[Job, Report], None],
+        on_tick: Callable[[], None],
+    ) -> None:
+        self._agenda, self._cluster, self._weights = agenda, cluster, weights
+        self._on_report, self.on_tick = on_report, on_tick
+        # Put once, so that a table reaches each node once.
+        self._tables = {table_id: ray.put(table) for table_id, table in tables.items()}
+        self._parcels: dict[str, Parcel] = {}
+        self._slots, self._recount = 0, 0.0
+        self._error: Exception | None = None
+
+    def run(self) -> None:
+        tuner = tune.Tuner(
+            tune.with_resources(Actor, tune.PlacementGroupFactory([self._cluster.worker_resources])),
+            tune_config=tune.TuneConfig(
+                search_alg=_AgendaSearcher(self),
+                scheduler=_FairScheduler(),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="sweep",
+                storage_path=str(self._cluster.scratch),
+                verbose=0,
+                callbacks=[_Receiver(self)],
+                # Tune would restart a trial from its first cell. The agenda issues only what is left.
+                failure_config=tune.FailureConfig(max_failures=0),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        )
+        try:
+            tuner.fit()
+        except Exception:
+            # Tune wraps what a callback raises, which would hide a cause such as a full disk.
+            if self._error is None:
+                raise
+        if self._error is not None:
+            raise self._error
+
+    def issue(self, trial_id: str) -> dict[str, Any] | str | None:
+        if self._agenda.is_finished:
+            return Searcher.FINISHED
+        if time.monotonic() > self._recount:
+            self._slots, self._recount = (self._cluster.slots(), time.monotonic() + _SECONDS_BETWEEN_NODE_COUNTS)
+        if len(self._parcels) >= self._slots or (job := self._agenda.take()) is None:
+            return None
+        objects: dict[str, Any] = {job.table_id: self._tables[job.table_id]}
+        if isinstance(job, CellsJob):
+            objects[job.model_id] = ray.put(self._weights(job.model_id))
+        self._parcels[trial_id] = Parcel(job, objects)
+        return {"parcel": self._parcels[trial_id]}
+
+    def receive(self, trial_id: str, report: Report) -> None:
+        job = self._parcels[trial_id].job
+        assert job is not None
+        try:
+            self._agenda.receive(job, report)
+            self._on_report(job, report)
+        except Exception as error:
+            self._error = error
+            raise
+        if report.last:
+            self._parcels.pop(trial_id).empty()
+
+    def lose(self, trial: Trial) -> None:
+        if (parcel := self._parcels.pop(trial.trial_id, None)) and parcel.job:
+            self._agenda.lose(parcel.job, str(trial.get_error()).strip().splitlines()[-1])
+            parcel.empty()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # `Tuner` pickles its searcher and callbacks for a restore that is never used.
+        return {}
+
+
+class _AgendaSearcher(Searcher):
+    def __init__(self, driver: Driver) -> None:
+        super().__init__()
+        self._driver = driver
+
+    def suggest(self, trial_id: str) -> Any:
+        return self._driver.issue(trial_id)
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+
+class _Receiver(tune.Callback):
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
+    ) -> None:
+        # Taken out of the result, which Tune would keep.
+        self._driver.receive(trial.trial_id, result.pop("report"))
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self._driver.lose(trial)
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        self._driver.on_tick()
+
+
+class _FairScheduler(FIFOScheduler):
+    """Tune's own choice hands each free actor the trial of one still starting, which then never gets to work."""
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        return None

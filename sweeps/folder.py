@@ -1,0 +1,151 @@
+"""Opening a result folder for a run, and the files in it that describe the study."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from analysis.folder import FORMAT_VERSION, PROCEDURE_COLUMNS, TRAINING, Layout, ResultFolder
+from dlqa_core.data.catalogue import CATALOGUE
+from dlqa_core.errors import InputError
+from dlqa_core.experiments import training
+from dlqa_core.files import PARTIAL_FILES, atomically, write_atomically
+from dlqa_core.identity import digest
+from sweeps.plan import Grid, Plan
+from sweeps.store import write_json
+from sweeps.studyfile.reading import resolved_text
+
+log = logging.getLogger(__name__)
+
+_OUR_NAMES = ("study.yaml", "results.parquet", "settings.parquet", "store", "weights")
+
+
+def lock_of(layout: Layout) -> filelock.BaseFileLock:
+    """The operating system frees it when its holder dies, so a dead run is never in the way."""
+    return filelock.FileLock(layout.root / ".lock", blocking=False)
+
+
+@contextmanager
+def open_folder(path: Path, plan: Plan) -> Iterator[Layout]:
+    """Lock the folder, and make `plan` its current study."""
+    layout = Layout(path)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock = lock_of(layout)
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise InputError(f"Another `dlqa run` is writing to {path}. Wait for it, or choose another --out.") from error
+    except OSError as error:
+        raise InputError(f"Cannot write results to {path}: {error.strerror}.") from error
+    try:
+        _adopt(layout, plan)
+        yield layout
+    finally:
+        lock.release()
+
+
+def _adopt(layout: Layout, plan: Plan) -> None:
+    if layout.manifest.exists():
+        manifest = layout.read_manifest()
+    elif taken := [name for name in _OUR_NAMES if (layout.root / name).exists()]:
+        raise InputError(
+            f"{layout.root} is not a result folder, and its {taken[0]} would be overwritten. Choose another --out."
+        )
+    else:
+        manifest = {"format_version": FORMAT_VERSION, "datasets": {}, "environments": []}
+    datasets = {grid.table.identity: _describe_dataset(grid) for grid in plan.grids}
+    write_json(layout.manifest, manifest | {"datasets": manifest["datasets"] | datasets})
+
+    for folder in (layout.store, layout.weights("").parent):
+        for partial in folder.rglob(PARTIAL_FILES):
+            partial.unlink()
+    # Exports of an earlier run would pass for this one's, and its failures are about to be tried again.
+    for outdated in (layout.results, layout.settings, layout.failures):
+        outdated.unlink(missing_ok=True)
+    text = resolved_text(plan.study)
+    for copy in (layout.store / "studies" / f"{digest(text)}.yaml", layout.study):
+        write_atomically(copy, text.encode())
+    write_json(layout.index, _index(plan))
+
+
+def record_environment(layout: Layout, environment: Mapping[str, Any]) -> None:
+    manifest = layout.read_manifest()
+    if environment not in manifest["environments"]:
+        write_json(layout.manifest, manifest | {"environments": [*manifest["environments"], environment]})
+
+
+def export_tables(folder: ResultFolder) -> None:
+    """The long table and the settings as single files, for tools that know nothing of dlqa."""
+    settings = folder.samples("settings").drop(columns=[*PROCEDURE_COLUMNS, "run"])
+    for path, table in ((folder.layout.results, folder.results), (folder.layout.settings, settings)):
+        with atomically(path) as file:
+            table.to_parquet(file, index=False, compression="zstd")
+
+
+def _describe_dataset(grid: Grid) -> dict[str, Any]:
+    dataset, table = grid.dataset, grid.table
+    published = {file.name: file.sha256 for file in CATALOGUE[dataset.name].files} if not dataset.path else None
+    return {
+        "name": dataset.name,
+        "sha256": published,
+        "training_rows": len(table.train),
+        "test_rows": len(table.test),
+        "label": {"name": table.label.name, "words": table.label.words},
+        "columns": {column.name: column.words for column in table.columns},
+        "sensitive": [column.name for column in table.sensitive_columns],
+    }
+
+
+def _index(plan: Plan) -> dict[str, Any]:
+    return {
+        "name": plan.study.options.name,
+        "unit": plan.study.options.unit,
+        "datasets": {grid.dataset.alias: grid.table.identity for grid in plan.grids},
+        "contexts": {entry.alias: entry.context.name for entry in plan.study.contexts},
+        "tunings": [_names(grid) | {"tuning_id": grid.tuning_id} for grid in plan.grids if grid.tuning_id],
+        "models": [
+            {
+                "model_id": model.id,
+                **_names(grid),
+                "context": model.context.alias,
+                "setting": model.number,
+                "replica": model.replica,
+            }
+            for grid in plan.grids
+            for model in grid.models
+        ],
+        "procedures": [_names(grid) | procedure for grid in plan.grids for procedure in _procedures(grid)],
+    }
+
+
+def _names(grid: Grid) -> dict[str, Any]:
+    return {"dataset": grid.dataset.alias, "model": grid.model.alias}
+
+
+def _procedures(grid: Grid) -> Iterator[dict[str, Any]]:
+    yield dict.fromkeys(PROCEDURE_COLUMNS, "") | {
+        "procedure_id": TRAINING,
+        "kind": TRAINING,
+        "experiment": TRAINING,
+        "runs": 1,
+        "control": False,
+        "headline": [],
+        "measures": [dataclasses.asdict(measure) for measure in training.MEASURES],
+    }
+    for each in grid.procedures:
+        yield {
+            "procedure_id": each.id,
+            "kind": each.procedure.experiment.name,
+            "experiment": each.experiment,
+            "variant": each.names.variant,
+            "generator": each.names.generator,
+            "metric": each.names.metric,
+            "runs": each.runs,
+            "control": getattr(each.procedure.generator, "control", False),
+            "headline": each.procedure.experiment.headline,
+            "measures": [dataclasses.asdict(measure) for measure in each.procedure.measures()],
+        }

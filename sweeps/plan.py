@@ -1,0 +1,197 @@
+"""From a study to the models and cells that it consists of, each with its identity."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from dlqa_core.contexts.base import Setting
+from dlqa_core.data.loading import load_dataset, table_from_frame
+from dlqa_core.data.table import Table
+from dlqa_core.errors import InputError, at
+from dlqa_core.experiments.base import Procedure
+from dlqa_core.experiments.training import Upbringing
+from dlqa_core.identity import digest, random_stream
+from dlqa_core.models.space import Recipe
+from sweeps.bundled import find_study
+from sweeps.studyfile.reading import read_study
+from sweeps.studyfile.source import Source
+from sweeps.studyfile.study import ContextEntry, DatasetEntry, ModelEntry, NamedProcedure, Study
+from sweeps.tables import read_table
+
+MOST_MODELS = 1_000_000
+MOST_CELLS = 20_000_000
+
+# Raised when tuning would choose differently, so that stored recipes are not reused.
+_TUNING_REVISION = 1
+
+
+@dataclass(frozen=True)
+class PlannedModel:
+    id: str
+    context: ContextEntry
+    number: int
+    setting: Setting
+    replica: int
+    seed: str
+    waits_for_tuning: bool
+
+    def upbringing(self, base: Recipe) -> Upbringing:
+        """`base` is the tuned recipe if it waits for one, else the default."""
+        context = self.context.context
+        return Upbringing(context, self.setting, base | context.recipe_changes(self.setting), self.seed)
+
+
+@dataclass(frozen=True)
+class PlannedProcedure:
+    id: str
+    experiment: str
+    names: NamedProcedure
+    runs: int
+    runs_per_batch: int
+
+    @property
+    def procedure(self) -> Procedure:
+        return self.names.procedure
+
+    def batches(self) -> list[range]:
+        """Even batches, fixed by the plan: a batch's size changes the last bits of its matrix products."""
+        size = math.ceil(self.runs / math.ceil(self.runs / self.runs_per_batch))
+        return [range(first, min(first + size, self.runs)) for first in range(0, self.runs, size)]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """One dataset and one model of the study. Each of `models` with each of `procedures` is a cell."""
+
+    dataset: DatasetEntry
+    table: Table
+    model: ModelEntry
+    tuning_id: str | None
+    models: list[PlannedModel]
+    procedures: list[PlannedProcedure]
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    grids: list[Grid]
+
+    @property
+    def model_count(self) -> int:
+        return sum(len(grid.models) for grid in self.grids)
+
+    @property
+    def cell_count(self) -> int:
+        return sum(len(grid.models) * len(grid.procedures) for grid in self.grids)
+
+    @property
+    def run_count(self) -> int:
+        return sum(len(grid.models) * sum(each.runs for each in grid.procedures) for grid in self.grids)
+
+
+def plan_study(name: str, data: Path | None = None) -> Plan:
+    """Read, check and plan a study file or a bundled study. All bad input is refused here."""
+    source = Source(find_study(name))
+    with source.locating_errors():
+        study = read_study(source.content, source.path)
+        _check_size(study)
+        return Plan(study, list(_grids(study, data)))
+
+
+def _check_size(study: Study) -> None:
+    per_grid = sum(
+        context.replicas * (context.settings if isinstance(context.settings, int) else len(context.settings))
+        for context in study.contexts
+    )
+    models = per_grid * len(study.datasets) * len(study.models)
+    cells = per_grid * sum(len(each.datasets) * len(each.models) * len(each.procedures) for each in study.experiments)
+    for count, limit, what in ((models, MOST_MODELS, "models"), (cells, MOST_CELLS, "cells")):
+        if count > limit:
+            raise InputError(f"This study has {count:,} {what}; the limit is {limit:,}.")
+
+
+def _grids(study: Study, data: Path | None) -> Iterator[Grid]:
+    for dataset in study.datasets:
+        with at(*dataset.place):
+            table = _load(dataset, data, study.options.seed)
+        for model in study.models:
+            procedures = [
+                PlannedProcedure(
+                    digest(names.procedure.identity()),
+                    experiment.alias,
+                    names,
+                    study.options.runs,
+                    names.procedure.experiment.runs_per_batch(table),
+                )
+                for experiment in study.experiments
+                if dataset.alias in experiment.datasets and model.alias in experiment.models
+                for names in experiment.procedures
+            ]
+            if procedures:
+                tuning_id = _tuning_id(study, table, model)
+                models = list(_models(study, table, model, tuning_id))
+                is_tuned = any(each.waits_for_tuning for each in models)
+                yield Grid(dataset, table, model, tuning_id if is_tuned else None, models, procedures)
+
+
+def _load(dataset: DatasetEntry, data: Path | None, seed: int) -> Table:
+    if dataset.path is None:
+        return load_dataset(
+            dataset.name,
+            root=data,
+            sensitive=dataset.sensitive,
+            drop=dataset.drop,
+            max_rows=dataset.max_rows,
+            seed=seed,
+        )
+    with at("path"):
+        frame = read_table(dataset.path)
+    return table_from_frame(
+        frame,
+        label=dataset.label,
+        positive=dataset.positive,
+        sensitive=dataset.sensitive or (),
+        drop=dataset.drop,
+        max_rows=dataset.max_rows,
+        seed=seed,
+    )
+
+
+def _tuning_id(study: Study, table: Table, model: ModelEntry) -> str | None:
+    if not study.tuning.trials or not model.space.free:
+        return None
+    search = study.tuning.trials, study.tuning.generation, _TUNING_REVISION
+    return digest(study.options.seed, table.identity, model.architecture.identity(), model.space.written(), search)
+
+
+def _models(study: Study, table: Table, model: ModelEntry, tuning_id: str | None) -> Iterator[PlannedModel]:
+    default_recipe, architecture = model.space.default_recipe, model.architecture.identity()
+    for entry in study.contexts:
+        context, identity = entry.context, entry.context.identity()
+        with at(*entry.place):
+            settings = _settings(entry, table, model, study.options.seed)
+        # A small space repeats its points. A repeat gets seeds of its own, or it would be counted twice.
+        repeats: Counter[str] = Counter()
+        for number, setting in enumerate(settings):
+            repeats[point := digest(setting)] += 1
+            changes = context.recipe_changes(setting)
+            waits = tuning_id is not None and not changes.keys() >= model.space.free.keys()
+            recipe = [tuning_id, changes] if waits else default_recipe | changes
+            for replica in range(entry.replicas):
+                seed = digest(study.options.seed, table.identity, context.name, point, repeats[point], replica)
+                yield PlannedModel(
+                    digest(architecture, recipe, identity, seed), entry, number, setting, replica, seed, waits
+                )
+
+
+def _settings(entry: ContextEntry, table: Table, model: ModelEntry, seed: int) -> list[Setting]:
+    context = entry.context
+    if isinstance(entry.settings, int):
+        return context.sample(entry.settings, table, model.space, random_stream(seed, table.identity, context.name))
+    settings = []
+    for number, given in enumerate(entry.settings):
+        with at("settings", number):
+            settings.append(context.checked(given, table, model.space))
+    return settings

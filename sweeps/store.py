@@ -1,0 +1,165 @@
+"""Writing a result folder. The driver is its only writer, and every file appears whole or not at all.
+
+A part is one Parquet file of rows. It is written after the weights and samples that go with it, and its
+footer lists them and its cells, so the footers alone say what the folder holds.
+"""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from analysis.folder import ROW_SCHEMA, TRAINING, Layout
+from dlqa_core.files import atomically, write_atomically
+from dlqa_core.identity import digest
+from sweeps.jobs import CellResult
+
+log = logging.getLogger(__name__)
+
+_FOOTER_KEY = b"dlqa"
+
+
+class Store:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._scan()
+
+    def _scan(self) -> None:
+        # By model and procedure, the stored runs as the bits of a number.
+        self._runs: dict[str, dict[str, int]] = defaultdict(dict)
+        self._statuses: dict[str, Any] = {}
+        self._weight_sizes: dict[str, int] = {}
+        for part in self.layout.parts():
+            if (footer := self._footer(part)) is None:
+                self._set_aside(part, "it is damaged")
+            else:
+                self._note(footer)
+
+    def _footer(self, part: Path) -> dict[str, Any] | None:
+        try:
+            with pq.ParquetFile(part, page_checksum_verification=True) as file:
+                file.read(use_threads=False)
+                footer = json.loads(file.schema_arrow.metadata[_FOOTER_KEY])
+        except (OSError, pa.ArrowException, ValueError, KeyError, TypeError):
+            return None
+        whole = all(_size(self.layout.samples(name) / part.name) == size for name, size in footer["samples"].items())
+        return footer if whole else None
+
+    def _note(self, footer: Mapping[str, Any]) -> None:
+        for model_id, procedure_id, runs, status in footer["cells"]:
+            stored = self._runs[model_id]
+            stored[procedure_id] = stored.get(procedure_id, 0) | sum(1 << run for run in runs)
+            if procedure_id == TRAINING:
+                self._statuses[model_id] = status
+        self._weight_sizes |= footer["weights"]
+
+    def _set_aside(self, part: Path, reason: str) -> None:
+        target = self.layout.store / "set-aside" / part.name
+        target.parent.mkdir(exist_ok=True)
+        part.replace(target)
+        log.warning("Moved %s to %s, because %s. It will be computed again.", part.name, target.parent, reason)
+
+    def status(self, model_id: str) -> Any:
+        """None until the model is trained."""
+        return self._statuses.get(model_id)
+
+    def stored_runs(self, model_id: str) -> Mapping[str, int]:
+        """By procedure, the stored runs as the bits of a number."""
+        return self._runs.get(model_id, {})
+
+    def model_ids(self) -> Iterable[str]:
+        return self._runs.keys()
+
+    def weights(self, model_id: str) -> bytes:
+        return self.layout.weights(model_id).read_bytes()
+
+    def set_aside_models_without_weights(self, needed: Iterable[str]) -> bool:
+        """A model trained again may differ in its last bits, so nothing measured on the old one may stay."""
+        lost = {
+            model_id
+            for model_id in needed
+            if model_id in self._runs and _size(self.layout.weights(model_id)) != self._weight_sizes.get(model_id, -1)
+        }
+        if not lost:
+            return False
+        footers = {part: footer for part in self.layout.parts() if (footer := self._footer(part))}
+        for footer in footers.values():
+            if lost & footer["weights"].keys():
+                lost |= footer["weights"].keys()
+        for part, footer in footers.items():
+            if any(model_id in lost for model_id, *_ in footer["cells"]):
+                self._set_aside(part, "the weights or the record of a model in it are lost")
+        self._scan()
+        return True
+
+    def add(self, results: Sequence[CellResult], weights: Mapping[str, bytes]) -> None:
+        cells = [[each.model_id, each.procedure_id, each.runs, each.status] for each in results]
+        name = f"{digest(cells)}.parquet"
+        for model_id, content in weights.items():
+            write_atomically(self.layout.weights(model_id), content)
+        samples = {
+            table: _write(self.layout.samples(table) / name, pa.Table.from_pylist(records))
+            for table, records in _samples(results).items()
+        }
+        footer = {"cells": cells, "samples": samples, "weights": {key: len(value) for key, value in weights.items()}}
+        _write(self.layout.rows / name, _rows(results).replace_schema_metadata({_FOOTER_KEY: json.dumps(footer)}))
+        self._note(footer)
+
+    def add_failure(self, cells: Sequence[tuple[str, str]], cause: str, traceback: str) -> None:
+        append_line(self.layout.failures, {"cells": cells, "cause": cause, "traceback": traceback})
+
+    def tuning(self, tuning_id: str) -> dict[str, Any]:
+        """The `scores` so far, and the tuned `recipe` once there is one."""
+        try:
+            return json.loads(self.layout.tuning(tuning_id).read_bytes())
+        except (OSError, ValueError):
+            return {"recipe": None, "scores": []}
+
+    def save_tuning(self, tuning_id: str, record: Mapping[str, Any]) -> None:
+        write_json(self.layout.tuning(tuning_id), record)
+
+
+def write_json(path: Path, content: object) -> None:
+    write_atomically(path, json.dumps(content, indent=1, ensure_ascii=False).encode())
+
+
+def append_line(path: Path, record: Mapping[str, Any]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("a", encoding="utf-8") as file:
+        file.write(json.dumps(record) + "\n")
+
+
+def _size(path: Path) -> int | None:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return None
+
+
+def _rows(results: Sequence[CellResult]) -> pa.Table:
+    rows = [
+        (each.model_id, each.procedure_id, each.status, row.run, row.step, row.measure, row.value, row.note)
+        for each in results
+        for row in each.outcome.rows
+    ]
+    return pa.table(list(zip(*rows, strict=True)), schema=ROW_SCHEMA)
+
+
+def _samples(results: Sequence[CellResult]) -> dict[str, list[dict[str, Any]]]:
+    tables = defaultdict(list)
+    for each in results:
+        for table, records in each.outcome.samples.items():
+            for record in records:
+                tables[table].append({"model_id": each.model_id, "procedure_id": each.procedure_id, **record})
+    return tables
+
+
+def _write(path: Path, table: pa.Table) -> int:
+    with atomically(path) as file:
+        pq.write_table(table, file, compression="zstd", write_page_checksum=True)
+        return file.tell()

@@ -1,0 +1,32 @@
+# Three fairness generators under four training contexts, on data that needs no download.
+name: quickstart
+seed: 0
+runs: 10
+
+datasets:
+  - arrests
+
+models:
+  - name: mlp
+    hyperparameters:  # narrower than the paper's space, so that this takes minutes on a laptop
+      learning_rate: {min: 1e-4, max: 1e-1}
+      l2: {min: 1e-5, max: 1e-2}
+      batch_size: [64, 128, 256]
+      epochs: {min: 10, max: 30}
+      units: [16, 32, 64]
+      layers: {min: 2, max: 4}
+
+tuning: {trials: 20}
+
+contexts:
+  baseline: {settings: 5}
+  hyperparameters: {settings: 5}
+  selection_bias: {settings: 5}
+  label_bias: {settings: 5}
+
+experiments:
+  - kind: fairness
+    alias: fairness
+    generators: [aequitas, adf, eidig]
+    metrics: [nc, nbc, snac, lsa, dsa]
+    budget: {checks: 200}  # arrests has only 1,680 coded inputs; use 1000 for larger tables

@@ -1,0 +1,68 @@
+"""The `datasets` of a study file."""
+
+from pathlib import Path
+from typing import Any
+
+from dlqa_core.data.catalogue import CATALOGUE
+from dlqa_core.data.declaration import Partition, cut_at
+from dlqa_core.errors import InputError, Place, at, require, unknown
+from sweeps.studyfile.entries import alias_of, spelled_out
+from sweeps.studyfile.study import DatasetEntry
+from sweeps.studyfile.values import as_list, convert, default_alias, refuse_unknown_keys
+
+_CHANGES = ("sensitive", "drop", "max_rows")
+_OWN_FILE = ("path", "label", "positive")
+
+
+def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
+    if isinstance(entry, dict) and "path" in entry:
+        entry = {"name": Path(str(entry["path"])).name.split(".")[0]} | entry
+    given = {key: value for key, value in spelled_out(entry).items() if value is not None}
+    refuse_unknown_keys(given, ["name", "alias", *_CHANGES, *_OWN_FILE])
+    name, path = given["name"], None
+    if "path" in given:
+        if lacking := [key for key in ("label", "positive", "sensitive") if key not in given]:
+            raise InputError(f"A dataset with a `path` also needs {' and '.join(f'`{key}`' for key in lacking)}.")
+        path = (folder / Path(_field(given, "path", str)).expanduser()).resolve()
+    elif name not in CATALOGUE:
+        raise unknown("dataset", name, CATALOGUE)
+    elif own := [key for key in _OWN_FILE if key in given]:
+        raise InputError(f"`{own[0]}` is only for your own file, which you give with `path`.", own[0])
+
+    alias = alias_of(given, name if path else default_alias(name, {k: given[k] for k in _CHANGES if k in given}))
+    drop = given.get("drop", [])
+    return DatasetEntry(
+        alias=alias,
+        resolved=given | {"alias": alias} | ({"path": str(path)} if path else {}),
+        place=place,
+        name=name,
+        sensitive=_sensitive(given["sensitive"]) if "sensitive" in given else None,
+        drop=_field({"drop": drop if isinstance(drop, list) else [drop]}, "drop", tuple[str, ...]),
+        max_rows=_field(given, "max_rows", int | None),
+        path=path,
+        label=_field(given, "label", str | None) or "",
+        positive=given.get("positive"),
+    )
+
+
+def _field(given: dict[str, Any], key: str, annotation: Any) -> Any:
+    with at(key):
+        return convert(given.get(key), annotation, key)
+
+
+def _sensitive(given: object) -> tuple[str | Partition, ...]:
+    columns: list[str | Partition] = []
+    with at("sensitive"):
+        for index, entry in enumerate(as_list(given)):
+            with at(index):
+                column = spelled_out(entry if isinstance(entry, dict) else str(entry))
+                refuse_unknown_keys(column, ["name", "cuts"])
+                columns.append(cut_at(column["name"], _cuts(column["cuts"])) if "cuts" in column else column["name"])
+    return tuple(columns)
+
+
+def _cuts(given: object) -> list[float]:
+    with at("cuts"):
+        cuts = convert(as_list(given), list[float], "cuts")
+    require(cuts == sorted(set(cuts)), "cuts", "in rising order", given)
+    return cuts

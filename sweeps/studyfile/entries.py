@@ -1,0 +1,65 @@
+"""What the entries of a study file have in common: a name or a mapping, an alias, and no duplicates."""
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from dlqa_core.errors import InputError, Place, at
+from dlqa_core.methods import Method
+from sweeps.studyfile.values import as_list, as_mapping, build, convert, default_alias, without_empty_parts
+
+MOST_ENTRIES = 1000
+
+E = TypeVar("E")
+
+
+class NamedMethod(NamedTuple):
+    alias: str
+    method: Any
+    resolved: dict[str, Any]
+
+
+def spelled_out(entry: object, name_key: str = "name") -> dict[str, Any]:
+    """An entry as a mapping that has its name."""
+    given = {name_key: entry} if isinstance(entry, str) else as_mapping(entry, f"{{{name_key}: ...}}, or a name")
+    if name_key not in given:
+        for misspelt in difflib.get_close_matches(name_key, given, n=1, cutoff=0.5):
+            raise InputError(f"Unknown key {misspelt!r}. Did you mean {name_key!r}?", misspelt)
+        raise InputError(f"This entry needs a `{name_key}`.")
+    with at(name_key):
+        return given | {name_key: convert(given[name_key], str, name_key)}
+
+
+def alias_of(given: Mapping[str, Any], default: str) -> str:
+    with at("alias"):
+        alias = convert(given.get("alias", default), str, "alias").strip()
+        if not alias:
+            raise InputError("An alias cannot be empty.")
+    return alias
+
+
+def read_method(
+    family: type[Method], given: Mapping[str, Any], *, name_key: str = "name", other_keys: Iterable[str] = ()
+) -> NamedMethod:
+    method = build(family.named(given[name_key]), given, other_keys=[name_key, "alias", *other_keys])
+    alias = alias_of(given, default_alias(method.name, method.changed_parameters()))
+    return NamedMethod(
+        alias, method, {name_key: method.name, "alias": alias, **without_empty_parts(method.parameters())}
+    )
+
+
+def read_entries(key: str, given: object, read: Callable[[Any, Place], E]) -> list[E]:
+    """`read` gets each entry of the list under `key`, with its place, and gives something with an `alias`."""
+    entries: dict[str, E] = {}
+    with at(key):
+        items = as_list(given)
+        if len(items) > MOST_ENTRIES:
+            raise InputError(f"There are {len(items):,} entries; the limit is {MOST_ENTRIES:,}.")
+        for index, item in enumerate(items):
+            with at(index):
+                entry = read(item, (key, index))
+                alias = entry.alias  # type: ignore[attr-defined]
+                if alias in entries:
+                    raise InputError(f"Two {key} are called {alias!r}. Remove one, or give it an `alias`.")
+                entries[alias] = entry
+    return list(entries.values())

@@ -1,0 +1,103 @@
+"""A whole study file."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from dlqa_core.contexts.base import Context
+from dlqa_core.errors import InputError, Place, at, require
+from dlqa_core.models.base import Architecture
+from dlqa_core.models.space import Space
+from sweeps.studyfile.datasets import read_dataset
+from sweeps.studyfile.entries import alias_of, read_entries, read_method, spelled_out
+from sweeps.studyfile.experiments import read_experiment
+from sweeps.studyfile.source import to_yaml
+from sweeps.studyfile.study import ContextEntry, ModelEntry, Options, Study, Tuning
+from sweeps.studyfile.values import as_list, as_mapping, build, convert
+
+MOST_SETTINGS = 100_000
+MOST_REPLICAS = 1000
+
+_SECTIONS = ("datasets", "models", "tuning", "contexts", "experiments")
+
+
+def read_study(content: object, path: Path) -> Study:
+    """`path` is the file's: it gives the default name, and the folder that paths are relative to."""
+    given = as_mapping(content, "`datasets: [...]` and `experiments: [...]`")
+    options = build(Options, {"name": path.stem} | given, other_keys=_SECTIONS)
+    for key in ("datasets", "experiments"):
+        if key not in given:
+            raise InputError(f"A study needs `{key}`.")
+    datasets = read_entries("datasets", given["datasets"], lambda each, place: read_dataset(each, place, path.parent))
+    models = read_entries("models", given.get("models", "mlp"), _read_model)
+    aliases = [each.alias for each in datasets], [each.alias for each in models]
+    with at("tuning"):
+        tuning = convert(given.get("tuning", {}), Tuning, "tuning")
+    return Study(
+        options=options,
+        tuning=tuning,
+        datasets=datasets,
+        models=models,
+        contexts=_read_contexts(given.get("contexts", "observed")),
+        experiments=read_entries(
+            "experiments", given["experiments"], lambda each, place: read_experiment(each, place, *aliases)
+        ),
+    )
+
+
+def resolved_text(study: Study) -> str:
+    """A study file that gives the same study with nothing left to defaults."""
+    content = dataclasses.asdict(study.options) | {
+        "datasets": [each.resolved for each in study.datasets],
+        "models": [each.resolved for each in study.models],
+        "tuning": dataclasses.asdict(study.tuning),
+        "contexts": [each.resolved for each in study.contexts],
+        "experiments": [each.resolved for each in study.experiments],
+    }
+    return to_yaml(content)
+
+
+def _read_model(entry: object, place: Place) -> ModelEntry:
+    given = spelled_out(entry)
+    alias, architecture, resolved = read_method(Architecture, given, other_keys=["hyperparameters"])
+    with at("hyperparameters"):
+        space = Space(architecture.hyperparameters(), as_mapping(given.get("hyperparameters") or {}, "{epochs: 10}"))
+    resolved |= {"hyperparameters": space.written()}
+    return ModelEntry(alias=alias, resolved=resolved, place=place, architecture=architecture, space=space)
+
+
+def _read_contexts(given: object) -> list[ContextEntry]:
+    """A list like the other sections, or a mapping whose keys are names or, beside a `name`, aliases."""
+    if not isinstance(given, dict) or not given:
+        return read_entries("contexts", given or None, _read_context)
+    contexts = []
+    for key, body in given.items():
+        with at("contexts", str(key)):
+            body = {"settings": body} if isinstance(body, int | list) else as_mapping(body or {}, "{settings: 10}")
+            entry = {"name": str(key), "alias": alias_of(body, str(key))} | body
+            contexts.append(_read_context(entry, ("contexts", str(key))))
+            if [each.alias for each in contexts].count(contexts[-1].alias) > 1:
+                raise InputError(f"Two contexts are called {contexts[-1].alias!r}.")
+    return contexts
+
+
+def _read_context(entry: object, place: Place) -> ContextEntry:
+    given = spelled_out(entry)
+    alias, context, resolved = read_method(Context, given, other_keys=["settings", "replicas"])
+    with at("replicas"):
+        replicas = convert(given.get("replicas", 1), int, "replicas")
+    require(1 <= replicas <= MOST_REPLICAS, "replicas", f"from 1 to {MOST_REPLICAS:,}", replicas)
+    settings = _read_settings(given.get("settings", context.default_settings))
+    resolved |= {"settings": settings, "replicas": replicas}
+    return ContextEntry(
+        alias=alias, resolved=resolved, place=place, context=context, settings=settings, replicas=replicas
+    )
+
+
+def _read_settings(given: object) -> int | list[dict[str, Any]]:
+    with at("settings"):
+        if isinstance(given, list | dict):
+            return [as_mapping(setting, "{parameter: value}") for setting in as_list(given)]
+        count = convert(given, int, "settings")
+    require(1 <= count <= MOST_SETTINGS, "settings", f"a list, or a count from 1 to {MOST_SETTINGS:,}", count)
+    return count

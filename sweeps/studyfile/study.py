@@ -1,0 +1,98 @@
+"""A study, checked and with every default filled in."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from dlqa_core.contexts.base import Context
+from dlqa_core.data.declaration import Partition
+from dlqa_core.errors import Place, require
+from dlqa_core.experiments.base import Procedure
+from dlqa_core.models.base import Architecture
+from dlqa_core.models.space import Space
+
+MOST_RUNS = 100_000
+MOST_TUNING_TRIALS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    name: str = ""
+    seed: int = 0
+    runs: int = 30
+    # What counts as one piece of evidence when models are compared: each model's mean, or each run.
+    unit: Literal["model", "run"] = "model"
+
+    def __post_init__(self) -> None:
+        require(1 <= self.runs <= MOST_RUNS, "runs", f"from 1 to {MOST_RUNS:,}", self.runs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    trials: int = 0
+    # Optuna proposes this many recipes at a time, however many workers there are.
+    generation: int = 10
+
+    def __post_init__(self) -> None:
+        require(0 <= self.trials <= MOST_TUNING_TRIALS, "trials", f"from 0 to {MOST_TUNING_TRIALS:,}", self.trials)
+        require(self.generation >= 1, "generation", "at least 1", self.generation)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """`alias` names it in the results, and `resolved` is how a study file would give it in full."""
+
+    alias: str
+    resolved: dict[str, Any]
+    place: Place
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetEntry(Entry):
+    name: str
+    sensitive: tuple[str | Partition, ...] | None
+    drop: tuple[str, ...]
+    max_rows: int | None
+    # For the user's own file.
+    path: Path | None
+    label: str
+    positive: object
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelEntry(Entry):
+    architecture: Architecture
+    space: Space
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextEntry(Entry):
+    context: Context
+    settings: int | list[dict[str, Any]]
+    replicas: int
+
+
+@dataclass(frozen=True)
+class NamedProcedure:
+    variant: str
+    generator: str
+    metric: str
+    procedure: Procedure
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExperimentEntry(Entry):
+    # The aliases that it applies to.
+    datasets: tuple[str, ...]
+    models: tuple[str, ...]
+    procedures: list[NamedProcedure]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    options: Options
+    tuning: Tuning
+    datasets: list[DatasetEntry]
+    models: list[ModelEntry]
+    contexts: list[ContextEntry]
+    experiments: list[ExperimentEntry]

@@ -1,0 +1,108 @@
+"""Turning the plain values of a study file into typed ones, with errors that say what was expected."""
+
+import dataclasses
+import functools
+import typing
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import pydantic
+
+from dlqa_core.errors import InputError, at, unknown
+
+T = TypeVar("T")
+
+_CONFIG = pydantic.ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+def as_mapping(given: object, example: str) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"Expected a mapping such as {example}, not {_shown(given)}.")
+    return {str(key): value for key, value in given.items()}
+
+
+def as_list(given: object) -> list[Any]:
+    """One item may stand for a list of one."""
+    items = given if isinstance(given, list) else [given]
+    if not items or given is None:
+        raise InputError("Expected at least one entry.")
+    return items
+
+
+def refuse_unknown_keys(given: Iterable[str], valid: Iterable[str]) -> None:
+    valid = list(valid)
+    for key in given:
+        if key not in valid:
+            raise unknown("key", key, valid, key)
+
+
+def build(cls: type[T], given: Mapping[str, Any], *, other_keys: Iterable[str] = ()) -> T:
+    """A dataclass from its fields in `given`. `other_keys` are allowed there too, and left to the caller."""
+    types = field_types(cls)
+    refuse_unknown_keys(given, [*other_keys, *types])
+    values = {}
+    for name in filter(given.__contains__, types):
+        with at(name):
+            values[name] = convert(given[name], types[name], name)
+    return cls(**values)
+
+
+def field_types(cls: Any) -> dict[str, Any]:
+    return _field_types(cls)
+
+
+@functools.cache
+def _field_types(cls: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(cls)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+
+
+def convert(value: Any, annotation: Any, name: str) -> Any:
+    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        return build(annotation, as_mapping(value, f"{{{next(iter(field_types(annotation)))}: ...}}"))
+    if typing.get_origin(annotation) is typing.Literal and value not in typing.get_args(annotation):
+        raise unknown(name, value, typing.get_args(annotation))
+    if isinstance(value, bool) and not {Any, bool} & {annotation, *typing.get_args(annotation)}:
+        raise InputError(f"{name} cannot be {str(value).lower()}.")
+    try:
+        return _adapter(annotation).validate_python(value)
+    except pydantic.ValidationError as error:
+        rule = error.errors()[0]["msg"].replace("Input should", "should").split(",")[0].replace("tuple", "list")
+        rule = rule if rule.startswith("should") else f"is wrong ({rule.lower()})"
+        raise InputError(f"{name} {rule}, but is {_shown(value)}.") from error
+
+
+@functools.cache
+def _adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
+    return pydantic.TypeAdapter(annotation, config=_CONFIG)
+
+
+def _shown(value: object) -> str:
+    text = "empty" if value is None else repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def default_alias(name: str, parameters: Mapping[str, Any]) -> str:
+    """Such as `dsa(buckets=500)`."""
+    return f"{name}({written(parameters)})" if parameters else name
+
+
+def written(value: Any) -> str:
+    """Such as `hidden=[8, 4], budget={checks=200}`."""
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}={_nested(each)}" for key, each in without_empty_parts(value).items())
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_nested, value))}]"
+    return "null" if value is None else str(value)
+
+
+def _nested(value: Any) -> str:
+    return f"{{{written(value)}}}" if isinstance(value, Mapping) else written(value)
+
+
+def without_empty_parts(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """A nested mapping such as a budget is written without the alternatives that it does not use."""
+    return {
+        key: {part: each for part, each in value.items() if each is not None} if isinstance(value, Mapping) else value
+        for key, value in parameters.items()
+    }

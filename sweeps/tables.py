@@ -1,0 +1,26 @@
+"""Reading the user's own table."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from dlqa_core.errors import InputError
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    try:
+        if path.suffix.lower() == ".parquet":
+            return pd.read_parquet(path)
+        return pd.read_csv(
+            path,
+            sep=None,
+            engine="python",
+            encoding="utf-8-sig",
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=["", "?", "NA"],
+        )
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except Exception as error:  # a parser of foreign bytes may raise anything
+        raise InputError(f"Cannot read {path} as a table: {error}.") from error

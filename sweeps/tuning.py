@@ -1,0 +1,133 @@
+"""Tuning the baseline recipe with Optuna, so that the result does not depend on the workers.
+
+Optuna proposes a generation of fixed size. Successive halving stops the poor recipes early, each rung
+being trained afresh, and results are told in trial order. Replaying stored scores resumes a search.
+"""
+
+import math
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from dlqa_core.hypercube import latin_hypercube
+from dlqa_core.identity import digest, random_stream
+from dlqa_core.models.health import Health
+from dlqa_core.models.space import Choices, Dimension, Recipe, Space
+from sweeps.jobs import Candidate
+from sweeps.studyfile.study import Tuning
+
+# Each rung trains the best third of the one before for three times as long.
+_REDUCTION = 3
+_RUNGS = 3
+
+Search = Generator[list[Candidate], list[Health], Recipe]
+
+
+def tune(space: Space, tuning: Tuning, tuning_id: str) -> Search:
+    """Yields each rung's candidates, takes their scores, and returns the best recipe."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    random = random_stream("tuning", tuning_id)
+    first = min(tuning.generation, tuning.trials)
+    sampler = optuna.samplers.TPESampler(seed=int(random.integers(2**31)), n_startup_trials=first)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    distributions = {name: _distribution(dimension) for name, dimension in space.free.items()}
+    for point in latin_hypercube(first, len(distributions), random):
+        study.enqueue_trial({name: space.recipe_at(point)[name] for name in distributions})
+
+    for size in _generation_sizes(tuning):
+        trials = survivors = [study.ask(distributions) for _ in range(size)]
+        merits: dict[int, float] = {}
+        for rung in range(_RUNGS):
+            survivors = sorted(survivors, key=lambda trial: -merits.get(trial.number, 0))[: _rung_size(size, rung)]
+            scores = yield [
+                Candidate(
+                    trial.number, shortened(space.default_recipe | trial.params, rung), digest(tuning_id, trial.number)
+                )
+                for trial in survivors
+            ]
+            for trial, score in zip(survivors, scores, strict=True):
+                merits[trial.number] = _merit(score)
+                trial.report(merits[trial.number], rung)
+        for trial in trials:
+            if trial in survivors:
+                study.tell(trial, merits[trial.number])
+            else:
+                study.tell(trial, state=TrialState.PRUNED)
+    return space.default_recipe | study.best_params
+
+
+class StoredSearch:
+    """A search, brought as far as the scores in `record` allow. `record` is what the result folder keeps."""
+
+    def __init__(self, space: Space, tuning: Tuning, tuning_id: str, record: dict[str, Any]) -> None:
+        self.record = record
+        self._scores = {
+            digest(each["trial"], each["recipe"]): Health(each["status"], each["accuracy"]) for each in record["scores"]
+        }
+        self.rung: list[Candidate] = []
+        if self.recipe is None:
+            self._search = tune(space, tuning, tuning_id)
+            self.rung = next(self._search)
+            self._advance()
+
+    @property
+    def recipe(self) -> Recipe | None:
+        return self.record["recipe"]
+
+    def score(self, candidate: Candidate) -> Health | None:
+        return self._scores.get(digest(candidate.trial, candidate.recipe))
+
+    def add(self, candidates: Sequence[Candidate], scores: Sequence[Health]) -> bool:
+        """Whether these complete the rung."""
+        for candidate, score in zip(candidates, scores, strict=True):
+            self._scores[digest(candidate.trial, candidate.recipe)] = score
+            self.record["scores"].append({"trial": candidate.trial, "recipe": candidate.recipe, **asdict(score)})
+        self.record["scores"].sort(key=lambda each: (each["trial"], each["recipe"]["epochs"]))
+        rung = self.rung
+        self._advance()
+        return self.rung is not rung
+
+    def _advance(self) -> None:
+        try:
+            while len(scores := [*filter(None, map(self.score, self.rung))]) == len(self.rung):
+                self.rung = self._search.send(scores)
+        except StopIteration as end:
+            self.rung, self.record["recipe"] = [], end.value
+
+
+def rung_sizes(tuning: Tuning) -> list[int]:
+    """How many candidates each rung trains over the whole search."""
+    return [sum(_rung_size(size, rung) for size in _generation_sizes(tuning)) for rung in range(_RUNGS)]
+
+
+def shortened(recipe: Recipe, rung: int) -> Recipe:
+    return recipe | {"epochs": math.ceil(recipe["epochs"] / _REDUCTION ** (_RUNGS - 1 - rung))}
+
+
+def _generation_sizes(tuning: Tuning) -> Iterator[int]:
+    for first in range(0, tuning.trials, tuning.generation):
+        yield min(tuning.generation, tuning.trials - first)
+
+
+def _rung_size(generation: int, rung: int) -> int:
+    return math.ceil(generation / _REDUCTION**rung)
+
+
+def _merit(score: Health) -> float:
+    """Accuracy, but below any usable model's for one that predicts one class.
+
+    On lopsided data such a model can be the most accurate, and would leave a study nothing to find.
+    """
+    return (score.accuracy or 0.0) - (score.status != "ok")
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    if isinstance(dimension, Choices):
+        return CategoricalDistribution(dimension.values)
+    if dimension.whole:
+        return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.log)
+    return FloatDistribution(dimension.low, dimension.high, log=dimension.log)

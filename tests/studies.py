@@ -1,0 +1,68 @@
+"""Running studies in tests: through the real command, or in this process without Ray."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from analysis import load_results
+from sweeps.agenda import Agenda
+from sweeps.folder import open_folder
+from sweeps.plan import plan_study
+from sweeps.store import Store
+from sweeps.studyfile.source import to_yaml
+from sweeps.worker import Worker
+
+DLQA = str(Path(sys.executable).with_name("dlqa"))
+
+SPACE = {"units": [8, 16], "layers": 2, "epochs": {"min": 3, "max": 9}, "batch_size": 256, "optimiser": "adam"}
+SPACE |= {"learning_rate": {"min": 0.01, "max": 0.05}, "l2": 1e-5, "activation": ["relu", "tanh"]}
+FAIRNESS = {"kind": "fairness", "alias": "fairness", "generators": ["adf"], "metrics": ["nc"], "budget": {"checks": 40}}
+SMALL = {
+    "runs": 2,
+    "datasets": [{"name": "arrests", "max_rows": 1500, "alias": "arrests"}],
+    "models": [{"name": "mlp", "hyperparameters": SPACE}],
+    "tuning": {"trials": 5, "generation": 3},
+    "contexts": {"baseline": {"settings": 2}, "hyperparameters": {"settings": 2}, "label_bias": {"settings": 2}},
+    "experiments": [FAIRNESS],
+}
+
+
+def write_study(folder, **changes):
+    path = Path(folder) / "small.yaml"
+    path.write_text(to_yaml(SMALL | changes))
+    return path
+
+
+def dlqa(*arguments, cwd=None, **environment):
+    command = [DLQA, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, timeout=300)
+
+
+def run_here(study, out, *, stop_after=None, newest_first=False):
+    """Do the study's jobs with the real agenda, store and worker. Returns the jobs that were done."""
+    plan, done, worker = plan_study(str(study)), [], Worker(torch.device("cpu"))
+    tables = {grid.table.identity: grid.table for grid in plan.grids}
+    with open_folder(Path(out), plan) as layout:
+        store, ready = Store(layout), []
+        agenda = Agenda(plan, store)
+        while not agenda.is_finished and len(done) != stop_after:
+            ready += iter(agenda.take, None)
+            job = ready.pop(-1 if newest_first else 0)
+            for report in worker.work(job, lambda key: tables.get(key) or store.weights(key)):
+                agenda.receive(job, report)
+            done.append(job)
+    return done
+
+
+def repeatable(out):
+    """All rows but the durations."""
+    results = load_results(out)
+    return results[results["measure"] != "seconds"].reset_index(drop=True)
+
+
+def assert_same_rows(out, other):
+    pd.testing.assert_frame_equal(repeatable(out), repeatable(other), check_exact=True)
