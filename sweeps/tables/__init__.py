@@ -1,13 +1,17 @@
 """Reading the user's own table."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from dlqa_core.errors import InputError
+from sweeps.tables.format import Format
+
+__all__ = ["Format", "read_table"]
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path, form: Format = Format(), *, expected: Sequence[str] = ()) -> pd.DataFrame:
     try:
         if path.suffix.lower() == ".parquet":
             return pd.read_parquet(path)
