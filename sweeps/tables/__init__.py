@@ -1,30 +1,64 @@
-"""Reading the user's own table."""
+"""The one reader of the user's own tables. docs/tables.md states its rules."""
 
+import logging
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from dlqa_core.errors import InputError
+from sweeps.tables.columns import Typing
+from sweeps.tables.decoding import as_utf8
+from sweeps.tables.delimited import split_text
 from sweeps.tables.format import Format
+from sweeps.tables.naming import name_columns
+from sweeps.tables.parquet import grid_of_parquet
+from sweeps.tables.rows import grid_of_rows
+from sweeps.tables.unpacking import unpack
+from sweeps.tables.workbooks import sheet_rows
 
 __all__ = ["Format", "read_table"]
 
+_log = logging.getLogger(__name__)
+_DETECT_ALL = Format()
+_MOST_NOTES = 10
 
-def read_table(path: Path, form: Format = Format(), *, expected: Sequence[str] = ()) -> pd.DataFrame:
+
+def read_table(path: Path, form: Format = _DETECT_ALL, *, expected: Sequence[str] = ()) -> pd.DataFrame:
+    """A table with unique names and columns of `int64`, `float64` or `str`, in which NaN is missing.
+
+    `expected` holds names that the caller will ask for. They help to find the header, the separator and the sheet,
+    but need not exist. Whatever had to be assumed is logged.
+    """
+    notes: list[str] = []
     try:
-        if path.suffix.lower() == ".parquet":
-            return pd.read_parquet(path)
-        return pd.read_csv(
-            path,
-            sep=None,
-            engine="python",
-            encoding="utf-8-sig",
-            skipinitialspace=True,
-            keep_default_na=False,
-            na_values=["", "?", "NA"],
-        )
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+        frame = _read(path, form, expected, notes)
+    except InputError as error:
+        raise InputError(f"Cannot read {path}: {error}", *error.place) from error
+    except MemoryError as error:
+        raise InputError(f"Cannot read {path}: it does not fit in memory.") from error
     except Exception as error:  # a parser of foreign bytes may raise anything
-        raise InputError(f"Cannot read {path} as a table: {error}.") from error
+        cause = getattr(error, "strerror", None) or f"it seems to be damaged ({str(error) or type(error).__name__})"
+        raise InputError(f"Cannot read {path}: {cause}.") from error
+    for note in notes[:_MOST_NOTES]:
+        _log.info("%s: %s.", path, note)
+    if len(notes) > _MOST_NOTES:
+        _log.info("%s: and %d more such notes.", path, len(notes) - _MOST_NOTES)
+    return frame
+
+
+def _read(path: Path, form: Format, expected: Sequence[str], notes: list[str]) -> pd.DataFrame:
+    kind, content = unpack(path)
+    separator = None
+    if kind == "parquet":
+        grid = grid_of_parquet(content)
+    elif kind == "text":
+        rows, separator = split_text(as_utf8(content, form.encoding, notes), form, expected)
+        grid = grid_of_rows(rows, form.header, expected, notes, is_sheet=False)
+    else:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which are not read
+            rows = sheet_rows(content, kind, form.sheet, expected, notes)
+            grid = grid_of_rows(rows, form.header, expected, notes, is_sheet=True)
+    return pd.DataFrame(Typing(grid, form.decimal, separator, notes).columns(name_columns(grid, notes)))
