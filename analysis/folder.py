@@ -1,4 +1,4 @@
-"""The layout of a result folder, and reading it.
+"""Reading a result folder.
 
 Stored rows are keyed by identity: which model, which procedure, which run. The index says what the
 current study calls those. So renaming costs nothing, and results of an earlier study never mix in.
@@ -7,115 +7,25 @@ current study calls those. So renaming costs nothing, and results of an earlier 
 import contextlib
 import json
 import logging
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
-from analysis.errors import ResultsError
+from analysis import landscape
+from analysis.layout import COLUMNS, MODEL_COLUMNS, PROCEDURE_COLUMNS, ROW_SCHEMA, Layout, read_json
+from analysis.table import Conventions, plain_text
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-
-MODEL_COLUMNS = ["dataset", "model", "context", "setting", "replica"]
-PROCEDURE_COLUMNS = ["kind", "experiment", "variant", "generator", "metric"]
-COLUMNS = [*MODEL_COLUMNS, "status", *PROCEDURE_COLUMNS, "run", "step", "measure", "value", "note"]
-
-# The procedure, kind and experiment under which a model's own measures are stored.
-TRAINING = "training"
-
-ROW_SCHEMA = pa.schema(
-    {
-        "model_id": pa.string(),
-        "procedure_id": pa.string(),
-        "status": pa.string(),
-        "run": pa.int32(),
-        "step": pa.int64(),
-        "measure": pa.string(),
-        "value": pa.float64(),
-        "note": pa.string(),
-    }
-)
+_IDS = ["model_id", "procedure_id"]
 _TEXT_COLUMNS = [field.name for field in ROW_SCHEMA if field.type == pa.string()]
-
-
-@dataclass(frozen=True)
-class Layout:
-    root: Path
-
-    @property
-    def manifest(self) -> Path:
-        return self.root / "manifest.json"
-
-    @property
-    def study(self) -> Path:
-        return self.root / "study.yaml"
-
-    @property
-    def results(self) -> Path:
-        return self.root / "results.parquet"
-
-    @property
-    def settings(self) -> Path:
-        return self.root / "settings.parquet"
-
-    @property
-    def logs(self) -> Path:
-        return self.root / "logs"
-
-    @property
-    def store(self) -> Path:
-        return self.root / "store"
-
-    @property
-    def index(self) -> Path:
-        return self.store / "index.json"
-
-    @property
-    def failures(self) -> Path:
-        return self.store / "failures.jsonl"
-
-    @property
-    def rows(self) -> Path:
-        return self.store / "rows"
-
-    def samples(self, name: str) -> Path:
-        return self.store / "samples" / name
-
-    def weights(self, model_id: str) -> Path:
-        return self.root / "weights" / f"{model_id}.safetensors"
-
-    def tuning(self, tuning_id: str) -> Path:
-        return self.store / "tuning" / f"{tuning_id}.json"
-
-    def parts(self) -> list[Path]:
-        return sorted(self.rows.glob("[!.]*.parquet"))
-
-    def read_manifest(self) -> dict[str, Any]:
-        if not self.manifest.is_file():
-            raise ResultsError(f"{self.root} is not a dlqa result folder: it has no manifest.json.")
-        manifest = read_json(self.manifest)
-        version = manifest.get("format_version") if isinstance(manifest, dict) else None
-        if not isinstance(version, int):
-            raise ResultsError(f"{self.root} is not a dlqa result folder: its manifest.json is something else.")
-        if version > FORMAT_VERSION:
-            raise ResultsError(
-                f"{self.root} has format version {version}, and this dlqa reads up to {FORMAT_VERSION}. Upgrade dlqa."
-            )
-        return manifest
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise ResultsError(f"Cannot read {path}: {error}") from error
 
 
 class ResultFolder:
@@ -151,40 +61,102 @@ class ResultFolder:
     @cached_property
     def results(self) -> pd.DataFrame:
         """The long table, with text columns categorical to save memory."""
-        rows = _read_files(self._parts, _TEXT_COLUMNS)
-        labelled = self._labelled((ROW_SCHEMA.empty_table() if rows is None else rows).to_pandas())
-        text = dict.fromkeys(["status", "measure", "note"], "category")
-        return labelled[COLUMNS].astype({"run": "int64", "step": "Int64", **text})
+        tables = [_as_categories(ROW_SCHEMA.empty_table()), _read_files(self._parts, _TEXT_COLUMNS), *self._derived()]
+        stored = pa.concat_tables(table for table in tables if table is not None).to_pandas()
+        del tables
+        return self.conventions.attach_to(self._labelled(stored)[COLUMNS].astype({"run": "int64", "step": "Int64"}))
+
+    @cached_property
+    def conventions(self) -> Conventions:
+        contexts, procedures = self.index["contexts"], self.index["procedures"]
+        lower_is_better = {
+            (each["experiment"], each["variant"], each["metric"], measure["name"])
+            for each in procedures
+            for measure in each["measures"]
+            if measure["better"] == "lower"
+        }
+        return Conventions(
+            unit=self.index["unit"],
+            baseline=next((each["context"] for each in contexts if each["name"] == "baseline"), "baseline"),
+            seeds_only=[each["context"] for each in contexts if each["seeds_only"]],
+            controls=sorted({each["generator"] for each in procedures if each["control"]}),
+            lower_is_better=sorted(map(list, lower_is_better)),
+        )
+
+    def _derived(self) -> Iterator[pa.Table]:
+        """Rows that are computed from samples. One model's are read at a time, as all would not fit in memory."""
+        runs = {each["procedure_id"]: each["runs"] for each in self.index["procedures"]}
+        by_model = defaultdict(list)
+        for path in self._sample_files(landscape.SAMPLES):
+            if (keys := _read_files([path], [], columns=["model_id"])) is not None:
+                by_model[keys["model_id"][0].as_py()].append(path)
+        for model_id in filter(by_model.__contains__, self.models["model_id"].unique()):
+            if (samples := _read_files(by_model[model_id], [])) is None:
+                continue
+            procedure, run = samples["procedure_id"].to_numpy(), samples["run"].to_numpy()
+            rows: list[dict[str, object]] = []
+            for procedure_id in runs.keys() & set(procedure):
+                if len(wanted := np.flatnonzero((procedure == procedure_id) & (run < runs[procedure_id]))):
+                    rows += landscape.landscape_rows(samples.take(wanted))
+            yield _as_categories(pa.Table.from_pylist(rows, ROW_SCHEMA))
+
+    def _sample_files(self, name: str) -> list[Path]:
+        # Samples are written first, so those with no rows yet belong to work that is not finished.
+        present = {path.name for path in self.layout.samples(name).glob("*.parquet")}
+        return [self.layout.samples(name) / part.name for part in self._parts if part.name in present]
 
     @cached_property
     def failures(self) -> pd.DataFrame:
         """The cells that failed in the latest run, each with its `cause`."""
+        return self._labelled(self._failure_records)[[*MODEL_COLUMNS, *PROCEDURE_COLUMNS, "cause"]]
+
+    @cached_property
+    def _failure_records(self) -> pd.DataFrame:
         causes = []
         for line in self.layout.failures.read_bytes().splitlines() if self.layout.failures.exists() else []:
             with contextlib.suppress(ValueError):  # the last line may still be on its way
                 record = json.loads(line)
                 causes += [(*cell, 0, record["cause"]) for cell in record["cells"]]
-        stored = pd.DataFrame(causes, columns=["model_id", "procedure_id", "run", "cause"]).astype({"run": int})
-        labelled = self._labelled(stored.drop_duplicates(["model_id", "procedure_id"]))
-        return labelled[[*MODEL_COLUMNS, *PROCEDURE_COLUMNS, "cause"]]
+        records = pd.DataFrame(causes, columns=[*_IDS, "run", "cause"]).astype({"run": int})
+        return records.drop_duplicates(_IDS)
+
+    @cached_property
+    def progress(self) -> pd.DataFrame:
+        """`cells`, with whether each is `done` or `failed`, and the `status` of a model that is trained."""
+        columns = [*_IDS, "run", "status"]
+        table = _read_files(self._parts, _TEXT_COLUMNS, columns) or ROW_SCHEMA.empty_table().select(columns)
+        stored = table.to_pandas().drop_duplicates([*_IDS, "run"])
+        cell, record = self._match(stored)
+        status = np.full(len(self.cells), "", dtype=object)
+        status[cell] = stored["status"].to_numpy(object)[record]
+        return self.cells.assign(
+            done=np.bincount(cell, minlength=len(self.cells)) == self.cells["runs"],
+            failed=np.isin(np.arange(len(self.cells)), self._match(self._failure_records)[0]),
+            status=status,
+        )
 
     def samples(self, name: str) -> pd.DataFrame:
         """A table that cells stored beside their rows, such as `pairs`; empty if there is none."""
-        # Samples are written first, so those with no rows yet belong to work that is not finished.
-        files = [path for part in self._parts if (path := self.layout.samples(name) / part.name).exists()]
-        records = _read_files(files, ["model_id", "procedure_id"])
+        records = _read_files(self._sample_files(name), [*_IDS, "status"])
         if records is None:
-            return pd.DataFrame(columns=["model_id", *MODEL_COLUMNS, *PROCEDURE_COLUMNS, "run"])
+            return pd.DataFrame(columns=["model_id", *MODEL_COLUMNS, *PROCEDURE_COLUMNS, "status", "run"])
         return self._labelled(records.to_pandas()).drop(columns="procedure_id")
 
     def _labelled(self, stored: pd.DataFrame) -> pd.DataFrame:
         """The stored records that belong to the study, under its names and in its order."""
+        cell, record = self._match(stored)
+        labels = self.cells.drop(columns="runs").iloc[cell]
+        records = stored.drop(columns=_IDS).iloc[record]
+        return pd.concat([labels.reset_index(drop=True), records.reset_index(drop=True)], axis=1)
+
+    def _match(self, stored: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The positions of cells, and of the records of their runs."""
         cells = self.cells
 
         def cell_keys(frame: pd.DataFrame) -> pd.Series:
             model, procedure = (
                 frame[column].astype("category").cat.set_categories(cells[column].cat.categories).cat.codes
-                for column in ("model_id", "procedure_id")
+                for column in _IDS
             )
             return (model.astype("int64") * 2**32 + procedure).where((model >= 0) & (procedure >= 0), -1)
 
@@ -196,9 +168,7 @@ class ResultFolder:
         run = stored["run"].to_numpy()[record]
         order = np.lexsort((record, run, cell))
         order = order[run[order] < cells["runs"].to_numpy()[cell[order]]]
-        labels = cells.drop(columns="runs").iloc[cell[order]]
-        records = stored.drop(columns=["model_id", "procedure_id"]).iloc[record[order]]
-        return pd.concat([labels.reset_index(drop=True), records.reset_index(drop=True)], axis=1)
+        return cell[order], record[order]
 
 
 def _categorical(frame: pd.DataFrame) -> pd.DataFrame:
@@ -207,16 +177,18 @@ def _categorical(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{name: pd.Categorical(text[name], text[name].unique()) for name in text})
 
 
-def plain_text(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+def _as_categories(rows: pa.Table) -> pa.Table:
+    return pa.table(
+        {name: rows[name].dictionary_encode() if name in _TEXT_COLUMNS else rows[name] for name in ROW_SCHEMA.names}
+    )
 
 
-def _read_files(paths: list[Path], as_categories: list[str]) -> pa.Table | None:
+def _read_files(paths: list[Path], as_categories: list[str], columns: list[str] | None = None) -> pa.Table | None:
     tables = []
     for path in paths:
         try:
             with pq.ParquetFile(path, read_dictionary=as_categories, page_checksum_verification=True) as file:
-                tables.append(file.read(use_threads=False).replace_schema_metadata())
+                tables.append(file.read(columns, use_threads=False).replace_schema_metadata())
         except (OSError, pa.ArrowException):
             log.warning("%s is damaged and was left out. `dlqa run` computes it again.", path)
     return pa.concat_tables(tables, promote_options="permissive") if tables else None

@@ -10,6 +10,9 @@ from analysis.statistics import scott_knott
 
 Name = TypeVar("Name", bound=Hashable)
 
+# On n shared models, the smallest consistent gap gives a Cliff's delta of 1 / n, which is negligible only from here.
+FEWEST_FOR_TIES = 7
+
 
 def rank_groups(
     groups: Mapping[Name, NDArray[np.float64]], *, higher_is_better: bool = True, variant: str = "nonparametric"
@@ -21,7 +24,7 @@ def rank_groups(
     """
     sign = 1 if higher_is_better else -1
     names = sorted((name for name in groups if len(groups[name]) >= 2), key=str)
-    names.sort(key=lambda name: sign * float(groups[name].mean()))
+    names.sort(key=lambda name: sign * float(groups[name].sum()) / len(groups[name]))
     if not names:
         return {}
     numbered = {str(number): groups[name] for number, name in enumerate(names)}

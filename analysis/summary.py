@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from analysis.folder import MODEL_COLUMNS, TRAINING, ResultFolder
+from analysis.folder import ResultFolder
+from analysis.layout import MODEL_COLUMNS, TRAINING
 from analysis.ranks import rank_groups
 
 _BLOCK = ["dataset", "model", "experiment", "variant"]
 _SUBJECT = ["context", "generator"]
 _MODEL = ["setting", "replica"]
+_ACCURACY_NOISE = 0.05
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Summary:
     the mean of each, the mean `accuracy`, how many of the `models` were `usable`, and whether it is a `control`."""
 
     names: dict[str, str]
-    measures: list[str]
+    # With their titles.
+    measures: dict[str, str]
     unit: str
     table: pd.DataFrame
 
@@ -36,7 +39,8 @@ def summarise(folder: ResultFolder) -> Iterator[Summary]:
 
 def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], procedures: pd.DataFrame) -> Summary:
     measures = procedures.iloc[0]["headline"]
-    better = next(each["better"] for each in procedures.iloc[0]["measures"] if each["name"] == measures[0])
+    about = {each["name"]: each for each in procedures.iloc[0]["measures"]}
+    better = about[measures[0]]["better"]
     rows = _matching(usable, names)
     planned = _matching(folder.cells, names).drop_duplicates([*MODEL_COLUMNS, "generator"])
     table = planned.groupby(_SUBJECT).size().to_frame("models")
@@ -45,9 +49,9 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
 
     values = _means(rows, measures[0], _MODEL)
     # With one model per context there is nothing to compare but its runs.
-    unit = folder.index["unit"] if (table["models"] > 1).any() else "run"
+    unit = folder.index["unit"] if (values.groupby(_SUBJECT).size() > 1).any() else "run"
     if unit == "run":
-        values = _means(rows, measures[0], [*_MODEL, "run"])
+        values = _means(rows, measures[0], [*_MODEL, "metric", "run"])
     controls = set(procedures.loc[procedures["control"], "generator"])
     groups = {subject: group.to_numpy() for subject, group in values.groupby(_SUBJECT) if subject[1] not in controls}
     ranks = rank_groups(groups, higher_is_better=better != "lower")
@@ -57,8 +61,12 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
     trainings = _matching(usable, {"dataset": names["dataset"], "model": names["model"], "kind": TRAINING})
     table = table.join(trainings.groupby("context")["value"].agg(accuracy="mean", usable="size")).reset_index()
     table = table.assign(control=table["generator"].isin(controls), usable=table["usable"].fillna(0).astype(int))
-    table = table.sort_values(["rank", "median"], ascending=[True, better == "lower"], ignore_index=True)
-    return Summary(names, measures, unit, table)
+    # Other contexts change the labels or the recipe on purpose, so only here is a poor model a surprise.
+    guessing = folder.manifest["datasets"][folder.index["datasets"][names["dataset"]]]["commoner_class_share"]
+    is_poor = table["accuracy"] < guessing - _ACCURACY_NOISE
+    table["below_guessing"] = is_poor & table["context"].isin(folder.conventions.seeds_only)
+    table = table.sort_values(["median", "rank"], ascending=[better == "lower", True], ignore_index=True)
+    return Summary(names, {measure: about[measure]["title"] for measure in measures}, unit, table)
 
 
 def _matching(frame: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:

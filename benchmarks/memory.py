@@ -1,8 +1,9 @@
-"""The peak memory of the workers on each published dataset, with the paper's largest network and a full stack."""
+"""The peak memory of the workers on each published dataset, in the cases that need the most."""
 
 import subprocess
 import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
 import pandas as pd
@@ -11,20 +12,24 @@ from benchmarks.common import arguments, report
 from dlqa_core.data.catalogue import CATALOGUE
 
 # Memory does not grow with epochs, so one is enough.
-STUDY = """
-datasets: [{dataset}]
-runs: 30
-models:
-  - {{name: mlp, alias: stacked, hyperparameters: {{units: 32, layers: 4, epochs: 1, batch_size: 1024}}}}
-contexts: {{label_bias: 32}}
-experiments: [{{kind: fairness, generators: [random], budget: {{checks: 20}}}}]
-"""
-WIDEST = """
-datasets: [{dataset}]
-runs: 30
-models: [{{name: mlp, hyperparameters: {{units: 1024, layers: 10, epochs: 1, batch_size: 1024}}}}]
-experiments: [{{kind: fairness, generators: [adf], metrics: [kmnc, dsa], budget: {{checks: 100}}}}]
-"""
+CASES = {
+    "stacks of 32 small networks": """
+        models: [{name: mlp, hyperparameters: {units: 32, layers: 4, epochs: 1, batch_size: 1024}}]
+        contexts: {label_bias: 32}
+        experiments: [{kind: fairness, generators: [random], budget: {checks: 20}}]
+    """,
+    "both budgets": """
+        models: [{name: mlp, hyperparameters: {units: 32, layers: 4, epochs: 1, learning_rate: 0.01}}]
+        runs: 6
+        experiments:
+          - {kind: fairness, generators: [adf], metrics: [kmnc, lsa], budget: {checks: 5000}}
+          - {kind: fairness, generators: [eidig], budget: {seeds: 1000, local_steps: 1000}}
+    """,
+    "10 layers of 1,024": """
+        models: [{name: mlp, hyperparameters: {units: 1024, layers: 10, epochs: 1, batch_size: 1024}}]
+        experiments: [{kind: fairness, generators: [adf], metrics: [kmnc, dsa], budget: {checks: 100}}]
+    """,
+}
 
 
 def peak_megabytes(study: str, data: Path | None) -> int:
@@ -38,8 +43,8 @@ def peak_megabytes(study: str, data: Path | None) -> int:
 def main() -> None:
     data = arguments(__doc__).data
     names = ", ".join(name for name in CATALOGUE if name != "arrests")
-    for what, study in (("stacks of 32", STUDY), ("10 layers of 1,024", WIDEST)):
-        peak = peak_megabytes(study.format(dataset=names), data)
+    for what, study in CASES.items():
+        peak = peak_megabytes(f"datasets: [{names}]{textwrap.dedent(study)}", data)
         report(f"Largest worker over the twelve datasets, {what}", f"{peak} MB", peak, at_most=2000)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from analysis.folder import TRAINING
+from analysis.layout import TRAINING
 from sweeps.plan import Grid, Plan, PlannedModel, PlannedProcedure
 from sweeps.store import Store
 

@@ -21,6 +21,14 @@ Data = Annotated[
     Path | None, typer.Option(metavar="ROOT", help="The data folder. By default $DLQA_DATA, else dlqa in your cache.")
 ]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most workers. By default, one per core.")]
+Columns = list[str] | None
+
+_FORM = "Reading the file (detected unless given)"
+Separator = Annotated[str | None, typer.Option(help="A character, tab or space.", rich_help_panel=_FORM)]
+Decimal = Annotated[str | None, typer.Option(help="The decimal mark: . or ,", rich_help_panel=_FORM)]
+Encoding = Annotated[str | None, typer.Option(help="Such as utf-8 or cp1252.", rich_help_panel=_FORM)]
+Header = Annotated[int | None, typer.Option(help="The line of the names; 0 for none.", rich_help_panel=_FORM)]
+Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.", rich_help_panel=_FORM)]
 
 
 def _show_version(wanted: bool) -> None:
@@ -57,6 +65,62 @@ def plan(study: Study, data: Data = None, workers: Workers = None) -> None:
     from sweeps.commands.plan import plan_command
 
     plan_command(study, data, workers)
+
+
+@app.command()
+def report(
+    results: Annotated[
+        Path, typer.Argument(help="A result folder, or a file of your own results.", show_default=False)
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write. By default the result folder.")
+    ] = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    sheet: Sheet = None,
+) -> None:
+    """Write the HTML report, with its figures and tables. Works while a study runs."""
+    from sweeps.commands.report import report_command
+    from sweeps.tables import Format
+
+    form = Format(separator=separator, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
+    report_command(results, out, form)
+
+
+@app.command()
+def rank(
+    file: Annotated[Path, typer.Argument(help="A long or wide table, or a result folder.", show_default=False)],
+    by: Annotated[
+        Columns, typer.Option(metavar="COL", help="The column of groups. Without it, columns are groups.")
+    ] = None,
+    value: Annotated[Columns, typer.Option(metavar="COL", help="The column or measure to rank on.")] = None,
+    within: Annotated[Columns, typer.Option(metavar="COL", help="Rank apart for each value of this column.")] = None,
+    minimise: Annotated[bool, typer.Option("--minimise", help="Smaller values are better.")] = False,
+    variant: Annotated[str, typer.Option(help="nonparametric, parametric, esd_v2 or classic.")] = "nonparametric",
+    as_json: Annotated[bool, typer.Option("--json", help="Print a mapping from each name to its rank.")] = False,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    sheet: Sheet = None,
+) -> None:
+    """Give the groups in anyone's results their Scott-Knott ranks; 1 is best."""
+    from sweeps.commands.rank import rank_command
+    from sweeps.tables import Format
+
+    form = Format(separator=separator, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
+    rank_command(
+        file,
+        form,
+        by=by or [],
+        values=value or [],
+        within=within or [],
+        minimise=minimise,
+        variant=variant,
+        as_json=as_json,
+    )
 
 
 @app.command("list")

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
-from analysis.folder import FORMAT_VERSION, PROCEDURE_COLUMNS, TRAINING, Layout, ResultFolder
+from analysis.folder import ResultFolder
+from analysis.layout import FORMAT_VERSION, PROCEDURE_COLUMNS, TRAINING, Layout
+from dlqa_core.contexts.base import SeedsOnly
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.errors import InputError
 from dlqa_core.experiments import training
@@ -21,7 +24,7 @@ from sweeps.studyfile.reading import resolved_text
 
 log = logging.getLogger(__name__)
 
-_OUR_NAMES = ("study.yaml", "results.parquet", "settings.parquet", "store", "weights")
+_OUR_NAMES = ("study.yaml", "results.parquet", "settings.parquet", "store", "weights", "report", "report.html")
 
 
 def lock_of(layout: Layout) -> filelock.BaseFileLock:
@@ -64,7 +67,7 @@ def _adopt(layout: Layout, plan: Plan) -> None:
         for partial in folder.rglob(PARTIAL_FILES):
             partial.unlink()
     # Exports of an earlier run would pass for this one's, and its failures are about to be tried again.
-    for outdated in (layout.results, layout.settings, layout.failures):
+    for outdated in (layout.results, layout.settings, layout.report, layout.failures):
         outdated.unlink(missing_ok=True)
     text = resolved_text(plan.study)
     for copy in (layout.store / "studies" / f"{digest(text)}.yaml", layout.study):
@@ -94,6 +97,7 @@ def _describe_dataset(grid: Grid) -> dict[str, Any]:
         "sha256": published,
         "training_rows": len(table.train),
         "test_rows": len(table.test),
+        "commoner_class_share": float(np.bincount(table.test.labels).max() / len(table.test)),
         "label": {"name": table.label.name, "words": table.label.words},
         "columns": {column.name: column.words for column in table.columns},
         "sensitive": [column.name for column in table.sensitive_columns],
@@ -105,7 +109,10 @@ def _index(plan: Plan) -> dict[str, Any]:
         "name": plan.study.options.name,
         "unit": plan.study.options.unit,
         "datasets": {grid.dataset.alias: grid.table.identity for grid in plan.grids},
-        "contexts": {entry.alias: entry.context.name for entry in plan.study.contexts},
+        "contexts": [
+            {"context": entry.alias, "name": entry.context.name, "seeds_only": isinstance(entry.context, SeedsOnly)}
+            for entry in plan.study.contexts
+        ],
         "tunings": [_names(grid) | {"tuning_id": grid.tuning_id} for grid in plan.grids if grid.tuning_id],
         "models": [
             {

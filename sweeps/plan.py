@@ -147,7 +147,8 @@ def _load(dataset: DatasetEntry, data: Path | None, seed: int) -> Table:
             seed=seed,
         )
     with at("path"):
-        frame = read_table(dataset.path)
+        sensitive = [each if isinstance(each, str) else each.name for each in dataset.sensitive or ()]
+        frame = read_table(dataset.path, dataset.form, expected=[dataset.label, *sensitive, *dataset.drop])
     return table_from_frame(
         frame,
         label=dataset.label,

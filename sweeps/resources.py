@@ -1,8 +1,11 @@
 """How many workers this process may use, and what share of a GPU each gets."""
 
+import logging
 import math
 import os
 from pathlib import Path
+
+log = logging.getLogger(__name__)
 
 # A small network leaves most of a GPU idle, and each process on one costs about half a gigabyte of it.
 WORKERS_PER_GPU = 4
@@ -17,6 +20,13 @@ def usable_cores() -> int:
     if quota := container_quota(Path("/sys/fs/cgroup")):
         limits.append(math.floor(quota))
     return max(1, min(limits))
+
+
+def local_workers(wanted: int | None) -> int:
+    cores = usable_cores()
+    if wanted and wanted > cores:
+        log.warning("Asked for %d workers, but this process may use only %d cores.", wanted, cores)
+    return min(wanted or cores, cores)
 
 
 def container_quota(cgroups: Path) -> float | None:

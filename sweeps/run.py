@@ -6,7 +6,7 @@ import time
 import torch
 from rich.console import Console
 
-from analysis.folder import Layout
+from analysis.layout import Layout
 from sweeps.agenda import Agenda
 from sweeps.environment import describe_environment
 from sweeps.execution.settings import configure_ray
@@ -27,6 +27,8 @@ def compute(plan: Plan, layout: Layout, console: Console, *, workers: int | None
             "%s stored cells are no longer part of this study. They are kept, but left out of its results.",
             f"{leftovers:,}",
         )
+    if repeats := plan.cell_count - agenda.tally.cells:
+        log.info("%s cells are the same as others, which leaves %s.", f"{repeats:,}", f"{agenda.tally.cells:,}")
     if agenda.tally.cells_done:
         log.info("%s of %s cells are already stored.", f"{agenda.tally.cells_done:,}", f"{agenda.tally.cells:,}")
     if agenda.is_finished:

@@ -4,8 +4,10 @@ A part is one Parquet file of rows. It is written after the weights and samples 
 footer lists them and its cells, so the footers alone say what the folder holds.
 """
 
+import io
 import json
 import logging
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,8 +16,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from analysis.folder import ROW_SCHEMA, TRAINING, Layout
-from dlqa_core.files import atomically, write_atomically
+from analysis.layout import ROW_SCHEMA, TRAINING, Layout
+from dlqa_core.files import write_atomically
 from dlqa_core.identity import digest
 from sweeps.jobs import CellResult
 
@@ -33,7 +35,7 @@ class Store:
         # By model and procedure, the stored runs as the bits of a number.
         self._runs: dict[str, dict[str, int]] = defaultdict(dict)
         self._statuses: dict[str, Any] = {}
-        self._weight_sizes: dict[str, int] = {}
+        self._weight_checksums: dict[str, int] = {}
         for part in self.layout.parts():
             if (footer := self._footer(part)) is None:
                 self._set_aside(part, "it is damaged")
@@ -47,7 +49,10 @@ class Store:
                 footer = json.loads(file.schema_arrow.metadata[_FOOTER_KEY])
         except (OSError, pa.ArrowException, ValueError, KeyError, TypeError):
             return None
-        whole = all(_size(self.layout.samples(name) / part.name) == size for name, size in footer["samples"].items())
+        whole = all(
+            _file_checksum(self.layout.samples(name) / part.name) == checksum
+            for name, checksum in footer["samples"].items()
+        )
         return footer if whole else None
 
     def _note(self, footer: Mapping[str, Any]) -> None:
@@ -56,7 +61,7 @@ class Store:
             stored[procedure_id] = stored.get(procedure_id, 0) | sum(1 << run for run in runs)
             if procedure_id == TRAINING:
                 self._statuses[model_id] = status
-        self._weight_sizes |= footer["weights"]
+        self._weight_checksums |= footer["weights"]
 
     def _set_aside(self, part: Path, reason: str) -> None:
         target = self.layout.store / "set-aside" / part.name
@@ -83,7 +88,8 @@ class Store:
         lost = {
             model_id
             for model_id in needed
-            if model_id in self._runs and _size(self.layout.weights(model_id)) != self._weight_sizes.get(model_id, -1)
+            if model_id in self._runs
+            and _file_checksum(self.layout.weights(model_id)) != self._weight_checksums.get(model_id, -1)
         }
         if not lost:
             return False
@@ -106,7 +112,11 @@ class Store:
             table: _write(self.layout.samples(table) / name, pa.Table.from_pylist(records))
             for table, records in _samples(results).items()
         }
-        footer = {"cells": cells, "samples": samples, "weights": {key: len(value) for key, value in weights.items()}}
+        footer = {
+            "cells": cells,
+            "samples": samples,
+            "weights": {key: zlib.crc32(value) for key, value in weights.items()},
+        }
         _write(self.layout.rows / name, _rows(results).replace_schema_metadata({_FOOTER_KEY: json.dumps(footer)}))
         self._note(footer)
 
@@ -134,9 +144,9 @@ def append_line(path: Path, record: Mapping[str, Any]) -> None:
         file.write(json.dumps(record) + "\n")
 
 
-def _size(path: Path) -> int | None:
+def _file_checksum(path: Path) -> int | None:
     try:
-        return path.stat().st_size
+        return zlib.crc32(path.read_bytes())
     except OSError:
         return None
 
@@ -155,11 +165,15 @@ def _samples(results: Sequence[CellResult]) -> dict[str, list[dict[str, Any]]]:
     for each in results:
         for table, records in each.outcome.samples.items():
             for record in records:
-                tables[table].append({"model_id": each.model_id, "procedure_id": each.procedure_id, **record})
+                tables[table].append(
+                    {"model_id": each.model_id, "procedure_id": each.procedure_id, "status": each.status, **record}
+                )
     return tables
 
 
 def _write(path: Path, table: pa.Table) -> int:
-    with atomically(path) as file:
-        pq.write_table(table, file, compression="zstd", write_page_checksum=True)
-        return file.tell()
+    """Returns the file's checksum."""
+    content = io.BytesIO()
+    pq.write_table(table, content, compression="zstd", write_page_checksum=True)
+    write_atomically(path, content.getvalue())
+    return zlib.crc32(content.getvalue())

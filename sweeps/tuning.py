@@ -2,6 +2,9 @@
 
 Optuna proposes a generation of fixed size. Successive halving stops the poor recipes early, each rung
 being trained afresh, and results are told in trial order. Replaying stored scores resumes a search.
+
+Validation loss steers and stops trials, and accuracy chooses among those that finish. Early on, accuracy
+cannot tell a network that is learning from one that has not moved: both often predict one class.
 """
 
 import math
@@ -23,6 +26,9 @@ from sweeps.studyfile.study import Tuning
 # Each rung trains the best third of the one before for three times as long.
 _REDUCTION = 3
 _RUNGS = 3
+_LOSS_OF_DIVERGED = 1e30
+# On lopsided data a one-class model can be the most accurate by a hair, and would leave a study nothing to find.
+_ONE_CLASS_HANDICAP = 0.02
 
 Search = Generator[list[Candidate], list[Health], Recipe]
 
@@ -33,16 +39,17 @@ def tune(space: Space, tuning: Tuning, tuning_id: str) -> Search:
     random = random_stream("tuning", tuning_id)
     first = min(tuning.generation, tuning.trials)
     sampler = optuna.samplers.TPESampler(seed=int(random.integers(2**31)), n_startup_trials=first)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study = optuna.create_study(direction="minimize", sampler=sampler)
     distributions = {name: _distribution(dimension) for name, dimension in space.free.items()}
     for point in latin_hypercube(first, len(distributions), random):
         study.enqueue_trial({name: space.recipe_at(point)[name] for name in distributions})
 
+    finalists: list[tuple[Health, Recipe]] = []
     for size in _generation_sizes(tuning):
         trials = survivors = [study.ask(distributions) for _ in range(size)]
-        merits: dict[int, float] = {}
+        losses: dict[int, float] = {}
         for rung in range(_RUNGS):
-            survivors = sorted(survivors, key=lambda trial: -merits.get(trial.number, 0))[: _rung_size(size, rung)]
+            survivors = sorted(survivors, key=lambda trial: losses.get(trial.number, 0))[: _rung_size(size, rung)]
             scores = yield [
                 Candidate(
                     trial.number, shortened(space.default_recipe | trial.params, rung), digest(tuning_id, trial.number)
@@ -50,14 +57,15 @@ def tune(space: Space, tuning: Tuning, tuning_id: str) -> Search:
                 for trial in survivors
             ]
             for trial, score in zip(survivors, scores, strict=True):
-                merits[trial.number] = _merit(score)
-                trial.report(merits[trial.number], rung)
+                losses[trial.number] = _LOSS_OF_DIVERGED if score.loss is None else score.loss
+                trial.report(losses[trial.number], rung)
+        finalists += zip(scores, (trial.params for trial in survivors), strict=True)
         for trial in trials:
             if trial in survivors:
-                study.tell(trial, merits[trial.number])
+                study.tell(trial, losses[trial.number])
             else:
                 study.tell(trial, state=TrialState.PRUNED)
-    return space.default_recipe | study.best_params
+    return space.default_recipe | max(finalists, key=lambda finalist: _merit(finalist[0]))[1]
 
 
 class StoredSearch:
@@ -66,7 +74,8 @@ class StoredSearch:
     def __init__(self, space: Space, tuning: Tuning, tuning_id: str, record: dict[str, Any]) -> None:
         self.record = record
         self._scores = {
-            digest(each["trial"], each["recipe"]): Health(each["status"], each["accuracy"]) for each in record["scores"]
+            digest(each["trial"], each["recipe"]): Health(each["status"], each["accuracy"], each["loss"])
+            for each in record["scores"]
         }
         self.rung: list[Candidate] = []
         if self.recipe is None:
@@ -117,12 +126,10 @@ def _rung_size(generation: int, rung: int) -> int:
     return math.ceil(generation / _REDUCTION**rung)
 
 
-def _merit(score: Health) -> float:
-    """Accuracy, but below any usable model's for one that predicts one class.
-
-    On lopsided data such a model can be the most accurate, and would leave a study nothing to find.
-    """
-    return (score.accuracy or 0.0) - (score.status != "ok")
+def _merit(score: Health) -> tuple[float, float]:
+    if score.accuracy is None or score.loss is None:
+        return -1, 0
+    return score.accuracy - _ONE_CLASS_HANDICAP * (score.status == "one_class"), -score.loss
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:

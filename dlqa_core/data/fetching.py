@@ -47,18 +47,30 @@ def _fetch_file(file: RawFile, folder: Path, download: Callable[[str], bytes]) -
     for path in (target, folder / f"{file.name}.gz"):
         if path.is_file():
             return _read_checked(path, file)
+    # The download itself, as someone with no network here can fetch it elsewhere.
+    by_hand = folder / _download_name(file)
+    is_at_hand = by_hand.is_file()
     try:
-        content = _extract(download(file.url), file)
+        content = _extract(by_hand.read_bytes() if is_at_hand else download(file.url), file)
     except (*_DAMAGED, http.client.HTTPException, ValueError) as error:
+        if is_at_hand:
+            raise InputError(
+                f"Cannot take {file.name} from {by_hand}: {error}. Get it again from {file.url}"
+            ) from error
         raise InputError(
             f"{file.name} is not in the data folder, and downloading it failed ({error}). "
-            f"Get it from {file.url} and save it as {target}, or name another folder with --data."
+            f"Get {file.url} and save it as {by_hand}, or name another folder with --data."
         ) from error
     try:
         write_atomically(target, content)
     except OSError as error:
         log.warning("Could not keep %s for next time: %s", target, error.strerror)
     return content
+
+
+def _download_name(file: RawFile) -> str:
+    name = file.url.rpartition("/")[2]
+    return name if "." in name else f"{name}.zip"
 
 
 def _read_from_package(file: RawFile) -> bytes:
@@ -115,7 +127,7 @@ def _extract(download: bytes, file: RawFile) -> bytes:
         except Exception as error:  # a parser of foreign bytes may raise anything
             raise ValueError(f"it could not be converted: {error}") from error
     if not _is_published(content, file):
-        raise ValueError(f"what arrived does not have the SHA-256 {file.sha256}")
+        raise ValueError(f"it does not have the SHA-256 {file.sha256}")
     return content
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import io
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.coding import Codes, Column, code_feature, code_groups
 from dlqa_core.data.declaration import Dataset, Partition, Roles
 from dlqa_core.data.fetching import data_root, fetch
+from dlqa_core.data.names import match_name, spelling
 from dlqa_core.data.splitting import stratified_split
 from dlqa_core.data.table import Split, Table
 from dlqa_core.errors import InputError, at, require, unknown
@@ -62,11 +63,11 @@ def table_from_frame(
 ) -> Table:
     """The user's own table. Labels other than `positive` are negative; rows with no label are left out."""
     with at("label"):
-        label = _match("column", label, frame.columns)
+        label = match_name("column", label, frame.columns)
     frame = frame[frame[label].notna()]
-    values = {_spelling(value): value for value in frame[label].unique().tolist()}
+    values = {spelling(value): value for value in frame[label].unique().tolist()}
     with at("positive"):
-        word = _match(f"value of {label}", _spelling(positive), values)
+        word = match_name(f"value of {label}", spelling(positive), values)
     others = [other for other in values if other != word]
     classes = Partition(label, {others[0] if len(others) == 1 else f"not {word}": None, word: (values[word],)})
     roles = Roles(label=classes, sensitive=_partitions(frame, sensitive))
@@ -95,19 +96,6 @@ def read_clean(dataset: Dataset, root: Path) -> pd.DataFrame:
     return frame.dropna().reset_index(drop=True)
 
 
-def _spelling(value: object) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-
-
-def _match(what: str, name: str, names: Iterable[str]) -> str:
-    """The one of `names` that is meant, whatever the letter case and stray spaces."""
-    names = list(names)
-    alike = [candidate for candidate in names if candidate.strip().casefold() == name.strip().casefold()]
-    if name not in names and len(alike) != 1:
-        raise unknown(what, name, names)
-    return name if name in names else alike[0]
-
-
 def _partitions(
     frame: pd.DataFrame, wanted: Sequence[str | Partition], declared: Sequence[Partition] = ()
 ) -> tuple[Partition, ...]:
@@ -116,9 +104,9 @@ def _partitions(
     for index, entry in enumerate(wanted):
         with at("sensitive", index):
             if isinstance(entry, str):
-                partitions.append(known[_match("column", entry, known)])
+                partitions.append(known[match_name("column", entry, known)])
                 continue
-            name = _match("column", entry.name, frame.columns)
+            name = match_name("column", entry.name, frame.columns)
             if not pd.api.types.is_numeric_dtype(frame[name]):
                 raise InputError(f"Column {name!r} holds text, so it cannot be cut at numbers.")
             partitions.append(dataclasses.replace(entry, name=name))
@@ -170,7 +158,7 @@ def _without(frame: pd.DataFrame, drop: Sequence[str], roles: Roles) -> pd.DataF
     dropped = []
     for index, name in enumerate(drop):
         with at("drop", index):
-            dropped.append(_match("column", name, frame.columns))
+            dropped.append(match_name("column", name, frame.columns))
             if dropped[-1] in needed:
                 raise InputError(f"{name!r} is the label or a sensitive column, so it cannot be dropped.")
     return frame.drop(columns=dropped)

@@ -1,7 +1,7 @@
 import json
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -20,11 +20,11 @@ from dlqa_core.models.base import Size
 from dlqa_core.subject import Subject
 
 _MEASURES = [
-    Measure("idi_percent", "percent", "higher"),
-    Measure("idis", "count", "higher"),
-    Measure("checks", "count", None),
-    Measure("distinct_checks", "count", "higher"),
-    Measure("queries", "count", "lower"),
+    Measure("idi_percent", "percent", "higher", "IDI %", ranked=True),
+    Measure("idis", "count", "higher", "distinct IDIs"),
+    Measure("checks", "count", None, "checks"),
+    Measure("distinct_checks", "count", "higher", "distinct checks"),
+    Measure("queries", "count", "lower", "queries"),
     SECONDS,
 ]
 
@@ -62,7 +62,8 @@ class Fairness(Experiment):
     def measures(self, generator: Generator, metric: Metric) -> list[Measure]:
         if metric.unit is None:
             return _MEASURES
-        return [Measure("adequacy", metric.unit, "lower" if metric.direction == "minimise" else "higher"), *_MEASURES]
+        better: Literal["lower", "higher"] = "lower" if metric.direction == "minimise" else "higher"
+        return [*_MEASURES, Measure("adequacy", metric.unit, better, "adequacy", ranked=True)]
 
     def run(self, subject: Subject, generator: Generator, metric: Metric, seeds: dict[int, str]) -> Outcome:
         guide, why_unguided = self._guide(subject, metric, len(seeds))
@@ -103,7 +104,7 @@ class Fairness(Experiment):
         return max(1, min(_MOST_RUNS_PER_BATCH, by_checks, _MOST_CODES_PER_ROUND // codes_per_round))
 
     def seconds(self, table: Table, size: Size, generator: Generator, metric: Metric, runs: int) -> float:
-        forward = size.weights * 3.5e-11 + (size.neurons + len(table.columns)) * 1e-9
+        forward = size.forward_seconds + len(table.columns) * 2e-9
         per_check = 5e-7 + forward * (table.group_count + (3 if generator.needs else 0))
         if metric.unit is not None:
             per_check += self.proposals * (forward + metric.seconds_per_input(size.neurons))

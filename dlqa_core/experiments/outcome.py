@@ -12,9 +12,12 @@ class Measure:
     unit: str
     # For a measure of testing, "higher" means that finding more is better.
     better: Literal["higher", "lower"] | None
+    title: str
+    # Whether the report compares contexts and methods on it.
+    ranked: bool = False
 
 
-SECONDS = Measure("seconds", "seconds", "lower")
+SECONDS = Measure("seconds", "seconds", "lower", "seconds")
 
 
 class Row(NamedTuple):

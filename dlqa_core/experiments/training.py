@@ -21,7 +21,7 @@ from dlqa_core.models.under_test import ModelUnderTest
 
 # What stands for a procedure in the rows about a model itself.
 TRAINING = "training"
-MEASURES = [Measure("accuracy", "share", "higher"), SECONDS]
+MEASURES = [Measure("accuracy", "share", "higher", "accuracy"), SECONDS]
 
 TUNING_SHARE = 0.8
 

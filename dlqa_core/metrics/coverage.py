@@ -58,6 +58,10 @@ class Criterion(ABC):
     @abstractmethod
     def coverage(self, runs: int, device: torch.device) -> Coverage: ...
 
+    @abstractmethod
+    def fitness(self, trace: Trace) -> Tensor:
+        """What one input is worth alone, in float64: for coverage, the share of the cells that it hits."""
+
 
 @dataclass(frozen=True)
 class CellMask(Criterion):
@@ -67,6 +71,9 @@ class CellMask(Criterion):
 
     def coverage(self, runs: int, device: torch.device) -> Coverage:
         return _MaskCoverage(runs, self.cells, device)
+
+    def fitness(self, trace: Trace) -> Tensor:
+        return self.hits(trace).sum(dim=1).double() / self.cells
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,9 @@ class CellIndex(Criterion):
     def coverage(self, runs: int, device: torch.device) -> Coverage:
         return _IndexCoverage(runs, self.cells, device)
 
+    def fitness(self, trace: Trace) -> Tensor:
+        return (self.hits(trace) != NO_CELL).sum(dim=1).double() / self.cells
+
 
 @dataclass(frozen=True)
 class CellKey(Criterion):
@@ -85,6 +95,9 @@ class CellKey(Criterion):
 
     def coverage(self, runs: int, device: torch.device) -> Coverage:
         return _KeyCoverage(runs, device)
+
+    def fitness(self, trace: Trace) -> Tensor:
+        return torch.ones_like(trace.logits, dtype=torch.float64)
 
 
 class _TableCoverage(Coverage):

@@ -28,6 +28,9 @@ class SurpriseBuckets(CellIndex):
     # An input's raw surprise; NaN where its class has none.
     surprise: Callable[[Trace], Tensor]
 
+    def fitness(self, trace: Trace) -> Tensor:
+        return self.surprise(trace)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Surprise(Metric, ABC):

@@ -37,6 +37,11 @@ class Size:
     neurons: int
     layers: int
 
+    @property
+    def forward_seconds(self) -> float:
+        """An estimate for one input of a batch on one core."""
+        return self.weights * 4.5e-11 + self.neurons * 1e-9
+
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture(Method, ABC):

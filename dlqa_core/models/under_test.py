@@ -42,7 +42,11 @@ class ModelUnderTest:
         return torch.tensor(codes, dtype=torch.float32, device=self.device)
 
     def logits(self, inputs: Tensor) -> Tensor:
-        return torch.cat([self._network(batch) for batch in self._batches(inputs)])
+        # Filled in place: small results left between large passes would keep freed memory from being reused.
+        logits = inputs.new_empty(len(inputs))
+        for batch, part in zip(self._batches(inputs), logits.split(self.batch_size), strict=True):
+            part.copy_(self._network(batch))
+        return logits
 
     def traces(self, inputs: Tensor, *, together: int = 1) -> Iterator[Trace]:
         """One trace per pass, so that all activations are never held at once.

@@ -22,7 +22,8 @@ def say(text: str = "", *, stderr: bool = False, bold: bool = False) -> None:
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: Iterable[int]) -> None:
     """Columns other than `text_columns` hold numbers, and are aligned to the right."""
-    table, text_columns = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False), set(text_columns)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    text_columns = set(text_columns)
     for index, header in enumerate(headers):
         table.add_column(header, justify="left" if index in text_columns else "right", overflow="fold")
     for row in rows:

@@ -6,7 +6,8 @@ from sweeps.plan import Plan, plan_study
 from sweeps.progress import duration
 from sweeps.resources import usable_cores
 
-_START_UP_SECONDS = 15
+# Starting Ray, and writing the report.
+_START_UP_SECONDS = 25
 
 
 def counts(plan: Plan) -> str:
@@ -38,6 +39,7 @@ def plan_command(study: str, data: Path | None, workers: int | None) -> None:
     say()
     headers = ["dataset", "model", "rows", "groups", "models", "cells", "tuning", "training", "testing"]
     print_table(headers, rows, text_columns=[0, 1])
+    # Not limited to this machine's cores: the study may be meant for a cluster.
     workers = workers or usable_cores()
     elapsed = _START_UP_SECONDS + max(total / workers, longest_training)
     say()

@@ -1,32 +1,48 @@
 """Printing what a result folder holds."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from analysis.folder import ResultFolder
+from analysis.ranks import FEWEST_FOR_TIES
 from analysis.summary import Summary, summarise
 from sweeps.commands.output import print_table, say
 
-_HEADERS = {"idi_percent": "IDI %", "idis": "distinct IDIs"}
 _MOST_CAUSES_SHOWN = 10
 
 
 def print_summary(folder: ResultFolder) -> None:
     for summary in summarise(folder):
-        headers = [_HEADERS.get(measure, measure) for measure in summary.measures]
-        columns = [f"median {headers[0]}", f"mean {headers[0]}", *headers[1:]]
+        ranked, *others = summary.measures.values()
+        # On two lines, so that the table fits 80 columns.
+        measures = [f"median\n{ranked}", f"mean\n{ranked}", *(title.replace(" ", "\n", 1) for title in others)]
         rows = [_row(summary, row) for row in summary.table.to_dict("records")]
         say()
         say(" / ".join(filter(None, summary.names.values())), bold=True)
-        print_table(["rank", "context", "generator", *columns, "accuracy", "usable models"], rows, text_columns=[1, 2])
-        compared = "each model's mean" if summary.unit == "model" else "single runs"
-        say(f"Scott-Knott ranks of {headers[0]} over {compared}; 1 finds the most, and equal ranks hardly differ.")
-        if (summary.table["usable"] < summary.table["models"]).any():
-            say("Diverged and one-class models are left out. They find nothing, but that does not make them fair.")
-        if (summary.table["rank"].isna() & ~summary.table["control"] & (summary.table["usable"] > 0)).any():
-            say("A rank needs at least two values.")
+        print_table(
+            ["rank", "context", "generator", *measures, "accuracy", "usable\nmodels"], rows, text_columns=[1, 2]
+        )
+        for remark in _remarks(summary, ranked):
+            say(remark)
     say()
+
+
+def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
+    table = summary.table
+    compared = "each model's mean" if summary.unit == "model" else "single runs"
+    yield f"Scott-Knott ranks of {ranked}, from {compared}; 1 finds the most."
+    if summary.unit == "model" and table.loc[table["rank"].notna(), "usable"].min() < FEWEST_FOR_TIES:
+        yield f"With under {FEWEST_FOR_TIES} models, tiny gaps part ranks. The report gives their stability."
+    if table["control"].any():
+        yield "A control (c) is not ranked."
+    if (table["rank"].isna() & ~table["control"] & (table["usable"] > 0)).any():
+        yield "A rank needs two values: raise `settings` or `replicas`, or say `unit: run`."
+    if (table["usable"] < table["models"]).any():
+        yield "Diverged and one-class models are left out: finding nothing is not fairness."
+    if len(poor := table.loc[table["below_guessing"], "context"].unique()):
+        yield f"Warning: models under {', '.join(poor)} are less accurate than always guessing the commoner class."
 
 
 def _row(summary: Summary, row: dict[str, Any]) -> list[str]:
@@ -34,7 +50,7 @@ def _row(summary: Summary, row: dict[str, Any]) -> list[str]:
         return "-" if pd.isna(value) else format(value, form)
 
     return [
-        "control" if row["control"] else number(row["rank"], "d"),
+        "c" if row["control"] else number(row["rank"], "d"),
         row["context"],
         row["generator"],
         *(number(row[measure], ",.1f") for measure in ["median", *summary.measures]),

@@ -3,8 +3,11 @@ import time
 from pathlib import Path
 
 from analysis.folder import ResultFolder
+from analysis.report.build import PAGE
+from analysis.report.evidence import Evidence
 from sweeps.commands.output import console, say
 from sweeps.commands.plan import counts
+from sweeps.commands.report import write_report
 from sweeps.commands.results import print_failures, print_summary
 from sweeps.folder import export_tables, open_folder
 from sweeps.plan import plan_study
@@ -21,8 +24,10 @@ def run_command(study: str, out: Path | None, data: Path | None, workers: int | 
         tally = compute(plan, layout, console(stderr=True), workers=workers)
         folder = ResultFolder(layout.root)
         export_tables(folder)
-    print_summary(folder)
-    print_failures(folder)
+        print_summary(folder)
+        print_failures(folder)
+        write_report(Evidence.of_folder(folder), layout.root)
     elapsed = duration(time.monotonic() - started)
     say(f"{tally.cells_done:,} of {tally.cells:,} cells are done; this took {elapsed}. Results are in {out}")
+    say(f"Report: {out / PAGE}")
     return 1 if tally.failed else 0

@@ -12,7 +12,7 @@ import ray
 import torch
 from ray._private.node import Node
 
-from sweeps.resources import gpu_share, usable_cores
+from sweeps.resources import gpu_share, local_workers
 
 # Ray puts sockets about 70 characters below its folder, and a socket's whole path may have 103.
 _LONGEST_TEMPORARY_FOLDER = 18
@@ -41,7 +41,7 @@ class Cluster:
 
 @contextlib.contextmanager
 def embedded_ray(workers: int | None) -> Iterator[Cluster]:
-    workers, gpus = workers or usable_cores(), torch.cuda.device_count()
+    workers, gpus = local_workers(workers), torch.cuda.device_count()
     parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
     with tempfile.TemporaryDirectory(prefix="dlqa", dir=parent, ignore_cleanup_errors=True) as scratch:
         try:

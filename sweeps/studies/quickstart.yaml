@@ -1,5 +1,4 @@
 # Three fairness generators under four training contexts, on data that needs no download.
-name: quickstart
 seed: 0
 runs: 10
 
@@ -30,3 +29,5 @@ experiments:
     generators: [aequitas, adf, eidig]
     metrics: [nc, nbc, snac, lsa, dsa]
     budget: {checks: 200}  # arrests has only 1,680 coded inputs; use 1000 for larger tables
+  - kind: landscape
+    metrics: [nc, nbc, snac, lsa, dsa]

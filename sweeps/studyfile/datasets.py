@@ -8,10 +8,11 @@ from dlqa_core.data.declaration import Partition, cut_at
 from dlqa_core.errors import InputError, Place, at, require, unknown
 from sweeps.studyfile.entries import alias_of, spelled_out
 from sweeps.studyfile.study import DatasetEntry
-from sweeps.studyfile.values import as_list, convert, default_alias, refuse_unknown_keys
+from sweeps.studyfile.values import as_list, build, convert, default_alias, field_types, refuse_unknown_keys
+from sweeps.tables import Format
 
 _CHANGES = ("sensitive", "drop", "max_rows")
-_OWN_FILE = ("path", "label", "positive")
+_OWN_FILE = ("path", "label", "positive", *field_types(Format))
 
 
 def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
@@ -40,6 +41,7 @@ def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
         drop=_field({"drop": drop if isinstance(drop, list) else [drop]}, "drop", tuple[str, ...]),
         max_rows=_field(given, "max_rows", int | None),
         path=path,
+        form=build(Format, given, other_keys=given),
         label=_field(given, "label", str | None) or "",
         positive=given.get("positive"),
     )

@@ -88,6 +88,9 @@ def _sweep(given: object, methods: Sequence[NamedMethod]) -> dict[str, list[Any]
             if not any(_parameter_for(key, named) for named in methods):
                 names = (name for named in methods if named.method for name in field_types(type(named.method)))
                 raise unknown("parameter", key, dict.fromkeys(names))
+            for named in methods:
+                if named.method and _parameter_for(key, named) in named.method.changed_parameters():
+                    raise InputError(f"{key} is swept, but {named.alias} also sets it. Remove one of the two.")
             sweep[key] = as_list(values)
             if len({written(value) for value in sweep[key]}) < len(sweep[key]):
                 raise InputError("A value is given twice.")

@@ -10,6 +10,7 @@ from dlqa_core.errors import Place, require
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Space
+from sweeps.tables import Format
 
 MOST_RUNS = 100_000
 MOST_TUNING_TRIALS = 10_000
@@ -55,6 +56,7 @@ class DatasetEntry(Entry):
     max_rows: int | None
     # For the user's own file.
     path: Path | None
+    form: Format
     label: str
     positive: object
 

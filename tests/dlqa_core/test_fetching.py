@@ -109,7 +109,10 @@ def test_with_no_network_the_message_says_what_to_put_where(tmp_path, monkeypatc
         url = f"http://127.0.0.1:{unanswered.getsockname()[1]}/toy.zip"
         with pytest.raises(InputError) as refusal:
             fetch(declared(url), tmp_path)
-    assert f"Get it from {url} and save it as {tmp_path}/tabular/toy/toy.csv" in str(refusal.value)
+        assert f"Get {url} and save it as {tmp_path}/tabular/toy/toy.zip" in str(refusal.value)
+        (tmp_path / "tabular/toy").mkdir(parents=True)
+        (tmp_path / "tabular/toy/toy.zip").write_bytes(zipped({"toy.csv": CONTENT}))
+        assert fetch(declared(url), tmp_path) == [CONTENT]
 
 
 def test_local_files_may_be_compressed_and_are_checked(publisher, tmp_path):

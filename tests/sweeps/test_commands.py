@@ -6,6 +6,8 @@ import pytest
 from analysis.folder import ResultFolder
 from analysis.summary import summarise
 from sweeps.bundled import bundled_study
+from sweeps.commands import output
+from sweeps.commands.results import print_summary
 from tests.studies import FAIRNESS, SPACE, run_here, write_study
 
 
@@ -19,13 +21,16 @@ def imported_by(*arguments):
     return result.stdout.splitlines()
 
 
-def test_help_imports_neither_torch_nor_ray():
-    assert imported_by("--help")[-1] == "[]"
+def test_the_light_commands_import_neither_torch_nor_ray(tmp_path):
+    run_here(write_study(tmp_path), tmp_path / "out", stop_after=0)
+    (tmp_path / "wide.csv").write_text("a,b\n1,2\n3,4\n")
+    for command in (["--help"], ["report", tmp_path / "out"], ["rank", tmp_path / "wide.csv"]):
+        assert imported_by(*command)[-1] == "[]"
 
 
 def test_plan_counts_the_quick_start_without_ray():
     lines = imported_by("plan", "quickstart")
-    assert lines[0].startswith("quickstart: 20 models, 300 cells, 3,000 runs")
+    assert lines[0].startswith("quickstart: 20 models, 400 cells, 4,000 runs")
     assert lines[-2].startswith("Estimated time")
     assert lines[-1] == "['torch']"
 
@@ -78,4 +83,19 @@ def test_the_summary_ranks_usable_models_and_leaves_the_control_out(cli, tmp_pat
     assert set(folder.results.query("context == 'hyperparameters'")["status"]) == {"diverged", "one_class"}
     printed = cli("run", study, "--out", tmp_path / "out").stdout
     assert "[bold]fair" in printed
-    assert "does not make them fair" in printed
+    assert "finding nothing is not fairness" in printed
+
+
+def test_the_summary_fits_80_columns(finished, capsys, monkeypatch):
+    monkeypatch.setattr(output, "_WIDTH_WHEN_REDIRECTED", 80)
+    print_summary(ResultFolder(finished.out))
+    printed = capsys.readouterr().out
+    assert {"hyperparameters", "label_bias", "generator", "distinct", "accuracy"} <= set(printed.split())
+    assert max(map(len, printed.splitlines())) <= 80
+
+
+def test_a_baseline_worse_than_guessing_is_pointed_out(tmp_path, capsys):
+    untrained = [{"name": "mlp", "hyperparameters": SPACE | {"learning_rate": 1e-9, "epochs": 1}}]
+    run_here(write_study(tmp_path, tuning={}, models=untrained, contexts={"baseline": 6}), tmp_path / "out")
+    print_summary(ResultFolder(tmp_path / "out"))
+    assert "Warning: models under baseline are less accurate" in capsys.readouterr().out

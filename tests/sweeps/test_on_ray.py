@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from analysis import load_results
-from analysis.folder import plain_text
-from sweeps.resources import container_quota, gpu_share, usable_cores
+from analysis.table import plain_text
+from sweeps.resources import container_quota, gpu_share, local_workers
 from tests.studies import FAIRNESS, assert_same_rows, dlqa, write_study
 
 
@@ -56,8 +56,9 @@ def test_one_worker_and_two_give_identical_rows_and_both_work(runs):
 
 def test_results_go_to_standard_output_and_noise_to_a_file(runs):
     result, out = runs[2]
-    for heading in ("rank", "context", "generator", "IDI %", "distinct IDIs", "accuracy", "control"):
+    for heading in ("rank", "context", "generator", "IDI %", "distinct", "accuracy", "control"):
         assert heading in result.stdout
+    assert "Findings" in (out / "report.html").read_text()
     assert all("cells" in line for line in result.stderr.splitlines()), result.stderr
     assert "ray.tune" in (out / "logs" / "ray.log").read_text()
 
@@ -84,7 +85,7 @@ def test_running_again_from_the_resolved_study_computes_nothing(runs, cli):
 
 def test_workers_follow_a_slurm_allocation_and_a_container_quota(monkeypatch, tmp_path):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
-    assert usable_cores() == 1
+    assert local_workers(None) == local_workers(8) == 1
     for text, quota in (("max 100000", None), ("250000 100000", 2.5)):
         (tmp_path / "cpu.max").write_text(text)
         assert container_quota(tmp_path) == quota

@@ -7,7 +7,8 @@ import safetensors.torch
 import torch
 
 from analysis import load_results
-from analysis.folder import COLUMNS, ResultFolder
+from analysis.folder import ResultFolder
+from analysis.layout import COLUMNS
 from dlqa_core import InputError
 from dlqa_core.generators.eidig import Eidig
 from dlqa_core.models.mlp import Mlp
@@ -178,8 +179,9 @@ def test_a_truncated_file_is_set_aside_and_computed_again(pattern, finished, out
     pd.testing.assert_frame_equal(*(ResultFolder(each).samples("pairs") for each in (out, finished.out)))
 
 
-def test_lost_weights_are_trained_again_only_when_needed(out, tmp_path):
-    next(out.glob("weights/*")).unlink()
+def test_damaged_weights_are_trained_again_only_when_needed(out, tmp_path):
+    damaged = next(out.glob("weights/*"))
+    damaged.write_bytes(damaged.read_bytes()[:-4] + b"flip")
     assert run_here(write_study(tmp_path), out) == []
     study = write_study(tmp_path, runs=3)
     assert trained(run_here(study, out))

@@ -93,6 +93,12 @@ def test_the_resolved_study_is_the_same_study(plan):
     assert resolved_text(second.study) == resolved_text(first.study)
 
 
+def test_an_own_file_takes_options_for_reading_it(plan, tmp_path):
+    loans().to_csv(tmp_path / "odd.txt", sep="~", decimal=",", index=False, encoding="utf-16")
+    text = "experiments: fairness\ndatasets: {label: repaid, positive: yes, sensitive: region, path: %s}"
+    assert identities(plan(text % "odd.txt, separator: '~', decimal: ','")) == identities(plan(text % "loans.csv"))
+
+
 def test_a_sweep_reaches_the_parameters_of_methods(plan):
     text = "datasets: arrests\nexperiments:\n- {kind: fairness, generators: adf,"
     text += " metrics: [lsa, dsa, nc], sweep: {%s: [5, 9]}}"
@@ -186,6 +192,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9
             "datasets: [{path: no.csv, label: a, positive: 1, sensitive: b}]\nexperiments: [fairness]",
             "datasets[0].path: Cannot read",
         ),
+        ("datasets: [arrests]\nexperiments: [{kind: fairness, inputs: 9, sweep: {inputs: [5]}}]", "also sets it"),
         ("datasets: [arrests]", "A study needs `experiments`"),
         ("datasets: []\nexperiments: [fairness]", "at least one entry"),
         ("datasets: [arrests\nruns: 3", "s.yaml:2: not valid YAML"),

@@ -1,6 +1,8 @@
 import json
 import math
 
+import pytest
+
 from dlqa_core.models.health import Health
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Space
@@ -11,7 +13,8 @@ SPACE = Space(Mlp().hyperparameters(), {"epochs": 90})
 
 
 def peaked(recipe):
-    return Health("ok", 1 - abs(math.log10(recipe["learning_rate"]) + 3) / 10)
+    distance = abs(math.log10(recipe["learning_rate"]) + 3)
+    return Health("ok", 1 - distance / 10, distance)
 
 
 def search(score=peaked, trials=30, *, resuming=False, backwards=False):
@@ -40,10 +43,21 @@ def test_the_order_of_results_and_resuming_change_nothing():
     assert search()[0].record == search(backwards=True)[0].record == search(resuming=True)[0].record
 
 
-def test_a_usable_model_beats_a_more_accurate_one_class_model():
+@pytest.mark.parametrize(("accuracy", "winner"), [(0.89, "ok"), (0.6, "one_class")])
+def test_a_one_class_finalist_wins_only_by_a_clear_margin(accuracy, winner):
     def score(recipe):
-        return {"relu": Health("ok", 0.6), "tanh": Health("one_class", 0.9)}.get(
-            recipe["activation"], Health("diverged", None)
-        )
+        loss = peaked(recipe).loss
+        return Health("ok", accuracy, loss) if recipe["optimiser"] == "adam" else Health("one_class", 0.9, loss)
+
+    stored, rungs = search(score)
+    assert {candidate.recipe["optimiser"] for rung in rungs[2::3] for candidate in rung} == {"adam", "sgd"}
+    assert score(stored.recipe).status == winner
+
+
+def test_a_slow_learner_outlasts_untrained_and_diverged_networks():
+    def score(recipe):
+        if recipe["activation"] == "relu":
+            return Health("ok", 0.87, 0.35) if recipe["epochs"] == 90 else Health("one_class", 0.85, 0.45)
+        return Health("ok", 0.86, 0.69) if recipe["activation"] == "tanh" else Health("diverged", None, None)
 
     assert search(score, trials=10)[0].recipe["activation"] == "relu"

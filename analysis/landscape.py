@@ -1,0 +1,74 @@
+"""Fitness-distance correlation and correlation length, from the samples that a `landscape` cell stored."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from analysis.statistics.landscape import nearest_distances, row_autocorrelations, row_correlations
+
+SAMPLES = "landscapes"
+
+# A walk this smooth would otherwise have no finite length, and spoil every mean.
+_STRONGEST_AUTOCORRELATION = 0.999
+# Inputs this close to the best fitness, relative to its size, differ from it only by rounding.
+_ROUNDING = 1e-9
+
+Floats = NDArray[np.float64]
+
+
+def landscape_rows(samples: pa.Table) -> Iterator[dict[str, Any]]:
+    """Rows for all the runs of one cell. They share their best-known inputs: the fittest that any of them met."""
+    runs = len(samples)
+    fitness, walk_fitness = (_matrix(samples, name).astype(float) for name in ("fitness", "walk_fitness"))
+    points, walk = (
+        _matrix(samples, "points").reshape(fitness.size, -1),
+        _matrix(samples, "walk").reshape(walk_fitness.size, -1),
+    )
+    everything = np.concatenate([fitness.ravel(), walk_fitness.ravel()])
+    correlations = np.full(runs, np.nan)
+    if _varies(fitness).any():
+        best = np.nanmax(everything)
+        optima = np.concatenate([points, walk])[everything >= best - _ROUNDING * abs(best)]
+        correlations = _correlations(fitness, nearest_distances(points, optima).reshape(fitness.shape))
+    measures = {"fdc": (correlations, fitness), "correlation_length": (_lengths(walk_fitness), walk_fitness)}
+    for index, record in enumerate(samples.select(["model_id", "procedure_id", "status", "run"]).to_pylist()):
+        for measure, (values, source) in measures.items():
+            if np.isnan(values[index]):
+                yield record | {"measure": measure, "note": _cause(source[index])}
+            else:
+                yield record | {"measure": measure, "value": values[index]}
+
+
+def _matrix(samples: pa.Table, column: str) -> NDArray[Any]:
+    return samples[column].combine_chunks().flatten().to_numpy(zero_copy_only=False).reshape(len(samples), -1)
+
+
+def _varies(fitness: Floats) -> NDArray[np.bool_]:
+    return np.fmin.reduce(fitness, axis=-1) < np.fmax.reduce(fitness, axis=-1)
+
+
+def _correlations(fitness: Floats, distances: NDArray[np.int64]) -> Floats:
+    """Inputs with no fitness, such as those of a class with no surprise, are left out of their sample."""
+    defined = np.isfinite(fitness)
+    if defined.all():
+        return row_correlations(fitness, distances)
+    samples = zip(fitness, distances, defined, strict=True)
+    return np.array([row_correlations([f[kept]], [d[kept]])[0] if kept.sum() > 2 else np.nan for f, d, kept in samples])
+
+
+def _lengths(walks: Floats) -> Floats:
+    whole = np.isfinite(walks).all(axis=1)
+    strength = np.full(len(walks), np.nan)
+    if whole.any():
+        strength[whole] = np.abs(row_autocorrelations(walks[whole]))
+    with np.errstate(divide="ignore"):  # no correlation at all gives a length of 0
+        return -1 / np.log(np.minimum(strength, _STRONGEST_AUTOCORRELATION))
+
+
+def _cause(fitness: Floats) -> str:
+    if not np.isfinite(fitness).all():
+        return "the metric is undefined for some inputs of the sample"
+    return "the distance to the best inputs is constant" if _varies(fitness) else "fitness is constant in the sample"

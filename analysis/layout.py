@@ -1,0 +1,109 @@
+"""The format of a result folder: its files, and the columns of its rows."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from analysis.errors import ResultsError
+
+FORMAT_VERSION = 1
+
+MODEL_COLUMNS = ["dataset", "model", "context", "setting", "replica"]
+PROCEDURE_COLUMNS = ["kind", "experiment", "variant", "generator", "metric"]
+COLUMNS = [*MODEL_COLUMNS, "status", *PROCEDURE_COLUMNS, "run", "step", "measure", "value", "note"]
+
+# The procedure, kind and experiment under which a model's own measures are stored.
+TRAINING = "training"
+
+ROW_SCHEMA = pa.schema(
+    {
+        "model_id": pa.string(),
+        "procedure_id": pa.string(),
+        "status": pa.string(),
+        "run": pa.int32(),
+        "step": pa.int64(),
+        "measure": pa.string(),
+        "value": pa.float64(),
+        "note": pa.string(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    @property
+    def manifest(self) -> Path:
+        return self.root / "manifest.json"
+
+    @property
+    def study(self) -> Path:
+        return self.root / "study.yaml"
+
+    @property
+    def results(self) -> Path:
+        return self.root / "results.parquet"
+
+    @property
+    def settings(self) -> Path:
+        return self.root / "settings.parquet"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def store(self) -> Path:
+        return self.root / "store"
+
+    @property
+    def index(self) -> Path:
+        return self.store / "index.json"
+
+    @property
+    def failures(self) -> Path:
+        return self.store / "failures.jsonl"
+
+    @property
+    def rows(self) -> Path:
+        return self.store / "rows"
+
+    def samples(self, name: str) -> Path:
+        return self.store / "samples" / name
+
+    def weights(self, model_id: str) -> Path:
+        return self.root / "weights" / f"{model_id}.safetensors"
+
+    def tuning(self, tuning_id: str) -> Path:
+        return self.store / "tuning" / f"{tuning_id}.json"
+
+    def parts(self) -> list[Path]:
+        return sorted(self.rows.glob("[!.]*.parquet"))
+
+    def read_manifest(self) -> dict[str, Any]:
+        if not self.manifest.is_file():
+            raise ResultsError(f"{self.root} is not a dlqa result folder: it has no manifest.json.")
+        manifest = read_json(self.manifest)
+        version = manifest.get("format_version") if isinstance(manifest, dict) else None
+        if not isinstance(version, int):
+            raise ResultsError(f"{self.root} is not a dlqa result folder: its manifest.json is something else.")
+        if version > FORMAT_VERSION:
+            raise ResultsError(
+                f"{self.root} has format version {version}, and this dlqa reads up to {FORMAT_VERSION}. Upgrade dlqa."
+            )
+        return manifest
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ResultsError(f"Cannot read {path}: {error}") from error

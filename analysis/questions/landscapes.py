@@ -1,0 +1,56 @@
+"""How does the search landscape change?"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from analysis.statistics import coefficient_of_variation, effect_sizes
+from analysis.table import BLOCK, Conventions, Unit, answer, each_group, model_means, observations
+
+_CASE = [*BLOCK, "generator", "metric"]
+_COLUMNS = ["models", "mean", "deviation", "cv_percent", "change", "cliffs_delta", "magnitude"]
+
+
+def compare_landscapes(
+    results: pd.DataFrame,
+    measure: str | Sequence[str] = ("fdc", "correlation_length"),
+    *,
+    unit: Unit | None = None,
+    usable_only: bool = False,
+    baseline: str | None = None,
+) -> pd.DataFrame:
+    """Per dataset, metric and context: the `mean` and `deviation`, and the `change` of the mean from the baseline's.
+
+    `cliffs_delta` and its `magnitude` are against the baseline too. `cv_percent` is the coefficient of variation
+    over the settings' means. Any measure can be described in this way.
+    """
+    conventions, records = Conventions.of(results), []
+    for name in [measure] if isinstance(measure, str) else measure:
+        rows = observations(results, name, usable_only=usable_only)
+        if conventions.chosen_unit(unit) == "model":
+            rows = model_means(rows, [*_CASE, "context"])
+        for names, case in each_group(rows, _CASE):
+            reference = case.loc[case["context"] == (baseline or conventions.baseline), "value"].to_numpy()
+            records += [
+                names | context | {"measure": name} | _describe(own, reference)
+                for context, own in each_group(case, ["context"])
+            ]
+    return answer(records, [*_CASE, "context", "measure", *_COLUMNS])
+
+
+def _describe(rows: pd.DataFrame, reference: np.ndarray) -> dict[str, object]:
+    values, settings = rows["value"], rows.groupby("setting")["value"].mean()
+    record = {
+        "models": len(set(zip(rows["setting"], rows["replica"], strict=True))),
+        "mean": values.mean(),
+        "deviation": values.std(),
+        "cv_percent": coefficient_of_variation(settings) if len(settings) > 1 else np.nan,
+    }
+    if not len(reference):
+        return record
+    record["change"] = values.mean() - reference.mean()
+    if min(len(values), len(reference)) < 2:  # one value against another is always a "large" effect
+        return record
+    effect = effect_sizes(values, reference)
+    return record | {"cliffs_delta": effect.cliffs_delta, "magnitude": effect.cliffs_delta_magnitude}

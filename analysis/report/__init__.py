@@ -1,0 +1,1 @@
+"""The HTML report, with its figures as PDF and its tables as CSV and LaTeX."""

@@ -1,0 +1,96 @@
+"""Putting the sections together, as the files of a report."""
+
+import base64
+import importlib
+import itertools
+import pkgutil
+import re
+from typing import Any
+
+import jinja2
+
+from analysis.report import figures, formats, sections
+from analysis.report.content import Answer, Block, Code, Figure, Section, Table
+from analysis.report.evidence import Evidence
+
+PAGE = "report.html"
+_MOST_ROWS_SHOWN = 200
+_LONGEST_FILE_NAME = 100
+
+
+def build_report(evidence: Evidence) -> dict[str, bytes]:
+    """Contents by relative path: the page, which needs none of the others, and its figures and tables."""
+    modules = [
+        importlib.import_module(each.name) for each in pkgutil.iter_modules(sections.__path__, f"{sections.__name__}.")
+    ]
+    files = _Files()
+    with figures.style():
+        # Each section is rendered as it is made, so that its figures can be freed.
+        shown = [
+            files.section(section)
+            for module in sorted(modules, key=lambda module: module.ORDER)
+            for section in module.sections(evidence)
+        ]
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("analysis.report", "."), autoescape=True, trim_blocks=True
+    )
+    page = templates.get_template("page.html").render(name=evidence.name, sections=shown)
+    return {PAGE: page.encode(), **files.contents}
+
+
+class _Files:
+    """Turns content into what the template shows, and keeps the files that go with it."""
+
+    def __init__(self) -> None:
+        self.contents: dict[str, bytes] = {}
+
+    def section(self, section: Section) -> dict[str, Any]:
+        other = section.with_unusable
+        return {
+            "title": section.title,
+            "method": section.method,
+            "is_warning": section.is_warning,
+            "leads": section.leads and not section.is_warning and bool(section.answer.findings or other),
+            "answer": self._answer(section.answer, section.name, ""),
+            "with_unusable": other and self._answer(other, section.name, "all-models"),
+            "other_findings": [each for each in other.findings if each not in section.answer.findings] if other else [],
+        }
+
+    def _answer(self, answer: Answer, prefix: str, suffix: str) -> dict[str, Any]:
+        return {"findings": answer.findings, "blocks": [self._block(block, prefix, suffix) for block in answer.blocks]}
+
+    def _block(self, block: Block, prefix: str, suffix: str) -> dict[str, Any]:
+        if isinstance(block, str):
+            return {"type": "paragraph", "text": block}
+        if isinstance(block, Code):
+            return {"type": "code", "text": block.text}
+        name = f"{prefix}-{block.name}-{suffix}"
+        return self._figure(block, name) if isinstance(block, Figure) else self._table(block, name)
+
+    def _figure(self, figure: Figure, name: str) -> dict[str, Any]:
+        svg, pdf = figures.rendered(figure.drawing)
+        links = self._keep("figures", name, {"pdf": pdf})
+        return {"type": "figure", "caption": figure.caption, "svg": base64.b64encode(svg).decode(), "links": links}
+
+    def _table(self, table: Table, name: str) -> dict[str, Any]:
+        frame = formats.without_blank_names(table.frame)
+        return {
+            "type": "table",
+            "caption": table.caption,
+            "folded": table.folded,
+            "columns": [
+                {"name": str(name), "title": str(name).replace("_", " "), "is_number": formats.is_number(frame[name])}
+                for name in frame
+            ],
+            "rows": formats.as_text(frame.head(_MOST_ROWS_SHOWN)),
+            "row_count": len(frame),
+            "marked": table.marked,
+            "links": self._keep("tables", name, {"csv": formats.to_csv(frame), "tex": formats.to_latex(table, frame)}),
+        }
+
+    def _keep(self, folder: str, name: str, by_ending: dict[str, bytes]) -> dict[str, str]:
+        stem = f"report/{folder}/{re.sub(r'[^a-z0-9_]+', '-', name.lower())[:_LONGEST_FILE_NAME].strip('-')}"
+        stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        stem = next(each for each in stems if f"{each}.{next(iter(by_ending))}" not in self.contents)
+        self.contents |= {f"{stem}.{ending}": content for ending, content in by_ending.items()}
+        return {ending: f"{stem}.{ending}" for ending in by_ending}

@@ -1,0 +1,88 @@
+"""Tables as text. In every format, a user's names stay text."""
+
+import math
+import re
+
+import pandas as pd
+
+from analysis.report.content import Table
+from analysis.table import plain_text
+
+_P_VALUES = ("p", "hmp", "control_p")
+# A longer table does not fit on a page.
+_MOST_ROWS_IN_TABULAR = 45
+
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a row, these would be read as options of the line break before.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+
+
+def is_number(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+
+
+def without_blank_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """Without columns, such as `variant`, that do not apply to any row."""
+    frame = plain_text(frame)
+    return frame[[name for name in frame if frame.empty or is_number(frame[name]) or (frame[name] != "").any()]]
+
+
+def as_text(frame: pd.DataFrame) -> list[list[str]]:
+    columns = [[_text(value, str(name)) for value in frame[name].tolist()] for name in frame]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _text(value: object, column: str) -> str:
+    if pd.isna(value):
+        return "-"
+    if not isinstance(value, float):
+        return f"{value:,}" if type(value) is int else str(value)
+    if column in _P_VALUES or 0 < abs(value) < 0.001:
+        return f"{value:.2g}"
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    return f"{value:,.{3 if abs(value) < 1 else 2 if abs(value) < 100 else 1}f}"
+
+
+def to_csv(frame: pd.DataFrame) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def defused(text: object) -> object:
+        return f"'{text}" if isinstance(text, str) and re.match(r"\s*[=+\-@]|[\t\r]", text) else text
+
+    safe = frame.assign(**{name: frame[name].map(defused) for name in frame if not is_number(frame[name])})
+    # The byte-order mark tells Excel that this is UTF-8.
+    return safe.rename(columns=defused).to_csv(index=False, lineterminator="\n").encode("utf-8-sig")
+
+
+def to_latex(table: Table, frame: pd.DataFrame) -> bytes:
+    def line(cells: list[str]) -> str:
+        return " & ".join(map(_latex, cells)) + r" \\"
+
+    environment = "tabular" if len(frame) <= _MOST_ROWS_IN_TABULAR else "longtable"
+    alignment = "".join("r" if is_number(frame[name]) else "l" for name in frame)
+    lines = [
+        f"% {' '.join(table.caption.split())}",
+        r"% Needs \usepackage{booktabs" + (",longtable}" if environment == "longtable" else "}"),
+        rf"\begin{{{environment}}}{{{alignment}}}",
+        r"\toprule",
+        line([str(name) for name in frame]),
+        r"\midrule",
+        *map(line, as_text(frame)),
+        r"\bottomrule",
+        rf"\end{{{environment}}}",
+    ]
+    return "".join(f"{each}\n" for each in lines).encode()
+
+
+def _latex(text: str) -> str:
+    return " ".join(text.split()).translate(str.maketrans(_LATEX))

@@ -1,0 +1,74 @@
+"""Whether adequacy predicts discrimination."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+
+from analysis.questions.correlation import correlate_measures, paired
+from analysis.report import figures
+from analysis.report.content import Answer, Figure, Section, Table
+from analysis.report.evidence import Evidence, Topic, both_ways
+from analysis.report.wording import labels, listed
+from analysis.statistics.correlation import band
+
+ORDER = 40
+
+_METHOD = (
+    "Spearman's rho per context and metric, in raw signs. Pooling mostly measures differences between datasets and "
+    "generators, so the mean rho within each of them is the better guide to whether raising adequacy would help."
+)
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    topics = {(topic.experiment, topic.measure): topic for topic in evidence.topics}
+    for (experiment, measure), adequacy in topics.items():
+        others = [topic for (name, other), topic in topics.items() if name == experiment and other.startswith("idi")]
+        if measure == "adequacy" and others:
+            rows = pd.concat([adequacy.rows, others[0].rows])
+            title = f"Does adequacy predict {others[0].title}?"
+            yield both_ways(f"{experiment}-correlation", title, _METHOD, rows, partial(_correlation, rows, others[0]))
+
+
+def _correlation(rows: pd.DataFrame, found: Topic, usable_only: bool) -> Answer:
+    table = correlate_measures(rows, y=found.measure, usable_only=usable_only)
+    if table["rho"].isna().all():
+        return Answer(blocks=["There is no correlation to compute: it needs three values that vary."])
+    table = table.assign(row=labels(table, ["metric", "variant"]))
+    means = table.groupby("row", sort=False)[["rho", "within_rho"]].mean()
+    findings = []
+    for column, opening in (
+        ("rho", "Pooled, rho averages"),
+        ("within_rho", "Within dataset and generator it averages"),
+    ):
+        if parts := [f"{rho:+.2f} ({band(rho)}) for {metric}" for metric, rho in means[column].dropna().items()]:
+            findings.append(f"{opening} {listed(parts)}.")
+    grid = pd.concat(
+        {
+            title: table.pivot(index="row", columns="context", values=column).reindex(
+                means.index, columns=table["context"].unique()
+            )
+            for title, column in (("pooled", "rho"), ("within dataset and generator", "within_rho"))
+        },
+        axis=1,
+    )
+    points = paired(rows, "adequacy", found.measure, unit="model", usable_only=usable_only).sort_values(
+        "context", kind="stable"
+    )
+    points = points.assign(panel=labels(points, ["metric", "variant"]), series=points["context"])
+    return Answer(
+        findings,
+        [
+            Figure(
+                "rho",
+                f"Spearman's rho between adequacy and {found.title}.",
+                figures.heat_map(grid, "rho", diverging=True),
+            ),
+            Figure(
+                "scatter",
+                "Each dot is one model under one generator.",
+                figures.scatters(points, "adequacy", found.title),
+            ),
+            Table("rho", "Every correlation.", table.drop(columns="row"), folded=True),
+        ],
+    )

@@ -1,0 +1,122 @@
+"""Ranks, distributions, and the verdict against the baseline."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+from matplotlib.figure import Figure as Drawing
+
+from analysis.questions.contexts import VERDICTS, count_verdicts, rank_contexts
+from analysis.report import figures
+from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.evidence import Evidence, Topic, both_ways
+from analysis.report.wording import counted, labels, listed
+from analysis.table import BLOCK, Conventions, model_means, observations
+
+ORDER = 10
+
+_METHOD = (
+    "Each context and generator gets a non-parametric Scott-Knott rank per dataset and metric; 1 is best. "
+    "Ranks part wherever the effect is more than negligible, with no test of significance, so read them beside "
+    "their stability: the share of 100 resamples of the models in which a rank stays the same."
+)
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    for topic in evidence.topics:
+        title = f"Do contexts change {topic.title}?"
+        yield both_ways(topic.name, title, _METHOD, topic.rows, partial(_answer, topic, evidence.conventions))
+
+
+def _answer(topic: Topic, conventions: Conventions, usable_only: bool) -> Answer:
+    everyone = rank_contexts(topic.rows, topic.measure, usable_only=usable_only)
+    ranks = everyone[~everyone["generator"].isin(conventions.controls)]
+    findings: list[str] = []
+    blocks: list[Block] = []
+    if ranks["rank"].notna().any():
+        values = " or ".join(
+            {"model": "each model's mean", "run": "single runs"}[each] for each in ranks["unit"].unique()
+        )
+        blocks.append(Figure("ranks", f"Ranks of {topic.title}, from {values}. Grey has no rank.", _heat_map(ranks)))
+        counts = count_verdicts(ranks, conventions.baseline)
+        if counts[VERDICTS].to_numpy().any():
+            findings.append(_against_baseline(counts, topic, conventions))
+            blocks.append(
+                Table("against-baseline", "Dataset-generator pairs by their rank against the baseline.", counts)
+            )
+        findings += [*_leaders(ranks), *_stability(ranks)]
+    else:
+        blocks.append("Nothing can be ranked: a rank needs at least two values.")
+    if topic.is_headline or topic.rows["metric"].nunique() > 1:
+        blocks.append(_distributions(topic, usable_only))
+    blocks.append(Table("ranks", "Every rank, with its stability and 90% interval.", everyone, folded=True))
+    return Answer(findings, blocks)
+
+
+def _against_baseline(counts: pd.DataFrame, topic: Topic, conventions: Conventions) -> str:
+    def verdicts(row: pd.Series) -> str:
+        words = {"better": "better", "equal": "the same", "worse": "worse", "unranked": "not at all"}
+        return listed(f"{word} in {row[name]}" for name, word in words.items() if row[name])
+
+    totals = counts.groupby("context", sort=False)[[*VERDICTS, "unranked"]].sum()
+    minimised = {
+        each[2] for each in conventions.lower_is_better if (each[0], each[3]) == (topic.experiment, topic.measure)
+    }
+    meaning = "higher" + (f", but lower under {listed(sorted(minimised))}" if minimised else "")
+    parts = listed((f"{context} ranks {verdicts(row)}" for context, row in totals.iterrows()), "; ")
+    pairs = counted(totals.sum(axis=1).max(), "dataset-generator pair")
+    return f"Against the baseline, in {pairs}: {parts}. Better means {meaning}."
+
+
+def _leaders(ranks: pd.DataFrame) -> Iterator[str]:
+    means = ranks.dropna(subset="rank").groupby(["context", "generator"], sort=False)["rank"].mean()
+    contexts_by_leader: dict[str, list[str]] = {}
+    for context, own in means.groupby("context", sort=False):
+        if len(own) > 1:
+            best = own[own == own.min()].index.get_level_values("generator")
+            contexts_by_leader.setdefault(listed(best) + " (tied)" * (len(best) > 1), []).append(context)
+    if len(contexts_by_leader) == 1:
+        ((leader, contexts),) = contexts_by_leader.items()
+        yield f"The best mean rank goes to {leader}{' in every context' * (len(contexts) > 1)}."
+    elif contexts_by_leader:
+        parts = (f"to {leader} under {listed(contexts)}" for leader, contexts in contexts_by_leader.items())
+        yield f"The best mean rank goes {listed(parts, '; ')}."
+
+
+def _stability(ranks: pd.DataFrame) -> Iterator[str]:
+    if ranks["stability"].notna().any():
+        width = (ranks["rank_high"] - ranks["rank_low"]).median()
+        yield (
+            f"When the models are resampled, a typical rank stays the same {ranks['stability'].median():.0%} of the "
+            f"time, and its 90% interval covers {counted(round(width) + 1, 'rank')}."
+        )
+
+
+def _heat_map(ranks: pd.DataFrame) -> Drawing:
+    """A row per metric where there is one dataset and model; otherwise their mean."""
+    is_single = len(ranks.drop_duplicates(BLOCK)) == 1 and ranks["metric"].nunique() > 1
+    named = ranks.assign(row=labels(ranks, ["metric"] if is_single else BLOCK), rank=ranks["rank"].astype(float))
+    means = named.groupby(["row", "context", "generator"])["rank"].mean().unstack(["context", "generator"])
+    contexts = list(ranks["context"].unique())
+    subjects = sorted(
+        dict.fromkeys(zip(ranks["context"], ranks["generator"], strict=True)), key=lambda each: contexts.index(each[0])
+    )
+    means = means.reindex(index=named["row"].unique(), columns=subjects)
+    if len(means) > 1:
+        means = pd.concat([means.head(figures.MOST_HEAT_MAP_ROWS - 1), means.mean().to_frame("mean of all").T])
+    return figures.heat_map(means, "rank" if is_single else "mean rank")
+
+
+def _distributions(topic: Topic, usable_only: bool) -> Figure:
+    """The headline measure per dataset. Another, such as adequacy, has a scale of its own under each metric."""
+    by = [*BLOCK, "context", "generator"]
+    rows = observations(topic.rows, topic.measure, usable_only=usable_only)
+    means = model_means(rows, by if topic.is_headline else [*by, "metric"])
+    panel = labels(means, BLOCK if topic.is_headline else ["metric"])
+    points = means.assign(panel=panel, x=means["context"], series=means["generator"]).sort_values(
+        "context", kind="stable"
+    )
+    caption = f"Each dot is one model's mean {topic.title}, and each bar a median."
+    if panel.nunique() > figures.MOST_PANELS:
+        caption += f" Only the first {figures.MOST_PANELS} of {panel.nunique()} panels are drawn."
+    return Figure("distributions", caption, figures.strips(points, topic.title))

@@ -1,0 +1,81 @@
+"""What is missing, failed, undefined or unusable."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from analysis.folder import ResultFolder
+from analysis.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
+from analysis.report.content import Answer, Block, Section, Table
+from analysis.report.evidence import Evidence
+from analysis.report.wording import counted, listed
+
+ORDER = 80
+
+_GROUP = ["dataset", "model", "context"]
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    parts = [_unfinished(evidence.folder)] if evidence.folder else []
+    parts += [_models(evidence.results), _notes(evidence.results)]
+    findings = [finding for part in parts for finding in part.findings]
+    blocks = [block for part in parts for block in part.blocks]
+    yield Section("gaps", "Missing, failed and undefined cells", "", Answer(findings, blocks), is_warning=True)
+
+
+def _unfinished(folder: ResultFolder) -> Answer:
+    cells = folder.progress[folder.progress["kind"] != TRAINING]
+    if cells["done"].all():
+        return Answer(blocks=[f"The study is complete: {counted(len(cells), 'cell')}, none failed."])
+    counts = cells.groupby([*_GROUP, "experiment"]).agg(
+        cells=("done", "size"), done=("done", "sum"), failed=("failed", "sum")
+    )
+    counts = counts[counts["done"] < counts["cells"]].reset_index()
+    failed = f", and {cells['failed'].sum():,} failed" if cells["failed"].any() else ""
+    finding = (
+        f"This study is incomplete: {cells['done'].sum():,} of {counted(len(cells), 'cell')} are done{failed}. "
+        f"Cells are missing for {listed(counts['dataset'].unique())}, under {listed(counts['context'].unique())}. "
+        "The findings may change."
+    )
+    blocks: list[Block] = [Table("missing", "Where cells are missing.", counts)]
+    if len(folder.failures):
+        blocks.append(Table("failed", "Failed cells. Running the study again retries them.", folder.failures))
+    return Answer([finding], blocks)
+
+
+def _models(results: pd.DataFrame) -> Answer:
+    models = results[[*MODEL_COLUMNS, "status"]].drop_duplicates()
+    if models.empty:
+        return Answer()
+    counts = models.groupby([*_GROUP, "status"], dropna=False).size().unstack("status", fill_value=0)
+    counts = counts.set_axis(list(counts.columns), axis=1)
+    accuracies = results[
+        (results["kind"] == TRAINING) & (results["measure"] == "accuracy") & (results["status"] == "ok")
+    ]
+    if len(accuracies):
+        counts["accuracy_of_ok"] = accuracies.groupby(_GROUP)["value"].mean()
+    table = Table("models", "Models by status.", counts.reset_index())
+    unusable = models.loc[models["status"] != "ok", "status"].astype("str").value_counts()
+    if unusable.empty:
+        return Answer(blocks=[table])
+    kinds = listed(f"{count:,} {status.replace('_', '-')}" for status, count in unusable.items())
+    finding = (
+        f"Unusable models: {kinds}, of {len(models):,}. They find nothing, which is not fairness or robustness, so the "
+        "findings leave them out. Each section also gives the answer with any that have results."
+    )
+    return Answer([finding], [table])
+
+
+def _notes(results: pd.DataFrame) -> Answer:
+    note = results["note"] if "note" in results else pd.Series(None, results.index, "str")
+    rows = results[results["value"].isna() | note.notna()]
+    if rows.empty:
+        return Answer(blocks=["No value is undefined."])
+    rows = rows.assign(note=note[rows.index].astype("str").fillna("no cause is given"), undefined=rows["value"].isna())
+    by = [*_GROUP, "experiment", "metric", "note"]
+    counts = rows.groupby(by, dropna=False).agg(undefined_values=("undefined", "sum"))
+    counts["cells"] = (
+        rows[[*MODEL_COLUMNS, *PROCEDURE_COLUMNS, "note"]].drop_duplicates().groupby(by, dropna=False).size()
+    )
+    caption = f"Cells with notes. In all, {counted(rows['undefined'].sum(), 'value')} left out as undefined."
+    return Answer(blocks=[Table("undefined", caption, counts.reset_index())])

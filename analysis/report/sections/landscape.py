@@ -1,0 +1,66 @@
+"""The `landscape` experiment."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+
+from analysis.questions.landscapes import compare_landscapes
+from analysis.report import figures
+from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.evidence import Evidence, both_ways
+from analysis.report.wording import counted, labels, listed
+from analysis.table import BLOCK, model_means, observations
+
+ORDER = 30
+
+# Each measure's title, and what a lower and a higher value mean.
+_MEASURES = {
+    "fdc": ("fitness-distance correlation", "stronger guidance", "weaker guidance"),
+    "correlation_length": ("correlation length", "a rougher landscape", "a smoother landscape"),
+}
+_METHOD = (
+    "A landscape is one metric's fitness over one model's inputs. A negative fitness-distance correlation (FDC) means "
+    "that fitness leads towards the best known inputs. A longer correlation length means a smoother landscape; "
+    "pure noise gives about 0.38 on a walk of 100. A case is one dataset and metric, and counts as changed where "
+    "Cliff's delta against the baseline is large."
+)
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    rows = evidence.defined[evidence.defined["measure"].isin(_MEASURES)]
+    if len(rows):
+        answer = partial(_answer, rows, evidence.conventions.baseline)
+        yield both_ways("landscape", "How does the search landscape change?", _METHOD, rows, answer)
+
+
+def _answer(rows: pd.DataFrame, baseline: str, usable_only: bool) -> Answer:
+    table = compare_landscapes(
+        rows, [each for each in _MEASURES if (rows["measure"] == each).any()], usable_only=usable_only
+    )
+    findings: list[str] = []
+    blocks: list[Block] = []
+    for measure, cases in table.groupby("measure", sort=False):
+        title = _MEASURES[measure][0]
+        findings.append(_finding(measure, cases, baseline))
+        means = model_means(observations(rows, measure, usable_only=usable_only), [*BLOCK, "metric", "context"])
+        points = means.assign(panel=labels(means, ["metric", "experiment", "variant"]), x=means["context"], series="")
+        caption = f"Each dot is one model's mean {title}, and each bar a median."
+        blocks.append(Figure(measure, caption, figures.strips(points.sort_values("context", kind="stable"), title)))
+    caption = "Mean, deviation, coefficient of variation over settings, and change from the baseline."
+    return Answer(findings, [*blocks, Table("cases", caption, table, folded=True)])
+
+
+def _finding(measure: str, cases: pd.DataFrame, baseline: str) -> str:
+    title, lower, higher = _MEASURES[measure]
+    compared = cases[cases["context"] != baseline].dropna(subset="cliffs_delta")
+    finding = f"The mean {title} is {cases['mean'].mean():.2f}."
+    if compared.empty:
+        return finding
+    large = compared[compared["magnitude"] == "large"]
+    changes = []
+    for words, own in ((lower, large[large["cliffs_delta"] < 0]), (higher, large[large["cliffs_delta"] > 0])):
+        if counts := [f"{count} under {name}" for name, count in own["context"].value_counts(sort=False).items()]:
+            changes.append(f"{words} in {listed(counts)}")
+    per_context = counted(compared["context"].value_counts().max(), "case")
+    return f"{finding} Of {per_context} per context, it shows {listed(changes, '; ') or 'a large change in none'}."

@@ -1,0 +1,36 @@
+"""How to run the study again."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from analysis.report.content import Answer, Block, Code, Section, Table
+from analysis.report.evidence import Evidence
+
+ORDER = 90
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    if (folder := evidence.folder) is None:
+        return
+    datasets = [
+        {"dataset": alias, "content_hash": identity}
+        | {key: folder.manifest["datasets"][identity][key] for key in ("training_rows", "test_rows")}
+        for alias, identity in folder.index["datasets"].items()
+    ]
+    environments = [
+        {key: each[key] for key in ("role", "processor", "device")}
+        | {"versions": ", ".join(f"{name} {version}" for name, version in each["versions"].items() if version)}
+        for each in folder.manifest["environments"]
+    ]
+    blocks: list[Block] = [
+        "The study below is study.yaml in the result folder. On the same hardware and versions it gives the same rows.",
+        Code("dlqa run study.yaml --out again"),
+        Code(
+            folder.layout.study.read_text(encoding="utf-8") if folder.layout.study.exists() else "(study.yaml is gone)"
+        ),
+        Table("datasets", "The data, as coded and split.", pd.DataFrame(datasets)),
+    ]
+    if environments:
+        blocks.append(Table("environments", "Where it ran.", pd.DataFrame(environments)))
+    yield Section("reproduce", "Reproducing this study", "", Answer(blocks=blocks))

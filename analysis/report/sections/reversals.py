@@ -1,0 +1,58 @@
+"""Pairs of methods whose order depends on the context."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal
+
+from analysis.questions.reversals import find_reversals
+from analysis.report.content import Answer, Block, Section, Table
+from analysis.report.evidence import Evidence, Topic, both_ways
+from analysis.report.wording import counted
+
+ORDER = 60
+
+_ALPHA = 0.05
+_METHOD = (
+    "A method leads another in a context if both its rank there and its mean are better. A reversal is significant if "
+    "t-tests, paired by model, confirm both leads at a false discovery rate of 5% over all the pairs examined."
+)
+
+Family = Literal["generator", "metric"]
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    for topic in evidence.topics:
+        contenders = topic.rows[~topic.rows["generator"].isin(evidence.conventions.controls)]
+        # Other measures, such as adequacy, are not on one scale under different metrics.
+        candidates: list[Family] = ["generator", "metric"] if topic.is_headline else ["generator"]
+        families = [family for family in candidates if contenders[family].nunique() > 1]
+        if families and contenders["context"].nunique() > 1:
+            title = f"Does the order of methods by {topic.title} reverse?"
+            yield both_ways(
+                topic.name, title, _METHOD, topic.rows, partial(_answer, topic, families), leads=topic.is_headline
+            )
+
+
+def _answer(topic: Topic, families: list[Family], usable_only: bool) -> Answer:
+    findings: list[str] = []
+    blocks: list[Block] = []
+    for family in families:
+        found = find_reversals(topic.rows, topic.measure, of=family, usable_only=usable_only)
+        found = found.sort_values("p", kind="stable")
+        clear = found[found["adjusted_p"] < _ALPHA]
+        if found.empty:
+            findings.append(f"No pair of {family}s changes order between contexts.")
+            continue
+        verdict = f"{len(clear):,} of them significant" if len(clear) else "within what chance would give"
+        findings.append(f"The {family}s show {counted(len(found), 'reversal')}, {verdict}.")
+        if len(clear):
+            row, other = clear.iloc[0], "metric" if family == "generator" else "generator"
+            where = " with ".join(filter(None, row[["dataset", other]]))
+            findings.append(
+                f"For example{f', on {where},' if where else ''} {row['first']} leads {row['second']} under "
+                f"{row['first_leads_in']} but trails it under {row['second_leads_in']}."
+            )
+        blocks.append(
+            Table(f"{family}-reversals", f"Reversals among {family}s, the clearest first.", found, folded=clear.empty)
+        )
+    return Answer(findings, blocks)

@@ -1,0 +1,108 @@
+"""The long table as the questions need it, whether dlqa made it or someone else did."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from analysis.errors import ResultsError
+
+Unit = Literal["model", "run"]
+
+# Results are compared only within a block.
+BLOCK = ["dataset", "model", "experiment", "variant"]
+# With a block and a context, these name one trained model.
+MODEL = ["setting", "replica"]
+
+_DEFAULTS: dict[str, Any] = dict.fromkeys([*BLOCK, "context", "kind", "generator", "metric"], "")
+_DEFAULTS |= {"setting": 0, "replica": 0, "run": 0, "status": "ok"}
+_NUMBERED = ("setting", "replica", "run")
+_ATTRIBUTE = "dlqa"
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What the columns cannot say. `load_results` puts it in the table's `attrs`, where filtering keeps it."""
+
+    unit: Unit = "model"
+    baseline: str = "baseline"
+    # Contexts whose settings are only training seeds.
+    seeds_only: list[str] = field(default_factory=lambda: ["baseline", "observed"])
+    # Generators that are shown but not ranked.
+    controls: list[str] = field(default_factory=list)
+    # Each as [experiment, variant, metric, measure].
+    lower_is_better: list[list[str]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, results: pd.DataFrame) -> "Conventions":
+        return cls(**results.attrs.get(_ATTRIBUTE, {}))
+
+    def attach_to(self, results: pd.DataFrame) -> pd.DataFrame:
+        results.attrs[_ATTRIBUTE] = asdict(self)
+        return results
+
+    def chosen_unit(self, unit: str | None) -> Unit:
+        if unit not in (None, "model", "run"):
+            raise ResultsError(f"unit must be 'model' or 'run', not {unit!r}.")
+        return unit or self.unit  # type: ignore[return-value]
+
+    def higher_is_better(self, names: dict[str, Any], measure: str, given: bool | None) -> bool:
+        if given is not None:
+            return given
+        return [names["experiment"], names["variant"], names["metric"], measure] not in self.lower_is_better
+
+
+def as_long(table: pd.DataFrame) -> pd.DataFrame:
+    """With every column that names a value. If there is no `measure`, each other numeric column is one."""
+    if not {"measure", "value"} <= set(table):
+        names = [column for column in table if column in _DEFAULTS or column == "step"]
+        measures = list(table.drop(columns=names).select_dtypes("number"))
+        if not measures:
+            raise ResultsError("The table needs the columns `measure` and `value`, or a numeric column per measure.")
+        long = table[names].iloc[np.tile(np.arange(len(table)), len(measures))].reset_index(drop=True)
+        table = long.assign(measure=np.repeat(measures, len(table)), value=table[measures].to_numpy(float).ravel("F"))
+    if not pd.api.types.is_numeric_dtype(table["value"]):
+        raise ResultsError("The column `value` must hold numbers.")
+    return table.assign(**{name: default for name, default in _DEFAULTS.items() if name not in table})
+
+
+def observations(results: pd.DataFrame, measure: str, *, usable_only: bool) -> pd.DataFrame:
+    """The defined final values of one measure. Names are categorical, in order of appearance."""
+    table = as_long(results)
+    rows = table[table["measure"] == measure]
+    if rows.empty:
+        present = ", ".join(map(str, table["measure"].unique())) or "none"
+        raise ResultsError(f"The results have no measure {measure!r}. They have: {present}.")
+    wanted = np.isfinite(rows["value"].to_numpy(float, na_value=np.nan))
+    if "step" in rows:
+        wanted &= rows["step"].isna().to_numpy()
+    if usable_only:
+        wanted &= (rows["status"] == "ok").to_numpy()
+    rows = rows.loc[wanted, [*_DEFAULTS, "value"]].astype({"value": float})
+    rows.attrs = {}
+    for name in _DEFAULTS:
+        if not isinstance(rows[name].dtype, pd.CategoricalDtype):
+            filled = rows[name].fillna(0) if name in _NUMBERED else rows[name].astype("str").fillna("")
+            rows[name] = filled if name in _NUMBERED else pd.Categorical(filled, filled.unique())
+    return rows
+
+
+def model_means(rows: pd.DataFrame, within: Sequence[str]) -> pd.DataFrame:
+    """One row per trained model and combination of `within`, with its mean `value`."""
+    return rows.groupby([*within, *MODEL])["value"].mean().reset_index()
+
+
+def each_group(rows: pd.DataFrame, by: Sequence[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    for key, group in rows.groupby(list(by)):
+        yield dict(zip(by, key, strict=True)), group
+
+
+def answer(records: list[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
+    """It has its columns even when it has no rows."""
+    return pd.DataFrame(records, columns=list(columns))
+
+
+def plain_text(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))

@@ -1,0 +1,92 @@
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dlqa_core.data.table import Table
+from dlqa_core.errors import Undefined, require
+from dlqa_core.experiments.base import Experiment
+from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
+from dlqa_core.generators.draws import Draws
+from dlqa_core.hypercube import latin_hypercube
+from dlqa_core.identity import random_stream
+from dlqa_core.input_space import pick
+from dlqa_core.metrics.base import Metric
+from dlqa_core.models.base import Size
+from dlqa_core.subject import Subject
+
+# The analysis computes the first two from the stored samples.
+_MEASURES = [
+    Measure("fdc", "correlation", "lower", "fitness-distance correlation"),
+    Measure("correlation_length", "steps", "higher", "correlation length"),
+    SECONDS,
+]
+_MOST_INPUTS = 10_000
+_MOST_CODES_PER_BATCH = 4_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Landscape(Experiment):
+    """Sample a metric's fitness along a random walk and over a Latin hypercube, once per run."""
+
+    name = "landscape"
+    paper = "Du and Chen 2024"
+    metric_family = Metric
+    default_metrics = ("nc", "nbc", "snac", "lsa", "dsa")
+
+    points: int = 100
+    walk_length: int = 100
+
+    def __post_init__(self) -> None:
+        for key, count in (("points", self.points), ("walk_length", self.walk_length)):
+            require(3 <= count <= _MOST_INPUTS, key, f"from 3 to {_MOST_INPUTS:,}", count)
+
+    def measures(self, generator: None, metric: Metric) -> list[Measure]:
+        return _MEASURES
+
+    def run(self, subject: Subject, generator: None, metric: Metric, seeds: dict[int, str]) -> Outcome:
+        criterion = metric.fitted(subject)
+        if criterion is None:
+            raise Undefined(f"the metric {metric.name} gives no fitness")
+        started = time.perf_counter()
+        inputs = torch.cat(
+            [self._hypercubes(subject, [*seeds.values()]), self._walks(subject, [*seeds.values()])], dim=1
+        )
+        fitness = torch.cat([criterion.fitness(trace) for trace in subject.model.traces(inputs.flatten(0, 1))])
+        fitness = fitness.where(fitness.isfinite(), torch.nan) * (-1 if metric.direction == "minimise" else 1)
+        samples = [
+            {
+                "run": run,
+                "points": codes[: self.points].ravel(),
+                "fitness": values[: self.points],
+                "walk": codes[self.points :].ravel(),
+                "walk_fitness": values[self.points :],
+            }
+            for run, codes, values in zip(
+                seeds, inputs.short().cpu().numpy(), fitness.view(len(seeds), -1).cpu().numpy(), strict=True
+            )
+        ]
+        seconds = (time.perf_counter() - started) / len(seeds)
+        return Outcome([Row(run, SECONDS.name, seconds) for run in seeds], {"landscapes": samples})
+
+    def _hypercubes(self, subject: Subject, seeds: Sequence[str]) -> Tensor:
+        columns = len(subject.table.columns)
+        cubes = np.stack([latin_hypercube(self.points, columns, random_stream("hypercube", seed)) for seed in seeds])
+        return subject.space.at(torch.from_numpy(cubes).to(subject.model.device))
+
+    def _walks(self, subject: Subject, seeds: Sequence[str]) -> Tensor:
+        draws, rows = Draws(seeds, "walk", subject.model.device), subject.table.test.inputs
+        walk = [subject.model.as_inputs(rows[pick(draws.uniform(), len(rows)).cpu().numpy()])]
+        for uniform in draws.uniform(self.walk_length - 1, 2).unbind(1):
+            walk.append(subject.space.nudge(walk[-1], uniform))
+        return torch.stack(walk, dim=1)
+
+    def runs_per_batch(self, table: Table) -> int:
+        return max(1, min(100, _MOST_CODES_PER_BATCH // ((self.points + self.walk_length) * len(table.columns))))
+
+    def seconds(self, table: Table, size: Size, generator: None, metric: Metric, runs: int) -> float:
+        per_input = size.forward_seconds + metric.seconds_per_input(size.neurons)
+        return self.walk_length * 1e-4 + runs * (5e-4 + (self.points + self.walk_length) * per_input)
