@@ -1,12 +1,12 @@
-"""Scott-Knott ranks of groups in a table."""
+"""Ranks and tests as the questions apply them."""
 
 from collections.abc import Hashable, Mapping
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from analysis.statistics import scott_knott
+from analysis.statistics import harmonic_mean_p, scott_knott
 
 Name = TypeVar("Name", bound=Hashable)
 
@@ -30,3 +30,11 @@ def rank_groups(
     numbered = {str(number): groups[name] for number, name in enumerate(names)}
     ranks = scott_knott(numbered, higher_is_better=higher_is_better, variant=variant)
     return {names[int(number)]: rank for number, rank in ranks.items()}
+
+
+def combined_p(p_values: ArrayLike) -> float:
+    """The calibrated harmonic mean p. The calibration is for many tests, and a single one needs none."""
+    p_values = np.asarray(p_values, dtype=float)
+    if len(p_values) < 2:
+        return float(p_values[0]) if len(p_values) else np.nan
+    return harmonic_mean_p(p_values).p

@@ -7,7 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
-from analysis.ranks import rank_groups
+from analysis.ranks import combined_p, rank_groups
+from analysis.statistics import rank_sum
 from analysis.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
 Subject = tuple[str, str]
@@ -15,8 +16,9 @@ Subject = tuple[str, str]
 VERDICTS = ["better", "equal", "worse"]
 
 _SUBJECT = ["context", "generator"]
-_RANK_COLUMNS = [*BLOCK, "metric", *_SUBJECT, "unit", "models", "median", "mean", "rank"]
+_RANK_COLUMNS = [*BLOCK, "metric", *_SUBJECT, "unit", "models", "median", "mean", "rank", "p"]
 _STABILITY_COLUMNS = ["stability", "rank_low", "rank_high"]
+_ALPHA = 0.05
 _INTERVAL = (0.05, 0.95)
 
 
@@ -28,6 +30,7 @@ def rank_contexts(
     usable_only: bool = False,
     higher_is_better: bool | None = None,
     variant: str = "nonparametric",
+    baseline: str | None = None,
     resamples: int = 100,
     seed: int = 0,
 ) -> pd.DataFrame:
@@ -35,7 +38,8 @@ def rank_contexts(
 
     `stability` is the share of `resamples` of the models in which the rank is the same, and 90% of them lie from
     `rank_low` to `rank_high`. Controls, and subjects with one value, have no rank. Where no context has two
-    models, runs are ranked, and the `unit` column says so.
+    models, runs are ranked, and the `unit` column says so. Ranks involve no test, so `p` is that of a rank-sum
+    test against the same generator under the baseline.
     """
     conventions, records = Conventions.of(results), []
     for names, rows in each_group(observations(results, measure, usable_only=usable_only), [*BLOCK, "metric"]):
@@ -46,9 +50,12 @@ def rank_contexts(
             {"higher_is_better": conventions.higher_is_better(names, measure, higher_is_better), "variant": variant},
         )
         stabilities = ranking.stabilities(resamples, np.random.default_rng(seed))
-        records += [names | record | stabilities.get(subject, {}) for subject, record in ranking.records().items()]
+        records += [
+            names | record | stabilities.get(subject, {})
+            for subject, record in ranking.records(baseline or conventions.baseline).items()
+        ]
     ranks = answer(records, [*_RANK_COLUMNS, *_STABILITY_COLUMNS])
-    return ranks.astype({"rank": "Int64", "stability": float, "rank_low": "Int64", "rank_high": "Int64"})
+    return ranks.astype({"rank": "Int64", "p": float, "stability": float, "rank_low": "Int64", "rank_high": "Int64"})
 
 
 def compare_contexts(
@@ -64,6 +71,7 @@ def compare_contexts(
     """Per context: how many dataset-generator pairs rank `better` than, `equal` to and `worse` than their baseline.
 
     Ranks are averaged over the metrics first. `unranked` counts the pairs that lack a rank on either side.
+    `significant` counts those that differ in rank-sum tests, combined over the metrics by harmonic mean.
     """
     baseline = baseline or Conventions.of(results).baseline
     if "context" not in results or not (results["context"] == baseline).any():
@@ -75,6 +83,7 @@ def compare_contexts(
         usable_only=usable_only,
         higher_is_better=higher_is_better,
         variant=variant,
+        baseline=baseline,
         resamples=0,
     )
     return count_verdicts(ranks[~ranks["generator"].isin(Conventions.of(results).controls)], baseline)
@@ -86,8 +95,11 @@ def count_verdicts(ranks: pd.DataFrame, baseline: str) -> pd.DataFrame:
     pairs = ranks[ranks["context"] != baseline].merge(of_baseline, "left", [*key, "metric"], suffixes=("", "_baseline"))
     # Only metrics under which both have a rank count, or a gap would pass for a difference.
     gaps = (pairs["rank"] - pairs["rank_baseline"]).astype(float)
-    gap = pairs.assign(gap=gaps).groupby([*key, "context"], sort=False)["gap"].mean()
-    verdicts = pd.DataFrame({"better": gap < 0, "equal": gap == 0, "worse": gap > 0, "unranked": gap.isna()})
+    by_pair = pairs.assign(gap=gaps).groupby([*key, "context"], sort=False)
+    gap, p = by_pair["gap"].mean(), by_pair["p"].agg(lambda p_values: combined_p(p_values.dropna()))
+    verdicts = pd.DataFrame(
+        {"better": gap < 0, "equal": gap == 0, "worse": gap > 0, "unranked": gap.isna(), "significant": p < _ALPHA}
+    )
     return verdicts.groupby(["experiment", "variant", "context"], sort=False).sum().reset_index()
 
 
@@ -121,13 +133,18 @@ class _Ranking:
         }
         return rank_groups(groups, **self._options)
 
-    def records(self) -> dict[Subject, dict[str, Any]]:
+    def records(self, baseline: str) -> dict[Subject, dict[str, Any]]:
         return {
             subject: dict(zip(_SUBJECT, subject, strict=True))
             | {"unit": self._unit, "models": len(set(model)), "median": np.median(values), "mean": values.mean()}
-            | {"rank": self._ranks.get(subject)}
+            | {"rank": self._ranks.get(subject), "p": self._p_value(subject, (baseline, subject[1]))}
             for subject, (values, model) in self._subjects.items()
         }
+
+    def _p_value(self, subject: Subject, reference: Subject) -> float:
+        if subject == reference or not {subject, reference} <= self._ranks.keys():
+            return np.nan
+        return rank_sum(self._subjects[subject][0], self._subjects[reference][0], exact=False).p
 
     def stabilities(self, resamples: int, random: np.random.Generator) -> dict[Subject, dict[str, Any]]:
         """Models are drawn within each context, and bring all their generators and runs with them."""

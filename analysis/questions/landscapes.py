@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from analysis.statistics import coefficient_of_variation, effect_sizes
+from analysis.statistics import coefficient_of_variation, effect_sizes, rank_sum
 from analysis.table import BLOCK, Conventions, Unit, answer, each_group, model_means, observations
 
 _CASE = [*BLOCK, "generator", "metric"]
-_COLUMNS = ["models", "mean", "deviation", "cv_percent", "change", "cliffs_delta", "magnitude"]
+_COLUMNS = ["models", "mean", "deviation", "cv_percent", "change", "cliffs_delta", "magnitude", "p"]
 
 
 def compare_landscapes(
@@ -22,8 +22,8 @@ def compare_landscapes(
 ) -> pd.DataFrame:
     """Per dataset, metric and context: the `mean` and `deviation`, and the `change` of the mean from the baseline's.
 
-    `cliffs_delta` and its `magnitude` are against the baseline too. `cv_percent` is the coefficient of variation
-    over the settings' means. Any measure can be described in this way.
+    `cliffs_delta`, its `magnitude` and the rank-sum test's `p` are against the baseline too. `cv_percent` is the
+    coefficient of variation over the settings' means. Any measure can be described in this way.
     """
     conventions, records = Conventions.of(results), []
     for name in [measure] if isinstance(measure, str) else measure:
@@ -53,4 +53,5 @@ def _describe(rows: pd.DataFrame, reference: np.ndarray) -> dict[str, object]:
     if min(len(values), len(reference)) < 2:  # one value against another is always a "large" effect
         return record
     effect = effect_sizes(values, reference)
-    return record | {"cliffs_delta": effect.cliffs_delta, "magnitude": effect.cliffs_delta_magnitude}
+    p = rank_sum(values, reference, exact=False).p
+    return record | {"cliffs_delta": effect.cliffs_delta, "magnitude": effect.cliffs_delta_magnitude, "p": p}

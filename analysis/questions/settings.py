@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from analysis.ranks import combined_p
 from analysis.statistics import harmonic_mean_p, pairwise_rank_sum
 from analysis.statistics.checks import Floats
 from analysis.table import BLOCK, Conventions, Unit, answer, model_means, observations
@@ -53,9 +54,7 @@ def _test(runs: list[Floats], models: list[Floats], unit: Unit) -> dict[str, Any
     if len(groups) < 2:
         return record
     p_values = pairwise_rank_sum(groups)
-    combined = harmonic_mean_p(p_values)
-    # The calibration is for many tests; a single one needs none.
-    return record | {"hmp": combined.hmp, "p": combined.p if len(p_values) > 1 else p_values[0]}
+    return record | {"hmp": harmonic_mean_p(p_values).hmp, "p": combined_p(p_values)}
 
 
 def _by_setting(rows: pd.DataFrame, by: list[str]) -> Iterator[tuple[Any, list[Floats]]]:

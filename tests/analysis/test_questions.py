@@ -71,6 +71,20 @@ def test_ranks_are_those_of_model_means_or_of_runs(unit):
     assert ranks_of(table, unit="model") != ranks_of(table, unit="run")
 
 
+def test_noise_parts_ranks_but_is_seldom_significant():
+    table = study(
+        lambda row: 5 * (row.context == "real"),
+        dataset=range(30),
+        context=["baseline", "none", "real"],
+        runs=2,
+        metric=["m", "n"],
+    )
+    counts = compare_contexts(table, "x").set_index("context")
+    assert counts.loc["none", ["better", "worse"]].sum() > 30
+    assert counts.loc["none", "significant"] <= 6
+    assert counts.loc["real", "significant"] == 60
+
+
 def test_equal_medians_are_ordered_by_their_means():
     for generators in (["a", "b"], ["b", "a"]):
         table = study(

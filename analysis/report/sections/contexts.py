@@ -18,7 +18,8 @@ ORDER = 10
 _METHOD = (
     "Each context and generator gets a non-parametric Scott-Knott rank per dataset and metric; 1 is best. "
     "Ranks part wherever the effect is more than negligible, with no test of significance, so read them beside "
-    "their stability: the share of 100 resamples of the models in which a rank stays the same."
+    "their stability: the share of 100 resamples of the models in which a rank stays the same. A difference from "
+    "the baseline is significant if rank-sum tests, combined over the metrics, give p below 0.05."
 )
 
 
@@ -37,7 +38,7 @@ def _answer(topic: Topic, conventions: Conventions, usable_only: bool) -> Answer
         values = " or ".join(
             {"model": "each model's mean", "run": "single runs"}[each] for each in ranks["unit"].unique()
         )
-        blocks.append(Figure("ranks", f"Ranks of {topic.title}, from {values}. Grey has no rank.", _heat_map(ranks)))
+        blocks.append(Figure("ranks", f"Ranks of {topic.title}, from {values}. A blank has no rank.", _heat_map(ranks)))
         counts = count_verdicts(ranks, conventions.baseline)
         if counts[VERDICTS].to_numpy().any():
             findings.append(_against_baseline(counts, topic, conventions))
@@ -56,15 +57,16 @@ def _answer(topic: Topic, conventions: Conventions, usable_only: bool) -> Answer
 def _against_baseline(counts: pd.DataFrame, topic: Topic, conventions: Conventions) -> str:
     def verdicts(row: pd.Series) -> str:
         words = {"better": "better", "equal": "the same", "worse": "worse", "unranked": "not at all"}
-        return listed(f"{word} in {row[name]}" for name, word in words.items() if row[name])
+        tested = f" ({row['significant'] or 'none'} significant)"
+        return listed(f"{word} in {row[name]}" for name, word in words.items() if row[name]) + tested
 
-    totals = counts.groupby("context", sort=False)[[*VERDICTS, "unranked"]].sum()
+    totals = counts.groupby("context", sort=False)[[*VERDICTS, "unranked", "significant"]].sum()
     minimised = {
         each[2] for each in conventions.lower_is_better if (each[0], each[3]) == (topic.experiment, topic.measure)
     }
     meaning = "higher" + (f", but lower under {listed(sorted(minimised))}" if minimised else "")
     parts = listed((f"{context} ranks {verdicts(row)}" for context, row in totals.iterrows()), "; ")
-    pairs = counted(totals.sum(axis=1).max(), "dataset-generator pair")
+    pairs = counted(totals.drop(columns="significant").sum(axis=1).max(), "dataset-generator pair")
     return f"Against the baseline, in {pairs}: {parts}. Better means {meaning}."
 
 

@@ -14,6 +14,7 @@ from analysis.table import BLOCK, model_means, observations
 
 ORDER = 30
 
+_ALPHA = 0.05
 # Each measure's title, and what a lower and a higher value mean.
 _MEASURES = {
     "fdc": ("fitness-distance correlation", "stronger guidance", "weaker guidance"),
@@ -23,7 +24,7 @@ _METHOD = (
     "A landscape is one metric's fitness over one model's inputs. A negative fitness-distance correlation (FDC) means "
     "that fitness leads towards the best known inputs. A longer correlation length means a smoother landscape; "
     "pure noise gives about 0.38 on a walk of 100. A case is one dataset and metric, and counts as changed where "
-    "Cliff's delta against the baseline is large."
+    "Cliff's delta against the baseline is large and a rank-sum test gives p below 0.05."
 )
 
 
@@ -57,10 +58,10 @@ def _finding(measure: str, cases: pd.DataFrame, baseline: str) -> str:
     finding = f"The mean {title} is {cases['mean'].mean():.2f}."
     if compared.empty:
         return finding
-    large = compared[compared["magnitude"] == "large"]
+    large = compared[(compared["magnitude"] == "large") & (compared["p"] < _ALPHA)]
     changes = []
     for words, own in ((lower, large[large["cliffs_delta"] < 0]), (higher, large[large["cliffs_delta"] > 0])):
         if counts := [f"{count} under {name}" for name, count in own["context"].value_counts(sort=False).items()]:
             changes.append(f"{words} in {listed(counts)}")
     per_context = counted(compared["context"].value_counts().max(), "case")
-    return f"{finding} Of {per_context} per context, it shows {listed(changes, '; ') or 'a large change in none'}."
+    return f"{finding} Of {per_context} per context, it shows {listed(changes, '; ') or 'a clear change in none'}."
