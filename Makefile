@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Put in front of whatever starts Ray, for example a command that cuts off the network.
 SANDBOX ?=
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint wheel
 
 install: .venv/.installed
 
@@ -14,6 +14,10 @@ install: .venv/.installed
 
 demo: install
 	$(SANDBOX) $(BIN)/dlqa run quickstart
+
+wheel: install
+	rm -f dist/dlqa-*.whl
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 
 lint: install
 	$(BIN)/ruff check .

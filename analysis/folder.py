@@ -8,7 +8,7 @@ import contextlib
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -61,7 +61,14 @@ class ResultFolder:
     @cached_property
     def results(self) -> pd.DataFrame:
         """The long table, with text columns categorical to save memory."""
-        tables = [_as_categories(ROW_SCHEMA.empty_table()), _read_files(self._parts, _TEXT_COLUMNS), *self._derived()]
+        return self._long_table(self._derived())
+
+    def stored_results(self) -> pd.DataFrame:
+        """Without the rows that are computed from samples, which take most of the time."""
+        return self._long_table([])
+
+    def _long_table(self, derived: Iterable[pa.Table]) -> pd.DataFrame:
+        tables = [_as_categories(ROW_SCHEMA.empty_table()), _read_files(self._parts, _TEXT_COLUMNS), *derived]
         stored = pa.concat_tables(table for table in tables if table is not None).to_pandas()
         del tables
         return self.conventions.attach_to(self._labelled(stored)[COLUMNS].astype({"run": "int64", "step": "Int64"}))

@@ -6,9 +6,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from analysis.statistics import harmonic_mean_p, scott_knott
+from analysis.statistics import harmonic_mean_p, rank_sum, scott_knott
 
 Name = TypeVar("Name", bound=Hashable)
+
+ALPHA = 0.05
+# More values than this make no difference to whether a test can reach it.
+_AMPLE = 50
 
 # On n shared models, the smallest consistent gap gives a Cliff's delta of 1 / n, which is negligible only from here.
 FEWEST_FOR_TIES = 7
@@ -38,3 +42,11 @@ def combined_p(p_values: ArrayLike) -> float:
     if len(p_values) < 2:
         return float(p_values[0]) if len(p_values) else np.nan
     return harmonic_mean_p(p_values).p
+
+
+def difference_p(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
+    """The rank-sum test's p. NaN for samples too small to reach significance, which would pass for no difference."""
+    apart = np.arange(min(len(x), _AMPLE) + min(len(y), _AMPLE))
+    if rank_sum(*np.split(apart, [min(len(x), _AMPLE)]), exact=False).p >= ALPHA:
+        return np.nan
+    return rank_sum(x, y, exact=False).p

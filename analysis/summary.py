@@ -29,7 +29,7 @@ class Summary:
 
 def summarise(folder: ResultFolder) -> Iterator[Summary]:
     """Diverged and one-class models are left out: they find nothing, which would pass for fairness."""
-    results = folder.results
+    results = folder.stored_results()
     headlines = {measure for measures in folder.procedures["headline"] for measure in measures}
     results = results[results["measure"].isin([*headlines, "accuracy"]) & (results["status"] == "ok")]
     for key, procedures in folder.procedures.groupby(_BLOCK, sort=False):

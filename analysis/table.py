@@ -1,5 +1,6 @@
 """The long table as the questions need it, whether dlqa made it or someone else did."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -20,6 +21,12 @@ _DEFAULTS: dict[str, Any] = dict.fromkeys([*BLOCK, "context", "kind", "generator
 _DEFAULTS |= {"setting": 0, "replica": 0, "run": 0, "status": "ok"}
 _NUMBERED = ("setting", "replica", "run")
 _ATTRIBUTE = "dlqa"
+
+UNUSABLE = ["diverged", "one_class"]
+# Columns with such names number the rows of a file. They are neither methods nor measures.
+ROW_NUMBERS = re.compile(
+    r"(run|seed|fold|trial|rep|repeat|repetition|replica|setting|iteration|index|id|row)([ _]?(id|no|number))?", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,9 @@ def as_long(table: pd.DataFrame) -> pd.DataFrame:
     """With every column that names a value. If there is no `measure`, each other numeric column is one."""
     if not {"measure", "value"} <= set(table):
         names = [column for column in table if column in _DEFAULTS or column == "step"]
-        measures = list(table.drop(columns=names).select_dtypes("number"))
+        measures = [
+            name for name in table.drop(columns=names).select_dtypes("number") if not ROW_NUMBERS.fullmatch(str(name))
+        ]
         if not measures:
             raise ResultsError("The table needs the columns `measure` and `value`, or a numeric column per measure.")
         long = table[names].iloc[np.tile(np.arange(len(table)), len(measures))].reset_index(drop=True)
@@ -68,6 +77,16 @@ def as_long(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{name: default for name, default in _DEFAULTS.items() if name not in table})
 
 
+def is_usable(rows: pd.DataFrame) -> pd.Series:
+    return ~rows["status"].isin(UNUSABLE)
+
+
+def is_final_value(rows: pd.DataFrame) -> pd.Series:
+    """Defined, and not a point on a curve."""
+    is_finite = pd.Series(np.isfinite(rows["value"].to_numpy(float, na_value=np.nan)), rows.index)
+    return is_finite & rows["step"].isna() if "step" in rows else is_finite
+
+
 def observations(results: pd.DataFrame, measure: str, *, usable_only: bool) -> pd.DataFrame:
     """The defined final values of one measure. Names are categorical, in order of appearance."""
     table = as_long(results)
@@ -75,11 +94,7 @@ def observations(results: pd.DataFrame, measure: str, *, usable_only: bool) -> p
     if rows.empty:
         present = ", ".join(map(str, table["measure"].unique())) or "none"
         raise ResultsError(f"The results have no measure {measure!r}. They have: {present}.")
-    wanted = np.isfinite(rows["value"].to_numpy(float, na_value=np.nan))
-    if "step" in rows:
-        wanted &= rows["step"].isna().to_numpy()
-    if usable_only:
-        wanted &= (rows["status"] == "ok").to_numpy()
+    wanted = is_final_value(rows) & is_usable(rows) if usable_only else is_final_value(rows)
     rows = rows.loc[wanted, [*_DEFAULTS, "value"]].astype({"value": float})
     rows.attrs = {}
     for name in _DEFAULTS:

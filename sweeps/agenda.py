@@ -11,11 +11,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from dlqa_core.data.table import Table
 from dlqa_core.experiments.training import TUNING_SHARE, Upbringing
 from dlqa_core.models.space import Recipe
 from sweeps.backlog import Backlog, Unfinished
 from sweeps.estimate import GridEstimate, stacks
 from sweeps.jobs import CellsJob, Failure, Job, Report, RunBatch, TrainingJob, TuningJob
+from sweeps.limits import GRACE_SECONDS, past_limit
 from sweeps.plan import Grid, Plan, PlannedModel
 from sweeps.progress import Tally
 from sweeps.store import Store
@@ -35,7 +37,7 @@ _MOST_ATTEMPTS = 4
 
 class Agenda:
     def __init__(self, plan: Plan, store: Store) -> None:
-        self._store, self._seed = store, plan.study.options.seed
+        self._store, self._options = store, plan.study.options
         self.backlog = Backlog(plan, store)
         self.tally = Tally(self.backlog.cells, self.backlog.cells_stored)
         self._estimates = {grid: GridEstimate(grid, plan.study.tuning) for grid in plan.grids}
@@ -63,6 +65,15 @@ class Agenda:
     @property
     def is_finished(self) -> bool:
         return not self._queue and not self._running
+
+    @property
+    def ready(self) -> int:
+        """At least this many jobs could start now."""
+        return len(self._queue)
+
+    @property
+    def tables(self) -> list[Table]:
+        return list({each.grid.table.identity: each.grid.table for each in self.backlog.models.values()}.values())
 
     def take(self) -> Job | None:
         """The next job, or None if all that are left wait for others."""
@@ -92,20 +103,22 @@ class Agenda:
             del self._running[job]
             self._deaths.pop(job, None)
 
-    def lose(self, job: Job, cause: str) -> None:
-        """The job's worker died. What it had not reported goes back on the agenda."""
+    def lose(self, job: Job, cause: str, silent_seconds: float = 0) -> None:
+        """The job's worker died, this long after its last word. What it had not reported goes back on the agenda."""
         reported = self._running[job]
         deaths = 1 if reported else self._deaths[job] + 1
-        if deaths >= _MOST_ATTEMPTS:
-            suspect = job.batches[0] if isinstance(job, CellsJob) else None
-            self.receive(
-                job, Report(last=False, failures=[Failure(f"its worker died {deaths} times: {cause}", batch=suspect)])
-            )
-            reported, deaths = 1, 0
+        suspect, verdict = job.batches[reported] if isinstance(job, CellsJob) else None, None
+        if isinstance(job, CellsJob) and job.time_limit and silent_seconds > job.time_limit + GRACE_SECONDS:
+            verdict = past_limit(job.time_limit)
+        elif deaths >= _MOST_ATTEMPTS:
+            verdict = f"its worker died {deaths} times: {cause}"
+        if verdict:
+            self.receive(job, Report(last=False, failures=[Failure(verdict, batch=suspect)]))
+            reported, deaths = reported + 1, 0
         del self._running[job]
         self._deaths.pop(job, None)
         if isinstance(job, CellsJob) and job.batches[reported:]:
-            job = dataclasses.replace(job, batches=job.batches[reported:])
+            job = dataclasses.replace(job, batches=job.batches[reported:], reports_each=True)
         elif reported:
             return
         self._deaths[job] = deaths
@@ -191,26 +204,21 @@ class Agenda:
     def _cells_jobs(self, each: Unfinished) -> Iterator[CellsJob]:
         grid, model_id, upbringing = each.grid, each.model.id, self._upbringing(each.grid, each.model)
         size = grid.model.architecture.size(grid.table, upbringing.recipe)
-        target = max(_SECONDS_PER_TRIAL, self.tally.seconds_expected / _MOST_TRIALS)
-        chunks: list[list[RunBatch]] = [[]]
-        length = 0.0
-        # Cells of one metric stay together, so that it is fitted to the model as seldom as can be.
-        for planned in sorted(each.procedures, key=lambda planned: planned.names.metric):
-            for runs in self.backlog.missing_batches(model_id, planned):
-                batch = RunBatch(
-                    planned.id, planned.procedure, runs, planned.procedure.seconds(grid.table, size, len(runs))
-                )
-                if chunks[-1] and length + batch.seconds > target:
-                    chunks.append([])
-                    length = 0
-                chunks[-1].append(batch)
-                length += batch.seconds
-                self._open_batches[model_id, planned.id] += 1
+        batches = [
+            RunBatch(planned.id, planned.procedure, runs, planned.procedure.seconds(grid.table, size, len(runs)))
+            # Cells of one metric stay together, so that it is fitted to the model as seldom as can be.
+            for planned in sorted(each.procedures, key=lambda planned: planned.names.metric)
+            for runs in self.backlog.missing_batches(model_id, planned)
+        ]
+        self._open_batches.update((model_id, batch.procedure_id) for batch in batches)
+        chunks = _chunks(batches, max(_SECONDS_PER_TRIAL, self.tally.seconds_expected / _MOST_TRIALS))
         about = {
             "model_id": model_id,
             "upbringing": upbringing,
             "status": self._store.status(model_id),
-            "seed": self._seed,
+            "seed": self._options.seed,
+            "time_limit": self._options.time_limit_seconds,
+            "reports_each": self._options.time_limit_seconds is not None,
         }
         jobs = [
             CellsJob(**self._common(grid), **about, seconds=sum(batch.seconds for batch in chunk), batches=chunk)
@@ -242,3 +250,15 @@ class Agenda:
             cells = [(key, planned.id) for key in model_ids for planned in self.backlog.models[key].procedures]
         self.tally.failed.update(cells)
         self._store.add_failure(cells, cause, failure.traceback)
+
+
+def _chunks(batches: list[RunBatch], seconds: float) -> Iterator[list[RunBatch]]:
+    chunk: list[RunBatch] = []
+    length = 0.0
+    for batch in batches:
+        if chunk and length + batch.seconds > seconds:
+            yield chunk
+            chunk, length = [], 0.0
+        chunk.append(batch)
+        length += batch.seconds
+    yield chunk

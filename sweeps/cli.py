@@ -1,12 +1,18 @@
 """The command line. Commands import what they need when called, so that the light ones start fast."""
 
+import errno
 import logging
+import shlex
 import sys
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from sweeps.stopping import interruptible
+
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
 
 app = typer.Typer(
     help="Test deep-learning models under many training contexts, and learn which conclusions hold.",
@@ -52,11 +58,39 @@ def run(
     ] = None,
     data: Data = None,
     workers: Workers = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="ADDR", help="A Ray cluster to join: HOST:PORT, or auto.")
+    ] = None,
+    gpu_share: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Of a GPU per worker; 0 for none. By default 0.25 or more.")
+    ] = None,
 ) -> None:
     """Run a study. Running it again resumes or extends it."""
-    from sweeps.commands.run import run_command
+    resume = f"All that was finished is stored. To resume, run: {shlex.join(['dlqa', *sys.argv[1:]])}"
+    with interruptible() as interrupts:
+        try:
+            from sweeps.commands.run import run_command
+            from sweeps.resources import Placement
 
-    raise typer.Exit(run_command(study, out, data, workers))
+            status = run_command(study, out, data, Placement(address, workers, gpu_share), interrupts)
+        except BaseException as error:
+            # Code that is interrupted may turn the interrupt into any other exception.
+            if interrupts.received or isinstance(error, KeyboardInterrupt):
+                print(f"\nStopped. {resume}", file=sys.stderr)
+                raise typer.Exit(interrupts.exit_status) from None
+            if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
+                print(f"Error: cannot write the results: {error.strerror}. {resume}", file=sys.stderr)
+                raise typer.Exit(1) from None
+            raise
+    raise typer.Exit(status)
+
+
+@app.command()
+def status(out: Annotated[Path, typer.Argument(metavar="DIR", help="A result folder.", show_default=False)]) -> None:
+    """Show a study's progress and failures. Works while it runs."""
+    from sweeps.commands.status import status_command
+
+    raise typer.Exit(status_command(out))
 
 
 @app.command()

@@ -1,14 +1,15 @@
 """Opening a result folder for a run, and the files in it that describe the study."""
 
 import dataclasses
-import logging
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from analysis.folder import ResultFolder
 from analysis.layout import FORMAT_VERSION, PROCEDURE_COLUMNS, TRAINING, Layout
@@ -18,37 +19,21 @@ from dlqa_core.errors import InputError
 from dlqa_core.experiments import training
 from dlqa_core.files import PARTIAL_FILES, atomically, write_atomically
 from dlqa_core.identity import digest
+from sweeps.lock import locked
 from sweeps.plan import Grid, Plan
 from sweeps.store import write_json
 from sweeps.studyfile.reading import resolved_text
 
-log = logging.getLogger(__name__)
-
 _OUR_NAMES = ("study.yaml", "results.parquet", "settings.parquet", "store", "weights", "report", "report.html")
-
-
-def lock_of(layout: Layout) -> filelock.BaseFileLock:
-    """The operating system frees it when its holder dies, so a dead run is never in the way."""
-    return filelock.FileLock(layout.root / ".lock", blocking=False)
 
 
 @contextmanager
 def open_folder(path: Path, plan: Plan) -> Iterator[Layout]:
     """Lock the folder, and make `plan` its current study."""
     layout = Layout(path)
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock = lock_of(layout)
-        lock.acquire()
-    except filelock.Timeout as error:
-        raise InputError(f"Another `dlqa run` is writing to {path}. Wait for it, or choose another --out.") from error
-    except OSError as error:
-        raise InputError(f"Cannot write results to {path}: {error.strerror}.") from error
-    try:
+    with locked(layout):
         _adopt(layout, plan)
         yield layout
-    finally:
-        lock.release()
 
 
 def _adopt(layout: Layout, plan: Plan) -> None:
@@ -66,13 +51,36 @@ def _adopt(layout: Layout, plan: Plan) -> None:
     for folder in (layout.store, layout.weights("").parent):
         for partial in folder.rglob(PARTIAL_FILES):
             partial.unlink()
-    # Exports of an earlier run would pass for this one's, and its failures are about to be tried again.
-    for outdated in (layout.results, layout.settings, layout.report, layout.failures):
-        outdated.unlink(missing_ok=True)
-    text = resolved_text(plan.study)
-    for copy in (layout.store / "studies" / f"{digest(text)}.yaml", layout.study):
-        write_atomically(copy, text.encode())
-    write_json(layout.index, _index(plan))
+    # They are about to be tried again.
+    layout.failures.unlink(missing_ok=True)
+    text, index = resolved_text(plan.study).encode(), json.dumps(_index(plan)).encode()
+    files = {layout.store / "studies" / f"{digest(text.decode())}.yaml": text, layout.study: text, layout.index: index}
+    for path, content in files.items():
+        if not path.exists() or path.read_bytes() != content:
+            discard_exports(layout)
+            write_atomically(path, content)
+
+
+def _exports(layout: Layout) -> tuple[Path, ...]:
+    return layout.results, layout.settings, layout.report
+
+
+def has_exports(layout: Layout) -> bool:
+    return all(path.exists() for path in _exports(layout)) and all(map(_is_parquet, (layout.results, layout.settings)))
+
+
+def _is_parquet(path: Path) -> bool:
+    try:
+        pq.read_metadata(path)
+    except (OSError, pa.ArrowException):
+        return False
+    return True
+
+
+def discard_exports(layout: Layout) -> None:
+    """They are made from the store, and would pass for current once the study or its rows change."""
+    for path in _exports(layout):
+        path.unlink(missing_ok=True)
 
 
 def record_environment(layout: Layout, environment: Mapping[str, Any]) -> None:

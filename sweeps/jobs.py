@@ -55,6 +55,10 @@ class CellsJob(Job):
     status: Status
     seed: int
     batches: list[RunBatch]
+    # For each batch, in seconds.
+    time_limit: float | None
+    # Report after every batch, so that if the worker dies, the batch that it was on is known.
+    reports_each: bool
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,8 @@ class Report:
     weights: dict[str, bytes] = field(default_factory=dict)
     scores: list[Health] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+    # For the user, such as a fallback that was taken.
+    notices: set[str] = field(default_factory=set)
     # Who did the work, on what, and how it went; for the log and the manifest.
     worker: dict[str, Any] = field(default_factory=dict)
     environment: dict[str, Any] = field(default_factory=dict)

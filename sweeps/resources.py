@@ -3,12 +3,29 @@
 import logging
 import math
 import os
+from dataclasses import dataclass
 from pathlib import Path
+
+from dlqa_core.errors import InputError
 
 log = logging.getLogger(__name__)
 
 # A small network leaves most of a GPU idle, and each process on one costs about half a gigabyte of it.
 WORKERS_PER_GPU = 4
+_SMALLEST_GPU_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where and how to run, as the user asked. None leaves it to dlqa. It never changes a result."""
+
+    address: str | None = None
+    workers: int | None = None
+    gpu_share: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.gpu_share and not _SMALLEST_GPU_SHARE <= self.gpu_share <= 1:
+            raise InputError(f"--gpu-share must be 0, or from {_SMALLEST_GPU_SHARE} to 1, not {self.gpu_share}.")
 
 
 def usable_cores() -> int:

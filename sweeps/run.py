@@ -8,18 +8,20 @@ from rich.console import Console
 
 from analysis.layout import Layout
 from sweeps.agenda import Agenda
-from sweeps.environment import describe_environment
+from sweeps.environment import describe_environment, require_same_code
 from sweeps.execution.settings import configure_ray
-from sweeps.folder import record_environment
+from sweeps.folder import discard_exports, record_environment
 from sweeps.jobs import CellsJob, Job, Report, TuningJob
 from sweeps.plan import Plan
 from sweeps.progress import Tally, showing_progress
+from sweeps.resources import Placement
+from sweeps.stopping import Interrupts
 from sweeps.store import Store, append_line
 
 log = logging.getLogger(__name__)
 
 
-def compute(plan: Plan, layout: Layout, console: Console, *, workers: int | None) -> Tally:
+def compute(plan: Plan, layout: Layout, placement: Placement, console: Console, interrupts: Interrupts) -> Tally:
     store = Store(layout)
     agenda = Agenda(plan, store)
     if leftovers := agenda.backlog.cells_of_earlier_studies():
@@ -34,29 +36,43 @@ def compute(plan: Plan, layout: Layout, console: Console, *, workers: int | None
     if agenda.is_finished:
         return agenda.tally
 
-    configure_ray(embedded=True)
-    from sweeps.execution.cluster import embedded_ray
+    configure_ray(embedded=not placement.address)
     from sweeps.execution.logs import ray_logging_to
+    from sweeps.execution.starting import running_ray
     from sweeps.execution.trials import Driver
 
-    recorded = [{"role": "driver", **describe_environment(torch.device("cpu"))}]
-    record_environment(layout, recorded[0])
+    discard_exports(layout)
+    journal = _Journal(layout)
+    with ray_logging_to(layout.logs / "ray.log"), showing_progress(agenda.tally, console) as show_progress:
 
-    def on_report(job: Job, report: Report) -> None:
-        if (environment := {"role": "worker", **report.environment}) not in recorded:
-            recorded.append(environment)
-            record_environment(layout, environment)
-        stage = "cells" if isinstance(job, CellsJob) else "tuning" if isinstance(job, TuningJob) else "training"
-        done = len(report.results) + len(report.scores)
-        append_line(
-            layout.logs / "work.jsonl", {"time": round(time.time(), 3), "stage": stage, "done": done, **report.worker}
-        )
+        def on_tick() -> None:
+            interrupts.check()
+            show_progress()
 
-    tables = {each.grid.table.identity: each.grid.table for each in agenda.backlog.models.values()}
-    with (
-        ray_logging_to(layout.logs / "ray.log"),
-        showing_progress(agenda.tally, console) as show_progress,
-        embedded_ray(workers) as cluster,
-    ):
-        Driver(agenda, cluster, tables, store.weights, on_report, show_progress).run()
+        with running_ray(placement) as cluster:
+            interrupts.listen()
+            cluster.prepare()
+            Driver(agenda, cluster, store.weights, journal.record, on_tick).run()
     return agenda.tally
+
+
+class _Journal:
+    """Who did what, and on which software and hardware."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._environments = [{"role": "driver", **describe_environment(torch.device("cpu"))}]
+        self._notices: set[str] = set()
+        record_environment(layout, self._environments[0])
+
+    def record(self, job: Job, report: Report) -> None:
+        require_same_code(report.worker["worker"].rpartition(":")[0], report.environment["code"])
+        if (environment := {"role": "worker", **report.environment}) not in self._environments:
+            self._environments.append(environment)
+            record_environment(self._layout, environment)
+        for notice in report.notices - self._notices:
+            log.warning("%s", notice)
+        self._notices |= report.notices
+        stage = "cells" if isinstance(job, CellsJob) else "tuning" if isinstance(job, TuningJob) else "training"
+        entry = {"time": round(time.time(), 3), "stage": stage, "done": len(report.results) + len(report.scores)}
+        append_line(self._layout.logs / "work.jsonl", entry | report.worker)

@@ -1,5 +1,6 @@
 """Does the jobs. It imports no Ray, so it can be tested on any machine that has PyTorch."""
 
+import functools
 import json
 import os
 import resource
@@ -8,18 +9,21 @@ import sys
 import time
 import traceback
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import safetensors.torch
 import torch
 
 from dlqa_core.data.table import Table
+from dlqa_core.experiments.outcome import Outcome
 from dlqa_core.experiments.training import TRAINING, score_recipes, train_models
+from dlqa_core.models.health import Health
 from dlqa_core.models.under_test import ModelUnderTest
 from dlqa_core.subject import Subject
 from sweeps.environment import describe_environment
-from sweeps.jobs import CellResult, CellsJob, Failure, Job, Report, TrainingJob, TuningJob
+from sweeps.jobs import Candidate, CellResult, CellsJob, Failure, Job, Report, RunBatch, TrainingJob, TuningJob
+from sweeps.limits import TimeLimitPassed, free_memory, in_halves, is_out_of_memory, time_limit
 
 _SECONDS_PER_REPORT = 1.0
 _MOST_LOADED_MODELS = 4
@@ -33,6 +37,8 @@ class Worker:
         self.device = device
         self._table: Table | None = None
         self._subjects: OrderedDict[str, Subject] = OrderedDict()
+        # Now, so that it describes the code that was imported even if the files are later replaced.
+        self._environment = describe_environment(device)
         # One thread, since a parallel sum's order would make results depend on the machine's load.
         torch.set_num_threads(1)
         # Weight decay drives idle weights into subnormal numbers, which a CPU computes many times slower.
@@ -41,7 +47,7 @@ class Worker:
     def work(self, job: Job, fetch: Fetch) -> Iterator[Report]:
         started = time.perf_counter()
         for report in self._reports(job, fetch):
-            report.environment = describe_environment(self.device)
+            report.environment = self._environment
             report.worker = {
                 "worker": f"{socket.gethostname()}:{os.getpid()}",
                 "seconds": round(time.perf_counter() - started, 4),
@@ -57,61 +63,99 @@ class Worker:
         if isinstance(job, CellsJob):
             yield from self._run_cells(job, self._table, fetch)
             return
+        report = Report()
         try:
             if isinstance(job, TuningJob):
-                report = self._tune(job, self._table)
-            else:
-                assert isinstance(job, TrainingJob)
-                report = self._train(job, self._table)
+                self._tune(job, self._table, report)
+            elif isinstance(job, TrainingJob):
+                self._train(job, self._table, report)
         except Exception as error:
             report = Report(failures=[Failure(_cause(error), traceback.format_exc())])
         yield report
 
-    def _tune(self, job: TuningJob, table: Table) -> Report:
-        recipes, seeds = [each.recipe for each in job.candidates], [each.seed for each in job.candidates]
-        return Report(scores=score_recipes(job.architecture, table, recipes, seeds, self.device))
+    def _halving_stack(self, report: Report) -> None:
+        self._subjects.clear()
+        report.notices.add("A worker ran out of memory, and trains its models in smaller stacks.")
 
-    def _train(self, job: TrainingJob, table: Table) -> Report:
-        report = Report()
-        stack = train_models(job.architecture, table, list(job.models.values()), self.device)
+    def _tune(self, job: TuningJob, table: Table, report: Report) -> None:
+        def score(candidates: Sequence[Candidate]) -> list[Health]:
+            recipes, seeds = [each.recipe for each in candidates], [each.seed for each in candidates]
+            return score_recipes(job.architecture, table, recipes, seeds, self.device)
+
+        report.scores = in_halves(job.candidates, score, lambda: self._halving_stack(report))
+
+    def _train(self, job: TrainingJob, table: Table, report: Report) -> None:
+        stack = in_halves(
+            list(job.models.values()),
+            lambda upbringings: train_models(job.architecture, table, upbringings, self.device),
+            lambda: self._halving_stack(report),
+        )
         for (model_id, upbringing), trained in zip(job.models.items(), stack, strict=True):
-            report.results.append(CellResult(model_id, TRAINING, (0,), trained.health.status, trained.outcome))
+            outcome = (
+                trained.outcome.noted("out of memory, so it was trained in a smaller stack")
+                if report.notices
+                else trained.outcome
+            )
+            report.results.append(CellResult(model_id, TRAINING, (0,), trained.health.status, outcome))
             about = {"model": job.architecture.name, **job.architecture.parameters(), **upbringing.recipe}
             report.weights[model_id] = safetensors.torch.save(
                 trained.network.state_dict(), metadata={"recipe": json.dumps(about)}
             )
-        return report
 
     def _run_cells(self, job: CellsJob, table: Table, fetch: Fetch) -> Iterator[Report]:
+        # Outside the `try`: weights that do not arrive are the cluster's fault, and the job should be tried again.
+        weights = functools.cache(lambda: fetch(job.model_id))
+        if job.model_id not in self._subjects:
+            weights()
         report, due = Report(last=False), time.monotonic() + _SECONDS_PER_REPORT
-        for batch in job.batches:
-            if time.monotonic() > due:
+        for number, batch in enumerate(job.batches):
+            if number and (job.reports_each or time.monotonic() > due):
                 yield report
                 report, due = Report(last=False), time.monotonic() + _SECONDS_PER_REPORT
             try:
-                outcome = batch.procedure.run(self._subject(job, table, fetch), job.status, batch.runs, job.seed)
+                outcome = self._run_batch(job, batch, self._subject(job, table, weights), report)
                 report.results.append(CellResult(job.model_id, batch.procedure_id, batch.runs, job.status, outcome))
-            except Exception as error:
+            except (Exception, TimeLimitPassed) as error:
                 report.failures.append(Failure(_cause(error), traceback.format_exc(), batch))
                 # The cell may have stopped half-way through changing what the model remembers.
                 self._subjects.pop(job.model_id, None)
         report.last = True
         yield report
 
-    def _subject(self, job: CellsJob, table: Table, fetch: Fetch) -> Subject:
+    def _run_batch(self, job: CellsJob, batch: RunBatch, subject: Subject, report: Report) -> Outcome:
+        model = subject.model
+        while True:
+            try:
+                with time_limit(job.time_limit):
+                    outcome = batch.procedure.run(subject, job.status, batch.runs, job.seed)
+                is_reduced = model.batch_size < model.planned_batch_size
+                return (
+                    outcome.noted(f"out of memory, so inputs went {model.batch_size} at a time")
+                    if is_reduced
+                    else outcome
+                )
+            except Exception as error:
+                if model.batch_size == 1 or not is_out_of_memory(error):
+                    raise
+            model.batch_size //= 2
+            report.notices.add("A worker ran out of memory, and sends fewer inputs through its model at a time.")
+            self._subjects = OrderedDict({job.model_id: subject})
+            free_memory()
+
+    def _subject(self, job: CellsJob, table: Table, weights: Callable[[], bytes]) -> Subject:
         if job.model_id not in self._subjects:
             while len(self._subjects) >= _MOST_LOADED_MODELS:
                 self._subjects.popitem(last=False)
             network = job.architecture.build(table, job.upbringing.recipe)
-            network.load_state_dict(safetensors.torch.load(fetch(job.model_id)), assign=True)
+            network.load_state_dict(safetensors.torch.load(weights()), assign=True)
             model = ModelUnderTest(network, len(table.columns), self.device)
             self._subjects[job.model_id] = Subject(model, table, job.upbringing.data(table))
         self._subjects.move_to_end(job.model_id)
         return self._subjects[job.model_id]
 
 
-def _cause(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
+def _cause(error: BaseException) -> str:
+    return str(error) if isinstance(error, TimeLimitPassed) else f"{type(error).__name__}: {error}"
 
 
 def _peak_megabytes() -> int:

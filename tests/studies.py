@@ -1,8 +1,10 @@
 """Running studies in tests: through the real command, or in this process without Ray."""
 
+import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -66,3 +68,27 @@ def repeatable(out):
 
 def assert_same_rows(out, other):
     pd.testing.assert_frame_equal(repeatable(out), repeatable(other), check_exact=True)
+
+
+def started(*arguments, before=(), **environment):
+    """The real command in the background, in a process group of its own. `before` is put in front of it."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    command = [*before, DLQA, *map(str, arguments)]
+    return subprocess.Popen(command, env=os.environ | environment, start_new_session=True, **pipes)
+
+
+def work_log(out):
+    path = Path(out) / "logs" / "work.jsonl"
+    return [json.loads(line) for line in (path.read_text() if path.exists() else "").split("\n")[:-1]]
+
+
+def wait_for(condition, process):
+    """The condition's first true value, while the process lives."""
+    deadline = time.monotonic() + 180
+    while not (value := condition()):
+        assert process.poll() is None, process.communicate()
+        if time.monotonic() > deadline:
+            process.kill()
+            raise TimeoutError(process.communicate())
+        time.sleep(0.02)
+    return value

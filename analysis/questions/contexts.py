@@ -7,8 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
-from analysis.ranks import combined_p, rank_groups
-from analysis.statistics import rank_sum
+from analysis.ranks import ALPHA, combined_p, difference_p, rank_groups
 from analysis.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
 Subject = tuple[str, str]
@@ -18,7 +17,6 @@ VERDICTS = ["better", "equal", "worse"]
 _SUBJECT = ["context", "generator"]
 _RANK_COLUMNS = [*BLOCK, "metric", *_SUBJECT, "unit", "models", "median", "mean", "rank", "p"]
 _STABILITY_COLUMNS = ["stability", "rank_low", "rank_high"]
-_ALPHA = 0.05
 _INTERVAL = (0.05, 0.95)
 
 
@@ -39,7 +37,7 @@ def rank_contexts(
     `stability` is the share of `resamples` of the models in which the rank is the same, and 90% of them lie from
     `rank_low` to `rank_high`. Controls, and subjects with one value, have no rank. Where no context has two
     models, runs are ranked, and the `unit` column says so. Ranks involve no test, so `p` is that of a rank-sum
-    test against the same generator under the baseline.
+    test against the same generator under the baseline, or null with too few models for one.
     """
     conventions, records = Conventions.of(results), []
     for names, rows in each_group(observations(results, measure, usable_only=usable_only), [*BLOCK, "metric"]):
@@ -71,7 +69,8 @@ def compare_contexts(
     """Per context: how many dataset-generator pairs rank `better` than, `equal` to and `worse` than their baseline.
 
     Ranks are averaged over the metrics first. `unranked` counts the pairs that lack a rank on either side.
-    `significant` counts those that differ in rank-sum tests, combined over the metrics by harmonic mean.
+    `significantly_better` and `significantly_worse` count those that also differ in rank-sum tests, combined over the
+    metrics by harmonic mean. `untested` counts the ranked pairs with too few models for that.
     """
     baseline = baseline or Conventions.of(results).baseline
     if "context" not in results or not (results["context"] == baseline).any():
@@ -92,14 +91,18 @@ def compare_contexts(
 def count_verdicts(ranks: pd.DataFrame, baseline: str) -> pd.DataFrame:
     key = [*BLOCK, "generator"]
     of_baseline = ranks.loc[ranks["context"] == baseline, [*key, "metric", "rank"]]
-    pairs = ranks[ranks["context"] != baseline].merge(of_baseline, "left", [*key, "metric"], suffixes=("", "_baseline"))
+    # Every context with every case, so that one with no rows at all is counted too.
+    contexts = ranks.loc[ranks["context"] != baseline, ["context"]].drop_duplicates()
+    pairs = ranks[[*key, "metric"]].drop_duplicates().merge(contexts, "cross").merge(ranks, "left")
+    pairs = pairs.merge(of_baseline, "left", [*key, "metric"], suffixes=("", "_baseline"))
     # Only metrics under which both have a rank count, or a gap would pass for a difference.
     gaps = (pairs["rank"] - pairs["rank_baseline"]).astype(float)
     by_pair = pairs.assign(gap=gaps).groupby([*key, "context"], sort=False)
     gap, p = by_pair["gap"].mean(), by_pair["p"].agg(lambda p_values: combined_p(p_values.dropna()))
-    verdicts = pd.DataFrame(
-        {"better": gap < 0, "equal": gap == 0, "worse": gap > 0, "unranked": gap.isna(), "significant": p < _ALPHA}
-    )
+    verdicts = pd.DataFrame({"better": gap < 0, "equal": gap == 0, "worse": gap > 0, "unranked": gap.isna()})
+    verdicts["significantly_better"] = (gap < 0) & (p < ALPHA)
+    verdicts["significantly_worse"] = (gap > 0) & (p < ALPHA)
+    verdicts["untested"] = gap.notna() & p.isna()
     return verdicts.groupby(["experiment", "variant", "context"], sort=False).sum().reset_index()
 
 
@@ -112,6 +115,7 @@ class _Ranking:
         self._models = {context: np.unique(model[at]) for context, at in rows.groupby("context").indices.items()}
         self._can_resample = any(len(models) > 1 for models in self._models.values())
         self._unit = unit if self._can_resample else "run"
+        self._runs_stand_in = self._unit != unit
         values = rows["value"].to_numpy()
         # For each subject, its values, and the model that each came from.
         self._subjects: dict[Subject, tuple[NDArray[np.float64], NDArray[np.int64]]] = {}
@@ -142,9 +146,10 @@ class _Ranking:
         }
 
     def _p_value(self, subject: Subject, reference: Subject) -> float:
-        if subject == reference or not {subject, reference} <= self._ranks.keys():
+        # Runs may stand in for a rank. In a test, they would turn training noise into significance.
+        if subject == reference or self._runs_stand_in or not {subject, reference} <= self._ranks.keys():
             return np.nan
-        return rank_sum(self._subjects[subject][0], self._subjects[reference][0], exact=False).p
+        return difference_p(self._subjects[subject][0], self._subjects[reference][0])
 
     def stabilities(self, resamples: int, random: np.random.Generator) -> dict[Subject, dict[str, Any]]:
         """Models are drawn within each context, and bring all their generators and runs with them."""

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from analysis.statistics import coefficient_of_variation, effect_sizes, rank_sum
+from analysis.ranks import difference_p
+from analysis.statistics import coefficient_of_variation, effect_sizes
 from analysis.table import BLOCK, Conventions, Unit, answer, each_group, model_means, observations
 
 _CASE = [*BLOCK, "generator", "metric"]
@@ -53,5 +54,5 @@ def _describe(rows: pd.DataFrame, reference: np.ndarray) -> dict[str, object]:
     if min(len(values), len(reference)) < 2:  # one value against another is always a "large" effect
         return record
     effect = effect_sizes(values, reference)
-    p = rank_sum(values, reference, exact=False).p
+    p = difference_p(values.to_numpy(), reference)
     return record | {"cliffs_delta": effect.cliffs_delta, "magnitude": effect.cliffs_delta_magnitude, "p": p}

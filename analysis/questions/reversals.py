@@ -67,6 +67,7 @@ def _leads(
     cell = np.ravel_multi_index((model, method), shape)
     with np.errstate(invalid="ignore"):
         means = np.divide(*(np.bincount(cell, each, shape[0] * shape[1]) for each in (values, None))).reshape(shape)
+    unit = unit if shape[0] > 1 else "run"
     samples = {
         index: column[~np.isnan(column)] if unit == "model" else values[method == index]
         for index, column in enumerate(means.T)

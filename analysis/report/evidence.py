@@ -1,16 +1,22 @@
 """What a report is written from: a result folder, or anyone's table."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
+from analysis.errors import ResultsError
 from analysis.folder import ResultFolder
 from analysis.report.content import Answer, Section
-from analysis.table import Conventions, as_long, plain_text
+from analysis.table import Conventions, as_long, is_final_value, is_usable, plain_text
+
+log = logging.getLogger(__name__)
 
 _MOST_MEASURES = 12
+# It has a scale of its own under each metric, so it is never a headline.
+_BY_METRIC = "adequacy"
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,19 @@ class Evidence:
 
     @classmethod
     def of_table(cls, name: str, table: pd.DataFrame) -> "Evidence":
-        return cls(name, as_long(table))
+        evidence = cls(name, as_long(table))
+        if not {"context", "generator", "metric"} & set(table):
+            raise ResultsError(
+                "A report compares the values of a column called context, generator or metric. Rename one so, or use "
+                f"`dlqa rank`. The file has: {', '.join(table.columns)}."
+            )
+        if evidence.defined.empty:
+            raise ResultsError("The file has no final values: each is missing, infinite, or has a `step`.")
+        if ignored := [
+            each for each in table if each not in evidence.results and each not in set(evidence.results["measure"])
+        ]:
+            log.info("Ignoring the columns %s. Rows that differ only in them count as runs.", ", ".join(ignored))
+        return evidence
 
     @property
     def conventions(self) -> Conventions:
@@ -49,7 +67,7 @@ class Evidence:
 
     @cached_property
     def defined(self) -> pd.DataFrame:
-        return self.results.dropna(subset="value")
+        return self.results[is_final_value(self.results)]
 
     @cached_property
     def topics(self) -> list[Topic]:
@@ -61,7 +79,7 @@ class Evidence:
                 rows = self.defined[of_experiment & (self.defined["measure"] == measure)]
                 if len(rows):
                     title = f"{title} in {experiment}" if len(ranked) > 1 else title
-                    topics.append(Topic(experiment, measure, title, position == 0, rows))
+                    topics.append(Topic(experiment, measure, title, position == 0 and measure != _BY_METRIC, rows))
         return topics
 
     def _ranked_measures(self) -> dict[str, dict[str, str]]:
@@ -73,6 +91,7 @@ class Evidence:
                     ranked.setdefault(procedure["experiment"], {})[measure["name"]] = measure["title"]
         else:
             pairs = plain_text(self.defined[["experiment", "measure"]].drop_duplicates()).fillna("")
+            pairs = pairs.sort_values("measure", key=lambda names: names == _BY_METRIC, kind="stable")
             for experiment, measure in pairs[pairs["measure"] != "seconds"].head(_MOST_MEASURES).to_numpy():
                 ranked.setdefault(experiment, {})[measure] = measure
         return ranked
@@ -82,6 +101,6 @@ def both_ways(
     name: str, title: str, method: str, rows: pd.DataFrame, answer: Callable[[bool], Answer], *, leads: bool = True
 ) -> Section:
     """A section from `answer(usable_only)`. It is asked again with all models, if `rows` has unusable ones."""
-    usable = rows["status"] == "ok"
-    main = answer(True) if usable.any() else Answer(blocks=["No usable model has results."])
+    usable = is_usable(rows)
+    main = answer(True) if usable.any() else Answer(["No usable model has results."])
     return Section(name, title, method, main, None if usable.all() else answer(False), leads)

@@ -100,7 +100,7 @@ class Table:
     @cached_property
     def identity(self) -> str:
         """A hash of the content. It does not depend on the dataset's name or on where its file lies."""
-        arrays = (self.train.inputs, self.train.labels, self.test.inputs, self.test.labels, self.test_clusters)
+        arrays = (self.train.inputs, self.train.labels, self.test.inputs, self.test.labels)
         content = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
         meanings = [(column.name, column.words) for column in (*self.columns, self.label)]
         return digest(content, meanings, self.sensitive)

@@ -35,3 +35,8 @@ class Outcome:
     rows: list[Row]
     # Further tables by name, such as failing inputs. Each record has a `run`.
     samples: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+
+    def noted(self, note: str) -> "Outcome":
+        """With `note` added to that of every row."""
+        rows = [row._replace(note=f"{row.note}; {note}" if row.note else note) for row in self.rows]
+        return Outcome(rows, self.samples)

@@ -36,7 +36,8 @@ class ModelUnderTest:
         _, layers = self._network.trace(torch.zeros(1, columns, device=device))
         self.widths = [layer.shape[1] for layer in layers]
         values = _VALUES_PER_PASS.get(device.type, _VALUES_PER_PASS["cuda"])
-        self.batch_size = max(_FEWEST_ROWS_PER_PASS, values // (columns + sum(self.widths)))
+        self.planned_batch_size = max(_FEWEST_ROWS_PER_PASS, values // (columns + sum(self.widths)))
+        self.batch_size = self.planned_batch_size
 
     def as_inputs(self, codes: ArrayLike) -> Tensor:
         return torch.tensor(codes, dtype=torch.float32, device=self.device)

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import pandas as pd
 from analysis.folder import load_results
 from analysis.ranks import rank_groups
 from analysis.statistics import VARIANTS
+from analysis.table import ROW_NUMBERS, is_usable
 from dlqa_core.data.names import match_name, spelling
 from dlqa_core.errors import InputError, unknown
 from sweeps.commands.output import print_table, say
@@ -21,10 +21,6 @@ log = logging.getLogger(__name__)
 
 MOST_GROUPS = 5000
 _MOST_GAPS_NAMED = 5
-# In a wide file, columns with these names number the rows. They are not methods.
-_ROW_NUMBERS = re.compile(
-    r"(run|seed|fold|trial|rep|repeat|repetition|replica|setting|iteration|index|id|row)([ _]?(id|no|number))?", re.I
-)
 
 
 def rank_command(
@@ -41,6 +37,9 @@ def rank_command(
     if variant not in VARIANTS:
         raise unknown("variant", variant, VARIANTS)
     table = load_results(file) if file.is_dir() else read_table(file, form, expected=[*by, *values, *within])
+    if "status" in table and "status" not in [*by, *within] and not is_usable(table).all():
+        log.info("Left out %s rows of diverged and one-class models.", f"{(~is_usable(table)).sum():,}")
+        table = table[is_usable(table)]
     by, within = ([match_name("column", name, table.columns) for name in names] for names in (by, within))
     rows = _from_long(table, by, values, within) if by else _from_wide(table, values, within)
     blocks = {block: _ranked(block, own, minimise, variant) for block, own in rows.groupby("block", sort=False)}
@@ -99,8 +98,11 @@ def _from_wide(table: pd.DataFrame, values: Sequence[str], within: list[str]) ->
             "For a long file, name the column of groups with --by and that of values with --value. For a wide one, "
             f"give --value once for each column to rank. The file has: {', '.join(table.columns)}."
         )
-    if others and not values:
-        log.info("Ranking the columns %s, and leaving out %s.", ", ".join(columns), ", ".join(others))
+    if not values:
+        left_out = f", and leaving out {', '.join(others)}" if others else ""
+        log.info(
+            "Ranking the columns %s%s. If one of them names the groups, give it as --by.", ", ".join(columns), left_out
+        )
     blocks = _names(table, within)
     return _defined(
         pd.concat(pd.DataFrame({"block": blocks, "group": name, "value": _numbers(table[name])}) for name in columns)
@@ -108,7 +110,7 @@ def _from_wide(table: pd.DataFrame, values: Sequence[str], within: list[str]) ->
 
 
 def _numeric_columns(table: pd.DataFrame, taken: list[str]) -> list[str]:
-    return [name for name in table.select_dtypes("number") if name not in taken and not _ROW_NUMBERS.fullmatch(name)]
+    return [name for name in table.select_dtypes("number") if name not in taken and not ROW_NUMBERS.fullmatch(name)]
 
 
 def _names(table: pd.DataFrame, columns: list[str]) -> pd.Series:

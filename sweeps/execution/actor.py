@@ -45,4 +45,8 @@ class Actor(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         report = next(self._reports)
+        gpus = [str(each) for each in ray.get_gpu_ids()]
+        report.worker |= {"node": ray.get_runtime_context().get_node_id(), "gpus": gpus}
+        if gpus and self._worker.device.type != "cuda":
+            report.notices.add("A worker has a share of a GPU that PyTorch cannot use, so it works on its CPU.")
         return {"report": report, "done": report.last}

@@ -7,11 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+class _QuietFileHandler(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported once, by the write of results that fails."""
+
+
 @contextmanager
 def ray_logging_to(path: Path) -> Iterator[None]:
     """Ray must be imported first, as it sets up its loggers then."""
     path.parent.mkdir(exist_ok=True)
-    handler = logging.FileHandler(path, encoding="utf-8")
+    handler = _QuietFileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     loggers = [logging.getLogger(name) for name in ("ray", "ray.tune", "ray.train", "py.warnings")]
     for logger in loggers:

@@ -1,7 +1,8 @@
 """Running an agenda as the trials of one Ray Tune `fit()`."""
 
+import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import ray
@@ -10,13 +11,14 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from dlqa_core.data.table import Table
 from sweeps.agenda import Agenda
 from sweeps.execution.actor import Actor, Parcel
 from sweeps.execution.cluster import Cluster
 from sweeps.jobs import CellsJob, Job, Report
 
-_SECONDS_BETWEEN_NODE_COUNTS = 1.0
+log = logging.getLogger(__name__)
+
+_LONGEST_CAUSE = 400
 
 
 class Driver:
@@ -26,17 +28,16 @@ class Driver:
         self,
         agenda: Agenda,
         cluster: Cluster,
-        tables: Mapping[str, Table],
         weights: Callable[[str], bytes],
         on_report: Callable[[Job, Report], None],
         on_tick: Callable[[], None],
     ) -> None:
         self._agenda, self._cluster, self._weights = agenda, cluster, weights
         self._on_report, self.on_tick = on_report, on_tick
-        # Put once, so that a table reaches each node once.
-        self._tables = {table_id: ray.put(table) for table_id, table in tables.items()}
+        # Each is put once, so it reaches each node once and is shared by the workers there.
+        self._tables = {table.identity: ray.put(table) for table in agenda.tables}
         self._parcels: dict[str, Parcel] = {}
-        self._slots, self._recount = 0, 0.0
+        self._last_heard: dict[str, float] = {}
         self._error: Exception | None = None
 
     def run(self) -> None:
@@ -71,9 +72,9 @@ class Driver:
     def issue(self, trial_id: str) -> dict[str, Any] | str | None:
         if self._agenda.is_finished:
             return Searcher.FINISHED
-        if time.monotonic() > self._recount:
-            self._slots, self._recount = (self._cluster.slots(), time.monotonic() + _SECONDS_BETWEEN_NODE_COUNTS)
-        if len(self._parcels) >= self._slots or (job := self._agenda.take()) is None:
+        self.on_tick()  # Tune's own ticks stop while no trial is live
+        running = len(self._parcels)
+        if running >= self._cluster.slots(running, self._agenda.ready) or (job := self._agenda.take()) is None:
             return None
         objects: dict[str, Any] = {job.table_id: self._tables[job.table_id]}
         if isinstance(job, CellsJob):
@@ -85,17 +86,24 @@ class Driver:
         job = self._parcels[trial_id].job
         assert job is not None
         try:
+            self._on_report(job, report)  # first, as it may refuse the worker
             self._agenda.receive(job, report)
-            self._on_report(job, report)
         except Exception as error:
             self._error = error
             raise
+        self.hear_from(trial_id)
         if report.last:
             self._parcels.pop(trial_id).empty()
+            del self._last_heard[trial_id]
+
+    def hear_from(self, trial_id: str) -> None:
+        self._last_heard[trial_id] = time.monotonic()
 
     def lose(self, trial: Trial) -> None:
         if (parcel := self._parcels.pop(trial.trial_id, None)) and parcel.job:
-            self._agenda.lose(parcel.job, str(trial.get_error()).strip().splitlines()[-1])
+            log.warning("A worker was lost. What it had not finished will be done again.")
+            silence = time.monotonic() - self._last_heard.pop(trial.trial_id, time.monotonic())
+            self._agenda.lose(parcel.job, " ".join(str(trial.get_error()).split())[-_LONGEST_CAUSE:], silence)
             parcel.empty()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -127,6 +135,9 @@ class _Receiver(tune.Callback):
     ) -> None:
         # Taken out of the result, which Tune would keep.
         self._driver.receive(trial.trial_id, result.pop("report"))
+
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self._driver.hear_from(trial.trial_id)
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._driver.lose(trial)

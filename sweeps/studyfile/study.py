@@ -23,8 +23,12 @@ class Options:
     runs: int = 30
     # What counts as one piece of evidence when models are compared: each model's mean, or each run.
     unit: Literal["model", "run"] = "model"
+    # For each batch of a cell's runs.
+    time_limit_seconds: float | None = None
 
     def __post_init__(self) -> None:
+        limit = self.time_limit_seconds
+        require(limit is None or 0 < limit <= 1e8, "time_limit_seconds", "above 0 and at most 1e8", limit)
         require(1 <= self.runs <= MOST_RUNS, "runs", f"from 1 to {MOST_RUNS:,}", self.runs)
 
 

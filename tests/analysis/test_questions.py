@@ -81,8 +81,20 @@ def test_noise_parts_ranks_but_is_seldom_significant():
     )
     counts = compare_contexts(table, "x").set_index("context")
     assert counts.loc["none", ["better", "worse"]].sum() > 30
-    assert counts.loc["none", "significant"] <= 6
-    assert counts.loc["real", "significant"] == 60
+    assert counts.loc["none", ["significantly_better", "significantly_worse"]].sum() <= 6
+    assert counts.loc["real", ["significantly_better", "untested"]].tolist() == [60, 0]
+
+
+@pytest.mark.parametrize("settings", [1, 3])
+def test_too_few_models_are_untested_however_many_runs_they_have(settings):
+    counts = compare_contexts(study(lambda row: 50 * (row.context == "bias"), settings=settings, runs=30), "x")
+    assert counts[["better", "significantly_better", "untested"]].to_numpy().tolist() == [[2, 0, 2]]
+
+
+def test_a_case_with_no_rows_counts_as_unranked_and_one_model_can_show_a_reversal():
+    table = study(lambda row: 50 * ((row.context == "bias") == (row.generator == "a")), settings=1)
+    assert compare_contexts(table.query("context != 'bias' or generator != 'b'"), "x")["unranked"].tolist() == [1]
+    assert find_reversals(table, "x")["p"].isna().tolist() == [True]
 
 
 def test_equal_medians_are_ordered_by_their_means():

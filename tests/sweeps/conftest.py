@@ -1,11 +1,12 @@
 import shutil
+import subprocess
 import sys
 from types import SimpleNamespace
 
 import pytest
 
 from sweeps.cli import main
-from tests.studies import run_here, write_study
+from tests.studies import FAIRNESS, run_here, write_study
 
 
 @pytest.fixture(scope="session")
@@ -33,3 +34,29 @@ def cli(monkeypatch, capsys):
         return SimpleNamespace(returncode=end.value.code, stdout=printed.out, stderr=printed.err)
 
     return call
+
+
+@pytest.fixture(scope="session")
+def longer(tmp_path_factory):
+    """A study that lasts long enough to be disturbed, and its undisturbed results."""
+    folder = tmp_path_factory.mktemp("longer")
+    study = write_study(
+        folder,
+        runs=5,
+        tuning={"trials": 12, "generation": 4},
+        contexts={"baseline": 12, "hyperparameters": 4, "label_bias": 12},
+        experiments=[
+            FAIRNESS | {"generators": ["adf", "eidig"], "metrics": ["lsa", "dsa"], "budget": {"checks": 1000}}
+        ],
+    )
+    run_here(study, folder / "out")
+    return SimpleNamespace(study=study, out=folder / "out", cells=28 * 4)
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    """A command prefix that gives a private view of the file system."""
+    prefix = ["unshare", "--map-root-user", "--mount"]
+    if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("this machine does not allow private namespaces")
+    return prefix

@@ -92,3 +92,9 @@ def test_the_published_values(cli, shared):
     assert ranks["adult"] == scott_knott(
         dict(list(pd.read_csv(path).query("dataset == 'adult'").groupby("context")["idi_pct"]))
     )
+
+
+def test_unusable_models_are_left_out(rank):
+    table = pd.concat([LONG.assign(status="ok"), LONG.assign(status="one_class", score=-9).query("method == 'fast'")])
+    result = rank(table, "--by", "method", "--json")
+    assert (json.loads(result.stdout), "Left out 20 rows" in result.stderr) == (RANKS, True)

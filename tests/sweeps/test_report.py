@@ -156,3 +156,18 @@ def test_a_folder_that_is_not_ours_or_is_newer_is_refused(cli, out, tmp_path):
     result = cli("report", out)
     assert result.returncode == 2
     assert "Upgrade dlqa" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("method,seed,score\na,1,0.5\nb,1,0.7", "a column called context, generator or metric"),
+        ("generator,step,score\na,100,0.5\nb,100,0.7", "no final values"),
+        ("generator,score,Score\na,1,0.5\nb,1,0.7", "differ only in letter case"),
+    ],
+)
+def test_a_table_that_gives_no_report_is_refused(text, message, cli, tmp_path):
+    (tmp_path / "mine.csv").write_text(text)
+    result = cli("report", tmp_path / "mine.csv", "--out", tmp_path / "out")
+    assert result.returncode == 2
+    assert message in result.stderr

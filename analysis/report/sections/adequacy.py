@@ -33,20 +33,17 @@ def sections(evidence: Evidence) -> Iterator[Section]:
 def _correlation(rows: pd.DataFrame, found: Topic, usable_only: bool) -> Answer:
     table = correlate_measures(rows, y=found.measure, usable_only=usable_only)
     if table["rho"].isna().all():
-        return Answer(blocks=["There is no correlation to compute: it needs three values that vary."])
+        return Answer(["There is no correlation to compute: it needs three values that vary."])
     table = table.assign(row=labels(table, ["metric", "variant"]))
-    means = table.groupby("row", sort=False)[["rho", "within_rho"]].mean()
     findings = []
-    for column, opening in (
-        ("rho", "Pooled, rho averages"),
-        ("within_rho", "Within dataset and generator it averages"),
-    ):
-        if parts := [f"{rho:+.2f} ({band(rho)}) for {metric}" for metric, rho in means[column].dropna().items()]:
-            findings.append(f"{opening} {listed(parts)}.")
+    for column, opening in (("rho", "Pooled, rho is"), ("within_rho", "Within dataset and generator, it is")):
+        by_metric = table.dropna(subset=column).groupby("row", sort=False)[column]
+        if parts := [_over_contexts(own) + (f" for {metric}" if metric else "") for metric, own in by_metric]:
+            findings.append(f"{opening} {listed(parts, '; ')}.")
     grid = pd.concat(
         {
             title: table.pivot(index="row", columns="context", values=column).reindex(
-                means.index, columns=table["context"].unique()
+                table["row"].unique(), columns=table["context"].unique()
             )
             for title, column in (("pooled", "rho"), ("within dataset and generator", "within_rho"))
         },
@@ -72,3 +69,12 @@ def _correlation(rows: pd.DataFrame, found: Topic, usable_only: bool) -> Answer:
             Table("rho", "Every correlation.", table.drop(columns="row"), folded=True),
         ],
     )
+
+
+def _over_contexts(rhos: pd.Series) -> str:
+    """A range, since a mean would hide a change of sign."""
+    low, high = rhos.min(), rhos.max()
+    if low < 0 < high:
+        return f"{low:+.2f} to {high:+.2f} (the sign depends on the context)"
+    span = f"{low:+.2f}" if round(low, 2) == round(high, 2) else f"{low:+.2f} to {high:+.2f}"
+    return f"{span} (typically {band(rhos.median())})"

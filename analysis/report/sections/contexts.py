@@ -15,6 +15,7 @@ from analysis.table import BLOCK, Conventions, model_means, observations
 
 ORDER = 10
 
+_MOST_VARIANTS_TOLD = 6
 _METHOD = (
     "Each context and generator gets a non-parametric Scott-Knott rank per dataset and metric; 1 is best. "
     "Ranks part wherever the effect is more than negligible, with no test of significance, so read them beside "
@@ -41,52 +42,79 @@ def _answer(topic: Topic, conventions: Conventions, usable_only: bool) -> Answer
         blocks.append(Figure("ranks", f"Ranks of {topic.title}, from {values}. A blank has no rank.", _heat_map(ranks)))
         counts = count_verdicts(ranks, conventions.baseline)
         if counts[VERDICTS].to_numpy().any():
-            findings.append(_against_baseline(counts, topic, conventions))
-            blocks.append(
-                Table("against-baseline", "Dataset-generator pairs by their rank against the baseline.", counts)
-            )
-        findings += [*_leaders(ranks), *_stability(ranks)]
+            findings += [_against_baseline(own, topic, conventions, name) for name, own in _by_variant(counts)]
+            blocks.append(Table("against-baseline", "Cases by their rank against the baseline.", counts))
+        elif topic.rows["context"].nunique() > 1:
+            findings.append(_why_no_comparison(topic, conventions.baseline))
+        for name, own in _by_variant(ranks):
+            findings += _leaders(own, name, topic.rows["context"].nunique())
+        findings += _stability(ranks)
     else:
-        blocks.append("Nothing can be ranked: a rank needs at least two values.")
+        findings.append("Nothing can be ranked: a rank needs at least two values.")
     if topic.is_headline or topic.rows["metric"].nunique() > 1:
         blocks.append(_distributions(topic, usable_only))
     blocks.append(Table("ranks", "Every rank, with its stability and 90% interval.", everyone, folded=True))
     return Answer(findings, blocks)
 
 
-def _against_baseline(counts: pd.DataFrame, topic: Topic, conventions: Conventions) -> str:
-    def verdicts(row: pd.Series) -> str:
-        words = {"better": "better", "equal": "the same", "worse": "worse", "unranked": "not at all"}
-        tested = f" ({row['significant'] or 'none'} significant)"
-        return listed(f"{word} in {row[name]}" for name, word in words.items() if row[name]) + tested
+def _by_variant(frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """With the words that open a sentence about each. A sweep's variants are different experiments."""
+    for variant, own in list(frame.groupby("variant", sort=False))[:_MOST_VARIANTS_TOLD]:
+        yield f"With {variant}: " if variant else "", own
 
-    totals = counts.groupby("context", sort=False)[[*VERDICTS, "unranked", "significant"]].sum()
+
+def _why_no_comparison(topic: Topic, baseline: str) -> str:
+    if not (topic.rows["context"] == baseline).any():
+        return f"No context called {baseline} has results, so there is no baseline to compare with."
+    return "Nothing can be compared with the baseline: that needs two models on each side."
+
+
+def _verdicts(row: pd.Series) -> str:
+    ranked = row[VERDICTS].sum()
+    parts = []
+    for name, word in {"better": "better", "equal": "the same", "worse": "worse", "unranked": "not at all"}.items():
+        if row[name]:
+            is_tested = f"significantly_{name}" in row and row["untested"] < ranked
+            parts.append(
+                f"{word} in {row[name]}"
+                + (f" ({row[f'significantly_{name}'] or 'none'} significantly)" if is_tested else "")
+            )
+    if not row["untested"]:
+        return listed(parts)
+    return f"{listed(parts)}, with too few models to test" + (f" {row['untested']}" if row["untested"] < ranked else "")
+
+
+def _against_baseline(counts: pd.DataFrame, topic: Topic, conventions: Conventions, opening: str) -> str:
+    totals = counts.drop(columns=["experiment", "variant"]).set_index("context")
     minimised = {
         each[2] for each in conventions.lower_is_better if (each[0], each[3]) == (topic.experiment, topic.measure)
     }
     meaning = "higher" + (f", but lower under {listed(sorted(minimised))}" if minimised else "")
-    parts = listed((f"{context} ranks {verdicts(row)}" for context, row in totals.iterrows()), "; ")
-    pairs = counted(totals.drop(columns="significant").sum(axis=1).max(), "dataset-generator pair")
-    return f"Against the baseline, in {pairs}: {parts}. Better means {meaning}."
+    parts = listed((f"{context} ranks {_verdicts(row)}" for context, row in totals.iterrows()), "; ")
+    pairs = counted(totals[[*VERDICTS, "unranked"]].sum(axis=1).max(), "case")
+    case = "a dataset, model and generator" if topic.rows["model"].nunique() > 1 else "a dataset and generator"
+    return f"{opening}Against the baseline, in {pairs}: {parts}. A case is {case}, and better means {meaning}."
 
 
-def _leaders(ranks: pd.DataFrame) -> Iterator[str]:
+def _leaders(ranks: pd.DataFrame, opening: str, context_count: int) -> Iterator[str]:
     means = ranks.dropna(subset="rank").groupby(["context", "generator"], sort=False)["rank"].mean()
     contexts_by_leader: dict[str, list[str]] = {}
     for context, own in means.groupby("context", sort=False):
         if len(own) > 1:
             best = own[own == own.min()].index.get_level_values("generator")
             contexts_by_leader.setdefault(listed(best) + " (tied)" * (len(best) > 1), []).append(context)
-    if len(contexts_by_leader) == 1:
-        ((leader, contexts),) = contexts_by_leader.items()
-        yield f"The best mean rank goes to {leader}{' in every context' * (len(contexts) > 1)}."
+    if list(map(len, contexts_by_leader.values())) == [context_count]:
+        (leader,) = contexts_by_leader
+        yield f"{opening}The best mean rank goes to {leader}{' in every context' * (context_count > 1)}."
     elif contexts_by_leader:
         parts = (f"to {leader} under {listed(contexts)}" for leader, contexts in contexts_by_leader.items())
-        yield f"The best mean rank goes {listed(parts, '; ')}."
+        yield f"{opening}The best mean rank goes {listed(parts, '; ')}."
 
 
 def _stability(ranks: pd.DataFrame) -> Iterator[str]:
-    if ranks["stability"].notna().any():
+    if ranks["models"].max() == 1:
+        yield "With one model per context, these are ranks of runs, and cannot be told from training noise."
+    elif ranks["stability"].notna().any():
         width = (ranks["rank_high"] - ranks["rank_low"]).median()
         yield (
             f"When the models are resampled, a typical rank stays the same {ranks['stability'].median():.0%} of the "

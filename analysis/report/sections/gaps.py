@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from analysis.folder import ResultFolder
@@ -9,14 +10,16 @@ from analysis.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
 from analysis.report.content import Answer, Block, Section, Table
 from analysis.report.evidence import Evidence
 from analysis.report.wording import counted, listed
+from analysis.table import is_usable, plain_text
 
 ORDER = 80
 
+_MOST_COMBINATIONS = 1_000_000
 _GROUP = ["dataset", "model", "context"]
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
-    parts = [_unfinished(evidence.folder)] if evidence.folder else []
+    parts = [_unfinished(evidence.folder)] if evidence.folder else [_absent(evidence.defined)]
     parts += [_models(evidence.results), _notes(evidence.results)]
     findings = [finding for part in parts for finding in part.findings]
     blocks = [block for part in parts for block in part.blocks]
@@ -43,6 +46,26 @@ def _unfinished(folder: ResultFolder) -> Answer:
     return Answer([finding], blocks)
 
 
+def _absent(rows: pd.DataFrame) -> Answer:
+    """A table has no plan, so a gap is a combination of its own names that has no value."""
+    names = ["dataset", "context", "generator", "metric"]
+    present = (
+        plain_text(rows.loc[rows["kind"] != TRAINING, ["kind", *names]].drop_duplicates()).astype("str").fillna("")
+    )
+    gaps = [
+        pd.MultiIndex.from_product([own[name].unique() for name in names], names=names).difference(
+            own.set_index(names).index
+        )
+        for _, own in present.groupby("kind")
+        if own[names].nunique().prod() <= _MOST_COMBINATIONS
+    ]
+    if not sum(map(len, gaps)):
+        return Answer()
+    absent = pd.concat(gap.to_frame(index=False) for gap in gaps)
+    finding = f"The table has no value for {counted(len(absent), 'combination')} of its names."
+    return Answer([finding], [Table("missing", "Combinations with no value.", absent)])
+
+
 def _models(results: pd.DataFrame) -> Answer:
     models = results[[*MODEL_COLUMNS, "status"]].drop_duplicates()
     if models.empty:
@@ -55,7 +78,7 @@ def _models(results: pd.DataFrame) -> Answer:
     if len(accuracies):
         counts["accuracy_of_ok"] = accuracies.groupby(_GROUP)["value"].mean()
     table = Table("models", "Models by status.", counts.reset_index())
-    unusable = models.loc[models["status"] != "ok", "status"].astype("str").value_counts()
+    unusable = models.loc[~is_usable(models), "status"].astype("str").value_counts()
     if unusable.empty:
         return Answer(blocks=[table])
     kinds = listed(f"{count:,} {status.replace('_', '-')}" for status, count in unusable.items())
@@ -68,10 +91,11 @@ def _models(results: pd.DataFrame) -> Answer:
 
 def _notes(results: pd.DataFrame) -> Answer:
     note = results["note"] if "note" in results else pd.Series(None, results.index, "str")
-    rows = results[results["value"].isna() | note.notna()]
+    undefined = ~np.isfinite(results["value"].astype(float))
+    rows = results[undefined | note.notna()]
     if rows.empty:
         return Answer(blocks=["No value is undefined."])
-    rows = rows.assign(note=note[rows.index].astype("str").fillna("no cause is given"), undefined=rows["value"].isna())
+    rows = rows.assign(note=note[rows.index].astype("str").fillna("no cause is given"), undefined=undefined[rows.index])
     by = [*_GROUP, "experiment", "metric", "note"]
     counts = rows.groupby(by, dropna=False).agg(undefined_values=("undefined", "sum"))
     counts["cells"] = (

@@ -6,6 +6,7 @@ from functools import partial
 import pandas as pd
 
 from analysis.questions.landscapes import compare_landscapes
+from analysis.ranks import ALPHA
 from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, both_ways
@@ -14,7 +15,6 @@ from analysis.table import BLOCK, model_means, observations
 
 ORDER = 30
 
-_ALPHA = 0.05
 # Each measure's title, and what a lower and a higher value mean.
 _MEASURES = {
     "fdc": ("fitness-distance correlation", "stronger guidance", "weaker guidance"),
@@ -54,11 +54,14 @@ def _answer(rows: pd.DataFrame, baseline: str, usable_only: bool) -> Answer:
 
 def _finding(measure: str, cases: pd.DataFrame, baseline: str) -> str:
     title, lower, higher = _MEASURES[measure]
-    compared = cases[cases["context"] != baseline].dropna(subset="cliffs_delta")
+    others = cases[cases["context"] != baseline]
+    compared = others.dropna(subset="p")
     finding = f"The mean {title} is {cases['mean'].mean():.2f}."
+    if untested := [name for name in others["context"].unique() if name not in set(compared["context"])]:
+        finding += f" There are too few models to test {listed(untested)} against a baseline."
     if compared.empty:
         return finding
-    large = compared[(compared["magnitude"] == "large") & (compared["p"] < _ALPHA)]
+    large = compared[(compared["magnitude"] == "large") & (compared["p"] < ALPHA)]
     changes = []
     for words, own in ((lower, large[large["cliffs_delta"] < 0]), (higher, large[large["cliffs_delta"] > 0])):
         if counts := [f"{count} under {name}" for name, count in own["context"].value_counts(sort=False).items()]:

@@ -5,13 +5,14 @@ from functools import partial
 from typing import Literal
 
 from analysis.questions.reversals import find_reversals
+from analysis.ranks import ALPHA
 from analysis.report.content import Answer, Block, Section, Table
 from analysis.report.evidence import Evidence, Topic, both_ways
 from analysis.report.wording import counted
+from analysis.table import observations
 
 ORDER = 60
 
-_ALPHA = 0.05
 _METHOD = (
     "A method leads another in a context if both its rank there and its mean are better. A reversal is significant if "
     "t-tests, paired by model, confirm both leads at a false discovery rate of 5% over all the pairs examined."
@@ -36,14 +37,17 @@ def sections(evidence: Evidence) -> Iterator[Section]:
 def _answer(topic: Topic, families: list[Family], usable_only: bool) -> Answer:
     findings: list[str] = []
     blocks: list[Block] = []
+    rows = observations(topic.rows, topic.measure, usable_only=usable_only)
+    if (rows.groupby(["context", "generator", "metric"]).size().groupby("context").max() > 1).sum() < 2:
+        return Answer(["Nothing can be compared: that needs two contexts with two values each."])
     for family in families:
         found = find_reversals(topic.rows, topic.measure, of=family, usable_only=usable_only)
         found = found.sort_values("p", kind="stable")
-        clear = found[found["adjusted_p"] < _ALPHA]
+        clear = found[found["adjusted_p"] < ALPHA]
         if found.empty:
             findings.append(f"No pair of {family}s changes order between contexts.")
             continue
-        verdict = f"{len(clear):,} of them significant" if len(clear) else "within what chance would give"
+        verdict = f"{len(clear) or 'none'} significant" if found["p"].notna().any() else "with too few models to test"
         findings.append(f"The {family}s show {counted(len(found), 'reversal')}, {verdict}.")
         if len(clear):
             row, other = clear.iloc[0], "metric" if family == "generator" else "generator"

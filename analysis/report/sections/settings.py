@@ -6,13 +6,13 @@ from functools import partial
 import pandas as pd
 
 from analysis.questions.settings import compare_settings
+from analysis.ranks import ALPHA
 from analysis.report.content import Answer, Section, Table
 from analysis.report.evidence import Evidence, Topic, both_ways
 from analysis.report.wording import listed
 
 ORDER = 20
 
-_ALPHA = 0.05
 _METHOD = (
     "A case is one dataset, generator and metric. Its settings differ if the rank-sum tests between all pairs of "
     "them give a calibrated harmonic mean p below 0.05. Where runs are compared, any two models can differ, even "
@@ -33,8 +33,8 @@ def sections(evidence: Evidence) -> Iterator[Section]:
 def _answer(topic: Topic, baseline: str, usable_only: bool) -> Answer:
     tests = compare_settings(topic.rows, topic.measure, usable_only=usable_only)
     cases = tests.assign(
-        differ=tests["p"] < _ALPHA,
-        raw=tests["hmp"] < _ALPHA,
+        differ=tests["p"] < ALPHA,
+        raw=tests["hmp"] < ALPHA,
         ratio=tests["spread"] / tests["control_spread"].where(tests["control_spread"] > 0),
     )
     summary = cases.groupby("context", sort=False).agg(
@@ -45,9 +45,8 @@ def _answer(topic: Topic, baseline: str, usable_only: bool) -> Answer:
         median_spread_ratio=("ratio", "median"),
     )
     return Answer(
-        list(_findings(summary, baseline)),
+        list(_findings(summary, baseline)) or ["No test is possible: it needs two settings with four values each."],
         [
-            *([] if summary["cases"].any() else ["No test is possible: it needs two settings with four values each."]),
             Table("settings", "Cases in which the settings differ.", summary.reset_index()),
             Table("settings-tests", "Every test, beside the baseline's.", tests, folded=True),
         ],

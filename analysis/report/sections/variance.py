@@ -30,7 +30,7 @@ def _answer(topic: Topic, usable_only: bool) -> Answer:
     table = Table("variance", "The shares of every case.", shares, folded=True)
     known = shares.dropna(subset="run_share")
     if known.empty:
-        return Answer(blocks=["It cannot be divided: that needs values that vary, over two models or more.", table])
+        return Answer(["It cannot be divided: that needs values that vary, over two models or more."], [table])
     parts = known[["context"]].assign(
         **{
             "context setting": known["setting_share"],

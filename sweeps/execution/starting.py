@@ -1,0 +1,82 @@
+"""Starting an embedded Ray, or joining a cluster."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import ray
+import torch
+from ray._private.node import Node
+
+from dlqa_core.errors import InputError
+from sweeps.execution import watchdog
+from sweeps.execution.cluster import Cluster
+from sweeps.resources import Placement, local_workers
+
+# Ray puts sockets about 70 characters below its folder, and a socket's whole path may have 103.
+_LONGEST_TEMPORARY_FOLDER = 18
+_CONNECTION_SECONDS = 10
+
+
+@contextlib.contextmanager
+def running_ray(placement: Placement) -> Iterator[Cluster]:
+    with _watched_folder() as scratch:
+        try:
+            if placement.address:
+                _join(placement.address, scratch)
+            else:
+                _start_embedded(placement, scratch)
+            yield Cluster(scratch, placement)
+        finally:
+            # The watchdog is far quicker at ending an embedded Ray than Ray is, so this only disconnects.
+            with mock.patch.object(Node, "kill_all_processes"):
+                ray.shutdown()
+
+
+@contextlib.contextmanager
+def _watched_folder() -> Iterator[Path]:
+    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
+    scratch = tempfile.mkdtemp(prefix="dlqa", dir=parent)
+    # -P keeps the script's neighbours off its import path. Its own session keeps Ctrl-C from reaching it.
+    with subprocess.Popen(
+        [sys.executable, "-P", watchdog.__file__, scratch], stdin=subprocess.PIPE, start_new_session=True
+    ):
+        yield Path(scratch)
+
+
+def _init(scratch: Path, **options: Any) -> None:
+    # Ray puts the working folder on its workers' import path, where a user's `analysis.py` would hide ours.
+    with contextlib.chdir(scratch):
+        ray.init(log_to_driver=False, configure_logging=False, **options)
+
+
+def _start_embedded(placement: Placement, scratch: Path) -> None:
+    gpus = torch.cuda.device_count()
+    if placement.gpu_share and not gpus:
+        raise InputError("--gpu-share asks for a GPU, but PyTorch finds none on this machine.")
+    # Ray's API server, even with no dashboard and no usage statistics, asks cloud metadata addresses who hosts it.
+    with mock.patch.dict(os.environ, {watchdog.MARK: str(scratch)}), mock.patch.object(Node, "start_api_server"):
+        cores = local_workers(placement.workers)
+        _init(scratch, address="local", num_cpus=cores, num_gpus=gpus, include_dashboard=False, _temp_dir=str(scratch))
+
+
+def _join(address: str, scratch: Path) -> None:
+    advice = "Run dlqa on a node of the cluster, with the head's HOST:PORT or `auto`."
+    host, _, port = address.rpartition(":")
+    if address != "auto" and ("://" in address or not port.isdigit() or int(port) > 65_535):
+        raise InputError(f"{address!r} is not the address of a Ray head. {advice}")
+    try:
+        if address != "auto":
+            # Ray itself would go on trying for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECTION_SECONDS).close()
+        _init(scratch, address=address)
+    except Exception as error:  # refused tokens, other versions of Ray and a missing local node all differ in type
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise InputError(f"Cannot join the Ray cluster at {address}: {cause}. {advice}") from error

@@ -1,0 +1,78 @@
+"""A worker's limits of time and memory."""
+
+import faulthandler
+import gc
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# How long past its limit a cell may stay inside native code, where Python cannot interrupt it.
+GRACE_SECONDS = 30
+
+
+class TimeLimitPassed(BaseException):
+    """Not an `Exception`, so that a method which catches those cannot swallow it."""
+
+
+def past_limit(seconds: float) -> str:
+    return f"it passed its time limit of {seconds:g} s"
+
+
+@contextmanager
+def time_limit(seconds: float | None) -> Iterator[None]:
+    """Raise `TimeLimitPassed` inside the block. If the block cannot be interrupted, end the process."""
+    if seconds is None:
+        yield
+        return
+
+    def expire(*_: object) -> None:
+        raise TimeLimitPassed(past_limit(seconds))
+
+    can_signal = threading.current_thread() is threading.main_thread()
+    earlier = signal.signal(signal.SIGALRM, expire) if can_signal else None
+    with Path(os.devnull).open("w") as nowhere:
+        faulthandler.dump_traceback_later(seconds + GRACE_SECONDS, exit=True, file=nowhere)
+        try:
+            if can_signal:
+                signal.setitimer(signal.ITIMER_REAL, seconds)
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+            if can_signal:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                signal.signal(signal.SIGALRM, earlier)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only CUDA's allocator has an exception of its own. The CPU's, and cuBLAS, say so in words.
+    words = ("can't allocate memory", "out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
+    is_worded = isinstance(error, RuntimeError) and any(each in str(error) for each in words)
+    return is_worded or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+def free_memory() -> None:
+    """Call it outside the `except` block, whose traceback holds the tensors of the failed attempt."""
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def in_halves(items: Sequence[T], work: Callable[[Sequence[T]], list[R]], on_halving: Callable[[], None]) -> list[R]:
+    """`work` on all the items at once or, if memory runs out, on each half of them in the same way."""
+    try:
+        return work(items)
+    except Exception as error:
+        if len(items) == 1 or not is_out_of_memory(error):
+            raise
+    on_halving()
+    free_memory()
+    middle = len(items) // 2
+    return in_halves(items[:middle], work, on_halving) + in_halves(items[middle:], work, on_halving)

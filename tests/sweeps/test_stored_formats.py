@@ -1,0 +1,35 @@
+"""Folders as earlier releases wrote them. They must open whole, and resume."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from analysis import load_results
+from analysis.folder import ResultFolder
+from analysis.table import plain_text
+from sweeps.jobs import CellsJob
+from tests.studies import run_here
+
+
+@pytest.fixture(params=sorted((Path(__file__).parents[1] / "fixtures").glob("format-*")), ids=lambda path: path.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def test_it_opens_whole(stored, cli):
+    exported = plain_text(pd.read_parquet(stored / "results.parquet"))
+    pd.testing.assert_frame_equal(load_results(stored)[list(exported)], exported)
+    assert {"training", "fairness", "landscape"} <= set(exported["kind"])
+    assert len(ResultFolder(stored).samples("pairs"))
+    assert "(complete)" in cli("status", stored).stdout
+    assert cli("report", stored).returncode == 0
+
+
+def test_its_study_is_found_complete_and_its_models_are_reused(stored, tmp_path):
+    study = shutil.copy(stored / "study.yaml", tmp_path)
+    assert run_here(study, stored) == []
+    Path(study).write_text(Path(study).read_text().replace("runs: 2", "runs: 3"))
+    assert {type(job) for job in run_here(study, stored)} == {CellsJob}
+    assert ResultFolder(stored).progress["done"].all()
