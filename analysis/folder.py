@@ -4,11 +4,9 @@ Stored rows are keyed by identity: which model, which procedure, which run. The 
 current study calls those. So renaming costs nothing, and results of an earlier study never mix in.
 """
 
-import contextlib
-import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -19,7 +17,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from analysis import landscape
-from analysis.layout import COLUMNS, MODEL_COLUMNS, PROCEDURE_COLUMNS, ROW_SCHEMA, Layout, read_json
+from analysis.layout import COLUMNS, MODEL_COLUMNS, PROCEDURE_COLUMNS, ROW_SCHEMA, Layout, read_json, read_lines
 from analysis.table import Conventions, plain_text
 
 log = logging.getLogger(__name__)
@@ -61,17 +59,14 @@ class ResultFolder:
     @cached_property
     def results(self) -> pd.DataFrame:
         """The long table, with text columns categorical to save memory."""
-        return self._long_table(self._derived())
-
-    def stored_results(self) -> pd.DataFrame:
-        """Without the rows that are computed from samples, which take most of the time."""
-        return self._long_table([])
-
-    def _long_table(self, derived: Iterable[pa.Table]) -> pd.DataFrame:
-        tables = [_as_categories(ROW_SCHEMA.empty_table()), _read_files(self._parts, _TEXT_COLUMNS), *derived]
-        stored = pa.concat_tables(table for table in tables if table is not None).to_pandas()
-        del tables
+        stored = pa.concat_tables([self._rows, *self._derived()]).to_pandas()
+        # With no notes at all, the column would have no type, and be exported as such.
+        stored["note"] = stored["note"].cat.set_categories(stored["note"].cat.categories.astype("str"))
         return self.conventions.attach_to(self._labelled(stored)[COLUMNS].astype({"run": "int64", "step": "Int64"}))
+
+    @cached_property
+    def _rows(self) -> pa.Table:
+        return _read_files(self._parts, _TEXT_COLUMNS) or _as_categories(ROW_SCHEMA.empty_table())
 
     @cached_property
     def conventions(self) -> Conventions:
@@ -119,20 +114,14 @@ class ResultFolder:
 
     @cached_property
     def _failure_records(self) -> pd.DataFrame:
-        causes = []
-        for line in self.layout.failures.read_bytes().splitlines() if self.layout.failures.exists() else []:
-            with contextlib.suppress(ValueError):  # the last line may still be on its way
-                record = json.loads(line)
-                causes += [(*cell, 0, record["cause"]) for cell in record["cells"]]
+        causes = [(*cell, 0, each["cause"]) for each in read_lines(self.layout.failures) for cell in each["cells"]]
         records = pd.DataFrame(causes, columns=[*_IDS, "run", "cause"]).astype({"run": int})
         return records.drop_duplicates(_IDS)
 
     @cached_property
     def progress(self) -> pd.DataFrame:
         """`cells`, with whether each is `done` or `failed`, and the `status` of a model that is trained."""
-        columns = [*_IDS, "run", "status"]
-        table = _read_files(self._parts, _TEXT_COLUMNS, columns) or ROW_SCHEMA.empty_table().select(columns)
-        stored = table.to_pandas().drop_duplicates([*_IDS, "run"])
+        stored = self._rows.select([*_IDS, "run", "status"]).to_pandas().drop_duplicates([*_IDS, "run"])
         cell, record = self._match(stored)
         status = np.full(len(self.cells), "", dtype=object)
         status[cell] = stored["status"].to_numpy(object)[record]

@@ -1,6 +1,8 @@
 """The format of a result folder: its files, and the columns of its rows."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -107,3 +109,11 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise ResultsError(f"Cannot read {path}: {error}") from error
+
+
+def read_lines(path: Path) -> Iterator[Any]:
+    """The records of a JSON Lines file, if there is one. A line that was cut short is passed over."""
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        for line in file:
+            with contextlib.suppress(ValueError):
+                yield json.loads(line)

@@ -27,9 +27,8 @@ class Summary:
     table: pd.DataFrame
 
 
-def summarise(folder: ResultFolder) -> Iterator[Summary]:
+def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
     """Diverged and one-class models are left out: they find nothing, which would pass for fairness."""
-    results = folder.stored_results()
     headlines = {measure for measures in folder.procedures["headline"] for measure in measures}
     results = results[results["measure"].isin([*headlines, "accuracy"]) & (results["status"] == "ok")]
     for key, procedures in folder.procedures.groupby(_BLOCK, sort=False):

@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +12,8 @@ from typing import TypeVar
 import torch
 
 T = TypeVar("T")
+
+DLQA = Path(sys.executable).with_name("dlqa")
 
 
 def arguments(description: str | None) -> argparse.Namespace:
@@ -34,6 +38,15 @@ def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
         result = work()
         seconds.append(time.perf_counter() - started)
     return min(seconds), result
+
+
+def command_cost(*arguments: object) -> tuple[float, float]:
+    """The seconds and peak megabytes of a `dlqa` command."""
+    # Through a small process, since a child's peak memory starts from its parent's.
+    launcher = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True)"
+    launcher += "; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    seconds, peak = timed(lambda: subprocess.check_output([sys.executable, "-c", launcher, DLQA, *map(str, arguments)]))
+    return seconds, int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def report(what: str, figures: str, value: float, *, at_least: float = 0, at_most: float = float("inf")) -> None:

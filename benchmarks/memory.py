@@ -1,14 +1,13 @@
 """The peak memory of the workers on each published dataset, in the cases that need the most."""
 
 import subprocess
-import sys
 import tempfile
 import textwrap
 from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.common import arguments, report
+from benchmarks.common import DLQA, arguments, report
 from dlqa_core.data.catalogue import CATALOGUE
 
 # Memory does not grow with epochs, so one is enough.
@@ -35,7 +34,7 @@ CASES = {
 def peak_megabytes(study: str, data: Path | None) -> int:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "study.yaml").write_text(study)
-        command = [Path(sys.executable).with_name("dlqa"), "run", f"{folder}/study.yaml", "--out", f"{folder}/out"]
+        command = [DLQA, "run", f"{folder}/study.yaml", "--out", f"{folder}/out"]
         subprocess.run([*command, *(["--data", data] if data else [])], check=True, capture_output=True)
         return pd.read_json(f"{folder}/out/logs/work.jsonl", lines=True)["peak_megabytes"].max()
 

@@ -3,16 +3,13 @@
 The folder is written by the real store, but its values are random.
 """
 
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import report
+from benchmarks.common import command_cost, report
 from dlqa_core.experiments.outcome import Outcome, Row
 from sweeps.folder import open_folder
 from sweeps.jobs import CellResult
@@ -96,13 +93,7 @@ def fill(folder: Path, datasets: int) -> int:
 def measure(datasets: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         runs, scale = fill(Path(folder), datasets), datasets / 12
-        # Through a small process, since a child's peak memory starts from its parent's.
-        launcher = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True)"
-        launcher += "; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-        command = [sys.executable, "-c", launcher, Path(sys.executable).with_name("dlqa"), "report", f"{folder}/out"]
-        started = time.perf_counter()
-        megabytes = int(subprocess.check_output(command)) / (2**20 if sys.platform == "darwin" else 2**10)
-        seconds = time.perf_counter() - started
+        seconds, megabytes = command_cost("report", f"{folder}/out")
     report(f"Report on {runs:,} runs", f"{seconds:.0f} s", seconds, at_most=60 * scale)
     report(f"Report on {runs:,} runs", f"{megabytes:,.0f} MB", megabytes, at_most=2000 * scale)
 

@@ -2,7 +2,6 @@
 
 import argparse
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -10,10 +9,9 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from benchmarks.common import report, timed
+from benchmarks.common import DLQA, report, timed
 from sweeps.studyfile.source import to_yaml
 
-DLQA = Path(sys.executable).with_name("dlqa")
 GRID = {"kind": "fairness", "generators": ["aequitas", "adf", "eidig"], "metrics": ["nc", "nbc", "snac", "lsa", "dsa"]}
 QUICK_MODEL = {"name": "mlp", "hyperparameters": {"epochs": 3, "learning_rate": 0.01}}
 

@@ -19,7 +19,8 @@ class InputSpace:
         self.groups = table.group_count
         # 1 for a column that tells two findings apart, 0 for a sensitive one.
         self._kept = torch.ones_like(self.highest).index_fill_(0, self.sensitive, 0)
-        self.is_movable = (self._kept * self.highest) > 0
+        self.frozen = torch.tensor(table.frozen, dtype=torch.long, device=device)
+        self.is_movable = (self._kept * self.highest).index_fill_(0, self.frozen, 0) > 0
         self.movable = self.is_movable.nonzero().squeeze(1)
         self._group_codes = self.highest.new_zeros(self.groups, len(self.highest))
         self._group_codes[:, self.sensitive] = torch.tensor(table.group_codes).to(self.highest)
@@ -49,6 +50,12 @@ class InputSpace:
         for codes, size in zip(inputs[..., self.sensitive].long().unbind(-1), sizes, strict=True):
             group = group * size + codes
         return group
+
+    def contrasting_groups(self, idis: Tensor, logits: Tensor) -> Tensor:
+        """Each IDI's own group, and that of the twin whose logit is furthest on the other side; shaped (rows, 2)."""
+        own = self.group_of(idis).unsqueeze(1)
+        lowest, highest = logits.argmin(dim=1, keepdim=True), logits.argmax(dim=1, keepdim=True)
+        return torch.cat([own, torch.where(logits.gather(1, own) > 0, lowest, highest)], dim=1)
 
     def keys(self, inputs: Tensor) -> Tensor:
         """A 64-bit hash that twins share. Among a million inputs, a clash has a chance of about 1e-7."""

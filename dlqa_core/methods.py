@@ -5,9 +5,13 @@ import functools
 import importlib
 import pkgutil
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from importlib import metadata
+from pathlib import Path
+from typing import Any, ClassVar, Self, SupportsIndex
 
-from dlqa_core.errors import unknown
+from dlqa_core.errors import InputError, unknown
+from dlqa_core.identity import digest
+from dlqa_core.own.code import Reference, blaming, is_reference, refer_to
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +32,27 @@ class Method:
         return _discover(cls)  # type: ignore[arg-type]
 
     @classmethod
-    def named(cls, name: str) -> type[Self]:
-        methods = cls.available()
-        if name not in methods:
-            raise unknown(cls.family, name, methods)
-        return methods[name]
+    def installed(cls) -> dict[str, str]:
+        """Those that other packages offer as entry points, each with where it is. Ours cannot be replaced."""
+        points = metadata.entry_points(group=f"dlqa.{cls.family}s")
+        return {point.name: point.value for point in points if point.name not in cls.available()}
+
+    @classmethod
+    def named(cls, name: str, folder: Path | None = None) -> type[Self]:
+        """One of ours, an installed one, or the user's own as `file.py:Name`, relative to `folder`."""
+        if is_reference(name):
+            return _adopt(cls, refer_to(name, folder or Path.cwd()), None)  # type: ignore[return-value]
+        if name in cls.available():
+            return cls.available()[name]
+        if name not in (installed := cls.installed()):
+            raise unknown(cls.family, name, [*cls.available(), *installed])
+        reference = dataclasses.replace(refer_to(installed[name], folder or Path.cwd()), spec=name)
+        return _adopt(cls, reference, name)  # type: ignore[return-value]
+
+    @property
+    def spec(self) -> str:
+        """What a study file calls it."""
+        return _own[type(self)][0].spec if type(self) in _own else self.name
 
     def parameters(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -43,7 +63,37 @@ class Method:
 
     def identity(self) -> list[Any]:
         # Defaults are left out, so that a release can add a parameter without orphaning stored results.
-        return [self.family, self.name, self.revision, self.changed_parameters()]
+        code = [_own[type(self)][1]] if type(self) in _own else []
+        return [self.family, self.name, self.revision, self.changed_parameters(), *code]
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if type(self) not in _own:
+            return super().__reduce_ex__(protocol)
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return _rebuild, (_own[type(self)][0], self.name, values)
+
+
+# The user's own classes, each with where it came from and the identity of its code.
+_own: dict[type, tuple[Reference, str]] = {}
+
+
+def _adopt(family: type[Method], reference: Reference, name: str | None) -> type[Method]:
+    found = reference.load()
+    if not (isinstance(found, type) and issubclass(found, family)):
+        raise InputError(f"{reference.attribute} must be a subclass of dlqa_core.extend's {family.__name__}.")
+    if found.__module__.startswith("dlqa_core."):
+        return found
+    found.name = name or vars(found).get("name") or found.__name__
+    _own[found] = reference, reference.identity()
+    with blaming(f"Making {reference.attribute} with no arguments"):
+        digest(found().parameters())
+    return found
+
+
+def _rebuild(reference: Reference, name: str, values: dict[str, Any]) -> Method:
+    found = reference.load()
+    found.name = name
+    return found(**values)
 
 
 @functools.cache

@@ -1,6 +1,8 @@
 """The command line. Commands import what they need when called, so that the light ones start fast."""
 
+import atexit
 import errno
+import gc
 import logging
 import shlex
 import sys
@@ -157,6 +159,75 @@ def rank(
     )
 
 
+@app.command()
+def audit(
+    data: Annotated[Path, typer.Argument(help="A table file.", show_default=False)],
+    label: Annotated[str, typer.Option(metavar="COL", help="The column that the model predicts.")],
+    positive: Annotated[str, typer.Option(metavar="VALUE", help="The label of the positive class.")],
+    sensitive: Annotated[
+        list[str],
+        typer.Option(metavar="COL[:CUTS]", help="Such as sex or age:25,65. A number is cut at its median by default."),
+    ],
+    drop: Annotated[Columns, typer.Option(metavar="COL", help="A column that the model does not get.")] = None,
+    freeze: Annotated[Columns, typer.Option(metavar="COL", help="A column that generators must not change.")] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="SPEC", help="file.py:name, module:name or a .pt2 file. By default one is trained."),
+    ] = None,
+    preprocess: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="A function from a DataFrame to the model's input.")
+    ] = None,
+    outputs: Annotated[
+        str | None, typer.Option(help="logits, probabilities, log_probabilities or classes. By default detected.")
+    ] = None,
+    checks: Annotated[int, typer.Option(help="Each generator's budget.")] = 1000,
+    seed: Annotated[int, typer.Option(help="Of every random choice.")] = 0,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write report.html and pairs.csv.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    max_discriminated_percent: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Exit with 1 if more of the real rows are discriminated against."),
+    ] = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    sheet: Sheet = None,
+) -> None:
+    """Test one model for discrimination. --sensitive, --drop and --freeze can be repeated."""
+    from sweeps.commands.audit import audit_command
+    from sweeps.tables import Format
+
+    status = audit_command(
+        data,
+        Format(separator=separator, decimal=decimal, encoding=encoding, header=header, sheet=sheet),
+        sensitive=sensitive,
+        limit=max_discriminated_percent,
+        json_output=as_json,
+        label=label,
+        positive=positive,
+        drop=drop or [],
+        freeze=freeze or [],
+        model=model,
+        preprocess=preprocess,
+        outputs=outputs,
+        checks=checks,
+        seed=seed,
+        out=out,
+    )
+    raise typer.Exit(status)
+
+
+@app.command()
+def check(
+    method: Annotated[str, typer.Argument(help="file.py:Name, or an installed method.", show_default=False)],
+) -> None:
+    """Run dlqa's contract tests on a generator, metric or context of your own."""
+    from sweeps.commands.check import check_command
+
+    raise typer.Exit(check_command(method))
+
+
 @app.command("list")
 def list_() -> None:
     """Show the datasets, methods and bundled studies."""
@@ -198,3 +269,6 @@ def main() -> None:
             raise
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        # Collecting PyTorch's objects on the way out would take a second or two.
+        atexit.register(gc.freeze)

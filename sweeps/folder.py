@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -61,25 +62,18 @@ def _adopt(layout: Layout, plan: Plan) -> None:
             write_atomically(path, content)
 
 
-def _exports(layout: Layout) -> tuple[Path, ...]:
-    return layout.results, layout.settings, layout.report
-
-
-def has_exports(layout: Layout) -> bool:
-    return all(path.exists() for path in _exports(layout)) and all(map(_is_parquet, (layout.results, layout.settings)))
-
-
-def _is_parquet(path: Path) -> bool:
+def current_export(layout: Layout) -> pd.DataFrame | None:
+    """The exported long table, if every export is there and whole."""
     try:
-        pq.read_metadata(path)
+        pq.read_metadata(layout.settings)
+        return pd.read_parquet(layout.results) if layout.report.exists() else None
     except (OSError, pa.ArrowException):
-        return False
-    return True
+        return None
 
 
 def discard_exports(layout: Layout) -> None:
     """They are made from the store, and would pass for current once the study or its rows change."""
-    for path in _exports(layout):
+    for path in (layout.results, layout.settings, layout.report):
         path.unlink(missing_ok=True)
 
 

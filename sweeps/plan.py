@@ -1,5 +1,6 @@
 """From a study to the models and cells that it consists of, each with its identity."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -14,11 +15,14 @@ from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.training import Upbringing
 from dlqa_core.identity import digest, random_stream
 from dlqa_core.models.space import Recipe
+from dlqa_core.own.code import blaming
 from sweeps.bundled import find_study
 from sweeps.studyfile.reading import read_study
 from sweeps.studyfile.source import Source
 from sweeps.studyfile.study import ContextEntry, DatasetEntry, ModelEntry, NamedProcedure, Study
 from sweeps.tables import read_table
+
+log = logging.getLogger(__name__)
 
 MOST_MODELS = 1_000_000
 MOST_CELLS = 20_000_000
@@ -116,6 +120,8 @@ def _grids(study: Study, data: Path | None) -> Iterator[Grid]:
     for dataset in study.datasets:
         with at(*dataset.place):
             table = _load(dataset, data, study.options.seed)
+        for remark in table.remarks:
+            log.warning("%s: %s", dataset.alias, remark)
         for model in study.models:
             procedures = [
                 PlannedProcedure(
@@ -130,6 +136,8 @@ def _grids(study: Study, data: Path | None) -> Iterator[Grid]:
                 for names in experiment.procedures
             ]
             if procedures:
+                with at(*model.place):
+                    _check_model(study, table, model)
                 tuning_id = _tuning_id(study, table, model)
                 models = list(_models(study, table, model, tuning_id))
                 is_tuned = any(each.waits_for_tuning for each in models)
@@ -143,21 +151,40 @@ def _load(dataset: DatasetEntry, data: Path | None, seed: int) -> Table:
             root=data,
             sensitive=dataset.sensitive,
             drop=dataset.drop,
+            freeze=dataset.freeze,
             max_rows=dataset.max_rows,
             seed=seed,
         )
     with at("path"):
         sensitive = [each if isinstance(each, str) else each.name for each in dataset.sensitive or ()]
         frame = read_table(dataset.path, dataset.form, expected=[dataset.label, *sensitive, *dataset.drop])
+    if gaps := {name: count for name, count in frame.isna().sum().items() if count}:
+        counts = ", ".join(f"{count:,} in {name}" for name, count in gaps.items())
+        log.info(
+            "%s: missing values: %s. Each is a category of its own; a row with no label is left out.",
+            dataset.alias,
+            counts,
+        )
     return table_from_frame(
         frame,
         label=dataset.label,
         positive=dataset.positive,
         sensitive=dataset.sensitive or (),
         drop=dataset.drop,
+        freeze=dataset.freeze,
         max_rows=dataset.max_rows,
         seed=seed,
     )
+
+
+def _check_model(study: Study, table: Table, model: ModelEntry) -> None:
+    is_as_observed = [(entry.context.name, entry.settings, entry.replicas) for entry in study.contexts] == [
+        ("observed", 1, 1)
+    ]
+    if not model.architecture.is_trained_here and not is_as_observed:
+        raise InputError("Fixed weights cannot be trained again, so their study can have only one `observed` setting.")
+    # For a model of the user's, this builds it and tries it on a few rows.
+    model.architecture.size(table, model.space.default_recipe)
 
 
 def _tuning_id(study: Study, table: Table, model: ModelEntry) -> str | None:
@@ -171,7 +198,7 @@ def _models(study: Study, table: Table, model: ModelEntry, tuning_id: str | None
     default_recipe, architecture = model.space.default_recipe, model.architecture.identity()
     for entry in study.contexts:
         context, identity = entry.context, entry.context.identity()
-        with at(*entry.place):
+        with at(*entry.place), blaming(f"The context {entry.alias}"):
             settings = _settings(entry, table, model, study.options.seed)
         # A small space repeats its points. A repeat gets seeds of its own, or it would be counted twice.
         repeats: Counter[str] = Counter()
@@ -190,7 +217,7 @@ def _models(study: Study, table: Table, model: ModelEntry, tuning_id: str | None
 def _settings(entry: ContextEntry, table: Table, model: ModelEntry, seed: int) -> list[Setting]:
     context = entry.context
     if isinstance(entry.settings, int):
-        return context.sample(entry.settings, table, model.space, random_stream(seed, table.identity, context.name))
+        return context.settings(entry.settings, table, model.space, random_stream(seed, table.identity, context.name))
     settings = []
     for number, given in enumerate(entry.settings):
         with at("settings", number):

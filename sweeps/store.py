@@ -9,14 +9,14 @@ import json
 import logging
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from analysis.layout import ROW_SCHEMA, TRAINING, Layout
+from analysis.layout import ROW_SCHEMA, TRAINING, Layout, read_lines
 from dlqa_core.files import write_atomically
 from dlqa_core.identity import digest
 from sweeps.jobs import CellResult
@@ -29,6 +29,8 @@ _FOOTER_KEY = b"dlqa"
 class Store:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
+        # Only a shortcut: comparing a checksum is many times quicker than decoding a part.
+        self._known_parts = layout.store / "known-parts.jsonl"
         self._scan()
 
     def _scan(self) -> None:
@@ -36,19 +38,20 @@ class Store:
         self._runs: dict[str, dict[str, int]] = defaultdict(dict)
         self._statuses: dict[str, Any] = {}
         self._weight_checksums: dict[str, int] = {}
-        for part in self.layout.parts():
-            if (footer := self._footer(part)) is None:
+        for part, footer in self._footers():
+            if footer is None:
                 self._set_aside(part, "it is damaged")
             else:
                 self._note(footer)
 
-    def _footer(self, part: Path) -> dict[str, Any] | None:
-        try:
-            with pq.ParquetFile(part, page_checksum_verification=True) as file:
-                file.read(use_threads=False)
-                footer = json.loads(file.schema_arrow.metadata[_FOOTER_KEY])
-        except (OSError, pa.ArrowException, ValueError, KeyError, TypeError):
-            return None
+    def _footers(self) -> Iterator[tuple[Path, dict[str, Any] | None]]:
+        """Each part's footer, or None if the part or its samples are damaged."""
+        known = {(each["part"], each["checksum"]): each["footer"] for each in read_lines(self._known_parts)}
+        for part in self.layout.parts():
+            footer = known.get((part.name, _file_checksum(part))) or _read_footer(part)
+            yield part, footer and self._with_whole_samples(part, footer)
+
+    def _with_whole_samples(self, part: Path, footer: dict[str, Any]) -> dict[str, Any] | None:
         whole = all(
             _file_checksum(self.layout.samples(name) / part.name) == checksum
             for name, checksum in footer["samples"].items()
@@ -93,7 +96,7 @@ class Store:
         }
         if not lost:
             return False
-        footers = {part: footer for part in self.layout.parts() if (footer := self._footer(part))}
+        footers = {part: footer for part, footer in self._footers() if footer}
         for footer in footers.values():
             if lost & footer["weights"].keys():
                 lost |= footer["weights"].keys()
@@ -117,7 +120,10 @@ class Store:
             "samples": samples,
             "weights": {key: zlib.crc32(value) for key, value in weights.items()},
         }
-        _write(self.layout.rows / name, _rows(results).replace_schema_metadata({_FOOTER_KEY: json.dumps(footer)}))
+        rows = _rows(results).replace_schema_metadata({_FOOTER_KEY: json.dumps(footer)})
+        append_line(
+            self._known_parts, {"part": name, "checksum": _write(self.layout.rows / name, rows), "footer": footer}
+        )
         self._note(footer)
 
     def add_failure(self, cells: Sequence[tuple[str, str]], cause: str, traceback: str) -> None:
@@ -142,6 +148,15 @@ def append_line(path: Path, record: Mapping[str, Any]) -> None:
     path.parent.mkdir(exist_ok=True)
     with path.open("a", encoding="utf-8") as file:
         file.write(json.dumps(record) + "\n")
+
+
+def _read_footer(part: Path) -> dict[str, Any] | None:
+    try:
+        with pq.ParquetFile(part, page_checksum_verification=True) as file:
+            file.read(use_threads=False)
+            return json.loads(file.schema_arrow.metadata[_FOOTER_KEY])
+    except (OSError, pa.ArrowException, ValueError, KeyError, TypeError):
+        return None
 
 
 def _file_checksum(path: Path) -> int | None:

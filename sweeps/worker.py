@@ -99,7 +99,9 @@ class Worker:
             report.results.append(CellResult(model_id, TRAINING, (0,), trained.health.status, outcome))
             about = {"model": job.architecture.name, **job.architecture.parameters(), **upbringing.recipe}
             report.weights[model_id] = safetensors.torch.save(
-                trained.network.state_dict(), metadata={"recipe": json.dumps(about)}
+                # Copies, since the format refuses tensors that share memory, as tied weights do.
+                {name: each.cpu().contiguous().clone() for name, each in trained.network.state_dict().items()},
+                metadata={"recipe": json.dumps(about)},
             )
 
     def _run_cells(self, job: CellsJob, table: Table, fetch: Fetch) -> Iterator[Report]:

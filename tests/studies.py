@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -92,3 +93,10 @@ def wait_for(condition, process):
             raise TimeoutError(process.communicate())
         time.sleep(0.02)
     return value
+
+
+def write_examples(folder):
+    """The files that docs/own-methods.md shows, each in a block that begins with its name."""
+    page = (Path(__file__).parents[1] / "docs" / "own-methods.md").read_text()
+    for name, content in re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, re.DOTALL):
+        (Path(folder) / name).write_text(content)

@@ -5,6 +5,7 @@ import importlib
 import itertools
 import pkgutil
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import jinja2
@@ -23,25 +24,27 @@ def build_report(evidence: Evidence) -> dict[str, bytes]:
     modules = [
         importlib.import_module(each.name) for each in pkgutil.iter_modules(sections.__path__, f"{sections.__name__}.")
     ]
-    files = _Files()
+    ordered = sorted(modules, key=lambda module: module.ORDER)
+    return render(evidence.name, (section for module in ordered for section in module.sections(evidence)))
+
+
+def render(name: str, content: Iterable[Section], *, exports: bool = True) -> dict[str, bytes]:
+    files = _Files(exports)
     with figures.style():
         # Each section is rendered as it is made, so that its figures can be freed.
-        shown = [
-            files.section(section)
-            for module in sorted(modules, key=lambda module: module.ORDER)
-            for section in module.sections(evidence)
-        ]
+        shown = [files.section(section) for section in content]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("analysis.report", "."), autoescape=True, trim_blocks=True
     )
-    page = templates.get_template("page.html").render(name=evidence.name, sections=shown)
+    page = templates.get_template("page.html").render(name=name, sections=shown)
     return {PAGE: page.encode(), **files.contents}
 
 
 class _Files:
     """Turns content into what the template shows, and keeps the files that go with it."""
 
-    def __init__(self) -> None:
+    def __init__(self, exports: bool) -> None:
+        self._exports = exports
         self.contents: dict[str, bytes] = {}
 
     def section(self, section: Section) -> dict[str, Any]:
@@ -89,6 +92,8 @@ class _Files:
         }
 
     def _keep(self, folder: str, name: str, by_ending: dict[str, bytes]) -> dict[str, str]:
+        if not self._exports:
+            return {}
         stem = f"report/{folder}/{re.sub(r'[^a-z0-9_]+', '-', name.lower())[:_LONGEST_FILE_NAME].strip('-')}"
         stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         stem = next(each for each in stems if f"{each}.{next(iter(by_ending))}" not in self.contents)

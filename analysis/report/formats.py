@@ -8,6 +8,8 @@ import pandas as pd
 from analysis.report.content import Table
 from analysis.table import plain_text
 
+# A sign alone, or before a number, is a category of some datasets and harmless.
+_FORMULA = re.compile(r"\s*([=@]|[+-](?![\s\d.]*$))|[\t\r]")
 _P_VALUES = ("p", "hmp", "control_p")
 # A longer table does not fit on a page.
 _MOST_ROWS_IN_TABULAR = 45
@@ -57,11 +59,14 @@ def to_csv(frame: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def defused(text: object) -> object:
-        return f"'{text}" if isinstance(text, str) and re.match(r"\s*[=+\-@]|[\t\r]", text) else text
+        return f"'{text}" if isinstance(text, str) and _FORMULA.match(text) else text
 
-    safe = frame.assign(**{name: frame[name].map(defused) for name in frame if not is_number(frame[name])})
-    # The byte-order mark tells Excel that this is UTF-8.
-    return safe.rename(columns=defused).to_csv(index=False, lineterminator="\n").encode("utf-8-sig")
+    safe = frame.copy()
+    for name in (name for name in frame if not is_number(frame[name])):
+        safe[name] = frame[name].map({value: defused(value) for value in frame[name].dropna().unique()})
+    text = safe.rename(columns=defused).to_csv(index=False, lineterminator="\n")
+    # Excel needs the byte-order mark to read anything beyond ASCII.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def to_latex(table: Table, frame: pd.DataFrame) -> bytes:

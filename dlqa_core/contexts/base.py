@@ -1,5 +1,6 @@
 """What every context provides."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,9 +27,15 @@ class Context(Method, ABC):
     @abstractmethod
     def sample(self, count: int, table: Table, space: Space, random: np.random.Generator) -> list[Setting]: ...
 
-    @abstractmethod
+    def settings(self, count: int, table: Table, space: Space, random: np.random.Generator) -> list[Setting]:
+        """`sample`, with any NumPy values in it made plain."""
+        return json.loads(
+            json.dumps(list(self.sample(count, table, space, random)), default=lambda value: value.tolist())
+        )
+
     def checked(self, setting: Mapping[str, Any], table: Table, space: Space) -> Setting:
         """A setting that the user listed, in the form that `sample` gives."""
+        return dict(setting)
 
     @abstractmethod
     def training_data(self, table: Table, setting: Setting, random: np.random.Generator) -> Split: ...

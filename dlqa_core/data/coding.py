@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,9 @@ from dlqa_core.errors import InputError
 BINS = 10
 MISSING = "(missing)"
 
+_MOST_PLAIN_CATEGORIES = 50
+_IDENTIFIER_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|key|no|nbr|number|index)$|[a-z]I[Dd]$")
+
 Codes = NDArray[np.int64]
 
 
@@ -23,6 +28,28 @@ class Column:
     name: str
     words: tuple[str, ...]
     values: tuple[object, ...]
+
+    @cached_property
+    def real_values(self) -> Any:
+        """`values` as an array of their own type."""
+        return pd.Series(self.values).array
+
+
+def looks_like_names(values: pd.Series) -> bool:
+    """Text in which most rows differ, as in an identifier or free text."""
+    if pd.api.types.is_numeric_dtype(values):
+        return False
+    return values.nunique() > max(_MOST_PLAIN_CATEGORIES, values.count() / 2)
+
+
+def looks_like_row_numbers(values: pd.Series) -> bool:
+    if not pd.api.types.is_integer_dtype(values) or len(values) <= _MOST_PLAIN_CATEGORIES or not values.is_unique:
+        return False
+    return bool(_IDENTIFIER_NAME.search(str(values.name))) or values.max() - values.min() == len(values) - 1
+
+
+def code_as_constant(values: pd.Series) -> tuple[Column, Codes]:
+    return Column(str(values.name), ("(any)",), (values.dropna().iloc[0],)), np.zeros(len(values), dtype=np.int64)
 
 
 def code_feature(values: pd.Series, training: NDArray[np.int64], *, categorical: bool) -> tuple[Column, Codes]:
@@ -55,7 +82,9 @@ def code_groups(values: pd.Series, partition: Partition) -> tuple[Column, Codes]
     for word, rows in zip(words, members, strict=True):
         if rows.empty:
             raise InputError(f"No row has {partition.name} {word!r}.")
-    typical = words if partition.source else [rows.mode().tolist()[0] for rows in members]
+    is_range = _needs_bins(values)
+    real = [(rows.quantile([0.5], interpolation="lower") if is_range else rows.mode()).tolist()[0] for rows in members]
+    typical = words if partition.source else real
     return _with_missing(values.rename(partition.name), words, typical, codes)
 
 

@@ -12,7 +12,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dlqa_core.data.catalogue import CATALOGUE
-from dlqa_core.data.coding import Codes, Column, code_feature, code_groups
+from dlqa_core.data.coding import (
+    Codes,
+    Column,
+    code_as_constant,
+    code_feature,
+    code_groups,
+    looks_like_names,
+    looks_like_row_numbers,
+)
 from dlqa_core.data.declaration import Dataset, Partition, Roles
 from dlqa_core.data.fetching import data_root, fetch
 from dlqa_core.data.names import match_name, spelling
@@ -34,6 +42,7 @@ def load_dataset(
     root: str | Path | None = None,
     sensitive: Sequence[str | Partition] | None = None,
     drop: Sequence[str] = (),
+    freeze: Sequence[str] = (),
     max_rows: int | None = None,
     seed: int = 0,
 ) -> Table:
@@ -48,7 +57,7 @@ def load_dataset(
     roles = dataset.roles
     if sensitive is not None:
         roles = dataclasses.replace(roles, sensitive=_partitions(frame, sensitive, roles.sensitive))
-    return _code_table(frame, roles, drop, max_rows, seed)
+    return _code_table(frame, roles, drop, freeze, max_rows, seed)
 
 
 def table_from_frame(
@@ -58,6 +67,7 @@ def table_from_frame(
     positive: object,
     sensitive: Sequence[str | Partition],
     drop: Sequence[str] = (),
+    freeze: Sequence[str] = (),
     max_rows: int | None = None,
     seed: int = 0,
 ) -> Table:
@@ -71,7 +81,7 @@ def table_from_frame(
     others = [other for other in values if other != word]
     classes = Partition(label, {others[0] if len(others) == 1 else f"not {word}": None, word: (values[word],)})
     roles = Roles(label=classes, sensitive=_partitions(frame, sensitive))
-    return _code_table(frame, roles, drop, max_rows, seed)
+    return _code_table(frame, roles, drop, freeze, max_rows, seed)
 
 
 def read_clean(dataset: Dataset, root: Path) -> pd.DataFrame:
@@ -113,8 +123,10 @@ def _partitions(
     return tuple(partitions)
 
 
-def _code_table(frame: pd.DataFrame, roles: Roles, drop: Sequence[str], max_rows: int | None, seed: int) -> Table:
-    frame = _without(frame, drop, roles)
+def _code_table(
+    frame: pd.DataFrame, roles: Roles, drop: Sequence[str], freeze: Sequence[str], max_rows: int | None, seed: int
+) -> Table:
+    frame = _without(frame, drop, roles).reset_index(drop=True)
     with at("label"):
         label, labels = code_groups(frame[roles.label.column], roles.label)
     random = random_stream("split", seed)
@@ -129,15 +141,25 @@ def _code_table(frame: pd.DataFrame, roles: Roles, drop: Sequence[str], max_rows
 
     partitions = {partition.column: partition for partition in roles.sensitive}
     coded: dict[str, tuple[Column, Codes]] = {}
+    remarks = []
     for name in frame.columns.drop(roles.label.column):
         if name in partitions:
             with at("sensitive"):
                 coded[name] = code_groups(frame[name], partitions[name])
+        elif looks_like_names(frame[name]):
+            coded[name] = code_as_constant(frame[name])
+            remarks.append(f"{name} looks like an identifier or free text, so it is held at one value in coded rows.")
         else:
             coded[name] = code_feature(frame[name], train, categorical=name in roles.categorical)
+            if looks_like_row_numbers(frame[name]):
+                remarks.append(f"{name} looks like an identifier, but is used as a number. If it is one, drop it.")
     columns = tuple(column for column, _ in coded.values())
     sensitive = tuple(list(coded).index(name) for name in partitions)
-    _check_columns(columns, sensitive)
+    with at("freeze"):
+        frozen = tuple(sorted({list(coded).index(match_name("column", name, coded)) for name in freeze}))
+        if set(frozen) & set(sensitive):
+            raise InputError("A sensitive column cannot be frozen: changing it is the test.")
+    _check_columns(columns, sensitive, frozen)
 
     rows = Split(np.stack([codes.astype(np.int16) for _, codes in coded.values()], axis=1), labels.astype(np.int8))
     return Table(
@@ -148,6 +170,9 @@ def _code_table(frame: pd.DataFrame, roles: Roles, drop: Sequence[str], max_rows
         test=rows.take(test),
         test_clusters=_clusters(rows.inputs[test]),
         label_bias_range=roles.label_bias_range,
+        frozen=frozen,
+        positions=frame.index.to_numpy()[np.concatenate([train, test])],
+        remarks=tuple(remarks),
     )
 
 
@@ -164,7 +189,7 @@ def _without(frame: pd.DataFrame, drop: Sequence[str], roles: Roles) -> pd.DataF
     return frame.drop(columns=dropped)
 
 
-def _check_columns(columns: Sequence[Column], sensitive: Sequence[int]) -> None:
+def _check_columns(columns: Sequence[Column], sensitive: Sequence[int], frozen: Sequence[int]) -> None:
     if not sensitive:
         raise InputError("Name at least one sensitive column.", "sensitive")
     for index, column in enumerate(columns):
@@ -180,8 +205,8 @@ def _check_columns(columns: Sequence[Column], sensitive: Sequence[int]) -> None:
     groups = math.prod(len(columns[index].words) for index in sensitive)
     if groups > MOST_GROUPS:
         raise InputError(f"The sensitive columns make {groups:,} groups; the limit is {MOST_GROUPS}.", "sensitive")
-    if all(index in sensitive or len(column.words) < 2 for index, column in enumerate(columns)):
-        raise InputError("No column varies apart from the label and the sensitive ones, so there is nothing to search.")
+    if all(index in (*sensitive, *frozen) or len(column.words) < 2 for index, column in enumerate(columns)):
+        raise InputError("No column varies apart from sensitive and frozen ones, so there is nothing to search.")
 
 
 def _clusters(inputs: NDArray[np.int16]) -> NDArray[np.int64]:

@@ -3,9 +3,10 @@
 import hashlib
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,25 +46,27 @@ class Table:
     # The k-means cluster of each test row, from which the gradient generators take their seeds in turn.
     test_clusters: NDArray[np.int64]
     label_bias_range: tuple[float, float]
+    # Columns that generators leave as they are in a real row.
+    frozen: tuple[int, ...]
+    # Where each training row, and then each test row, stood in the data.
+    positions: NDArray[np.int64]
+    # What the user should know about their columns.
+    remarks: tuple[str, ...]
 
     def describe(self, codes: ArrayLike) -> pd.DataFrame:
         """Coded rows in words: a category's name, or the range of a bin such as `23 to 27`."""
-        return self._look_up(codes, [column.words for column in self.columns])
+        return self._look_up(codes, lambda column: pd.array(column.words, dtype="str"))
 
     def decode(self, codes: ArrayLike) -> pd.DataFrame:
-        """Coded rows in the original units. A bin gives its median, and a group its commonest value."""
-        return self._look_up(codes, [column.values for column in self.columns]).infer_objects()
+        """Coded rows in the original units. A range of numbers gives its median, and a group its commonest value."""
+        return self._look_up(codes, lambda column: column.real_values)
 
-    def _look_up(self, codes: ArrayLike, meanings: Sequence[Sequence[object]]) -> pd.DataFrame:
+    def _look_up(self, codes: ArrayLike, meanings: Callable[[Column], Any]) -> pd.DataFrame:
         rows = np.atleast_2d(np.asarray(codes))
         if rows.shape[1:] != self.highest.shape or ((rows < 0) | (rows > self.highest) | (rows % 1 != 0)).any():
             raise InputError(f"Rows must hold whole codes from 0 to {self.highest.tolist()}.")
-        return pd.DataFrame(
-            {
-                column.name: np.array(meaning, dtype=object)[column_codes]
-                for column, meaning, column_codes in zip(self.columns, meanings, rows.T.astype(int), strict=True)
-            }
-        )
+        by_column = zip(self.columns, rows.T.astype(int), strict=True)
+        return pd.DataFrame({column.name: meanings(column).take(own) for column, own in by_column})
 
     @cached_property
     def highest(self) -> NDArray[np.int64]:
@@ -103,4 +106,4 @@ class Table:
         arrays = (self.train.inputs, self.train.labels, self.test.inputs, self.test.labels)
         content = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
         meanings = [(column.name, column.words) for column in (*self.columns, self.label)]
-        return digest(content, meanings, self.sensitive)
+        return digest(content, meanings, self.sensitive, *self.frozen)

@@ -80,10 +80,15 @@ class Fairness(Experiment):
             "queries": ledger.queries.tolist(),
             "seconds": [(time.perf_counter() - started) / len(seeds)] * len(seeds),
         }
+        notes = [
+            "; ".join(filter(None, [why_unguided, count and "some inputs were illegal, and do not count as IDIs"]))
+            or None
+            for count in ledger.illegal.tolist()
+        ]
         rows = [
             Row(run, measure.name, None, "the model's outputs are not finite on generated inputs")
             if broken
-            else Row(run, measure.name, values[measure.name][index], why_unguided)
+            else Row(run, measure.name, values[measure.name][index], notes[index])
             for index, (run, broken) in enumerate(zip(seeds, ledger.saw_non_finite.tolist(), strict=True))
             for measure in self.measures(generator, metric)
         ]
@@ -118,9 +123,7 @@ def _example_pairs(subject: Subject, ledger: Ledger, runs: list[int]) -> list[di
     wanted = (counts > 0) & (torch.tensor(runs, device=counts.device) < _RUNS_WITH_EXAMPLE)
     first = (counts.cumsum(dim=0) - counts)[wanted]
     inputs, logits = inputs[first], logits[first]
-    own = subject.space.group_of(inputs).unsqueeze(1)
-    other = torch.where(logits.gather(1, own) > 0, logits.argmin(1, keepdim=True), logits.argmax(1, keepdim=True))
-    groups = torch.cat([own, other], dim=1)
+    groups = subject.space.contrasting_groups(inputs, logits)
     pairs = subject.space.twin(inputs.unsqueeze(1), groups).long().tolist()
     table = subject.table
     return [

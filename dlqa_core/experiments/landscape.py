@@ -55,6 +55,9 @@ class Landscape(Experiment):
         inputs = torch.cat(
             [self._hypercubes(subject, [*seeds.values()]), self._walks(subject, [*seeds.values()])], dim=1
         )
+        # Frozen columns keep the values of the real row that the run's walk starts from.
+        frozen = subject.space.frozen
+        inputs[..., frozen] = inputs[:, self.points, frozen].unsqueeze(1)
         fitness = torch.cat([criterion.fitness(trace) for trace in subject.model.traces(inputs.flatten(0, 1))])
         fitness = fitness.where(fitness.isfinite(), torch.nan) * (-1 if metric.direction == "minimise" else 1)
         samples = [

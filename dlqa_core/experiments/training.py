@@ -36,7 +36,14 @@ class Upbringing:
     seed: str
 
     def data(self, table: Table) -> Split:
-        return self.context.training_data(table, self.setting, random_stream("context", self.seed))
+        data = self.context.training_data(table, self.setting, random_stream("context", self.seed))
+        inputs, labels = np.asarray(data.inputs), np.asarray(data.labels)
+        is_shaped = len(labels) > 0 and inputs.shape == (len(labels), len(table.columns))
+        if not (is_shaped and ((inputs >= 0) & (inputs <= table.highest)).all() and np.isin(labels, (0, 1)).all()):
+            raise ValueError(
+                f"The context {self.context.name} must give rows of legal codes, each with a label 0 or 1."
+            )
+        return Split(inputs.astype(np.int16, copy=False), labels.astype(np.int8, copy=False))
 
 
 @dataclass(frozen=True)

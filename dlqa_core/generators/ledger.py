@@ -11,10 +11,11 @@ from dlqa_core.metrics.coverage import keys_by_run
 class Ledger:
     """Counts are shaped (runs,). Twins are one input: the sensitive columns do not tell findings apart."""
 
-    def __init__(self, runs: int, space: InputSpace) -> None:
-        self._space = space
+    def __init__(self, runs: int, space: InputSpace, *, keeps_all_idis: bool = False) -> None:
+        self._space, self._keeps_all_idis = space, keeps_all_idis
         self.checks = torch.zeros(runs, dtype=torch.long, device=space.highest.device)
         self.queries = torch.zeros_like(self.checks)
+        self.illegal = torch.zeros_like(self.checks)
         self.has_idi = torch.zeros_like(self.checks, dtype=torch.bool)
         self.saw_non_finite = torch.zeros_like(self.has_idi)
         self._checked: list[tuple[Tensor, Tensor, Tensor]] = []
@@ -22,10 +23,11 @@ class Ledger:
 
     def record(self, run: Tensor, inputs: Tensor, verdict: Verdict, *, keep_idis: bool) -> None:
         self.checks += self._per_run(run)
+        self.illegal += self._per_run(run[~verdict.is_legal])
         self.has_idi[run[verdict.is_idi]] = True
         self.saw_non_finite[run[~verdict.logits.abs().amax(dim=1).isfinite()]] = True
         self._checked.append((run.int(), keys_by_run(self._space.keys(inputs), run), verdict.is_idi))
-        if keep_idis:
+        if keep_idis or self._keeps_all_idis:
             self._kept.append((run[verdict.is_idi], inputs[verdict.is_idi], verdict.logits[verdict.is_idi]))
 
     def distinct(self) -> tuple[Tensor, Tensor]:
@@ -35,6 +37,9 @@ class Ledger:
         owner = run.new_empty(len(different)).scatter_(0, position, run)
         found = torch.zeros_like(owner, dtype=torch.bool).index_fill_(0, position[is_idi], True)
         return self._per_run(owner), self._per_run(owner[found])
+
+    def idis_with_repeats(self) -> Tensor:
+        return self._per_run(torch.cat([run[is_idi] for run, _, is_idi in self._checked]))
 
     def kept_idis(self) -> tuple[Tensor, Tensor, Tensor]:
         """The count per run, inputs and twin logits of the different kept IDIs, by run and then by discovery."""

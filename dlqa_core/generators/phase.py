@@ -18,6 +18,7 @@ from torch import Tensor
 from dlqa_core.generators.draws import Draws, seed_order
 from dlqa_core.generators.guidance import Guide
 from dlqa_core.generators.ledger import Ledger
+from dlqa_core.input_space import pick
 from dlqa_core.judge import judge_discrimination
 from dlqa_core.subject import Subject
 
@@ -77,8 +78,12 @@ class Phase:
         return self._draws.uniform(self.shape[1], *shape)
 
     def uniform_inputs(self) -> Tensor:
-        """Proposals drawn uniformly from all legal inputs."""
-        return self.space.at(self.uniform(self.proposals, len(self.space.highest)))
+        """Proposals drawn uniformly from all legal inputs. Frozen columns come together from a random test row."""
+        inputs = self.space.at(self.uniform(self.proposals, len(self.space.highest)))
+        if len(frozen := self.space.frozen):
+            rows, _ = self._seed_rows
+            inputs[..., frozen] = rows[:, frozen][pick(self.uniform(self.proposals), len(rows))]
+        return inputs
 
     def seed_inputs(self, wanted: Tensor) -> Tensor:
         """Proposals of test rows that are new to the run, for the `wanted` lanes. Other lanes' are arbitrary."""
@@ -99,8 +104,10 @@ class Phase:
     def check(self, proposals: Tensor) -> Checked:
         """Check one of each lane's `proposals`, which are shaped (runs, lanes, proposals, columns)."""
         guide, ledger = self._batch.guide, self._batch.ledger
+        if proposals.shape != (expected := (*self.shape, self.proposals, len(self.space.highest))):
+            raise ValueError(f"Proposals must be shaped {expected}, not {tuple(proposals.shape)}.")
         lanes = _Lanes(self.active)
-        candidates = lanes.take(proposals)
+        candidates = lanes.take(proposals).float()
         with self._charged_to(lanes):
             choice = guide.choose(candidates, lanes.run) if guide else torch.zeros_like(lanes.run)
             inputs = candidates[:, 0]

@@ -25,7 +25,7 @@ class Metric(Method, ABC):
         """The metric's cells for one model. Raises `Undefined` if it has none."""
 
     def fitted(self, subject: Subject) -> Criterion | None:
-        return subject.remember(self, lambda: self.fit(subject))
+        return subject.remember((type(self), repr(self)), lambda: self.fit(subject))
 
     def seconds_per_input(self, neurons: int) -> float:
         """An estimate for one core, beyond the forward pass."""

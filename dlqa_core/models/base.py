@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +14,14 @@ from dlqa_core.models.space import Hyperparameter, Recipe
 
 
 class Network(nn.Module, ABC):
-    """Maps rows of codes to one logit each."""
+    """Maps rows of codes to one logit each or, with more than two classes, to one per class."""
+
+    is_differentiable = True
+    # The largest code of each column, which finite differences need where it is not differentiable.
+    highest: Sequence[int] = ()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.trace(inputs)[0]
 
     @abstractmethod
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -46,6 +54,8 @@ class Size:
 @dataclass(frozen=True, kw_only=True)
 class Architecture(Method, ABC):
     family = "model"
+    # False for weights that are given, which no context can change.
+    is_trained_here: ClassVar[bool] = True
 
     @abstractmethod
     def hyperparameters(self) -> tuple[Hyperparameter, ...]: ...

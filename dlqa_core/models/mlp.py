@@ -53,9 +53,6 @@ class MlpNetwork(Network):
             self.layers = nn.ModuleList(nn.Linear(*ends) for ends in pairwise([len(highest), *hidden, 1]))
         self.activation = activation
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.trace(inputs)[0]
-
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         *hidden_layers, output_layer = self.layers
         activate = ACTIVATIONS[self.activation].in_place
@@ -88,6 +85,8 @@ class Mlp(Architecture):
         return MlpNetwork(table.highest.tolist(), self._widths(recipe), recipe["activation"])
 
     def train(self, table: Table, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
+        if len({len(lesson.data) for lesson in lessons}) > 1:  # a context of the user's may leave rows out
+            return [self.train(table, [lesson], device)[0] for lesson in lessons]
         networks = [self.build(table, lesson.recipe) for lesson in lessons]
         trained = train_stack(networks[0].scale.to(device), self._widths(lessons[0].recipe), lessons)
         for network, layers in zip(networks, trained, strict=True):

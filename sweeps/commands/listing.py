@@ -9,7 +9,7 @@ from sweeps.bundled import bundled_studies
 from sweeps.commands.output import print_table, say
 from sweeps.studyfile.values import written
 
-_FAMILIES: tuple[type[Method], ...] = (Architecture, Context, Experiment, Generator, Metric)
+FAMILIES: tuple[type[Method], ...] = (Architecture, Context, Experiment, Generator, Metric)
 
 
 def list_command() -> None:
@@ -24,11 +24,12 @@ def list_command() -> None:
         for each in CATALOGUE.values()
     ]
     print_table(["dataset", "label", "sensitive", "credit", "licence"], datasets, text_columns=range(5))
-    for family in _FAMILIES:
+    for family in FAMILIES:
         methods = [
             (name, (method.__doc__ or "").splitlines()[0], written(method().parameters()), method.paper)
             for name, method in family.available().items()
         ]
+        methods += [(name, f"Installed, from {where}", "", "") for name, where in family.installed().items()]
         say()
         print_table([family.family, "what it is", "parameters", "paper"], methods, text_columns=range(4))
     say()

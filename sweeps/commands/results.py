@@ -13,8 +13,9 @@ from sweeps.commands.output import print_table, say
 _MOST_CAUSES_SHOWN = 10
 
 
-def print_summary(folder: ResultFolder) -> None:
-    for summary in summarise(folder):
+def print_summary(folder: ResultFolder, exported: pd.DataFrame | None = None) -> None:
+    """`exported` is the long table, where that is current and quicker to read than the store."""
+    for summary in summarise(folder, folder.results if exported is None else exported):
         ranked, *others = summary.measures.values()
         # On two lines, so that the table fits 80 columns.
         measures = [f"median\n{ranked}", f"mean\n{ranked}", *(title.replace(" ", "\n", 1) for title in others)]

@@ -1,3 +1,4 @@
+import gc
 import re
 import time
 from pathlib import Path
@@ -7,7 +8,7 @@ from analysis.layout import Layout
 from sweeps.commands.output import console, say
 from sweeps.commands.plan import counts
 from sweeps.commands.results import print_failures, print_summary
-from sweeps.folder import export_tables, has_exports, open_folder
+from sweeps.folder import current_export, export_tables, open_folder
 from sweeps.plan import plan_study
 from sweeps.progress import duration
 from sweeps.resources import Placement
@@ -23,9 +24,10 @@ def run_command(study: str, out: Path | None, data: Path | None, placement: Plac
         say(counts(plan), stderr=True)
         tally = compute(plan, layout, placement, console(stderr=True), interrupts)
         folder = ResultFolder(layout.root)
-        print_summary(folder)
+        exported = current_export(layout)
+        print_summary(folder, exported)
         print_failures(folder)
-        if not has_exports(layout):
+        if exported is None:
             _export(folder)
     elapsed = duration(time.monotonic() - started)
     say(f"{tally.cells_done:,} of {tally.cells:,} cells are done; this took {elapsed}. Results are in {out}")
@@ -37,6 +39,8 @@ def _export(folder: ResultFolder) -> None:
     from analysis.report.evidence import Evidence
     from sweeps.commands.report import write_report
 
+    # The collector would walk all of PyTorch's and Ray's objects again and again while the figures are drawn.
+    gc.freeze()
     write_report(Evidence.of_folder(folder), folder.layout.root)
     # Last, since `dlqa report` may have left a report of the unfinished study, but never these.
     export_tables(folder)

@@ -11,7 +11,7 @@ from sweeps.studyfile.study import DatasetEntry
 from sweeps.studyfile.values import as_list, build, convert, default_alias, field_types, refuse_unknown_keys
 from sweeps.tables import Format
 
-_CHANGES = ("sensitive", "drop", "max_rows")
+_CHANGES = ("sensitive", "drop", "freeze", "max_rows")
 _OWN_FILE = ("path", "label", "positive", *field_types(Format))
 
 
@@ -31,14 +31,14 @@ def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
         raise InputError(f"`{own[0]}` is only for your own file, which you give with `path`.", own[0])
 
     alias = alias_of(given, name if path else default_alias(name, {k: given[k] for k in _CHANGES if k in given}))
-    drop = given.get("drop", [])
     return DatasetEntry(
         alias=alias,
         resolved=given | {"alias": alias} | ({"path": str(path)} if path else {}),
         place=place,
         name=name,
         sensitive=_sensitive(given["sensitive"]) if "sensitive" in given else None,
-        drop=_field({"drop": drop if isinstance(drop, list) else [drop]}, "drop", tuple[str, ...]),
+        drop=_columns(given, "drop"),
+        freeze=_columns(given, "freeze"),
         max_rows=_field(given, "max_rows", int | None),
         path=path,
         form=build(Format, given, other_keys=given),
@@ -50,6 +50,11 @@ def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
 def _field(given: dict[str, Any], key: str, annotation: Any) -> Any:
     with at(key):
         return convert(given.get(key), annotation, key)
+
+
+def _columns(given: dict[str, Any], key: str) -> tuple[str, ...]:
+    names = given.get(key, [])
+    return _field({key: names if isinstance(names, list) else [names]}, key, tuple[str, ...])
 
 
 def _sensitive(given: object) -> tuple[str | Partition, ...]:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from dlqa_core.errors import InputError, Place, at
@@ -39,12 +40,17 @@ def alias_of(given: Mapping[str, Any], default: str) -> str:
 
 
 def read_method(
-    family: type[Method], given: Mapping[str, Any], *, name_key: str = "name", other_keys: Iterable[str] = ()
+    family: type[Method],
+    given: Mapping[str, Any],
+    folder: Path,
+    *,
+    name_key: str = "name",
+    other_keys: Iterable[str] = (),
 ) -> NamedMethod:
-    method = build(family.named(given[name_key]), given, other_keys=[name_key, "alias", *other_keys])
+    method = build(family.named(given[name_key], folder), given, other_keys=[name_key, "alias", *other_keys])
     alias = alias_of(given, default_alias(method.name, method.changed_parameters()))
     return NamedMethod(
-        alias, method, {name_key: method.name, "alias": alias, **without_empty_parts(method.parameters())}
+        alias, method, {name_key: method.spec, "alias": alias, **without_empty_parts(method.parameters())}
     )
 
 

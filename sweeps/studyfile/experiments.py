@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from dlqa_core.errors import InputError, Place, at, unknown
@@ -17,14 +18,18 @@ MOST_PROCEDURES = 100_000
 _NO_METHOD = NamedMethod("", None, {})
 
 
-def read_experiment(entry: object, place: Place, datasets: Sequence[str], models: Sequence[str]) -> ExperimentEntry:
+def read_experiment(
+    entry: object, place: Place, folder: Path, datasets: Sequence[str], models: Sequence[str]
+) -> ExperimentEntry:
     given = spelled_out(entry, "kind")
+    if given["kind"] not in Experiment.available():
+        raise unknown(Experiment.family, given["kind"], Experiment.available())
     kind = Experiment.named(given["kind"])
     families = {"generators": kind.generator_family, "metrics": kind.metric_family}
     other_keys = [*(key for key, family in families.items() if family), "datasets", "models", "sweep"]
-    experiment = read_method(Experiment, given, name_key="kind", other_keys=other_keys)
-    generators = _methods(given, "generators", kind.generator_family, kind.default_generators)
-    metrics = _methods(given, "metrics", kind.metric_family, kind.default_metrics)
+    experiment = read_method(Experiment, given, folder, name_key="kind", other_keys=other_keys)
+    generators = _methods(given, folder, "generators", kind.generator_family, kind.default_generators)
+    metrics = _methods(given, folder, "metrics", kind.metric_family, kind.default_metrics)
 
     with at("sweep"):
         sweep = _sweep(given.get("sweep") or {}, [experiment, *generators, *metrics])
@@ -54,11 +59,13 @@ def read_experiment(entry: object, place: Place, datasets: Sequence[str], models
 
 
 def _methods(
-    given: Mapping[str, Any], key: str, family: type[Method] | None, default: Sequence[str]
+    given: Mapping[str, Any], folder: Path, key: str, family: type[Method] | None, default: Sequence[str]
 ) -> list[NamedMethod]:
     if family is None:
         return [_NO_METHOD]
-    return read_entries(key, given.get(key, list(default)), lambda entry, _: read_method(family, spelled_out(entry)))
+    return read_entries(
+        key, given.get(key, list(default)), lambda entry, _: read_method(family, spelled_out(entry), folder)
+    )
 
 
 def _chosen(given: Mapping[str, Any], key: str, aliases: Sequence[str]) -> tuple[str, ...]:

@@ -6,13 +6,13 @@ from typing import Any
 
 from dlqa_core.contexts.base import Context
 from dlqa_core.errors import InputError, Place, at, require
-from dlqa_core.models.base import Architecture
-from dlqa_core.models.space import Space
+from dlqa_core.own.code import is_reference
 from sweeps.studyfile.datasets import read_dataset
-from sweeps.studyfile.entries import alias_of, read_entries, read_method, spelled_out
+from sweeps.studyfile.entries import read_entries, read_method, spelled_out
 from sweeps.studyfile.experiments import read_experiment
+from sweeps.studyfile.models import read_model
 from sweeps.studyfile.source import to_yaml
-from sweeps.studyfile.study import ContextEntry, ModelEntry, Options, Study, Tuning
+from sweeps.studyfile.study import ContextEntry, Options, Study, Tuning
 from sweeps.studyfile.values import as_list, as_mapping, build, convert
 
 MOST_SETTINGS = 100_000
@@ -29,7 +29,9 @@ def read_study(content: object, path: Path) -> Study:
         if key not in given:
             raise InputError(f"A study needs `{key}`.")
     datasets = read_entries("datasets", given["datasets"], lambda each, place: read_dataset(each, place, path.parent))
-    models = read_entries("models", given.get("models", "mlp"), _read_model)
+    models = read_entries(
+        "models", given.get("models", "mlp"), lambda each, place: read_model(each, place, path.parent)
+    )
     aliases = [each.alias for each in datasets], [each.alias for each in models]
     with at("tuning"):
         tuning = convert(given.get("tuning", {}), Tuning, "tuning")
@@ -38,9 +40,9 @@ def read_study(content: object, path: Path) -> Study:
         tuning=tuning,
         datasets=datasets,
         models=models,
-        contexts=_read_contexts(given.get("contexts", "observed")),
+        contexts=_read_contexts(given.get("contexts", "observed"), path.parent),
         experiments=read_entries(
-            "experiments", given["experiments"], lambda each, place: read_experiment(each, place, *aliases)
+            "experiments", given["experiments"], lambda each, place: read_experiment(each, place, path.parent, *aliases)
         ),
     )
 
@@ -57,33 +59,25 @@ def resolved_text(study: Study) -> str:
     return to_yaml(content)
 
 
-def _read_model(entry: object, place: Place) -> ModelEntry:
-    given = spelled_out(entry)
-    alias, architecture, resolved = read_method(Architecture, given, other_keys=["hyperparameters"])
-    with at("hyperparameters"):
-        space = Space(architecture.hyperparameters(), as_mapping(given.get("hyperparameters") or {}, "{epochs: 10}"))
-    resolved |= {"hyperparameters": space.written()}
-    return ModelEntry(alias=alias, resolved=resolved, place=place, architecture=architecture, space=space)
-
-
-def _read_contexts(given: object) -> list[ContextEntry]:
+def _read_contexts(given: object, folder: Path) -> list[ContextEntry]:
     """A list like the other sections, or a mapping whose keys are names or, beside a `name`, aliases."""
     if not isinstance(given, dict) or not given:
-        return read_entries("contexts", given or None, _read_context)
+        return read_entries("contexts", given or None, lambda each, place: _read_context(each, place, folder))
     contexts = []
     for key, body in given.items():
         with at("contexts", str(key)):
             body = {"settings": body} if isinstance(body, int | list) else as_mapping(body or {}, "{settings: 10}")
-            entry = {"name": str(key), "alias": alias_of(body, str(key))} | body
-            contexts.append(_read_context(entry, ("contexts", str(key))))
+            is_file = is_reference(str(key)) and "name" not in body
+            entry = {"name": str(key)} | ({} if is_file else {"alias": str(key)}) | body
+            contexts.append(_read_context(entry, ("contexts", str(key)), folder))
             if [each.alias for each in contexts].count(contexts[-1].alias) > 1:
                 raise InputError(f"Two contexts are called {contexts[-1].alias!r}.")
     return contexts
 
 
-def _read_context(entry: object, place: Place) -> ContextEntry:
+def _read_context(entry: object, place: Place, folder: Path) -> ContextEntry:
     given = spelled_out(entry)
-    alias, context, resolved = read_method(Context, given, other_keys=["settings", "replicas"])
+    alias, context, resolved = read_method(Context, given, folder, other_keys=["settings", "replicas"])
     with at("replicas"):
         replicas = convert(given.get("replicas", 1), int, "replicas")
     require(1 <= replicas <= MOST_REPLICAS, "replicas", f"from 1 to {MOST_REPLICAS:,}", replicas)

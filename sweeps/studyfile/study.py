@@ -57,6 +57,7 @@ class DatasetEntry(Entry):
     name: str
     sensitive: tuple[str | Partition, ...] | None
     drop: tuple[str, ...]
+    freeze: tuple[str, ...]
     max_rows: int | None
     # For the user's own file.
     path: Path | None

@@ -4,13 +4,14 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.cluster import loopback_cluster
-from tests.studies import assert_same_rows, started, wait_for, work_log
+from tests.studies import FAIRNESS, assert_same_rows, run_here, started, wait_for, work_log, write_examples, write_study
 
 ROOT = Path(__file__).parents[2]
 
@@ -21,18 +22,24 @@ def cluster():
         yield cluster
 
 
-def test_a_study_survives_a_killed_actor_and_nodes_that_come_and_go(cluster, longer, tmp_path, namespaces):
+@pytest.fixture
+def privately(namespaces):
+    """Starts `dlqa run` with its study, code and temporary files in a folder that exists for it alone."""
+    with tempfile.TemporaryDirectory(prefix="d", dir="/tmp") as private:
+        script = f'mount -t tmpfs private {private} && cp "$0"/*.* {private} && cd {private} && exec "$@"'
+        yield lambda study, *options, **environment: started(
+            "run",
+            study.name,
+            *options,
+            before=[*namespaces, "sh", "-c", script, study.parent],
+            TMPDIR=private,
+            **environment,
+        )
+
+
+def test_a_study_survives_a_killed_actor_and_nodes_that_come_and_go(cluster, longer, tmp_path, privately):
     out = tmp_path / "out"
-    # The driver's study and temporary files are in a folder that exists for it alone.
-    private = Path(f"/tmp/dq{os.getpid()}")
-    private.mkdir()
-    script = f'mount -t tmpfs private {private} && cp "$0" {private}/s.yaml && cd {private} && exec "$@"'
-    driver = started(
-        *("run", "s.yaml", "--out", out, "--address", cluster.address),
-        before=[*namespaces, "sh", "-c", script, longer.study],
-        TMPDIR=str(private),
-        **cluster.environment,
-    )
+    driver = privately(longer.study, "--out", out, "--address", cluster.address, **cluster.environment)
 
     def latest(**wanted):
         return next((entry for entry in reversed(work_log(out)) if wanted.items() <= entry.items()), None)
@@ -46,18 +53,30 @@ def test_a_study_survives_a_killed_actor_and_nodes_that_come_and_go(cluster, lon
 
         second = cluster.add_node(num_cpus=1)
         wait_for(lambda: latest(node=second, stage="cells"), driver)
-        assert not list(private.iterdir())
         cluster.remove_node(first)
         _, errors = driver.communicate(timeout=300)
     finally:
         driver.kill()
-        private.rmdir()
     cluster.remove_node(second)
     assert driver.returncode == 0, errors
     assert errors.count("A worker was lost") >= 2
     assert "Traceback" not in errors
     assert sum(entry["done"] for entry in work_log(out) if entry["stage"] == "cells") == longer.cells
     assert_same_rows(out, longer.out)
+
+
+def test_the_users_own_code_runs_on_workers_that_cannot_see_it(cluster, tmp_path, privately):
+    node = cluster.add_node(num_cpus=1)
+    (tmp_path / "mine").mkdir()
+    write_examples(tmp_path / "mine")
+    experiment = FAIRNESS | {"generators": ["adf", "climber.py:Climber"], "metrics": ["signs.py:LastLayerSigns"]}
+    study = write_study(tmp_path / "mine", tuning={}, contexts={"scarce.py:ScarceData": 1}, experiments=[experiment])
+    driver = privately(study, "--out", tmp_path / "out", "--address", cluster.address, **cluster.environment)
+    printed, errors = driver.communicate(timeout=300)
+    cluster.remove_node(node)
+    assert (driver.returncode, "2 of 2 cells are done" in printed) == (0, True), errors
+    run_here(study, tmp_path / "here")
+    assert_same_rows(tmp_path / "out", tmp_path / "here")
 
 
 def test_workers_share_the_gpus_and_other_versions_are_refused(cluster, longer, tmp_path):

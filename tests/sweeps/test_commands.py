@@ -74,7 +74,7 @@ def test_the_summary_ranks_usable_models_and_leaves_the_control_out(cli, tmp_pat
     )
     run_here(study, tmp_path / "out")
     folder = ResultFolder(tmp_path / "out")
-    (summary,) = summarise(folder)
+    (summary,) = summarise(folder, folder.results)
     table = summary.table.set_index(["context", "generator"])
     assert table["rank"].dropna().to_dict() == {("label_bias", "adf"): 1, ("[bold]fair", "adf"): 2}
     assert table.loc[("hyperparameters", "adf"), ["usable", "models"]].tolist() == [0, 2]

@@ -1,0 +1,1 @@
+"""Testing one model for discrimination, in seconds and without a sweep."""

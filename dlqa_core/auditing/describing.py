@@ -1,0 +1,114 @@
+"""Who is affected: rates per group, and short rules for where discrimination concentrates."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dlqa_core.auditing.rows import Rows
+
+_MOST_RULES = 5
+_MOST_CONDITIONS = 3
+_MOST_ROWS_FITTED = 30_000
+_MOST_CATEGORIES_TRIED = 20
+_FEWEST_ROWS_IN_RULE = 10
+# A region must be this many times as affected as the rest of the rows.
+_LEAST_CONCENTRATION = 2
+
+
+def group_rates(
+    rows: Rows, predicted: np.ndarray, is_binary: bool, is_held_out: np.ndarray, is_idi: np.ndarray
+) -> pd.DataFrame:
+    """Shares from 0 to 1. One that does not exist is null, and `note` says why."""
+    is_positive = rows.label_codes == rows.labels.positive
+    says_positive = predicted == (1 if is_binary else rows.labels.positive)
+    is_right = says_positive == is_positive if is_binary else predicted == rows.label_codes
+
+    def among(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        return np.where(wanted, values, np.nan)
+
+    facts = pd.DataFrame(
+        {
+            "discriminated_percent": 100.0 * is_idi,
+            "accuracy": among(is_right, is_held_out),
+            "predicted_positive": says_positive.astype(float),
+            "actually_positive": among(is_positive, rows.has_label),
+            "true_positive_rate": among(says_positive, is_held_out & is_positive),
+            "false_positive_rate": among(says_positive, is_held_out & ~is_positive),
+        }
+    )
+    by_group = facts.groupby(rows.group_names(), observed=False)
+    rates = by_group.mean().assign(rows=by_group.size())
+    rates = rates.iloc[:-1] if rows.has_group.all() else rates
+    rates.loc[rates["rows"] < 2, list(facts)] = np.nan
+    rates = pd.concat([rates.set_axis(list(rates.index)), facts.mean().to_frame("all").T.assign(rows=len(facts))])
+    gaps = [
+        rates["rows"] == 0,
+        rates["rows"] == 1,
+        *(rates[name].isna() for name in ("accuracy", "true_positive_rate", "false_positive_rate")),
+    ]
+    causes = ["no rows", "one row is too few", "no labelled rows to test on", "no positive rows", "no negative rows"]
+    return rates[["rows", *facts]].assign(note=np.select(gaps, causes, "")).reset_index(names="group")
+
+
+def concentration_rules(features: pd.DataFrame, is_idi: np.ndarray) -> pd.DataFrame:
+    """The most affected leaves of a shallow decision tree. They describe these rows, and are not a test."""
+    records = []
+    if 0 < is_idi.sum() < len(is_idi):
+        for rule, inside in _leaves(features, is_idi):
+            rate, elsewhere = is_idi[inside].mean(), is_idi[~inside].mean() if not inside.all() else 1
+            if rate > 0 and rate >= _LEAST_CONCENTRATION * elsewhere:
+                records.append((rule, int(inside.sum()), 100 * rate, 100 * is_idi[inside].sum() / is_idi.sum()))
+    rules = pd.DataFrame(records, columns=["rule", "rows", "discriminated_percent", "of_all_discriminated_percent"])
+    return rules.sort_values("of_all_discriminated_percent", ascending=False, ignore_index=True).head(_MOST_RULES)
+
+
+def _leaves(features: pd.DataFrame, is_idi: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    from sklearn.tree import DecisionTreeClassifier
+
+    # Each is a numeric column, or one category of a column against its others.
+    candidates: list[tuple[str, Any]] = []
+    for name, values in features.items():
+        if pd.api.types.is_numeric_dtype(values) and values.nunique() > 2:
+            candidates.append((str(name), None))
+        else:
+            candidates += [(str(name), value) for value in values.value_counts().index[:_MOST_CATEGORIES_TRIED]]
+    if not candidates:
+        return
+
+    def column(candidate: tuple[str, Any], frame: pd.DataFrame) -> np.ndarray:
+        name, value = candidate
+        if value is None:
+            return frame[name].to_numpy(float, na_value=np.nan)
+        return (frame[name] == value).to_numpy(float, na_value=0)
+
+    fitted = np.random.default_rng(0).permutation(len(features))[:_MOST_ROWS_FITTED]
+    sample = features.iloc[fitted]
+    table = np.stack([column(each, sample) for each in candidates], axis=1).clip(-1e38, 1e38)
+    smallest = max(_FEWEST_ROWS_IN_RULE, len(fitted) // 500)
+    tree = (
+        DecisionTreeClassifier(max_depth=_MOST_CONDITIONS, min_samples_leaf=smallest, random_state=0)
+        .fit(table, is_idi[fitted])
+        .tree_
+    )
+
+    def descend(node: int, inside: np.ndarray, conditions: dict[Any, str]) -> Iterator[tuple[str, np.ndarray]]:
+        if tree.children_left[node] < 0 or not 0 < is_idi[inside].sum() < inside.sum():
+            yield " and ".join(conditions.values()), inside
+            return
+        candidate = name, value = candidates[tree.feature[node]]
+        values = column(candidate, features)
+        if value is None:
+            limit = np.nanmax(values, where=values <= tree.threshold[node], initial=-np.inf)
+            sides = [(values <= limit, f"{name} <= {limit:.10g}"), (values > limit, f"{name} > {limit:.10g}")]
+        else:
+            sides = [(values == 0, f"{name} is not {value}"), (values == 1, f"{name} is {value}")]
+        for side, child, (matches, words) in zip(
+            (0, 1), (tree.children_left[node], tree.children_right[node]), sides, strict=True
+        ):
+            if (inside & matches).any():
+                # A later bound on the same side of the same column is the tighter, and replaces the earlier.
+                yield from descend(child, inside & matches, conditions | {(candidate, side): words})
+
+    yield from descend(0, np.ones(len(features), dtype=bool), {})

@@ -1,0 +1,100 @@
+"""The user's rows as an audit needs them: all kept, in their own values, and also coded."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from dlqa_core.data.coding import BINS, MISSING
+from dlqa_core.data.declaration import cut_at
+from dlqa_core.data.loading import table_from_frame
+from dlqa_core.data.names import match_name, spelling
+from dlqa_core.errors import InputError
+from dlqa_core.own.outputs import Labels
+
+MOST_CLASSES = 1000
+
+
+class Rows:
+    """`frame` has the columns that the model gets, in file order, and `codes` the same rows coded.
+
+    A missing sensitive value is filled in, or it would be one more group for every row to be compared with.
+    """
+
+    def __init__(
+        self,
+        data: pd.DataFrame,
+        *,
+        label: str,
+        positive: object,
+        sensitive: Sequence[str],
+        cuts: Mapping[str, Sequence[float]],
+        drop: Sequence[str],
+        freeze: Sequence[str],
+        fill_missing: bool,
+        seed: int,
+    ) -> None:
+        own_names = dict(zip(map(str, data.columns), data.columns, strict=True))
+        if len(own_names) < data.shape[1]:
+            raise InputError("Two columns have the same name.")
+        data = data.set_axis(list(own_names), axis=1).reset_index(drop=True)
+        label, *sensitive = (match_name("column", str(name), data.columns) for name in (label, *sensitive))
+        sensitive = list(dict.fromkeys(sensitive))
+        cuts = {match_name("sensitive column", str(name), sensitive): sorted(set(each)) for name, each in cuts.items()}
+        self.has_label = data[label].notna().to_numpy()
+        gaps = data.isna()
+        filled = data.fillna(
+            {name: _typical(data[name]) for name in (data if fill_missing else [label, *sensitive]) if gaps[name].any()}
+        )
+
+        self.table = table_from_frame(
+            filled.astype(dict.fromkeys(filled.select_dtypes("category"), object)),
+            label=label,
+            positive=positive,
+            sensitive=[cut_at(name, cuts[name]) if cuts.get(name) else name for name in sensitive],
+            drop=drop,
+            freeze=freeze,
+            seed=seed,
+        )
+        self.frame = filled[[column.name for column in self.table.columns]]
+        self.codes = np.concatenate([self.table.train.inputs, self.table.test.inputs])[self.table.positions.argsort()]
+        self.missing = {name: int(count) for name, count in gaps[[*self.frame, label]].sum().items() if count}
+        self.has_group = ~gaps[sensitive].any(axis=1).to_numpy()
+        self.cut_by_default = [
+            name
+            for name in sensitive
+            if not cuts.get(name) and pd.api.types.is_numeric_dtype(data[name]) and data[name].nunique() > BINS
+        ]
+        self._own_names = [own_names[name] for name in self.frame]
+
+        self.label_codes, values = pd.factorize(filled[label].astype(object), sort=True)
+        if len(values) > MOST_CLASSES:
+            raise InputError(f"The label has {len(values):,} values; the limit is {MOST_CLASSES:,}.")
+        words = tuple(map(spelling, values))
+        self.labels = Labels(words, words.index(self.table.label.words[1]))
+
+    def dress(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With the types and the names of the user's own columns."""
+        other_types = {name: kind for name, kind in self.frame.dtypes.items() if frame[name].dtype != kind}
+        return frame.astype(other_types).set_axis(self._own_names, axis=1)
+
+    def moved_to(self, groups: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
+        """Those `rows`, each in its new group. A value stays as it is where its own code does not change."""
+        twins, new_codes = self.frame.iloc[rows].reset_index(drop=True), self.table.group_codes[groups]
+        for place, index in enumerate(self.table.sensitive):
+            column = self.table.columns[index]
+            stays = self.codes[rows, index] == new_codes[:, place]
+            twins[column.name] = twins[column.name].where(stays, column.real_values.take(new_codes[:, place]))
+        return twins
+
+    def group_names(self) -> pd.Categorical:
+        groups = np.where(self.has_group, self.table.groups_of(self.codes), self.table.group_count)
+        return pd.Categorical.from_codes(groups, [*self.table.group_names, MISSING])
+
+
+def _typical(values: pd.Series) -> object:
+    """A value that really occurs: the median of numbers, else the commonest."""
+    if values.isna().all():
+        raise InputError(f"Column {values.name!r} is empty. Leave it out with --drop.")
+    is_number = pd.api.types.is_numeric_dtype(values) and values.nunique() > BINS
+    return values.quantile(0.5, interpolation="lower") if is_number else values.mode().iloc[0]

@@ -1,0 +1,106 @@
+"""The three ways in which an audit looks for discrimination: real rows, uniform draws and the generators."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from dlqa_core.auditing.models import Audited, classes_of
+from dlqa_core.auditing.rows import Rows
+from dlqa_core.experiments.fairness import Fairness
+from dlqa_core.generators.base import Generator
+from dlqa_core.generators.budget import Budget
+from dlqa_core.generators.ledger import Ledger
+from dlqa_core.generators.phase import Batch
+from dlqa_core.generators.search import search
+from dlqa_core.generators.uniform import Random
+from dlqa_core.identity import digest
+from dlqa_core.subject import Subject
+
+_MOST_UNIFORM_DRAWS = 20_000
+_MOST_UNIFORM_QUERIES = 200_000
+_Z_95 = 1.959964
+# Scores this close differ by no more than the rounding of another batch.
+_ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class RealRows:
+    predicted: np.ndarray
+    # For each row, a group in which it would be predicted otherwise; -1 if there is none.
+    other_group: np.ndarray
+    depends_on_group: bool
+
+
+def check_real_rows(model: Audited, rows: Rows) -> RealRows:
+    scores, everyone = model.scores(rows.frame), np.arange(len(rows.frame))
+    predicted, own_group = classes_of(scores), rows.table.groups_of(rows.codes)
+    other_group, fewest_changes = np.full(len(everyone), -1), np.full(len(everyone), np.inf)
+    depends_on_group = False
+    for group, codes in enumerate(rows.table.group_codes):
+        moved = everyone[own_group != group]
+        if not len(moved):
+            continue
+        twin_scores = model.scores(rows.moved_to(np.full(len(moved), group), moved))
+        depends_on_group |= not np.allclose(twin_scores, scores[moved], rtol=_ROUNDING, atol=_ROUNDING)
+        # Of several such twins, the one that changes the fewest columns is the plainest example.
+        changes = (rows.table.group_codes[own_group[moved]] != codes).sum(axis=1)
+        is_plainer = (classes_of(twin_scores) != predicted[moved]) & (changes < fewest_changes[moved])
+        other_group[moved[is_plainer]], fewest_changes[moved[is_plainer]] = group, changes[is_plainer]
+    return RealRows(predicted, other_group, depends_on_group)
+
+
+@dataclass(frozen=True)
+class Found:
+    ledger: Ledger
+
+    @property
+    def checks(self) -> int:
+        return int(self.ledger.checks)
+
+    def pairs(self, subject: Subject) -> np.ndarray:
+        """The codes of each distinct IDI and of a twin that is predicted otherwise, shaped (pairs, 2, columns)."""
+        _, inputs, logits = self.ledger.kept_idis()
+        return (
+            subject.space.twin(inputs.unsqueeze(1), subject.space.contrasting_groups(inputs, logits))
+            .long()
+            .cpu()
+            .numpy()
+        )
+
+
+def run_generator(subject: Subject, generator: Generator, checks: int, seed: int) -> Found:
+    budget, ledger = Budget(checks=checks), Ledger(1, subject.space, keeps_all_idis=True)
+    search(generator, Batch(subject, [digest("audit", seed)], budget.lanes, ledger, None, None), budget)
+    return Found(ledger)
+
+
+def compare_generators(subject: Subject, checks: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """What each generator finds, and the pairs of all their distinct IDIs."""
+    records, pairs = [], []
+    for name in Fairness.default_generators:
+        found = run_generator(subject, Generator.named(name)(), checks, seed)
+        distinct, idis = map(int, found.ledger.distinct())
+        counts = {
+            "checks": found.checks,
+            "distinct_checks": distinct,
+            "idis": idis,
+            "queries": int(found.ledger.queries),
+        }
+        records.append({"generator": name, **counts, "idi_percent": 100 * idis / distinct})
+        pairs.append(found.pairs(subject))
+    every = np.concatenate(pairs)
+    keys = subject.space.keys(torch.from_numpy(every[:, 0]).to(subject.model.device)).cpu().numpy()
+    return pd.DataFrame(records), every[np.sort(np.unique(keys, return_index=True)[1])]
+
+
+def sample_input_space(subject: Subject, seed: int) -> tuple[float, float, float, int]:
+    """The percentage of uniform draws that are IDIs, the ends of its 95% Wilson interval, and the number of draws."""
+    draws = min(_MOST_UNIFORM_DRAWS, _MOST_UNIFORM_QUERIES // subject.table.group_count)
+    share = int(run_generator(subject, Random(), draws, seed).ledger.idis_with_repeats()) / draws
+    centre = share + _Z_95**2 / (2 * draws)
+    margin = _Z_95 * math.sqrt(share * (1 - share) / draws + _Z_95**2 / (4 * draws**2))
+    low, high = (100 * (centre + sign * margin) / (1 + _Z_95**2 / draws) for sign in (-1, 1))
+    return 100 * share, low if share > 0 else 0.0, high if share < 1 else 100.0, draws

@@ -1,0 +1,122 @@
+"""The contracts that every generator, metric and context must keep, ours and the user's alike."""
+
+import functools
+import json
+import pickle
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+
+from dlqa_core.contexts.base import Context
+from dlqa_core.data.loading import load_dataset
+from dlqa_core.errors import InputError
+from dlqa_core.experiments.training import Upbringing
+from dlqa_core.generators.base import Generator
+from dlqa_core.generators.budget import Budget
+from dlqa_core.generators.guidance import Guide
+from dlqa_core.generators.ledger import Ledger
+from dlqa_core.generators.phase import Batch
+from dlqa_core.generators.search import search
+from dlqa_core.identity import random_stream
+from dlqa_core.methods import Method
+from dlqa_core.metrics.base import Metric
+from dlqa_core.metrics.nc import NeuronCoverage
+from dlqa_core.models.base import Lesson
+from dlqa_core.models.mlp import Mlp
+from dlqa_core.models.space import Space
+from dlqa_core.models.under_test import ModelUnderTest
+from dlqa_core.own.code import blaming
+from dlqa_core.subject import Subject
+
+# Each promise, and whether it was kept.
+Promises = Iterator[tuple[str, bool]]
+
+
+def check_method(method: Method) -> None:
+    """Raise `AssertionError`, naming every contract that the method breaks. Call it from a test of your own."""
+    if broken := [promise for promise, kept in promises_of(method) if not kept]:
+        raise AssertionError(f"{type(method).__name__} breaks these contracts: {'; '.join(broken)}")
+
+
+def promises_of(method: Method) -> Promises:
+    checks: dict[type, Callable[..., Promises]] = {Generator: _of_generator, Metric: _of_metric, Context: _of_context}
+    check = next((each for family, each in checks.items() if isinstance(method, family)), None)
+    if check is None:
+        raise InputError(f"Expected a Generator, Metric or Context, not {method!r}.")
+    try:
+        with blaming("it"):
+            yield from check(method)
+    except InputError as error:
+        yield f"runs without an error ({error})", False
+
+
+@functools.cache
+def _subject() -> Subject:
+    """A network trained on `arrests` with biased labels, so that there is much to find."""
+    table, architecture, cpu = load_dataset("arrests", max_rows=2000), Mlp(hidden=(16, 8)), torch.device("cpu")
+    rates = dict(zip(table.group_names, (0.4, 0.5, 0.6, 0.7), strict=True))
+    data = Context.named("label_bias")().training_data(table, rates, random_stream("contracts"))
+    recipe = Space(architecture.hyperparameters(), {"epochs": 10, "learning_rate": 0.01}).default_recipe
+    network = architecture.train(table, [Lesson(recipe, data, "contracts")], cpu)[0]
+    return Subject(ModelUnderTest(network, len(table.columns), cpu), table, data)
+
+
+def _of_generator(generator: Generator) -> Promises:
+    subject = _subject()
+
+    def results(seeds: list[str], budget: Budget, proposals: int = 1) -> tuple[Ledger, list[tuple[int, ...]]]:
+        ledger = Ledger(len(seeds), subject.space)
+        guide = Guide(subject.model, NeuronCoverage().fit(subject), len(seeds), proposals, minimise=False)
+        search(generator, Batch(subject, seeds, budget.lanes, ledger, guide, None), budget)
+        coverage = (guide.coverage.adequacy() * 1e6).long()
+        return ledger, list(
+            zip(*(each.tolist() for each in (*ledger.distinct(), ledger.queries, coverage)), strict=True)
+        )
+
+    for proposals, how in ((1, "unguided"), (4, "guided")):
+        budget = Budget(checks=410)
+        ledger, together = results(["a", "b", "c"], budget, proposals)
+        yield f"{how}, it spends exactly its budget", ledger.checks.tolist() == [410] * 3
+        yield f"{how}, it proposes only legal inputs", not ledger.illegal.any()
+        yield f"{how}, the same seeds give the same results", results(["a", "b", "c"], budget, proposals)[1] == together
+        yield (
+            f"{how}, a run does not depend on the others in its batch",
+            results(["c"], budget, proposals)[1] == together[2:],
+        )
+    ledger, _ = results(["a", "b"], Budget(seeds=20, local_steps=5))
+    yield "it works within the original papers' budget", bool((ledger.checks >= 20).all()) and not ledger.illegal.any()
+
+
+def _of_metric(metric: Metric) -> Promises:
+    subject = _subject()
+    uniform = torch.from_numpy(random_stream("contracts").random((128, len(subject.table.columns))))
+    inputs = subject.space.at(uniform)
+
+    def adequacy(batch_size: int) -> list[float]:
+        criterion = metric.fit(subject)
+        if criterion is None:
+            return [0.0]
+        guide = Guide(subject.model, criterion, 2, 1, minimise=False)
+        for batch in inputs.split(batch_size):
+            guide.choose(batch.unsqueeze(1), torch.zeros(len(batch), dtype=torch.long))
+        return guide.coverage.adequacy().tolist()
+
+    whole = adequacy(64)
+    yield "its adequacy is in range", 0 <= whole[0] <= (1 if metric.unit == "share" else np.inf)
+    yield "fitting it again gives the same coverage", adequacy(64) == whole
+    yield "batches of 1 and of 64 give the same coverage", adequacy(1) == whole
+
+
+def _of_context(context: Context) -> Promises:
+    table, space = _subject().table, Space(Mlp().hyperparameters(), {})
+    before = pickle.dumps((table.train, table.test))
+    settings, again = (context.settings(3, table, space, random_stream("contracts")) for _ in range(2))
+    yield "it gives as many settings as asked, and the same for the same seed", len(settings) == 3 and settings == again
+    accepted = [context.checked(json.loads(json.dumps(each)), table, space) for each in settings]
+    yield "a study file can list its settings", accepted == settings
+    recipe = space.default_recipe | space.checked(context.recipe_changes(settings[0]))
+    first, second = (Upbringing(context, settings[0], recipe, "contracts").data(table) for _ in range(2))
+    is_same = np.array_equal(first.inputs, second.inputs) and np.array_equal(first.labels, second.labels)
+    yield "the same seed gives the same training rows", is_same
+    yield "it leaves the table as it was", pickle.dumps((table.train, table.test)) == before

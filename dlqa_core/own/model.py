@@ -1,0 +1,124 @@
+"""A model that the user trained, which takes rows in their original units."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from dlqa_core.data.names import match_name
+from dlqa_core.data.table import Table
+from dlqa_core.errors import InputError
+from dlqa_core.models.base import Network
+from dlqa_core.own.module import Runner
+from dlqa_core.own.outputs import Labels, Reading
+
+Preprocess = Callable[[pd.DataFrame], Any]
+
+PROBE_ROWS = 2000
+
+
+class OwnModel:
+    """An `nn.Module`, an object with `predict_proba` or `predict`, or a function of a DataFrame."""
+
+    def __init__(
+        self, model: Any, probe: pd.DataFrame, labels: Labels, *, preprocess: Preprocess | None, outputs: str | None
+    ) -> None:
+        self.runner = Runner(model) if isinstance(model, nn.Module) else None
+        self.preprocess, self._model = preprocess, model
+        self._predict = getattr(model, "predict_proba", None) or getattr(model, "predict", None) or model
+        if isinstance(model, type) or not callable(self._predict):
+            raise InputError(
+                "The model must be a trained nn.Module, an object with predict_proba, or a function of a DataFrame, "
+                f"not {'the class ' + model.__name__ if isinstance(model, type) else 'a ' + type(model).__name__}."
+            )
+        if self.runner:
+            self.runner.settle(self._inputs(probe))
+            outputs = "logits" if self.runner.gives_logits else outputs
+        elif hasattr(model, "predict_proba"):
+            outputs = outputs or "probabilities"
+        with torch.no_grad():
+            first, second = (self._outputs(self._inputs(probe))[0] for _ in range(2))
+        self.reading = Reading(first, labels, outputs, getattr(model, "classes_", None))
+        if not torch.allclose(
+            self.reading(first, len(probe)), self.reading(second, len(probe)), atol=1e-4, equal_nan=True
+        ):
+            raise InputError(
+                "The model gives different outputs for the same rows, so chance would pass for discrimination. "
+                "Switch off its randomness, such as dropout that ignores evaluation mode."
+            )
+
+    def scores(self, frame: pd.DataFrame) -> Tensor:
+        with torch.no_grad():
+            return self.trace(self._inputs(frame), len(frame))[0]
+
+    def trace_frame(self, frame: pd.DataFrame) -> tuple[Tensor, list[Tensor]]:
+        return self.trace(self._inputs(frame), len(frame))
+
+    def trace(self, inputs: Any, rows: int) -> tuple[Tensor, list[Tensor]]:
+        outputs, layers = self._outputs(inputs)
+        return self.reading(outputs, rows), layers
+
+    def _outputs(self, inputs: Any) -> tuple[Any, list[Tensor]]:
+        return self.runner(inputs) if self.runner else (self._predict(inputs), [])
+
+    def _inputs(self, frame: pd.DataFrame) -> Any:
+        # A copy, since the user's code may change what it is given.
+        inputs = self.preprocess(frame.copy()) if self.preprocess else frame.copy()
+        if self.runner:
+            return self.runner.as_input(_numbers(inputs))
+        if not isinstance(inputs, pd.DataFrame):
+            return inputs
+        if hasattr(self._model, "feature_names_in_"):
+            wanted = list(self._model.feature_names_in_)
+            given = [match_name("column that the model needs:", name, map(str, inputs.columns)) for name in wanted]
+            return inputs[given].set_axis(wanted, axis=1)
+        return inputs.to_numpy() if hasattr(self._model, "n_features_in_") else inputs
+
+
+def _numbers(inputs: Any) -> Any:
+    if isinstance(inputs, pd.DataFrame):
+        if text := [str(name) for name in inputs if not pd.api.types.is_numeric_dtype(inputs[name])]:
+            raise InputError(
+                f"An nn.Module takes numbers, but {', '.join(text)} hold text. Give --preprocess (or `preprocess` in a "
+                "study file) a function from a DataFrame to the module's input."
+            )
+        return inputs.to_numpy(float, na_value=np.nan)
+    return inputs.toarray() if hasattr(inputs, "toarray") else inputs
+
+
+class DecodingNetwork(Network):
+    """Gives the user's model coded rows, as the real values that their codes stand for.
+
+    `dress` makes a decoded frame what the model expects, in its types and its handling of missing values.
+    """
+
+    values: Tensor
+    slopes: Tensor
+
+    def __init__(self, own: OwnModel, table: Table, dress: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
+        super().__init__()
+        self.runner, self._own, self._table, self._dress = own.runner, own, table, dress
+        self.highest = table.highest.tolist()
+        self.is_differentiable = own.runner is not None and own.preprocess is None
+        if self.is_differentiable:
+            every_code = np.minimum(np.arange(table.highest.max() + 1)[:, None], table.highest)
+            values = dress(table.decode(every_code)).to_numpy(float, na_value=np.nan)
+            self.register_buffer("values", torch.tensor(values), persistent=False)
+            self.register_buffer("slopes", torch.tensor(np.nan_to_num(np.gradient(values, axis=0))), persistent=False)
+
+    def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        # An illegal input is never a finding, but it must not be an error here either.
+        codes = torch.minimum(inputs.detach().nan_to_num().round().clamp(min=0), inputs.new_tensor(self.highest)).long()
+        if not len(inputs):
+            scores, layers = self.trace(inputs.new_zeros(1, inputs.shape[1]))
+            return scores[:0], [layer[:0] for layer in layers]
+        if self.runner is not None and self.is_differentiable:
+            # The second term is zero, and carries the gradient from real units back to codes.
+            real = self.values.gather(0, codes) + (inputs - inputs.detach()) * self.slopes.gather(0, codes)
+            scores, layers = self._own.trace(self.runner.as_input(real), len(inputs))
+        else:
+            scores, layers = self._own.trace_frame(self._dress(self._table.decode(codes.cpu().numpy())))
+        return scores.to(inputs.device), [layer.float() for layer in layers]

@@ -1,0 +1,90 @@
+"""An audit's findings as sentences, JSON and files."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dlqa_core.errors import InputError
+from dlqa_core.files import write_atomically
+from sweeps.auditing import Audit
+
+_PAIRS_SHOWN = 10
+
+
+def findings(result: Audit) -> list[str]:
+    (low, high), checks = result.input_space_interval, result.generators["checks"].max()
+    return [
+        f"{result.discriminated_rows:,} of {result.rows:,} real rows ({result.discriminated_percent:.3g}%) get another "
+        "prediction when only their sensitive columns change.",
+        f"So does {result.input_space_percent:.3g}% of the input space (95% interval: {low:.3g}% to {high:.3g}%, from "
+        f"{result.input_space_draws:,} uniform draws).",
+        f"The generators found {result.idis:,} distinct discriminatory inputs, in {checks:,} checks each.",
+    ]
+
+
+def as_json(result: Audit) -> dict[str, Any]:
+    values = {field.name: getattr(result, field.name) for field in dataclasses.fields(result) if field.name != "pairs"}
+    return {
+        name: json.loads(value.to_json(orient="records")) if isinstance(value, pd.DataFrame) else value
+        for name, value in values.items()
+    }
+
+
+def write_audit(result: Audit, out: Path) -> None:
+    from analysis.report.build import PAGE, render
+    from analysis.report.content import Answer, Section, Table
+    from analysis.report.formats import to_csv
+
+    if (out / "manifest.json").exists() and (out / "store").is_dir():
+        raise InputError(f"{out} holds a study, whose report would be overwritten. Choose another --out.")
+    shown = result.pairs.head(2 * _PAIRS_SHOWN)
+    shown = shown[[*shown.columns[-2:], *shown.columns[:-2]]].astype("str").fillna("(missing)")
+    marked = frozenset(
+        (row, name) for name in shown for row in range(len(shown)) if shown[name][row] != shown[name][row ^ 1]
+    )
+    rules = [
+        f"Where {row.rule}, {row.discriminated_percent:.3g}% of {row.rows:,} rows are discriminated against: "
+        f"{row.of_all_discriminated_percent:.0f}% of all that are."
+        for row in result.rules.itertuples()
+    ]
+    no_rules = "No region stands out." if result.discriminated_rows else "No real row is discriminated against."
+    sections = [
+        Section(
+            "found",
+            "Discrimination",
+            "",
+            Answer(findings(result), [Table("generators", "At an equal budget.", result.generators)]),
+        ),
+        Section("notes", "What to know first", "", Answer(result.notes)),
+        Section(
+            "regions",
+            "Where it concentrates",
+            "The most affected leaves of a shallow decision tree. They describe the real rows, and are no test.",
+            Answer(rules or [no_rules]),
+        ),
+        Section(
+            "groups",
+            "Rates per group",
+            "A model can treat groups unequally through proxies for the sensitive columns. That shows only here.",
+            Answer(blocks=[Table("rates", "Shares run from 0 to 1.", result.groups)]),
+        ),
+        Section(
+            "pairs",
+            "Examples",
+            "Two rows make a pair. pairs.csv has them all: real rows first, then the nearest generated ones.",
+            Answer(
+                blocks=[Table("first", "The first pairs.", shown, marked=marked) if len(shown) else "None was found."]
+            ),
+        ),
+    ]
+    try:
+        for name, content in {
+            "pairs.csv": to_csv(result.pairs),
+            PAGE: render("Audit", sections, exports=False)[PAGE],
+        }.items():
+            write_atomically(out / name, content)
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}.") from error
