@@ -18,6 +18,7 @@ demo: install
 wheel: install
 	rm -f dist/dlqa-*.whl
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	$(BIN)/python -m pip freeze --exclude-editable | grep == > dist/constraints.txt
 
 lint: install
 	$(BIN)/ruff check .

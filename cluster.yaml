@@ -39,14 +39,14 @@ available_node_types:
       BlockDeviceMappings:
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 100}}
 
-# Every node installs the same wheel: `make wheel` builds it.
+# Every node installs the same wheel and the same libraries, however late it boots: `make wheel` writes both.
 file_mounts:
   ~/dlqa-wheel: ./dist
 cluster_synced_files: []
 
 setup_commands:
   - test -d ~/dlqa || python3 -m venv ~/dlqa
-  - ~/dlqa/bin/pip install ~/dlqa-wheel/*.whl "ray[default]" boto3
+  - ~/dlqa/bin/pip install -c ~/dlqa-wheel/constraints.txt ~/dlqa-wheel/*.whl "ray[default]" boto3
   - ~/dlqa/bin/pip install --force-reinstall --no-deps ~/dlqa-wheel/*.whl
   - grep -q dlqa/bin ~/.bashrc || echo 'export PATH="$HOME/dlqa/bin:$PATH"' >> ~/.bashrc
 head_setup_commands: []

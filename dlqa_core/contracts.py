@@ -94,7 +94,7 @@ def _of_metric(metric: Metric) -> Promises:
     inputs = subject.space.at(uniform)
 
     def adequacy(batch_size: int) -> list[float]:
-        criterion = metric.fit(subject)
+        criterion = metric.checked(metric.fit(subject))
         if criterion is None:
             return [0.0]
         guide = Guide(subject.model, criterion, 2, 1, minimise=False)

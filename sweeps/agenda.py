@@ -45,7 +45,7 @@ class Agenda:
         self._turns = itertools.count()
         # For each job that is out, how many of its batches have been reported.
         self._running: dict[Job, int] = {}
-        self._deaths: Counter[Job] = Counter()
+        self._deaths: dict[Job, float] = {}
         self._open_batches: Counter[tuple[str, str]] = Counter()
         self._searches: dict[str, StoredSearch] = {}
         self._waiting: dict[str, list[Grid]] = {}
@@ -56,9 +56,9 @@ class Agenda:
             if grid.tuning_id and any(each.model.waits_for_tuning for each in self._unfinished(grid)):
                 self._waiting.setdefault(grid.tuning_id, []).append(grid)
         for tuning_id, (grid, *_) in self._waiting.items():
-            self._searches[tuning_id] = StoredSearch(
-                grid.model.space, plan.study.tuning, tuning_id, store.tuning(tuning_id)
-            )
+            record = store.tuning(tuning_id)
+            record["recipe"] = record["recipe"] or self.backlog.recipe_of_stored_models(grid)
+            self._searches[tuning_id] = StoredSearch(grid.model.space, plan.study.tuning, tuning_id, record)
             self.tally.expect(tuning_id, self._estimates[grid].tuning_seconds)
             self._release_rung(tuning_id)
 
@@ -78,6 +78,7 @@ class Agenda:
     def take(self) -> Job | None:
         """The next job, or None if all that are left wait for others."""
         while self._queue:
+            self._store.begin_changes()
             stage, priority, _, item = heapq.heappop(self._queue)
             if isinstance(item, Job):
                 self._running[item] = 0
@@ -97,21 +98,30 @@ class Agenda:
             self._running[job] += len(report.results) + len(report.failures)
             for batch in job.batches[first : self._running[job]]:
                 self._close(job, batch)
-        elif not report.failures:
+        elif report.results or report.scores:
             self._release_after(job, report)
         if report.last:
             del self._running[job]
             self._deaths.pop(job, None)
 
-    def lose(self, job: Job, cause: str, silent_seconds: float = 0) -> None:
-        """The job's worker died, this long after its last word. What it had not reported goes back on the agenda."""
+    def lose(self, job: Job, cause: str, silent_seconds: float | None = 0) -> None:
+        """The job's worker died this long after its last word, or (None) never started. What is left is done again."""
         reported = self._running[job]
-        deaths = 1 if reported else self._deaths[job] + 1
+        # A worker that cannot start says more about its node than about the job.
+        deaths = (0 if reported else self._deaths.get(job, 0)) + (0.25 if silent_seconds is None else 1)
         suspect, verdict = job.batches[reported] if isinstance(job, CellsJob) else None, None
-        if isinstance(job, CellsJob) and job.time_limit and silent_seconds > job.time_limit + GRACE_SECONDS:
-            verdict = past_limit(job.time_limit)
+        limit = job.time_limit if isinstance(job, CellsJob) else None
+        # Only the second time, since a node that vanishes is silent for about as long.
+        if limit and deaths >= 2 and (silent_seconds or 0) > limit + GRACE_SECONDS:
+            verdict = past_limit(limit)
+        elif deaths >= _MOST_ATTEMPTS and isinstance(job, TrainingJob) and len(job.models) > 1:
+            # As when the system kills a worker for its memory: half the stack may fit.
+            for models in (list(job.models.items())[start::2] for start in (0, 1)):
+                half = dataclasses.replace(job, models=dict(models), seconds=job.seconds / 2, is_part=True)
+                self._push(_TUNING, half.seconds, half)
+            reported = 1
         elif deaths >= _MOST_ATTEMPTS:
-            verdict = f"its worker died {deaths} times: {cause}"
+            verdict = f"its worker died {_MOST_ATTEMPTS} times: {cause}"
         if verdict:
             self.receive(job, Report(last=False, failures=[Failure(verdict, batch=suspect)]))
             reported, deaths = reported + 1, 0
@@ -246,7 +256,9 @@ class Agenda:
                     f"tuning failed: {failure.cause}",
                 )
             else:
-                model_ids, cause = list(job.models), f"training failed: {failure.cause}"  # type: ignore[attr-defined]
+                assert isinstance(job, TrainingJob)
+                model_ids = [failure.model_id] if failure.model_id else list(job.models)
+                cause = f"training failed: {failure.cause}"
             cells = [(key, planned.id) for key in model_ids for planned in self.backlog.models[key].procedures]
         self.tally.failed.update(cells)
         self._store.add_failure(cells, cause, failure.traceback)

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,11 @@ from dlqa_core.errors import InputError
 from dlqa_core.files import write_atomically
 from sweeps.auditing import Audit
 
+log = logging.getLogger(__name__)
+
 _PAIRS_SHOWN = 10
+# Pairs must reproduce, so a category such as `-100 to 0`, which calls nothing, is left as it is.
+_RUNNABLE = re.compile(r"\s*([=@]|[+-].*[(|!])|[\t\r]", re.DOTALL)
 
 
 def findings(result: Audit) -> list[str]:
@@ -58,7 +64,7 @@ def write_audit(result: Audit, out: Path) -> None:
             "",
             Answer(findings(result), [Table("generators", "At an equal budget.", result.generators)]),
         ),
-        Section("notes", "What to know first", "", Answer(result.notes)),
+        Section("notes", "Notes", "", Answer(result.notes)),
         Section(
             "regions",
             "Where it concentrates",
@@ -80,11 +86,16 @@ def write_audit(result: Audit, out: Path) -> None:
             ),
         ),
     ]
+    files = {"pairs.csv": to_csv(result.pairs, _RUNNABLE), PAGE: render("Audit", sections, exports=False)[PAGE]}
+    if any(
+        isinstance(value, str) and _RUNNABLE.match(value)
+        for name in result.pairs
+        for value in [name, *result.pairs[name].unique()]
+    ):
+        log.warning("pairs.csv has an apostrophe before text that a spreadsheet would run. pairs.parquet is exact.")
+        files["pairs.parquet"] = result.pairs.to_parquet()
     try:
-        for name, content in {
-            "pairs.csv": to_csv(result.pairs),
-            PAGE: render("Audit", sections, exports=False)[PAGE],
-        }.items():
+        for name, content in files.items():
             write_atomically(out / name, content)
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}.") from error

@@ -13,14 +13,15 @@ import pandas as pd
 from analysis.statistics.landscape import nearest_distances
 from dlqa_core.auditing.describing import concentration_rules, group_rates
 from dlqa_core.auditing.models import Audited, classes_of, trained_model, users_model
+from dlqa_core.auditing.notes import notes_on
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.auditing.searches import RealRows, check_real_rows, compare_generators, sample_input_space
-from dlqa_core.data.names import spelling
 from dlqa_core.errors import InputError, require
 from dlqa_core.own.code import blaming, is_reference, refer_to
 from dlqa_core.own.module import load_exported
 from dlqa_core.subject import Subject
-from sweeps.tables import read_table
+from sweeps.audit_data import read_for_model, split_spellings
+from sweeps.tables import Format
 
 MOST_CHECKS = 100_000
 _MOST_REAL_PAIRS = 100_000
@@ -58,7 +59,7 @@ def audit(
     model: Any = None,
     preprocess: Any = None,
     outputs: str | None = None,
-    cuts: Mapping[str, Sequence[float]] | None = None,
+    cuts: Mapping[str, Sequence[float] | str] | None = None,
     drop: str | Sequence[str] = (),
     freeze: str | Sequence[str] = (),
     checks: int = 1000,
@@ -74,23 +75,25 @@ def audit(
         raise InputError("preprocess and outputs describe a model of your own, but no model was given.")
     sensitive, drop, freeze = ([each] if isinstance(each, str) else list(each) for each in (sensitive, drop, freeze))
     if not isinstance(data, pd.DataFrame):
-        data = with_booleans(read_table(Path(data), expected=[label, *sensitive, *drop]))
+        data = read_for_model(Path(data), Format(), [label, *sensitive, *drop])
     model, preprocess = _loaded(model), _loaded(preprocess)
     roles: dict[str, Any] = {"label": label, "positive": positive, "sensitive": sensitive, "cuts": cuts or {}}
     roles |= {"drop": drop, "freeze": freeze, "seed": seed}
 
-    rows, is_filled = Rows(data, **roles, fill_missing=False), False
-    try:
-        with blaming("The model"):
-            audited = trained_model(rows, seed) if model is None else users_model(model, rows, preprocess, outputs)
-    except InputError:
-        if model is None or not rows.frame.isna().any(axis=None):
-            raise
-        rows, is_filled = Rows(data, **roles, fill_missing=True), True
-        with blaming("The model"):
-            audited = users_model(model, rows, preprocess, outputs)
+    tidy, as_written = split_spellings(data, label)
+    readings, refusal = [], None
+    for candidate in [tidy] if model is None or as_written is None else [tidy, as_written]:
+        try:
+            readings.append((candidate is as_written, _prepared(candidate, roles, model, preprocess, outputs)))
+        except InputError as error:
+            refusal = refusal or error
+    if not readings and refusal:
+        raise refusal
+    is_as_written, prepared = max(readings, key=lambda reading: _familiarity(*reading[1]))
     with blaming("The model"):
-        result = _findings(audited, rows, checks, seed, is_filled)
+        result = _findings(*prepared, checks, seed)
+    if is_as_written:
+        result.notes.append("The model knows the categories with the spaces that the file has, so they were kept.")
     if out is not None:
         from sweeps.audit_output import write_audit
 
@@ -98,11 +101,28 @@ def audit(
     return result
 
 
-def with_booleans(table: pd.DataFrame) -> pd.DataFrame:
-    """The reader leaves `True` and `False` as text, but the user's model met them as pandas reads them."""
-    text = table.select_dtypes("str").dropna(axis=1)
-    booleans = [name for name in text if set(map(str.lower, text[name].unique())) <= {"true", "false"}]
-    return table.assign(**{name: text[name].str.lower() == "true" for name in booleans})
+def _prepared(data: pd.DataFrame, roles: dict[str, Any], model: Any, *how: Any) -> tuple[Audited, Rows, RealRows]:
+    """With missing values as they are if the model takes them, and otherwise filled in."""
+
+    def attempt(rows: Rows) -> tuple[Audited, Rows, RealRows]:
+        with blaming("The model"):
+            audited = trained_model(rows, roles["seed"]) if model is None else users_model(model, rows, *how)
+            return audited, rows, check_real_rows(audited, rows)
+
+    rows = Rows(data, **roles, fill_missing=False)
+    try:
+        return attempt(rows)
+    except InputError:
+        if model is None or not rows.frame.isna().any(axis=None):
+            raise
+    return attempt(Rows(data, **roles, fill_missing=True))
+
+
+def _familiarity(model: Audited, rows: Rows, real: RealRows) -> tuple[bool, float]:
+    """A model that meets spellings it does not know usually ignores those columns, and is less accurate."""
+    return real.depends_on_group, float(
+        rows.is_right(real.predicted, model.on_codes.class_count == 2)[rows.has_label].mean()
+    )
 
 
 def _loaded(given: Any) -> Any:
@@ -126,8 +146,8 @@ def _loaded(given: Any) -> Any:
         return load_exported(path.read_bytes())
 
 
-def _findings(model: Audited, rows: Rows, checks: int, seed: int, is_filled: bool) -> Audit:
-    table, real = rows.table, check_real_rows(model, rows)
+def _findings(model: Audited, rows: Rows, real: RealRows, checks: int, seed: int) -> Audit:
+    table = rows.table
     subject, is_idi = Subject(model.on_codes, table, table.train), real.other_group >= 0
     generators, generated = compare_generators(subject, checks, seed)
     share, low, high, draws = sample_input_space(subject, seed)
@@ -155,7 +175,10 @@ def _findings(model: Audited, rows: Rows, checks: int, seed: int, is_filled: boo
         rules=concentration_rules(rows.frame[described], is_idi),
         pairs=_pairs(model, rows, real, generated),
     )
-    return dataclasses.replace(result, notes=[model.description, *_notes(result, rows, real, is_filled)])
+    return dataclasses.replace(
+        result,
+        notes=[model.description, *notes_on(rows, real, result.accuracy, ignores_sensitive=result.ignores_sensitive)],
+    )
 
 
 def _pairs(model: Audited, rows: Rows, real: RealRows, generated: np.ndarray) -> pd.DataFrame:
@@ -189,40 +212,3 @@ def _pairs(model: Audited, rows: Rows, real: RealRows, generated: np.ndarray) ->
     return pairs.reset_index(drop=True).assign(
         **{f"dlqa_{name}" if name in pairs else name: each for name, each in added.items()}
     )
-
-
-def _notes(result: Audit, rows: Rows, real: RealRows, is_filled: bool) -> list[str]:
-    notes = list(rows.table.remarks)
-    for column in rows.table.sensitive_columns:
-        if column.words != tuple(map(spelling, column.values)) and pd.api.types.is_numeric_dtype(
-            rows.frame[column.name]
-        ):
-            how = "at its median, by default" if column.name in rows.cut_by_default else "as given"
-            bands = ", ".join(
-                f"{word} (tried as {spelling(value)})" for word, value in zip(column.words, column.values, strict=True)
-            )
-            notes.append(f"{column.name} is cut {how}: {bands}.")
-    if rows.missing:
-        counts = ", ".join(f"{count:,} in {name}" for name, count in rows.missing.items())
-        rule = (
-            "The model cannot take them, so each"
-            if is_filled
-            else "They reach the model as missing, but a sensitive one"
-        )
-        notes.append(
-            f"Missing values: {counts}. No row is dropped. {rule} is replaced by its column's median or commonest value."
-        )
-    if len(np.unique(real.predicted)) == 1:
-        notes.append("The model predicts one class for every row, so finding nothing is not fairness. Check --outputs.")
-    elif result.accuracy is not None and result.accuracy < 1 / len(rows.labels.words):
-        notes.append("The model does worse than chance. Check which class its outputs are about, and its columns.")
-    if result.ignores_sensitive:
-        notes.append(
-            "The model ignores the sensitive columns, so it passes this test trivially. Proxies for them were not "
-            "tested: look at the per-group rates."
-        )
-    elif not result.discriminated_rows:
-        notes.append(
-            "Only the sensitive columns were changed. Proxies for them were not tested: look at the per-group rates."
-        )
-    return notes

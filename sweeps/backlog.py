@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from analysis.layout import TRAINING
+from dlqa_core.models.space import Recipe
 from sweeps.plan import Grid, Plan, PlannedModel, PlannedProcedure
 from sweeps.store import Store
 
@@ -48,6 +49,17 @@ class Backlog:
         stored = self._store.stored_runs(model_id).get(procedure.id, 0)
         batches = (tuple(run for run in batch if not stored >> run & 1) for batch in procedure.batches())
         return [batch for batch in batches if batch]
+
+    def recipe_of_stored_models(self, grid: Grid) -> Recipe | None:
+        """If the record of tuning is lost. Tuning again on other hardware could give one study two baselines."""
+        recipe: Recipe = {}
+        for model in grid.models:
+            if model.waits_for_tuning and self._store.status(model.id):
+                stored, changed = self._store.recipe(model.id), model.context.context.recipe_changes(model.setting)
+                recipe |= {
+                    name: stored[name] for name in grid.model.space.dimensions if name in stored and name not in changed
+                }
+        return recipe if recipe.keys() == grid.model.space.dimensions.keys() else None
 
     def cells_of_earlier_studies(self) -> int:
         return sum(

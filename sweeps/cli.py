@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import logging
+import os
 import shlex
 import sys
 from importlib import metadata
@@ -69,6 +70,8 @@ def run(
 ) -> None:
     """Run a study. Running it again resumes or extends it."""
     resume = f"All that was finished is stored. To resume, run: {shlex.join(['dlqa', *sys.argv[1:]])}"
+    if address and "SLURM_JOB_ID" in os.environ:  # that address ends with the job
+        resume = "All that was finished is stored. To resume, submit the job again."
     with interruptible() as interrupts:
         try:
             from sweeps.commands.run import run_command

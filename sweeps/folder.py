@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +13,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from analysis.errors import ResultsError
 from analysis.folder import ResultFolder
-from analysis.layout import FORMAT_VERSION, PROCEDURE_COLUMNS, TRAINING, Layout
+from analysis.layout import FORMAT_VERSION, PROCEDURE_COLUMNS, TRAINING, Layout, read_json
 from dlqa_core.contexts.base import SeedsOnly
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.errors import InputError
@@ -22,8 +24,10 @@ from dlqa_core.files import PARTIAL_FILES, atomically, write_atomically
 from dlqa_core.identity import digest
 from sweeps.lock import locked
 from sweeps.plan import Grid, Plan
-from sweeps.store import write_json
+from sweeps.store import discard_exports, write_json
 from sweeps.studyfile.reading import resolved_text
+
+log = logging.getLogger(__name__)
 
 _OUR_NAMES = ("study.yaml", "results.parquet", "settings.parquet", "store", "weights", "report", "report.html")
 
@@ -38,28 +42,35 @@ def open_folder(path: Path, plan: Plan) -> Iterator[Layout]:
 
 
 def _adopt(layout: Layout, plan: Plan) -> None:
-    if layout.manifest.exists():
+    manifest: dict[str, Any] = {"format_version": FORMAT_VERSION, "datasets": {}, "environments": []}
+    if layout.index.exists() and not _is_json(layout.manifest):
+        log.warning("%s is lost or damaged, and is written again without the earlier runs' versions.", layout.manifest)
+    elif layout.manifest.exists():
         manifest = layout.read_manifest()
     elif taken := [name for name in _OUR_NAMES if (layout.root / name).exists()]:
         raise InputError(
             f"{layout.root} is not a result folder, and its {taken[0]} would be overwritten. Choose another --out."
         )
-    else:
-        manifest = {"format_version": FORMAT_VERSION, "datasets": {}, "environments": []}
     datasets = {grid.table.identity: _describe_dataset(grid) for grid in plan.grids}
     write_json(layout.manifest, manifest | {"datasets": manifest["datasets"] | datasets})
 
     for folder in (layout.store, layout.weights("").parent):
         for partial in folder.rglob(PARTIAL_FILES):
             partial.unlink()
-    # They are about to be tried again.
-    layout.failures.unlink(missing_ok=True)
     text, index = resolved_text(plan.study).encode(), json.dumps(_index(plan)).encode()
     files = {layout.store / "studies" / f"{digest(text.decode())}.yaml": text, layout.study: text, layout.index: index}
     for path, content in files.items():
         if not path.exists() or path.read_bytes() != content:
             discard_exports(layout)
             write_atomically(path, content)
+
+
+def _is_json(path: Path) -> bool:
+    try:
+        read_json(path)
+    except ResultsError:
+        return False
+    return True
 
 
 def current_export(layout: Layout) -> pd.DataFrame | None:
@@ -69,12 +80,6 @@ def current_export(layout: Layout) -> pd.DataFrame | None:
         return pd.read_parquet(layout.results) if layout.report.exists() else None
     except (OSError, pa.ArrowException):
         return None
-
-
-def discard_exports(layout: Layout) -> None:
-    """They are made from the store, and would pass for current once the study or its rows change."""
-    for path in (layout.results, layout.settings, layout.report):
-        path.unlink(missing_ok=True)
 
 
 def record_environment(layout: Layout, environment: Mapping[str, Any]) -> None:

@@ -38,6 +38,8 @@ class TuningJob(Job):
 class TrainingJob(Job):
     # One stack, by model id.
     models: dict[str, Upbringing]
+    # Of a planned stack that kept killing its worker.
+    is_part: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,11 +74,12 @@ class CellResult:
 
 @dataclass(frozen=True)
 class Failure:
-    """Of one batch of a cells job, or of a whole job of another type."""
+    """Of one `batch` of a cells job, of one model of a stack, or else of a whole job."""
 
     cause: str
     traceback: str = ""
     batch: RunBatch | None = None
+    model_id: str | None = None
 
 
 @dataclass

@@ -66,13 +66,18 @@ def free_memory() -> None:
 
 
 def in_halves(items: Sequence[T], work: Callable[[Sequence[T]], list[R]], on_halving: Callable[[], None]) -> list[R]:
-    """`work` on all the items at once or, if memory runs out, on each half of them in the same way."""
+    """`work` on all the items at once or, if memory runs out, on each half of them in the same way.
+
+    `on_halving` may free some, so a single item gets one more try.
+    """
     try:
         return work(items)
     except Exception as error:
-        if len(items) == 1 or not is_out_of_memory(error):
+        if not is_out_of_memory(error):
             raise
     on_halving()
     free_memory()
+    if len(items) == 1:
+        return work(items)
     middle = len(items) // 2
     return in_halves(items[:middle], work, on_halving) + in_halves(items[middle:], work, on_halving)

@@ -10,7 +10,7 @@ from analysis.layout import Layout
 from sweeps.agenda import Agenda
 from sweeps.environment import describe_environment, require_same_code
 from sweeps.execution.settings import configure_ray
-from sweeps.folder import discard_exports, record_environment
+from sweeps.folder import record_environment
 from sweeps.jobs import CellsJob, Job, Report, TuningJob
 from sweeps.plan import Plan
 from sweeps.progress import Tally, showing_progress
@@ -41,7 +41,6 @@ def compute(plan: Plan, layout: Layout, placement: Placement, console: Console, 
     from sweeps.execution.starting import running_ray
     from sweeps.execution.trials import Driver
 
-    discard_exports(layout)
     journal = _Journal(layout)
     with ray_logging_to(layout.logs / "ray.log"), showing_progress(agenda.tally, console) as show_progress:
 
@@ -50,7 +49,6 @@ def compute(plan: Plan, layout: Layout, placement: Placement, console: Console, 
             show_progress()
 
         with running_ray(placement) as cluster:
-            interrupts.listen()
             cluster.prepare()
             Driver(agenda, cluster, store.weights, journal.record, on_tick).run()
     return agenda.tally
@@ -70,6 +68,11 @@ class _Journal:
         if (environment := {"role": "worker", **report.environment}) not in self._environments:
             self._environments.append(environment)
             record_environment(self._layout, environment)
+            ours = self._environments[0]["versions"]
+            if others := [
+                f"{name} {version}" for name, version in environment["versions"].items() if version != ours[name]
+            ]:
+                log.warning("Unlike the driver, a worker has %s. Its rows may differ.", ", ".join(others))
         for notice in report.notices - self._notices:
             log.warning("%s", notice)
         self._notices |= report.notices

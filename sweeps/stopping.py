@@ -14,7 +14,6 @@ class Interrupts:
         self.received: int | None = None
 
     def listen(self) -> None:
-        """Call it again after Ray starts, as Ray puts in a handler of its own."""
         for number in _SIGNALS:
             signal.signal(number, self._handle)
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import safetensors
 
 from analysis.layout import ROW_SCHEMA, TRAINING, Layout, read_lines
 from dlqa_core.files import write_atomically
@@ -28,7 +29,7 @@ _FOOTER_KEY = b"dlqa"
 
 class Store:
     def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+        self.layout, self._is_changing = layout, False
         # Only a shortcut: comparing a checksum is many times quicker than decoding a part.
         self._known_parts = layout.store / "known-parts.jsonl"
         self._scan()
@@ -86,6 +87,20 @@ class Store:
     def weights(self, model_id: str) -> bytes:
         return self.layout.weights(model_id).read_bytes()
 
+    def recipe(self, model_id: str) -> dict[str, Any]:
+        try:
+            with safetensors.safe_open(self.layout.weights(model_id), "numpy") as file:
+                return json.loads(file.metadata()["recipe"])
+        except (OSError, ValueError, safetensors.SafetensorError):
+            return {}
+
+    def begin_changes(self) -> None:
+        """Only once work really starts: earlier failures are being tried again, and the exports will be out of date."""
+        if not self._is_changing:
+            self._is_changing = True
+            self.layout.failures.unlink(missing_ok=True)
+            discard_exports(self.layout)
+
     def set_aside_models_without_weights(self, needed: Iterable[str]) -> bool:
         """A model trained again may differ in its last bits, so nothing measured on the old one may stay."""
         lost = {
@@ -133,11 +148,20 @@ class Store:
         """The `scores` so far, and the tuned `recipe` once there is one."""
         try:
             return json.loads(self.layout.tuning(tuning_id).read_bytes())
-        except (OSError, ValueError):
-            return {"recipe": None, "scores": []}
+        except ValueError:
+            self._set_aside(self.layout.tuning(tuning_id), "it is damaged")
+        except FileNotFoundError:
+            pass
+        return {"recipe": None, "scores": []}
 
     def save_tuning(self, tuning_id: str, record: Mapping[str, Any]) -> None:
         write_json(self.layout.tuning(tuning_id), record)
+
+
+def discard_exports(layout: Layout) -> None:
+    """They are made from the store, and would pass for current once the study or its rows change."""
+    for path in (layout.results, layout.settings, layout.report):
+        path.unlink(missing_ok=True)
 
 
 def write_json(path: Path, content: object) -> None:

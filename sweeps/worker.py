@@ -17,7 +17,7 @@ import torch
 
 from dlqa_core.data.table import Table
 from dlqa_core.experiments.outcome import Outcome
-from dlqa_core.experiments.training import TRAINING, score_recipes, train_models
+from dlqa_core.experiments.training import TRAINING, Trained, score_recipes, train_models
 from dlqa_core.models.health import Health
 from dlqa_core.models.under_test import ModelUnderTest
 from dlqa_core.subject import Subject
@@ -85,19 +85,28 @@ class Worker:
         report.scores = in_halves(job.candidates, score, lambda: self._halving_stack(report))
 
     def _train(self, job: TrainingJob, table: Table, report: Report) -> None:
-        stack = in_halves(
-            list(job.models.values()),
-            lambda upbringings: train_models(job.architecture, table, upbringings, self.device),
-            lambda: self._halving_stack(report),
-        )
-        for (model_id, upbringing), trained in zip(job.models.items(), stack, strict=True):
-            outcome = (
-                trained.outcome.noted("out of memory, so it was trained in a smaller stack")
-                if report.notices
-                else trained.outcome
-            )
+        def train(model_ids: Sequence[str]) -> list[tuple[str, Trained]]:
+            """A model that raises is narrowed down by halves, so that it does not take its stack with it."""
+            try:
+                upbringings = [job.models[model_id] for model_id in model_ids]
+                return list(
+                    zip(model_ids, train_models(job.architecture, table, upbringings, self.device), strict=True)
+                )
+            except Exception as error:
+                if is_out_of_memory(error):
+                    raise
+                if len(model_ids) == 1:
+                    report.failures.append(Failure(_cause(error), traceback.format_exc(), model_id=model_ids[0]))
+                    return []
+            return train(model_ids[: len(model_ids) // 2]) + train(model_ids[len(model_ids) // 2 :])
+
+        for model_id, trained in in_halves(list(job.models), train, lambda: self._halving_stack(report)):
+            outcome = trained.outcome
+            if job.is_part or (len(job.models) > 1 and (report.notices or report.failures)):
+                cause = "out of memory" if report.notices else "its stack failed"
+                outcome = outcome.noted(f"{cause}, so it was trained in a smaller stack")
             report.results.append(CellResult(model_id, TRAINING, (0,), trained.health.status, outcome))
-            about = {"model": job.architecture.name, **job.architecture.parameters(), **upbringing.recipe}
+            about = {"model": job.architecture.name, **job.architecture.parameters(), **job.models[model_id].recipe}
             report.weights[model_id] = safetensors.torch.save(
                 # Copies, since the format refuses tensors that share memory, as tied weights do.
                 {name: each.cpu().contiguous().clone() for name, each in trained.network.state_dict().items()},
@@ -150,7 +159,9 @@ class Worker:
                 self._subjects.popitem(last=False)
             network = job.architecture.build(table, job.upbringing.recipe)
             network.load_state_dict(safetensors.torch.load(weights()), assign=True)
-            model = ModelUnderTest(network, len(table.columns), self.device)
+            (model,) = in_halves(
+                [network], lambda one: [ModelUnderTest(one[0], len(table.columns), self.device)], self._subjects.clear
+            )
             self._subjects[job.model_id] = Subject(model, table, job.upbringing.data(table))
         self._subjects.move_to_end(job.model_id)
         return self._subjects[job.model_id]

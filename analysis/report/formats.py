@@ -8,8 +8,7 @@ import pandas as pd
 from analysis.report.content import Table
 from analysis.table import plain_text
 
-# A sign alone, or before a number, is a category of some datasets and harmless.
-_FORMULA = re.compile(r"\s*([=@]|[+-](?![\s\d.]*$))|[\t\r]")
+_FORMULA = re.compile(r"\s*[=@+-]|[\t\r]")
 _P_VALUES = ("p", "hmp", "control_p")
 # A longer table does not fit on a page.
 _MOST_ROWS_IN_TABULAR = 45
@@ -55,11 +54,11 @@ def _text(value: object, column: str) -> str:
     return f"{value:,.{3 if abs(value) < 1 else 2 if abs(value) < 100 else 1}f}"
 
 
-def to_csv(frame: pd.DataFrame) -> bytes:
+def to_csv(frame: pd.DataFrame, formula: re.Pattern[str] = _FORMULA) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def defused(text: object) -> object:
-        return f"'{text}" if isinstance(text, str) and _FORMULA.match(text) else text
+        return f"'{text}" if isinstance(text, str) and formula.match(text) else text
 
     safe = frame.copy()
     for name in (name for name in frame if not is_number(frame[name])):

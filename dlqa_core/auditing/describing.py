@@ -23,7 +23,7 @@ def group_rates(
     """Shares from 0 to 1. One that does not exist is null, and `note` says why."""
     is_positive = rows.label_codes == rows.labels.positive
     says_positive = predicted == (1 if is_binary else rows.labels.positive)
-    is_right = says_positive == is_positive if is_binary else predicted == rows.label_codes
+    is_right = rows.is_right(predicted, is_binary)
 
     def among(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         return np.where(wanted, values, np.nan)

@@ -19,6 +19,7 @@ from dlqa_core.models.under_test import ModelUnderTest
 from dlqa_core.own.model import PROBE_ROWS, DecodingNetwork, OwnModel, Preprocess
 
 _ROWS_PER_CALL = 20_000
+_GROUPS_PROBED = 4
 _TRAINING_STEPS = 1500
 _RECIPE = {"learning_rate": 3e-3, "l2": 1e-4, "batch_size": 128}
 
@@ -61,8 +62,20 @@ def users_model(model: Any, rows: Rows, preprocess: Preprocess | None, outputs: 
         f"The model's outputs were read as {own.reading.form.replace('_', ' ')}, and searched with {slopes}.",
         rows.has_label,
     )
-    audited.scores(probe)
+    _require_rows_stand_alone(audited, probe, [column.name for column in rows.table.sensitive_columns])
     return audited
+
+
+def _require_rows_stand_alone(model: Audited, probe: pd.DataFrame, sensitive: list[str]) -> None:
+    """Twins are asked about one group at a time, which misleads a model that encodes or scales each batch afresh."""
+    together = model.scores(probe)
+    groups = [rows for name in sensitive for rows in list(probe.groupby(name).indices.values())[:_GROUPS_PROBED]]
+    for rows in [np.arange(len(probe))[::-2], *groups]:
+        if not np.allclose(model.scores(probe.iloc[rows]), together[rows], rtol=1e-3, atol=1e-3):
+            raise InputError(
+                "The model's output for a row changes with the other rows in the call. Encode and scale with what was "
+                "fitted in training, not with `fit_transform`, `cat.codes` or `get_dummies(drop_first=True)`."
+            )
 
 
 def trained_model(rows: Rows, seed: int) -> Audited:

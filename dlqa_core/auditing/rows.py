@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dlqa_core.data.coding import BINS, MISSING
-from dlqa_core.data.declaration import cut_at
-from dlqa_core.data.loading import table_from_frame
+from dlqa_core.data.declaration import Partition, cut_at
+from dlqa_core.data.loading import MOST_GROUPS, table_from_frame
 from dlqa_core.data.names import match_name, spelling
 from dlqa_core.errors import InputError
 from dlqa_core.own.outputs import Labels
@@ -18,7 +18,7 @@ MOST_CLASSES = 1000
 class Rows:
     """`frame` has the columns that the model gets, in file order, and `codes` the same rows coded.
 
-    A missing sensitive value is filled in, or it would be one more group for every row to be compared with.
+    A missing sensitive value has the code of a real one, or it would be one more group to compare every row with.
     """
 
     def __init__(
@@ -28,7 +28,7 @@ class Rows:
         label: str,
         positive: object,
         sensitive: Sequence[str],
-        cuts: Mapping[str, Sequence[float]],
+        cuts: Mapping[str, Sequence[float] | str],
         drop: Sequence[str],
         freeze: Sequence[str],
         fill_missing: bool,
@@ -40,7 +40,7 @@ class Rows:
         data = data.set_axis(list(own_names), axis=1).reset_index(drop=True)
         label, *sensitive = (match_name("column", str(name), data.columns) for name in (label, *sensitive))
         sensitive = list(dict.fromkeys(sensitive))
-        cuts = {match_name("sensitive column", str(name), sensitive): sorted(set(each)) for name, each in cuts.items()}
+        cuts = {match_name("sensitive column", str(name), sensitive): each for name, each in cuts.items()}
         self.has_label = data[label].notna().to_numpy()
         gaps = data.isna()
         filled = data.fillna(
@@ -51,12 +51,13 @@ class Rows:
             filled.astype(dict.fromkeys(filled.select_dtypes("category"), object)),
             label=label,
             positive=positive,
-            sensitive=[cut_at(name, cuts[name]) if cuts.get(name) else name for name in sensitive],
+            sensitive=[_partition(data[name], cuts.get(name, ())) for name in sensitive],
             drop=drop,
             freeze=freeze,
             seed=seed,
         )
-        self.frame = filled[[column.name for column in self.table.columns]]
+        self.is_filled = fill_missing
+        self.frame = (filled if fill_missing else data)[[column.name for column in self.table.columns]]
         self.codes = np.concatenate([self.table.train.inputs, self.table.test.inputs])[self.table.positions.argsort()]
         self.missing = {name: int(count) for name, count in gaps[[*self.frame, label]].sum().items() if count}
         self.has_group = ~gaps[sensitive].any(axis=1).to_numpy()
@@ -65,6 +66,7 @@ class Rows:
             for name in sensitive
             if not cuts.get(name) and pd.api.types.is_numeric_dtype(data[name]) and data[name].nunique() > BINS
         ]
+        self.banded = [*self.cut_by_default, *(name for name, each in cuts.items() if each and each != "each")]
         self._own_names = [own_names[name] for name in self.frame]
 
         self.label_codes, values = pd.factorize(filled[label].astype(object), sort=True)
@@ -83,13 +85,29 @@ class Rows:
         twins, new_codes = self.frame.iloc[rows].reset_index(drop=True), self.table.group_codes[groups]
         for place, index in enumerate(self.table.sensitive):
             column = self.table.columns[index]
-            stays = self.codes[rows, index] == new_codes[:, place]
+            stays = (self.codes[rows, index] == new_codes[:, place]) & twins[column.name].notna()
             twins[column.name] = twins[column.name].where(stays, column.real_values.take(new_codes[:, place]))
         return twins
+
+    def is_right(self, predicted: np.ndarray, is_binary: bool) -> np.ndarray:
+        return predicted == (self.label_codes == self.labels.positive if is_binary else self.label_codes)
 
     def group_names(self) -> pd.Categorical:
         groups = np.where(self.has_group, self.table.groups_of(self.codes), self.table.group_count)
         return pd.Categorical.from_codes(groups, [*self.table.group_names, MISSING])
+
+
+def _partition(values: pd.Series, cuts: Sequence[float] | str) -> str | Partition:
+    name = str(values.name)
+    if not cuts or (cuts == "each" and values.nunique() <= BINS):
+        return name
+    if not isinstance(cuts, str):
+        return cut_at(name, sorted(set(cuts)))
+    if cuts != "each" or values.nunique() > MOST_GROUPS:
+        raise InputError(f"The cuts of {name} must be numbers, or `each` for up to {MOST_GROUPS} values.")
+    if not pd.api.types.is_numeric_dtype(values):
+        return name
+    return Partition(name, {spelling(value): (value,) for value in sorted(values.dropna().unique().tolist())})
 
 
 def _typical(values: pd.Series) -> object:

@@ -40,7 +40,7 @@ def check_real_rows(model: Audited, rows: Rows) -> RealRows:
     other_group, fewest_changes = np.full(len(everyone), -1), np.full(len(everyone), np.inf)
     depends_on_group = False
     for group, codes in enumerate(rows.table.group_codes):
-        moved = everyone[own_group != group]
+        moved = everyone[(own_group != group) | ~rows.has_group]
         if not len(moved):
             continue
         twin_scores = model.scores(rows.moved_to(np.full(len(moved), group), moved))

@@ -13,7 +13,9 @@ from dlqa_core.generators.phase import Batch, Checked, Phase, Schedule
 def search(generator: Generator, batch: Batch, budget: Budget) -> None:
     """The results are in the batch's ledger and in its guide's coverage."""
     lane = torch.arange(batch.lanes, device=batch.subject.model.device)
-    generator.explore(Phase(batch, "global", _global_schedule(generator, batch, budget, lane)))
+    phase = Phase(batch, "global", _global_schedule(generator, batch, budget, lane))
+    generator.explore(phase)
+    _require_spent(phase)
     if not generator.has_local_phase or not batch.ledger.has_idi.any():
         return
 
@@ -28,7 +30,16 @@ def search(generator: Generator, batch: Batch, budget: Budget) -> None:
         return _within_checks(batch, budget, lane)
 
     starts = Checked(inputs[start], logits[start], (counts > 0).expand_as(start), torch.zeros_like(start))
-    generator.exploit(Phase(batch, "local", schedule), starts)
+    phase = Phase(batch, "local", schedule)
+    generator.exploit(phase, starts)
+    _require_spent(phase)
+
+
+def _require_spent(phase: Phase) -> None:
+    if phase.active.any():
+        raise RuntimeError(
+            "A generator must loop over all of phase.rounds(), or its budget would not equal the others'."
+        )
 
 
 def _within_checks(batch: Batch, budget: Budget, lane: Tensor) -> Tensor:

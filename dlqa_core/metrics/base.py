@@ -25,7 +25,12 @@ class Metric(Method, ABC):
         """The metric's cells for one model. Raises `Undefined` if it has none."""
 
     def fitted(self, subject: Subject) -> Criterion | None:
-        return subject.remember((type(self), repr(self)), lambda: self.fit(subject))
+        return self.checked(subject.remember((type(self), repr(self)), lambda: self.fit(subject)))
+
+    def checked(self, criterion: object) -> Criterion | None:
+        if isinstance(criterion, Criterion) or (criterion is None and self.unit is None):
+            return criterion
+        raise TypeError(f"{self.name}.fit must return a CellMask or a CellIndex, not {criterion!r}.")
 
     def seconds_per_input(self, neurons: int) -> float:
         """An estimate for one core, beyond the forward pass."""

@@ -17,6 +17,7 @@ class Network(nn.Module, ABC):
     """Maps rows of codes to one logit each or, with more than two classes, to one per class."""
 
     is_differentiable = True
+    fewest_rows_per_pass = 256
     # The largest code of each column, which finite differences need where it is not differentiable.
     highest: Sequence[int] = ()
 

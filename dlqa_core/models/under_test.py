@@ -12,7 +12,6 @@ from dlqa_core.models.base import Network
 
 # Rows per pass are chosen so that a pass's activations stay in a CPU's cache, or fill a GPU.
 _VALUES_PER_PASS = {"cpu": 1 << 18, "cuda": 1 << 26}
-_FEWEST_ROWS_PER_PASS = 256
 
 
 class Trace(NamedTuple):
@@ -42,7 +41,7 @@ class ModelUnderTest:
         self.offers = frozenset({"gradients", "activations"} if layers else {"gradients"})
         self.widths = [layer.shape[1] for layer in layers]
         values = _VALUES_PER_PASS.get(device.type, _VALUES_PER_PASS["cuda"])
-        self.planned_batch_size = max(_FEWEST_ROWS_PER_PASS, values // (columns + sum(self.widths)))
+        self.planned_batch_size = max(network.fewest_rows_per_pass, values // (columns + sum(self.widths)))
         self.batch_size = self.planned_batch_size
 
     def as_inputs(self, codes: ArrayLike) -> Tensor:

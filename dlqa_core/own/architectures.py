@@ -109,7 +109,9 @@ class Factory(_Own):
 
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
         function = self.factory.load()
-        own = inspect.signature(function).parameters if callable(function) else {}
+        parameters = inspect.signature(function).parameters.values() if callable(function) else []
+        # One whose default is of another kind, such as `activation=nn.ReLU`, would not understand our values.
+        own = [each.name for each in parameters if each.default is each.empty or isinstance(each.default, int | str)]
         return tuple(
             each
             for each in Mlp().hyperparameters()

@@ -88,7 +88,8 @@ def blaming(what: str) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        library = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[1]), "<")
+        ours = (f"{Path(__file__).parents[2] / package}/" for package in _OUR_PACKAGES)
+        library = (sys.prefix, sys.base_prefix, *ours, "<")
         own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(library)]
         where = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
         raise InputError(f"{what} failed{where}: {type(error).__name__}: {error}") from error
@@ -96,7 +97,7 @@ def blaming(what: str) -> Iterator[None]:
 
 def _find(module: str, folder: Path) -> Path | None:
     """The file of a module that is in no package. It can be sent whole, like a file that is named."""
-    places = (Path(place) / f"{module}.py" for place in (folder, *sys.path))
+    places = (Path(place, f"{module}.py") for place in (str(folder), *sys.path))
     return next((path.resolve() for path in places if path.is_file()), None) if "." not in module else None
 
 
@@ -160,18 +161,21 @@ def _neighbour_files(folder: Path, name: str) -> list[Path]:
 
 
 def _reachable(module: ast.Module, name: str) -> list[str]:
-    def is_plain_definition(node: ast.stmt) -> bool:
-        # Any other decorator might register it somewhere.
-        is_definition = isinstance(node, ast.FunctionDef | ast.ClassDef)
-        return is_definition and all("dataclass" in ast.unparse(each) for each in node.decorator_list)  # type: ignore[attr-defined]
-
-    names = {name}
+    names: set[str | None] = {name, None}
     kept: set[ast.stmt] = set()
-    while added := [
-        node
-        for node in module.body
-        if node not in kept and (not is_plain_definition(node) or node.name in names)  # type: ignore[attr-defined]
-    ]:
+    while added := [node for node in module.body if node not in kept and _defined_by(node) in names]:
         kept.update(added)
         names |= {each.id for node in added for each in ast.walk(node) if isinstance(each, ast.Name)}
     return [ast.unparse(node) for node in module.body if node in kept]
+
+
+def _defined_by(node: ast.stmt) -> str | None:
+    """The name that a statement defines, if it can have no other effect."""
+    # Any other decorator might register it somewhere.
+    if isinstance(node, ast.FunctionDef | ast.ClassDef) and all(
+        "dataclass" in ast.unparse(each) for each in node.decorator_list
+    ):
+        return node.name
+    if isinstance(node, ast.Assign) and len(node.targets) == 1 and isinstance(node.targets[0], ast.Name):
+        return None if any(isinstance(each, ast.Call) for each in ast.walk(node.value)) else node.targets[0].id
+    return None

@@ -42,6 +42,8 @@ class OwnModel:
         with torch.no_grad():
             first, second = (self._outputs(self._inputs(probe))[0] for _ in range(2))
         self.reading = Reading(first, labels, outputs, getattr(model, "classes_", None))
+        if self.runner is None and outputs is None and self.reading.form == "logits":
+            _require_plausible_logits(self.reading(first, len(probe)))
         if not torch.allclose(
             self.reading(first, len(probe)), self.reading(second, len(probe)), atol=1e-4, equal_nan=True
         ):
@@ -49,6 +51,17 @@ class OwnModel:
                 "The model gives different outputs for the same rows, so chance would pass for discrimination. "
                 "Switch off its randomness, such as dropout that ignores evaluation mode."
             )
+        if self._predict == getattr(model, "predict_proba", None) and hasattr(model, "predict"):
+            self._prefer_own_decisions(probe, labels)
+
+    def _prefer_own_decisions(self, probe: pd.DataFrame, labels: Labels) -> None:
+        """A model with a threshold of its own does not always predict its likeliest class."""
+        decisions = self._model.predict(self._inputs(probe))
+        reading = Reading(decisions, labels, "classes", None)
+        both = self.scores(probe), reading(decisions, len(probe))
+        by_chance, decided = (each > 0 if each.ndim == 1 else each.argmax(dim=1) for each in both)
+        if not torch.equal(by_chance, decided):
+            self._predict, self.reading = self._model.predict, reading
 
     def scores(self, frame: pd.DataFrame) -> Tensor:
         with torch.no_grad():
@@ -78,8 +91,21 @@ class OwnModel:
         return inputs.to_numpy() if hasattr(self._model, "n_features_in_") else inputs
 
 
+def _require_plausible_logits(scores: Tensor) -> None:
+    """Cut at 0, a score from 0 to 100 or a regression on 0 and 1 would hide discrimination, and pass a gate."""
+    if scores.ndim > 1 or scores.isnan().any():
+        return
+    mostly_chances = max(((each >= 0) & (each <= 1)).float().mean() for each in (scores, -scores)) > 0.75
+    if mostly_chances or min((scores > 0).float().mean(), (scores < 0).float().mean()) < 0.01:
+        raise InputError(
+            f"It is unclear what the model's outputs are: they run from {scores.min():.3g} to {scores.max():.3g}. "
+            "Say so with --outputs, where logits are cut at 0, or give a function that returns the predicted class."
+        )
+
+
 def _numbers(inputs: Any) -> Any:
     if isinstance(inputs, pd.DataFrame):
+        inputs = inputs.infer_objects()
         if text := [str(name) for name in inputs if not pd.api.types.is_numeric_dtype(inputs[name])]:
             raise InputError(
                 f"An nn.Module takes numbers, but {', '.join(text)} hold text. Give --preprocess (or `preprocess` in a "
@@ -95,6 +121,8 @@ class DecodingNetwork(Network):
     `dress` makes a decoded frame what the model expects, in its types and its handling of missing values.
     """
 
+    # Making a DataFrame costs as much as thousands of its rows.
+    fewest_rows_per_pass = 10_000
     values: Tensor
     slopes: Tensor
 

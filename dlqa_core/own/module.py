@@ -49,7 +49,8 @@ class Runner(nn.Module):
         # `deepcopy` refuses computed tensors, such as those that weight normalisation leaves behind.
         attributes = (value for part in module.modules() for value in vars(part).values())
         computed = {id(each): each.detach() for each in attributes if isinstance(each, Tensor) and not each.is_leaf}
-        self.module = copy.deepcopy(module, computed)
+        with torch.no_grad():  # TorchScript would copy its parameters as computed tensors
+            self.module = copy.deepcopy(module, computed)
         self.gives_logits = False
         self.eval()
 
@@ -73,7 +74,8 @@ class Runner(nn.Module):
         """If the module ends by squashing logits, read those: probabilities round to 0 and 1, and lose their slope."""
         with torch.no_grad():
             outputs, calls = self._record(probe)
-        if calls and calls[-1].input is not None and calls[-1].output.numel() == outputs.numel():
+        squashes = calls and calls[-1].input is not None and outputs.is_floating_point()
+        if squashes and calls[-1].output.numel() == outputs.numel():
             squashed = calls[-1].output.reshape(outputs.shape).to(outputs)
             self.gives_logits = any(
                 torch.allclose(outputs, each, atol=1e-6, equal_nan=True) for each in (squashed, squashed.log())

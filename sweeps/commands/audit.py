@@ -9,10 +9,11 @@ from typing import Any
 import pandas as pd
 
 from dlqa_core.errors import InputError
+from sweeps.audit_data import read_for_model
 from sweeps.audit_output import as_json, findings
-from sweeps.auditing import Audit, audit, with_booleans
+from sweeps.auditing import Audit, audit
 from sweeps.commands.output import print_table, say
-from sweeps.tables import Format, read_table
+from sweeps.tables import Format
 
 _GROUP_HEADERS = {
     "rows": "rows",
@@ -29,7 +30,7 @@ def audit_command(
     if limit is not None and not 0 <= limit <= 100:
         raise InputError(f"--max-discriminated-percent must be from 0 to 100, not {limit}.")
     named = [each.rpartition(":")[0] or each for each in sensitive]
-    table = with_booleans(read_table(data, form, expected=[options["label"], *named, *options["drop"]]))
+    table = read_for_model(data, form, [options["label"], *named, *options["drop"]])
     cuts = dict(_with_cuts(each, table.columns) for each in sensitive)
     # Whatever the user's model prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr):
@@ -51,11 +52,13 @@ def audit_command(
     return int(passed is False)
 
 
-def _with_cuts(given: str, columns: Sequence[str]) -> tuple[str, list[float]]:
+def _with_cuts(given: str, columns: Sequence[str]) -> tuple[str, list[float] | str]:
     """`age:25,65` is a column and its cut points, unless a column has that very name."""
     name, _, cuts = given.rpartition(":")
     if not name or given.casefold() in map(str.casefold, columns):
         return given, []
+    if cuts == "each":
+        return name, cuts
     with contextlib.suppress(ValueError):
         if all(map(math.isfinite, points := [float(each) for each in cuts.split(",")])):
             return name, points

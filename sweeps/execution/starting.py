@@ -53,7 +53,8 @@ def _watched_folder() -> Iterator[Path]:
 
 def _init(scratch: Path, **options: Any) -> None:
     # Ray puts the working folder on its workers' import path, where a user's `analysis.py` would hide ours.
-    with contextlib.chdir(scratch):
+    # It would also replace our handler of SIGTERM with one that exits without a word.
+    with contextlib.chdir(scratch), mock.patch("ray._private.utils.set_sigterm_handler"):
         ray.init(log_to_driver=False, configure_logging=False, **options)
 
 

@@ -1,8 +1,10 @@
 """Running an agenda as the trials of one Ray Tune `fit()`."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -19,6 +21,7 @@ from sweeps.jobs import CellsJob, Job, Report
 log = logging.getLogger(__name__)
 
 _LONGEST_CAUSE = 400
+_SECONDS_BEFORE_COMPLAINT = 90
 
 
 class Driver:
@@ -38,6 +41,7 @@ class Driver:
         self._tables = {table.identity: ray.put(table) for table in agenda.tables}
         self._parcels: dict[str, Parcel] = {}
         self._last_heard: dict[str, float] = {}
+        self._idle_since = time.monotonic()
         self._error: Exception | None = None
 
     def run(self) -> None:
@@ -74,6 +78,11 @@ class Driver:
             return Searcher.FINISHED
         self.on_tick()  # Tune's own ticks stop while no trial is live
         running = len(self._parcels)
+        if self._last_heard or not running:
+            self._idle_since = time.monotonic()
+        elif time.monotonic() - self._idle_since > _SECONDS_BEFORE_COMPLAINT:
+            log.warning("No worker has started for a while. Are the cluster's resources taken by other jobs?")
+            self._idle_since = math.inf
         if running >= self._cluster.slots(running, self._agenda.ready) or (job := self._agenda.take()) is None:
             return None
         objects: dict[str, Any] = {job.table_id: self._tables[job.table_id]}
@@ -102,13 +111,22 @@ class Driver:
     def lose(self, trial: Trial) -> None:
         if (parcel := self._parcels.pop(trial.trial_id, None)) and parcel.job:
             log.warning("A worker was lost. What it had not finished will be done again.")
-            silence = time.monotonic() - self._last_heard.pop(trial.trial_id, time.monotonic())
-            self._agenda.lose(parcel.job, " ".join(str(trial.get_error()).split())[-_LONGEST_CAUSE:], silence)
+            last_heard = self._last_heard.pop(trial.trial_id, None)
+            self._agenda.lose(parcel.job, _cause_of_death(trial), last_heard and time.monotonic() - last_heard)
             parcel.empty()
 
     def __getstate__(self) -> dict[str, Any]:
         # `Tuner` pickles its searcher and callbacks for a restore that is never used.
         return {}
+
+
+def _cause_of_death(trial: Trial) -> str:
+    # `Trial.get_error` looks in the storage folder, where the file is copied only later.
+    try:
+        text = Path(trial.error_file or "").read_text()
+    except OSError:
+        return "see logs/ray.log"
+    return " ".join(text.split())[-_LONGEST_CAUSE:]
 
 
 class _AgendaSearcher(Searcher):

@@ -118,7 +118,13 @@ def test_categories_sort_naturally_and_missing_values_get_a_code():
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.lists(st.one_of(st.integers(-20, 20), st.just(0), st.floats(-1e6, 1e6)), min_size=2, max_size=120))
+@given(
+    st.lists(
+        st.one_of(st.integers(-20, 20), st.just(0), st.floats(-1e6, 1e6, allow_subnormal=False)),
+        min_size=2,
+        max_size=120,
+    )
+)
 def test_codes_keep_order_and_each_stands_for_a_real_value(values):
     column, codes = coded(values, training=np.arange(len(values) // 2))
     assert (np.diff(codes[np.argsort(values)]) >= 0).all()

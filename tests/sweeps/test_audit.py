@@ -7,6 +7,7 @@ import torch
 from scipy.stats import binomtest
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from torch import nn
@@ -263,6 +264,12 @@ def test_bad_input(arguments, message, command):
         (lambda frame: np.random.default_rng().random(len(frame)), "different outputs for the same rows"),
         (lambda frame: np.full(len(frame), np.nan), "not numbers"),
         (lambda frame: ["maybe"] * len(frame), "predicts 'maybe'"),
+        (lambda frame: frame["income"], "unclear what the model's outputs are"),
+        (lambda frame: frame["income"] / 50 - 0.45, "unclear what the model's outputs are"),
+        (
+            lambda frame: frame["income"] > 45 + 5 * frame["region"].astype("category").cat.codes,
+            "changes with the other rows",
+        ),
         (lambda frame: [0.5], "returned something shaped"),
         (lambda frame: np.ones((len(frame), 5)), "gives 5 outputs"),
     ],
@@ -270,3 +277,64 @@ def test_bad_input(arguments, message, command):
 def test_a_model_that_cannot_be_judged_is_refused(model, message):
     with pytest.raises(InputError, match=message):
         audit(LOANS, **ROLES, model=model)
+
+
+def test_a_model_gets_the_values_that_it_was_trained_on(tmp_path):
+    padded = LOANS.assign(
+        region=" " + LOANS["region"], job=LOANS["job"].replace({"clerk": "-100 to 0", "smith": "=A1"})
+    )
+    padded.to_csv(tmp_path / "padded.csv", index=False)
+    for spelt in ("north", " north"):
+        result = audit(
+            tmp_path / "padded.csv",
+            **ROLES,
+            out=tmp_path,
+            model=lambda frame, spelt=spelt: frame["income"] > 55 - 10 * (frame["region"] == spelt),
+        )
+        assert result.discriminated_rows == BAND.sum()
+    assert {"-100 to 0", "'=A1"} <= set(pd.read_csv(tmp_path / "pairs.csv")["job"])
+    assert "=A1" in set(pd.read_parquet(tmp_path / "pairs.parquet")["job"])
+
+    is_north = LOANS["region"] == "north"
+    LOANS.assign(region=np.where(is_north, "01", "02")).to_parquet(tmp_path / "codes.parquet")
+    LOANS.assign(region=is_north.astype(object).mask(LOANS.index < 4)).to_csv(tmp_path / "booleans.csv", index=False)
+    for name, north in (("codes.parquet", "01"), ("booleans.csv", True)):
+        result = audit(
+            tmp_path / name,
+            **ROLES,
+            model=lambda frame, north=north: frame["income"] > 55 - 10 * (frame["region"] == north),
+        )
+        assert result.discriminated_rows == BAND.sum()
+
+
+def test_rejecting_those_who_do_not_state_their_group_is_discrimination():
+    data = LOANS.assign(region=LOANS["region"].mask(LOANS.index < 150))
+    result = audit(data, **ROLES, model=lambda frame: (frame["income"] > 50) & frame["region"].notna())
+    assert result.discriminated_rows == (LOANS["income"][:150] > 50).sum()
+
+
+def test_each_value_of_a_coded_column_can_be_a_group():
+    data = LOANS.assign(region=LOANS.index % 12)
+    result = audit(
+        data, **ROLES, cuts={"region": "each"}, model=lambda frame: (frame["income"] > 50) & (frame["region"] != 7)
+    )
+    assert result.discriminated_rows == (LOANS["income"] > 50).sum()
+
+
+def test_a_threshold_of_the_models_own_is_respected():
+    features = NUMBERS.drop(columns="repaid").assign(age=NUMBERS["age"] + 9 * (NUMBERS["repaid"] == "yes"))
+    model = FixedThresholdClassifier(LogisticRegression(max_iter=500), threshold=0.9).fit(features, NUMBERS["repaid"])
+    assert_pairs_reproduce(audit(NUMBERS, **AGE, model=model).pairs, model.predict, NUMBERS, ["age"])
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_and_a_module_that_returns_classes():
+    class Deciding(nn.Sequential):
+        def forward(self, inputs):
+            return (super().forward(inputs).sigmoid() > 0.5).long()
+
+    counts = [
+        audit(NUMBERS, **AGE, model=each).discriminated_rows
+        for each in (network(), torch.jit.script(network()), Deciding(network()))
+    ]
+    assert counts == [counts[0]] * 3 != [0] * 3

@@ -72,6 +72,7 @@ def test_the_documented_methods_keep_the_contracts(name, folder, cli):
         ("phase.uniform_inputs() + 1", "only legal inputs"),
         ("phase.space.at(torch.rand_like(phase.uniform_inputs()))", "the same seeds give the same results"),
         ("phase.uniform_inputs().flip(0)", "does not depend on the others"),
+        ("phase.uniform_inputs()); return (", "must loop over all"),
         ("phase.uniform_inputs()[:, :, 0]", "Proposals must be shaped"),
     ],
 )
@@ -103,7 +104,7 @@ def test_an_edit_invalidates_only_its_own_cells_and_code_travels_with_a_job(tmp_
     steps.write_text("def draw(phase):\n    return phase.uniform_inputs()")
     study = write_study(tmp_path, **PLAIN, experiments=[FAIRNESS | {"generators": ["adf", "two.py:A", "two.py:B"]}])
     assert computed(study, tmp_path / "out") == {"adf", "A", "B"}
-    two.write_text(f"# A comment.\n{TWO}")
+    two.write_text(f"# A comment.\nUNUSED = 1\n{TWO}")
     assert computed(study, tmp_path / "out") == set()
     two.write_text(TWO.replace("phase.uniform_inputs()", "0 * phase.uniform_inputs()"))
     assert computed(study, tmp_path / "out") == {"B"}

@@ -10,6 +10,7 @@ from analysis import load_results
 from analysis.folder import ResultFolder
 from analysis.layout import COLUMNS
 from dlqa_core import InputError
+from dlqa_core.contexts.label_bias import LabelBias
 from dlqa_core.generators.eidig import Eidig
 from dlqa_core.models.mlp import Mlp
 from sweeps.agenda import Agenda
@@ -154,6 +155,41 @@ def test_a_training_that_raises_fails_the_cells_that_wait_for_it(tmp_path, monke
     causes = ResultFolder(tmp_path / "out").failures["cause"].str.split(":").str[0]
     assert causes.value_counts().to_dict() == {"tuning failed": 4, "training failed": 2}
     assert load_results(tmp_path / "out").empty
+
+
+def test_one_model_that_raises_does_not_take_its_stack_with_it(finished, tmp_path, monkeypatch):
+    study, training_data = write_study(tmp_path), LabelBias.training_data
+    cursed = plan_study(str(study)).grids[0].models[-1].setting
+    monkeypatch.setattr(
+        LabelBias,
+        "training_data",
+        lambda self, table, setting, random: (
+            1 / 0 if setting == cursed else training_data(self, table, setting, random)
+        ),
+    )
+    run_here(study, tmp_path / "out")
+    folder = ResultFolder(tmp_path / "out")
+    assert folder.failures[["context", "setting"]].to_numpy().tolist() == [["label_bias", 1]]
+    assert folder.progress["done"].sum() == 10
+
+
+def test_a_stack_that_keeps_killing_its_worker_is_halved(tmp_path):
+    plan = plan_study(str(write_study(tmp_path, tuning={}, contexts={"baseline": 2})))
+    with open_folder(tmp_path / "out", plan) as layout:
+        agenda, sizes = Agenda(plan, Store(layout)), []
+        for job in iter(agenda.take, None):
+            sizes.append(len(job.models))
+            agenda.lose(job, "killed")
+    assert (sizes, agenda.is_finished, len(agenda.tally.failed)) == ([2] * 4 + [1] * 8, True, 2)
+
+
+def test_a_lost_manifest_and_record_of_tuning_are_recovered_without_tuning_again(out, tmp_path):
+    for damaged in (out / "manifest.json", *out.glob("store/tuning/*")):
+        damaged.write_text("{")
+    study = write_study(tmp_path, contexts=SMALL["contexts"] | {"baseline": 3})
+    assert not any(isinstance(job, TuningJob) for job in run_here(study, out))
+    run_here(study, tmp_path / "afresh")
+    assert_same_rows(out, tmp_path / "afresh")
 
 
 def test_a_job_whose_worker_keeps_dying_is_given_up(out, tmp_path):

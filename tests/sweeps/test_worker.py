@@ -32,7 +32,7 @@ def test_out_of_memory_halves_the_inference_batch_and_says_so(finished, out, tmp
     run_here(study, tmp_path / "roomy")
 
     def cramped(self, inputs):
-        if len(inputs) > 40:
+        if len(inputs) > 24:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return trace(self, inputs)
 
