@@ -13,10 +13,6 @@ class Interrupts:
     def __init__(self) -> None:
         self.received: int | None = None
 
-    def listen(self) -> None:
-        for number in _SIGNALS:
-            signal.signal(number, self._handle)
-
     def check(self) -> None:
         """Raise again, in case the exception fell where Python ignores it, such as a destructor."""
         if self.received:
@@ -26,7 +22,7 @@ class Interrupts:
     def exit_status(self) -> int:
         return 128 + (self.received or signal.SIGINT)
 
-    def _handle(self, number: int, frame: object) -> None:
+    def handle(self, number: int, frame: object) -> None:
         # A second signal must not break off the cleaning up that the first began.
         if self.received is None:
             self.received = number
@@ -35,8 +31,8 @@ class Interrupts:
 
 @contextmanager
 def interruptible() -> Iterator[Interrupts]:
-    earlier, interrupts = [signal.getsignal(number) for number in _SIGNALS], Interrupts()
-    interrupts.listen()
+    interrupts = Interrupts()
+    earlier = [signal.signal(number, interrupts.handle) for number in _SIGNALS]
     try:
         yield interrupts
     finally:

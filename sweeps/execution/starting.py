@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -63,9 +64,20 @@ def _start_embedded(placement: Placement, scratch: Path) -> None:
     if placement.gpu_share and not gpus:
         raise InputError("--gpu-share asks for a GPU, but PyTorch finds none on this machine.")
     # Ray's API server, even with no dashboard and no usage statistics, asks cloud metadata addresses who hosts it.
-    with mock.patch.dict(os.environ, {watchdog.MARK: str(scratch)}), mock.patch.object(Node, "start_api_server"):
+    no_api_server = mock.patch.object(Node, "start_api_server")
+    with mock.patch.dict(os.environ, {watchdog.MARK: str(scratch)}), no_api_server, _deaf_to_sigterm():
         cores = local_workers(placement.workers)
         _init(scratch, address="local", num_cpus=cores, num_gpus=gpus, include_dashboard=False, _temp_dir=str(scratch))
+
+
+@contextlib.contextmanager
+def _deaf_to_sigterm() -> Iterator[None]:
+    """For the processes started inside. SLURM signals them too, and Ray ends a driver whose node goes first."""
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
 def _join(address: str, scratch: Path) -> None:

@@ -64,7 +64,7 @@ def test_checks_the_same_inputs_as_the_plain_version(generator, budget, subject,
 
 @pytest.mark.parametrize("generator", GENERATORS)
 def test_global_phase_goes_on_only_in_runs_that_found_nothing(generator, arrests, arrests_network, checks):
-    runs = range(12)
+    runs = range(60)
     outcome = run_fairness(subject_of(arrests_network, arrests), generator, runs=runs, budget=Budget(checks=20))
     found_in_time = [any([is_idi for owner, _, is_idi in checks if owner == run][:10]) for run in runs]
     assert set(found_in_time) == {True, False}
