@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from analysis.report.wording import counted
 from sweeps.commands.output import print_table, say
 from sweeps.estimate import GridEstimate
 from sweeps.plan import Plan, plan_study
@@ -11,7 +12,8 @@ _START_UP_SECONDS = 25
 
 
 def counts(plan: Plan) -> str:
-    return f"{plan.study.options.name}: {plan.model_count:,} models, {plan.cell_count:,} cells, {plan.run_count:,} runs"
+    sizes = counted(plan.model_count, "model"), counted(plan.cell_count, "cell"), counted(plan.run_count, "run")
+    return f"{plan.study.options.name}: {', '.join(sizes)}"
 
 
 def plan_command(study: str, data: Path | None, workers: int | None) -> None:

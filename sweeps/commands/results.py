@@ -38,7 +38,7 @@ def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
         yield f"With under {FEWEST_FOR_TIES} models, tiny gaps part ranks. The report gives their stability."
     if table["control"].any():
         yield "A control (c) is not ranked."
-    if (table["rank"].isna() & ~table["control"] & (table["usable"] > 0)).any():
+    if (table["rank"].isna() & ~table["control"] & table["median"].notna()).any():
         yield "A rank needs two values: raise `settings` or `replicas`, or say `unit: run`."
     if (table["usable"] < table["models"]).any():
         yield "Diverged and one-class models are left out: finding nothing is not fairness."

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 
 class _QuietFileHandler(logging.FileHandler):
@@ -18,17 +19,22 @@ def ray_logging_to(path: Path) -> Iterator[None]:
     path.parent.mkdir(exist_ok=True)
     handler = _QuietFileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    loggers = [logging.getLogger(name) for name in ("ray", "ray.tune", "ray.train", "py.warnings")]
-    for logger in loggers:
-        logger.handlers, logger.propagate = [handler], False
+    # The handler is the root's, since `ray.init` takes those of Ray's own logger away.
+    for logger in map(logging.getLogger, ("ray", "ray.tune", "ray.train")):
+        logger.handlers, logger.propagate = [], True
     # It would list every trial, for lacking the logs that were switched off.
     logging.getLogger("ray.tune.analysis.experiment_analysis").disabled = True
-    with warnings.catch_warnings():
+    with mock.patch("ray._private.worker.print_to_stdstream", _log_instead), warnings.catch_warnings():
+        logging.root.addHandler(handler)
         logging.captureWarnings(True)
         try:
             yield
         finally:
             logging.captureWarnings(False)
-            for logger in loggers:
-                logger.handlers = [logging.NullHandler()]
+            logging.root.removeHandler(handler)
             handler.close()
+
+
+def _log_instead(message: dict[str, list[str]], ignore_prefix: bool) -> None:
+    """Ray would print some messages, such as that of a dead worker, among the results."""
+    logging.getLogger("ray").warning("%s", " ".join(message["lines"]))

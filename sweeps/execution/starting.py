@@ -15,6 +15,7 @@ from unittest import mock
 import ray
 import torch
 from ray._private.node import Node
+from ray._private.services import get_ray_address_from_environment
 
 from dlqa_core.errors import InputError
 from sweeps.execution import watchdog
@@ -82,14 +83,15 @@ def _deaf_to_sigterm() -> Iterator[None]:
 
 def _join(address: str, scratch: Path) -> None:
     advice = "Run dlqa on a node of the cluster, with the head's HOST:PORT or `auto`."
-    host, _, port = address.rpartition(":")
+    port = address.rpartition(":")[2]
     if address != "auto" and ("://" in address or not port.isdigit() or int(port) > 65_535):
         raise InputError(f"{address!r} is not the address of a Ray head. {advice}")
     try:
-        if address != "auto":
-            # Ray itself would go on trying for many minutes.
-            socket.create_connection((host.strip("[]"), int(port)), _CONNECTION_SECONDS).close()
-        _init(scratch, address=address)
+        found = str(get_ray_address_from_environment(address, None)) if address == "auto" else address
+        host, _, port = found.rpartition(":")
+        # Ray itself would go on trying for many minutes, also for a cluster that `auto` remembers but is gone.
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECTION_SECONDS).close()
+        _init(scratch, address=found)
     except Exception as error:  # refused tokens, other versions of Ray and a missing local node all differ in type
         cause = " ".join(str(error).split()).rstrip(".")
         raise InputError(f"Cannot join the Ray cluster at {address}: {cause}. {advice}") from error

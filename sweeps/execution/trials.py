@@ -126,7 +126,9 @@ def _cause_of_death(trial: Trial) -> str:
         text = Path(trial.error_file or "").read_text()
     except OSError:
         return "see logs/ray.log"
-    return " ".join(text.split())[-_LONGEST_CAUSE:]
+    text = " ".join(text.split())
+    _, marker, detail = text.partition("Worker exit detail: ")
+    return detail[:_LONGEST_CAUSE] if marker else text[-_LONGEST_CAUSE:]
 
 
 class _AgendaSearcher(Searcher):

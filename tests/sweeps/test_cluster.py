@@ -54,12 +54,13 @@ def test_a_study_survives_a_killed_actor_and_nodes_that_come_and_go(cluster, lon
         second = cluster.add_node(num_cpus=1)
         wait_for(lambda: latest(node=second, stage="cells"), driver)
         cluster.remove_node(first)
-        _, errors = driver.communicate(timeout=300)
+        printed, errors = driver.communicate(timeout=300)
     finally:
         driver.kill()
     cluster.remove_node(second)
     assert driver.returncode == 0, errors
     assert errors.count("A worker was lost") >= 2
+    assert "A worker died" not in printed + errors
     assert "Traceback" not in errors
     assert sum(entry["done"] for entry in work_log(out) if entry["stage"] == "cells") == longer.cells
     assert_same_rows(out, longer.out)
