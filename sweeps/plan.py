@@ -196,6 +196,9 @@ def _tuning_id(study: Study, table: Table, model: ModelEntry) -> str | None:
 
 def _models(study: Study, table: Table, model: ModelEntry, tuning_id: str | None) -> Iterator[PlannedModel]:
     default_recipe, architecture = model.space.default_recipe, model.architecture.identity()
+    if not model.architecture.is_trained_here:
+        # It gets the real value behind each code, which can change while the codes do not.
+        architecture = [*architecture, [list(map(str, column.values)) for column in table.columns]]
     for entry in study.contexts:
         context, identity = entry.context, entry.context.identity()
         with at(*entry.place), blaming(f"The context {entry.alias}"):

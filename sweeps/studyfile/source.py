@@ -51,7 +51,8 @@ class Source:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            loader = _Loader(_text(path))
+            # Text pasted from a web page has spaces that do not break, and that YAML does not know.
+            loader = _Loader(re.sub("(?m)(?<=[:,-])\xa0|^[ \xa0]+", lambda run: " " * len(run[0]), _text(path)))
             self._root = loader.get_single_node()
             if self._root is None:
                 raise InputError(f"{path} is empty. `dlqa init quickstart` writes a study to start from.")

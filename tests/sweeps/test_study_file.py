@@ -130,6 +130,10 @@ def test_files_as_windows_saves_them(encoding, plan):
     assert plan(f"name: café\n{MINIMAL}".replace("\n", "\r\n"), encoding).study.options.name == "café"
 
 
+def test_a_study_pasted_from_a_web_page(plan):
+    assert plan(f"tuning:\n\xa0\xa0trials:\xa03\n{MINIMAL}").study.tuning.trials == 3
+
+
 @pytest.mark.parametrize("name", bundled_studies())
 def test_bundled_studies_are_valid(name):
     assert plan_study(name).cell_count > 0
