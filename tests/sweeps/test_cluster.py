@@ -88,7 +88,8 @@ def test_workers_share_the_gpus_and_other_versions_are_refused(cluster, longer, 
 
     (tmp_path / "dlqa-99.dist-info").mkdir()
     (tmp_path / "dlqa-99.dist-info" / "METADATA").write_text("Name: dlqa\nVersion: 99\n")
-    driver = started(*command, PYTHONPATH=str(tmp_path), **cluster.environment)
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    driver = started(*command, PYTHONPATH=path, **cluster.environment)
     _, errors = driver.communicate(timeout=120)
     assert (driver.returncode, "but the driver has dlqa 99" in errors, "Traceback" in errors) == (2, True, False), (
         errors
