@@ -1,3 +1,4 @@
+import fcntl
 import shutil
 import subprocess
 import sys
@@ -37,19 +38,27 @@ def cli(monkeypatch, capsys):
 
 
 @pytest.fixture(scope="session")
-def longer(tmp_path_factory):
-    """A study that lasts long enough to be disturbed, and its undisturbed results."""
-    folder = tmp_path_factory.mktemp("longer")
-    study = write_study(
-        folder,
-        runs=5,
-        tuning={"trials": 12, "generation": 4},
-        contexts={"baseline": 12, "hyperparameters": 4, "label_bias": 12},
-        experiments=[
-            FAIRNESS | {"generators": ["adf", "eidig"], "metrics": ["lsa", "dsa"], "budget": {"checks": 1000}}
-        ],
-    )
-    run_here(study, folder / "out")
+def longer(request, tmp_path_factory):
+    """A study that lasts long enough to be disturbed, and its undisturbed results. Read-only."""
+    # The processes of a parallel run have their folders side by side. The first to ask does the work for all.
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if hasattr(request.config, "workerinput") else own) / "longer"
+    folder.mkdir(exist_ok=True)
+    study = folder / "small.yaml"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "out").exists():
+            grid = {"generators": ["adf", "eidig"], "metrics": ["lsa", "dsa"], "budget": {"checks": 1000}}
+            write_study(
+                folder,
+                runs=5,
+                tuning={"trials": 12, "generation": 4},
+                contexts={"baseline": 12, "hyperparameters": 4, "label_bias": 12},
+                experiments=[FAIRNESS | grid],
+            )
+            undisturbed = tmp_path_factory.mktemp("undisturbed") / "out"
+            run_here(study, undisturbed)
+            undisturbed.rename(folder / "out")
     return SimpleNamespace(study=study, out=folder / "out", cells=28 * 4)
 
 
