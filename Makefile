@@ -2,6 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Put in front of whatever starts Ray, for example a command that cuts off the network.
 SANDBOX ?=
+# Two processes take whole files, in the order that tests/conftest.py gives. `make test PARALLEL=` uses one.
+PARALLEL ?= --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# Idle threads of OpenMP and OpenBLAS would spin on the core that the other process needs.
+NO_SPINNING := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4
 
 .PHONY: install demo test lint wheel
 
@@ -27,4 +31,4 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(SANDBOX) $(BIN)/pytest
+	$(NO_SPINNING) $(SANDBOX) $(BIN)/pytest $(PARALLEL)
