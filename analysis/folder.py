@@ -6,7 +6,7 @@ current study calls those. So renaming costs nothing, and results of an earlier 
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -43,6 +43,11 @@ class ResultFolder:
     def procedures(self) -> pd.DataFrame:
         """One row per dataset, model and procedure, with its `runs` and `measures`."""
         return pd.DataFrame(self.index["procedures"])
+
+    def rivals(self, experiment: str) -> list[str]:
+        """Whether its generators or its metrics compete, the main ones first."""
+        own = (each for each in self.index["procedures"] if each["experiment"] == experiment)
+        return list(next(own).get("rivals", ["generator"]))
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -131,9 +136,23 @@ class ResultFolder:
             status=status,
         )
 
-    def samples(self, name: str) -> pd.DataFrame:
-        """A table that cells stored beside their rows, such as `pairs`; empty if there is none."""
-        records = _read_files(self._sample_files(name), [*_IDS, "status"])
+    def samples(self, name: str, keep: Callable[[pd.DataFrame], pd.Series] | None = None) -> pd.DataFrame:
+        """A table that cells stored beside their rows, such as `pairs`; empty if there is none.
+
+        Where all would not fit in memory, `keep` sees only whose each record is, and says which to read.
+        """
+        files = self._sample_files(name)
+        if keep:
+            owners = [(path, _read_files([path], [], [*_IDS, "status", "run"])) for path in files]
+            known = [table.to_pandas().assign(file=path) for path, table in owners if table is not None]
+            labelled = self._labelled(pd.concat(known)) if known else pd.DataFrame()
+            files = list(labelled.loc[keep(labelled), "file"].unique()) if len(labelled) else []
+            labelled = self._samples_in(files)
+            return labelled[keep(labelled)] if files else labelled
+        return self._samples_in(files)
+
+    def _samples_in(self, files: list[Path]) -> pd.DataFrame:
+        records = _read_files(files, [*_IDS, "status"])
         if records is None:
             return pd.DataFrame(columns=["model_id", *MODEL_COLUMNS, *PROCEDURE_COLUMNS, "status", "run"])
         return self._labelled(records.to_pandas()).drop(columns="procedure_id")

@@ -78,6 +78,10 @@ class Layout:
     def rows(self) -> Path:
         return self.store / "rows"
 
+    @property
+    def shared(self) -> Path:
+        return self.store / "shared"
+
     def samples(self, name: str) -> Path:
         return self.store / "samples" / name
 

@@ -8,6 +8,7 @@ import pandas as pd
 from analysis.folder import ResultFolder
 from analysis.layout import MODEL_COLUMNS, TRAINING
 from analysis.ranks import rank_groups
+from analysis.table import swapped
 
 _BLOCK = ["dataset", "model", "experiment", "variant"]
 _SUBJECT = ["context", "generator"]
@@ -23,7 +24,10 @@ class Summary:
     names: dict[str, str]
     # With their titles.
     measures: dict[str, str]
+    shares: frozenset[str]
     unit: str
+    # What the column `generator` holds: generators or metrics.
+    rival: str
     table: pd.DataFrame
 
 
@@ -31,6 +35,7 @@ def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
     """Diverged and one-class models are left out: they find nothing, which would pass for fairness."""
     headlines = {measure for measures in folder.procedures["headline"] for measure in measures}
     results = results[results["measure"].isin([*headlines, "accuracy"]) & (results["status"] == "ok")]
+    results = results[results["step"].isna()]
     for key, procedures in folder.procedures.groupby(_BLOCK, sort=False):
         if procedures.iloc[0]["headline"]:
             yield _summary(folder, results.dropna(subset="value"), dict(zip(_BLOCK, key, strict=True)), procedures)
@@ -40,8 +45,11 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
     measures = procedures.iloc[0]["headline"]
     about = {each["name"]: each for each in procedures.iloc[0]["measures"]}
     better = about[measures[0]]["better"]
-    rows = _matching(usable, names)
-    planned = _matching(folder.cells, names).drop_duplicates([*MODEL_COLUMNS, "generator"])
+    rival = folder.rivals(names["experiment"])[0]
+    rows, planned = _matching(usable, names), _matching(folder.cells, names)
+    if rival == "metric":
+        rows, planned, procedures = map(swapped, (rows, planned, procedures))
+    planned = planned.drop_duplicates([*MODEL_COLUMNS, "generator"])
     table = planned.groupby(_SUBJECT).size().to_frame("models")
     for measure in measures:
         table[measure] = _means(rows, measure, _MODEL).groupby(_SUBJECT).mean()
@@ -65,7 +73,8 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
     is_poor = table["accuracy"] < guessing - _ACCURACY_NOISE
     table["below_guessing"] = is_poor & table["context"].isin(folder.conventions.seeds_only)
     table = table.sort_values(["median", "rank"], ascending=[better == "lower", True], ignore_index=True)
-    return Summary(names, {measure: about[measure]["title"] for measure in measures}, unit, table)
+    shares = frozenset(measure for measure in measures if about[measure]["unit"] == "share")
+    return Summary(names, {measure: about[measure]["title"] for measure in measures}, shares, unit, rival, table)
 
 
 def _matching(frame: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:

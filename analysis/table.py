@@ -121,3 +121,8 @@ def answer(records: list[dict[str, Any]], columns: Sequence[str]) -> pd.DataFram
 
 def plain_text(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+
+
+def swapped(frame: pd.DataFrame) -> pd.DataFrame:
+    """With metrics in the place of generators, for an experiment in which those are the rivals."""
+    return frame.rename(columns={"generator": "metric", "metric": "generator"})

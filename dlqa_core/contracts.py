@@ -59,7 +59,7 @@ def _subject() -> Subject:
     data = Context.named("label_bias")().training_data(table, rates, random_stream("contracts"))
     recipe = Space(architecture.hyperparameters(), {"epochs": 10, "learning_rate": 0.01}).default_recipe
     network = architecture.train(table, [Lesson(recipe, data, "contracts")], cpu)[0]
-    return Subject(ModelUnderTest(network, len(table.columns), cpu), table, data)
+    return Subject(ModelUnderTest(network, table.input_shape, cpu), table, data)
 
 
 def _of_generator(generator: Generator) -> Promises:

@@ -15,3 +15,7 @@ def digest(*parts: object) -> str:
 def random_stream(*parts: object) -> np.random.Generator:
     """A generator of its own for each distinct `parts`."""
     return np.random.default_rng(int(digest(*parts), 16))
+
+
+def torch_seed(*parts: object) -> int:
+    return int(digest(*parts)[:15], 16)

@@ -6,7 +6,12 @@ import torch
 from torch import Tensor
 
 from dlqa_core.input_space import InputSpace
+from dlqa_core.losses import margin
 from dlqa_core.models.under_test import ModelUnderTest, lead
+from dlqa_core.rowwise import norms
+
+_RELATIVE_ROUNDING = 1e-5
+_PIXEL_ROUNDING = 1e-6
 
 
 class Verdict(NamedTuple):
@@ -32,3 +37,46 @@ def _for_own_class(logits: Tensor, own_group: Tensor) -> Tensor:
     predicted = logits.argmax(dim=2)
     leads = lead(logits).clamp(min=torch.finfo(logits.dtype).tiny)
     return torch.where(predicted == predicted.gather(1, own_group.unsqueeze(1)), leads, -leads)
+
+
+def is_wrong(scores: Tensor, labels: Tensor) -> Tensor:
+    """By more than rounding, so that it is still wrong when it is asked again in another batch."""
+    return margin(scores, labels) < -_rounding(scores)
+
+
+def _rounding(scores: Tensor) -> Tensor:
+    return _RELATIVE_ROUNDING * scores.abs().amax(dim=1).clamp(min=1)
+
+
+def is_image(inputs: Tensor) -> Tensor:
+    return norms(inputs - 0.5, torch.inf) <= 0.5 + _PIXEL_ROUNDING
+
+
+def relative_distance(inputs: Tensor, seeds: Tensor) -> Tensor:
+    return norms(inputs - seeds) / norms(seeds)
+
+
+def is_within(inputs: Tensor, seeds: Tensor, epsilon: float) -> Tensor:
+    return norms(inputs - seeds, torch.inf) <= epsilon + _PIXEL_ROUNDING
+
+
+def judge_robustness(
+    model: ModelUnderTest, inputs: Tensor, seeds: Tensor, labels: Tensor, epsilon: float, distance: float | None = None
+) -> tuple[Tensor, Tensor]:
+    """Which inputs are images near their seeds that the model gets wrong, and its predictions.
+
+    `epsilon` bounds the change of each pixel, and `distance` that of the image relative to its seed's L2 norm.
+    """
+    scores = model.scores(inputs)
+    is_near = is_within(inputs, seeds, epsilon)
+    if distance is not None:
+        is_near &= relative_distance(inputs, seeds) <= distance + _PIXEL_ROUNDING
+    return is_image(inputs) & is_near & is_wrong(scores, labels), scores.argmax(dim=1)
+
+
+def judge_pairs(model: ModelUnderTest, firsts: Tensor, seconds: Tensor) -> tuple[Tensor, Tensor]:
+    """Which pairs of images are predicted differently, and the predictions, shaped (pairs, 2)."""
+    first, second = model.scores(firsts), model.scores(seconds)
+    predicted = torch.stack([first.argmax(dim=1), second.argmax(dim=1)], dim=1)
+    differ = is_wrong(second, predicted[:, 0]) & is_wrong(first, predicted[:, 1])
+    return differ & is_image(firsts) & is_image(seconds), predicted

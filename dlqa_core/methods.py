@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import importlib
 import pkgutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -21,7 +22,7 @@ class Method:
     family: ClassVar[str]
     name: ClassVar[str]
     paper: ClassVar[str] = ""
-    # What the model under test must offer: "gradients", "activations".
+    # What the model under test must offer: "gradients", "backpropagation", "activations", "weights", "a recipe".
     needs: ClassVar[frozenset[str]] = frozenset()
     # Raised by any change that alters results, so that stored ones are not reused.
     revision: ClassVar[int] = 1
@@ -49,28 +50,68 @@ class Method:
         reference = dataclasses.replace(refer_to(installed[name], folder or Path.cwd()), spec=name)
         return _adopt(cls, reference, name)  # type: ignore[return-value]
 
+    @staticmethod
+    def among(families: Sequence[type["Method"]], name: str, folder: Path | None = None) -> type["Method"]:
+        """As `named`, from whichever of the families has it."""
+        if is_reference(name):
+            found = refer_to(name, folder or Path.cwd()).load()
+            fitting = (each for each in families if isinstance(found, type) and issubclass(found, each))
+            return next(fitting, families[-1]).named(name, folder)
+        for family in families:
+            if name in family.available() or name in family.installed():
+                return family.named(name, folder)
+        names = [name for family in families for name in (*family.available(), *family.installed())]
+        raise unknown(" or ".join(each.family for each in families), name, names)
+
     @property
     def spec(self) -> str:
         """What a study file calls it."""
         return _own[type(self)][0].spec if type(self) in _own else self.name
 
     def parameters(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        """As a study file would give them."""
+        return {field.name: _written(getattr(self, field.name)) for field in dataclasses.fields(self)}
 
     def changed_parameters(self) -> dict[str, Any]:
         defaults = type(self)().parameters()
         return {key: value for key, value in self.parameters().items() if value != defaults[key]}
 
+    def prerequisites(self, data: Any) -> list[Any]:
+        """The `Prerequisite`s that it will ask its subject for."""
+        return []
+
+    def check(self, data: Any) -> None:
+        """Raise `InputError` if it makes no sense on this data."""
+
     def identity(self) -> list[Any]:
         # Defaults are left out, so that a release can add a parameter without orphaning stored results.
         code = [_own[type(self)][1]] if type(self) in _own else []
-        return [self.family, self.name, self.revision, self.changed_parameters(), *code]
+        changed = {key: identity_of(getattr(self, key)) for key in self.changed_parameters()}
+        return [self.family, self.name, self.revision, changed, *code]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if type(self) not in _own:
             return super().__reduce_ex__(protocol)
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return _rebuild, (_own[type(self)][0], self.name, values)
+
+
+def identity_of(value: Any) -> Any:
+    """Of a parameter. Code counts by its content, and not by where it lies."""
+    if isinstance(value, Method | Reference):
+        return value.identity()
+    return [identity_of(each) for each in value] if isinstance(value, tuple) else _written(value)
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, Method):
+        changed = value.changed_parameters()
+        return {"name": value.spec, **changed} if changed else value.spec
+    if isinstance(value, Reference):
+        return value.spec
+    if isinstance(value, tuple):
+        return tuple(map(_written, value))
+    return dataclasses.asdict(value) if dataclasses.is_dataclass(value) and not isinstance(value, type) else value
 
 
 # The user's own classes, each with where it came from and the identity of its code.

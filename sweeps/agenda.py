@@ -1,7 +1,7 @@
 """The jobs of a backlog, in the order to start them. It knows nothing of Ray.
 
-A cell needs its model, and a model may need the tuned recipe. Each result that arrives is stored, and
-releases the jobs that waited for it.
+A cell needs its model and perhaps things that it shares with others, and a model may need the tuned recipe.
+Each result that arrives is stored, and releases the jobs that waited for it.
 """
 
 import dataclasses
@@ -11,16 +11,18 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from dlqa_core.data.table import Table
+from dlqa_core.data.images import Data
 from dlqa_core.experiments.training import TUNING_SHARE, Upbringing
 from dlqa_core.models.space import Recipe
+from dlqa_core.prerequisites import Prerequisite
 from sweeps.backlog import Backlog, Unfinished
 from sweeps.estimate import GridEstimate, stacks
-from sweeps.jobs import CellsJob, Failure, Job, Report, RunBatch, TrainingJob, TuningJob
+from sweeps.jobs import BuildJob, CellsJob, Failure, Job, ModelJob, Report, RunBatch, TrainingJob, TuningJob
 from sweeps.limits import GRACE_SECONDS, past_limit
 from sweeps.plan import Grid, Plan, PlannedModel
 from sweeps.progress import Tally
 from sweeps.store import Store
+from sweeps.supplies import Supplies
 from sweeps.tuning import StoredSearch
 
 # Tuning holds up models, and models hold up cells. Within a stage, the longest job starts first.
@@ -40,7 +42,7 @@ class Agenda:
         self._store, self._options = store, plan.study.options
         self.backlog = Backlog(plan, store)
         self.tally = Tally(self.backlog.cells, self.backlog.cells_stored)
-        self._estimates = {grid: GridEstimate(grid, plan.study.tuning) for grid in plan.grids}
+        self._estimates = {grid: GridEstimate(grid, plan.study) for grid in plan.grids}
         self._queue: list[tuple[int, float, int, Job | Unfinished]] = []
         self._turns = itertools.count()
         # For each job that is out, how many of its batches have been reported.
@@ -49,6 +51,7 @@ class Agenda:
         self._open_batches: Counter[tuple[str, str]] = Counter()
         self._searches: dict[str, StoredSearch] = {}
         self._waiting: dict[str, list[Grid]] = {}
+        self._supplies = Supplies(store, self._start, self._abandon)
 
         for grid in plan.grids:
             self._expect(grid)
@@ -72,20 +75,20 @@ class Agenda:
         return len(self._queue)
 
     @property
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[Data]:
         return list({each.grid.table.identity: each.grid.table for each in self.backlog.models.values()}.values())
 
     def take(self) -> Job | None:
         """The next job, or None if all that are left wait for others."""
         while self._queue:
             self._store.begin_changes()
-            stage, priority, _, item = heapq.heappop(self._queue)
+            *_, item = heapq.heappop(self._queue)
             if isinstance(item, Job):
                 self._running[item] = 0
                 return item
             # A model's jobs are made only now, so that a million cells are never in memory at once.
-            for job in self._cells_jobs(item):
-                heapq.heappush(self._queue, (stage, priority, next(self._turns), job))
+            for job, prerequisites in self._cells_jobs(item):
+                self._supplies.admit(job, item.grid.table, prerequisites)
         return None
 
     def receive(self, job: Job, report: Report) -> None:
@@ -98,6 +101,9 @@ class Agenda:
             self._running[job] += len(report.results) + len(report.failures)
             for batch in job.batches[first : self._running[job]]:
                 self._close(job, batch)
+        elif isinstance(job, BuildJob) and report.built is not None:
+            self.tally.seconds_done += job.seconds
+            self._supplies.add(job, report.built)
         elif report.results or report.scores:
             self._release_after(job, report)
         if report.last:
@@ -137,6 +143,19 @@ class Agenda:
     def _push(self, stage: int, seconds: float, item: Job | Unfinished) -> None:
         heapq.heappush(self._queue, (stage, -seconds, next(self._turns), item))
 
+    def _start(self, job: ModelJob) -> None:
+        """A model's cells keep their model's place, so they are done before the next one's are made."""
+        if isinstance(job, BuildJob):
+            self._push(_TRAINING, job.seconds, job)
+        else:
+            self._push(_CELLS, self._cells_seconds(self.backlog.models[job.model_id]), job)
+
+    def _abandon(self, job: ModelJob, failure: Failure) -> None:
+        assert isinstance(job, CellsJob)
+        for batch in job.batches:
+            self._fail(job, dataclasses.replace(failure, batch=batch))
+            self._close(job, batch)
+
     def _unfinished(self, grid: Grid) -> list[Unfinished]:
         found = (self.backlog.models.get(model.id) for model in grid.models)
         return list(dict.fromkeys(each for each in found if each and each.grid is grid))
@@ -147,9 +166,9 @@ class Agenda:
     def _expect(self, grid: Grid) -> None:
         unfinished = self._unfinished(grid)
         untrained = [each.model for each in unfinished if self._store.status(each.model.id) is None]
-        self.tally.expect(
-            grid, self._estimates[grid].training_seconds(untrained) + sum(map(self._cells_seconds, unfinished))
-        )
+        estimate = self._estimates[grid]
+        before_cells = estimate.training_seconds(untrained) + estimate.shared_seconds * bool(untrained)
+        self.tally.expect(grid, before_cells + sum(map(self._cells_seconds, unfinished)))
 
     def _common(self, grid: Grid) -> dict[str, Any]:
         return {"table_id": grid.table.identity, "architecture": grid.model.architecture}
@@ -211,7 +230,7 @@ class Agenda:
         if each.procedures:
             self._push(_CELLS, self._cells_seconds(each), each)
 
-    def _cells_jobs(self, each: Unfinished) -> Iterator[CellsJob]:
+    def _cells_jobs(self, each: Unfinished) -> list[tuple[CellsJob, list[Prerequisite]]]:
         grid, model_id, upbringing = each.grid, each.model.id, self._upbringing(each.grid, each.model)
         size = grid.model.architecture.size(grid.table, upbringing.recipe)
         batches = [
@@ -221,7 +240,13 @@ class Agenda:
             for runs in self.backlog.missing_batches(model_id, planned)
         ]
         self._open_batches.update((model_id, batch.procedure_id) for batch in batches)
-        chunks = _chunks(batches, max(_SECONDS_PER_TRIAL, self.tally.seconds_expected / _MOST_TRIALS))
+        # Only batches with the same needs share a job, so that none waits for, or fails with, another's.
+        by_needs: dict[tuple[Prerequisite, ...], list[RunBatch]] = {}
+        is_testable = self._store.status(model_id) != "diverged"
+        for batch in batches:
+            needs = batch.procedure.prerequisites(grid.table, batch.runs, self._options.seed) if is_testable else []
+            by_needs.setdefault(tuple(needs), []).append(batch)
+        length = max(_SECONDS_PER_TRIAL, self.tally.seconds_expected / _MOST_TRIALS)
         about = {
             "model_id": model_id,
             "upbringing": upbringing,
@@ -231,10 +256,14 @@ class Agenda:
             "reports_each": self._options.time_limit_seconds is not None,
         }
         jobs = [
-            CellsJob(**self._common(grid), **about, seconds=sum(batch.seconds for batch in chunk), batches=chunk)
-            for chunk in chunks
+            (
+                CellsJob(**self._common(grid), **about, seconds=sum(batch.seconds for batch in chunk), batches=chunk),
+                [*needs],
+            )
+            for needs, alike in by_needs.items()
+            for chunk in _chunks(alike, length)
         ]
-        return iter(sorted(jobs, key=lambda job: -job.seconds))
+        return sorted(jobs, key=lambda each: -each[0].seconds)
 
     def _close(self, job: CellsJob, batch: RunBatch) -> None:
         cell = job.model_id, batch.procedure_id
@@ -246,6 +275,9 @@ class Agenda:
 
     def _fail(self, job: Job, failure: Failure) -> None:
         """A failed training or tuning fails every cell that waits for it."""
+        if isinstance(job, BuildJob):
+            self._supplies.fail(job, failure)
+            return
         if isinstance(job, CellsJob) and failure.batch:
             cells, cause = [(job.model_id, failure.batch.procedure_id)], failure.cause
         else:

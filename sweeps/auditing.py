@@ -18,7 +18,7 @@ from dlqa_core.auditing.rows import Rows
 from dlqa_core.auditing.searches import RealRows, check_real_rows, compare_generators, sample_input_space
 from dlqa_core.errors import InputError, require
 from dlqa_core.own.code import blaming, is_reference, refer_to
-from dlqa_core.own.module import load_exported
+from dlqa_core.own.exported import load_exported
 from dlqa_core.subject import Subject
 from sweeps.audit_data import read_for_model, split_spellings
 from sweeps.tables import Format

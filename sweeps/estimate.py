@@ -11,8 +11,9 @@ from dlqa_core.hypercube import latin_hypercube
 from dlqa_core.identity import random_stream
 from dlqa_core.models.base import Size
 from dlqa_core.models.space import Recipe
+from dlqa_core.prerequisites import Prerequisite
 from sweeps.plan import Grid, PlannedModel
-from sweeps.studyfile.study import Tuning
+from sweeps.studyfile.study import Study
 from sweeps.tuning import rung_sizes, shortened
 
 T = TypeVar("T")
@@ -31,11 +32,25 @@ def stacks(grid: Grid, members: Sequence[tuple[T, Recipe]]) -> Iterator[list[tup
         yield from (alike[first : first + size] for first in range(0, len(alike), size))
 
 
+def _prerequisites(grid: Grid, seed: int) -> set[Prerequisite]:
+    found: set[Prerequisite] = set()
+    latest = {
+        needed
+        for each in grid.procedures
+        for needed in each.procedure.prerequisites(grid.table, range(each.runs), seed)
+    }
+    while latest:
+        found |= latest
+        latest = {needed for each in latest for needed in each.prerequisites(grid.table)} - found
+    return found
+
+
 class GridEstimate:
     """Until tuning has ended, a recipe of median cost stands in for the tuned one."""
 
-    def __init__(self, grid: Grid, tuning: Tuning) -> None:
+    def __init__(self, grid: Grid, study: Study) -> None:
         self._grid, self._architecture = grid, grid.model.architecture
+        self._prerequisites = _prerequisites(grid, study.options.seed)
         self._cells: dict[Size, float] = {}
         self.tuned = grid.model.space.default_recipe
         self.tuning_seconds = 0.0
@@ -46,8 +61,17 @@ class GridEstimate:
             self.tuned = recipes[len(recipes) // 2]
             self.tuning_seconds = TUNING_SHARE * sum(
                 count * statistics.mean(self.stack_seconds(shortened(recipe, rung)) for recipe in recipes)
-                for rung, count in enumerate(rung_sizes(tuning))
+                for rung, count in enumerate(rung_sizes(study.tuning))
             )
+
+    @property
+    def shared_seconds(self) -> float:
+        """For what all the grid's models share."""
+        return self._building_seconds(self.tuned, per_model=False)
+
+    def _building_seconds(self, recipe: Recipe, *, per_model: bool) -> float:
+        table, size = self._grid.table, self._architecture.size(self._grid.table, recipe)
+        return sum(each.seconds(table, size, recipe) for each in self._prerequisites if each.is_per_model == per_model)
 
     def recipe(self, model: PlannedModel) -> Recipe:
         return model.upbringing(self.tuned if model.waits_for_tuning else self._grid.model.space.default_recipe).recipe
@@ -62,7 +86,7 @@ class GridEstimate:
     def cells_seconds(self, model: PlannedModel) -> float:
         size = self._architecture.size(self._grid.table, self.recipe(model))
         if size not in self._cells:
-            self._cells[size] = sum(
+            self._cells[size] = self._building_seconds(self.recipe(model), per_model=True) + sum(
                 count * each.procedure.seconds(self._grid.table, size, runs)
                 for each in self._grid.procedures
                 for runs, count in Counter(map(len, each.batches())).items()

@@ -18,6 +18,7 @@ from analysis.folder import ResultFolder
 from analysis.layout import FORMAT_VERSION, PROCEDURE_COLUMNS, TRAINING, Layout, read_json
 from dlqa_core.contexts.base import SeedsOnly
 from dlqa_core.data.catalogue import CATALOGUE
+from dlqa_core.data.images import Images
 from dlqa_core.errors import InputError
 from dlqa_core.experiments import training
 from dlqa_core.files import PARTIAL_FILES, atomically, write_atomically
@@ -98,14 +99,18 @@ def export_tables(folder: ResultFolder) -> None:
 
 def _describe_dataset(grid: Grid) -> dict[str, Any]:
     dataset, table = grid.dataset, grid.table
-    published = {file.name: file.sha256 for file in CATALOGUE[dataset.name].files} if not dataset.path else None
-    return {
+    common = {
         "name": dataset.name,
-        "sha256": published,
         "training_rows": len(table.train),
         "test_rows": len(table.test),
         "commoner_class_share": float(np.bincount(table.test.labels).max() / len(table.test)),
         "label": {"name": table.label.name, "words": table.label.words},
+    }
+    if isinstance(table, Images):
+        sensitive = [table.attribute.name] if table.attribute else []
+        return common | {"shape": table.input_shape, "bounds": table.bounds, "sensitive": sensitive}
+    return common | {
+        "sha256": {file.name: file.sha256 for file in CATALOGUE[dataset.name].files} if not dataset.path else None,
         "columns": {column.name: column.words for column in table.columns},
         "sensitive": [column.name for column in table.sensitive_columns],
     }
@@ -161,5 +166,6 @@ def _procedures(grid: Grid) -> Iterator[dict[str, Any]]:
             "runs": each.runs,
             "control": getattr(each.procedure.generator, "control", False),
             "headline": each.procedure.experiment.headline,
+            "rivals": each.procedure.experiment.rivals,
             "measures": [dataclasses.asdict(measure) for measure in each.procedure.measures()],
         }

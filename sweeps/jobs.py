@@ -9,6 +9,7 @@ from dlqa_core.experiments.training import Upbringing
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.health import Health, Status
 from dlqa_core.models.space import Recipe
+from dlqa_core.prerequisites import Prerequisite
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,9 +52,21 @@ class RunBatch:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class CellsJob(Job):
+class ModelJob(Job):
     model_id: str
     upbringing: Upbringing
+    # By their keys, the ids under which its prerequisites are stored.
+    shared: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BuildJob(ModelJob):
+    prerequisite: Prerequisite
+    shared_id: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CellsJob(ModelJob):
     status: Status
     seed: int
     batches: list[RunBatch]
@@ -89,6 +102,7 @@ class Report:
     last: bool = True
     results: list[CellResult] = field(default_factory=list)
     weights: dict[str, bytes] = field(default_factory=dict)
+    built: bytes | None = None
     scores: list[Health] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     # For the user, such as a fallback that was taken.

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dlqa_core.contexts.base import Setting
+from dlqa_core.data.image_loading import load_images
+from dlqa_core.data.images import Data
 from dlqa_core.data.loading import load_dataset, table_from_frame
 from dlqa_core.data.table import Table
 from dlqa_core.errors import InputError, at
@@ -19,7 +21,7 @@ from dlqa_core.own.code import blaming
 from sweeps.bundled import find_study
 from sweeps.studyfile.reading import read_study
 from sweeps.studyfile.source import Source
-from sweeps.studyfile.study import ContextEntry, DatasetEntry, ModelEntry, NamedProcedure, Study
+from sweeps.studyfile.study import ContextEntry, DatasetEntry, ExperimentEntry, ModelEntry, NamedProcedure, Study
 from sweeps.tables import read_table
 
 log = logging.getLogger(__name__)
@@ -70,7 +72,7 @@ class Grid:
     """One dataset and one model of the study. Each of `models` with each of `procedures` is a cell."""
 
     dataset: DatasetEntry
-    table: Table
+    table: Data
     model: ModelEntry
     tuning_id: str | None
     models: list[PlannedModel]
@@ -110,7 +112,9 @@ def _check_size(study: Study) -> None:
         for context in study.contexts
     )
     models = per_grid * len(study.datasets) * len(study.models)
-    cells = per_grid * sum(len(each.datasets) * len(each.models) * len(each.procedures) for each in study.experiments)
+    cells = per_grid * sum(
+        len(each.datasets) * len(each.models) * max(map(len, each.procedures.values())) for each in study.experiments
+    )
     for count, limit, what in ((models, MOST_MODELS, "models"), (cells, MOST_CELLS, "cells")):
         if count > limit:
             raise InputError(f"This study has {count:,} {what}; the limit is {limit:,}.")
@@ -122,19 +126,11 @@ def _grids(study: Study, data: Path | None) -> Iterator[Grid]:
             table = _load(dataset, data, study.options.seed)
         for remark in table.remarks:
             log.warning("%s: %s", dataset.alias, remark)
-        for model in study.models:
-            procedures = [
-                PlannedProcedure(
-                    digest(names.procedure.identity()),
-                    experiment.alias,
-                    names,
-                    study.options.runs,
-                    names.procedure.experiment.runs_per_batch(table),
-                )
-                for experiment in study.experiments
-                if dataset.alias in experiment.datasets and model.alias in experiment.models
-                for names in experiment.procedures
-            ]
+        by_experiment = [
+            (each, _procedures(study, each, table)) for each in study.experiments if dataset.alias in each.datasets
+        ]
+        for model in (each for each in study.models if each.architecture.modality == table.modality):
+            procedures = [each for experiment, own in by_experiment if model.alias in experiment.models for each in own]
             if procedures:
                 with at(*model.place):
                     _check_model(study, table, model)
@@ -144,7 +140,31 @@ def _grids(study: Study, data: Path | None) -> Iterator[Grid]:
                 yield Grid(dataset, table, model, tuning_id if is_tuned else None, models, procedures)
 
 
-def _load(dataset: DatasetEntry, data: Path | None, seed: int) -> Table:
+def _procedures(study: Study, experiment: ExperimentEntry, table: Data) -> list[PlannedProcedure]:
+    planned = []
+    for names in experiment.procedures[table.modality]:
+        procedure = names.procedure
+        with at(*experiment.place):
+            procedure.check(table)
+        runs, per_batch = (
+            study.options.runs if procedure.is_random(table) else 1,
+            procedure.experiment.runs_per_batch(table),
+        )
+        planned.append(PlannedProcedure(digest(procedure.identity()), experiment.alias, names, runs, per_batch))
+    return planned
+
+
+def _load(dataset: DatasetEntry, data: Path | None, seed: int) -> Data:
+    if dataset.modality == "images":
+        return load_images(
+            dataset.path or dataset.name,
+            root=data,
+            label=dataset.label or None,
+            sensitive=str(dataset.sensitive[0]) if dataset.sensitive else None,
+            max_rows=dataset.max_rows,
+            seed=seed,
+            **vars(dataset.look),
+        )
     if dataset.path is None:
         return load_dataset(
             dataset.name,
@@ -177,7 +197,7 @@ def _load(dataset: DatasetEntry, data: Path | None, seed: int) -> Table:
     )
 
 
-def _check_model(study: Study, table: Table, model: ModelEntry) -> None:
+def _check_model(study: Study, table: Data, model: ModelEntry) -> None:
     is_as_observed = [(entry.context.name, entry.settings, entry.replicas) for entry in study.contexts] == [
         ("observed", 1, 1)
     ]
@@ -187,16 +207,16 @@ def _check_model(study: Study, table: Table, model: ModelEntry) -> None:
     model.architecture.size(table, model.space.default_recipe)
 
 
-def _tuning_id(study: Study, table: Table, model: ModelEntry) -> str | None:
+def _tuning_id(study: Study, table: Data, model: ModelEntry) -> str | None:
     if not study.tuning.trials or not model.space.free:
         return None
     search = study.tuning.trials, study.tuning.generation, _TUNING_REVISION
     return digest(study.options.seed, table.identity, model.architecture.identity(), model.space.written(), search)
 
 
-def _models(study: Study, table: Table, model: ModelEntry, tuning_id: str | None) -> Iterator[PlannedModel]:
+def _models(study: Study, table: Data, model: ModelEntry, tuning_id: str | None) -> Iterator[PlannedModel]:
     default_recipe, architecture = model.space.default_recipe, model.architecture.identity()
-    if not model.architecture.is_trained_here:
+    if isinstance(table, Table) and not model.architecture.is_trained_here:
         # It gets the real value behind each code, which can change while the codes do not.
         architecture = [*architecture, [list(map(str, column.values)) for column in table.columns]]
     for entry in study.contexts:
@@ -217,8 +237,10 @@ def _models(study: Study, table: Table, model: ModelEntry, tuning_id: str | None
                 )
 
 
-def _settings(entry: ContextEntry, table: Table, model: ModelEntry, seed: int) -> list[Setting]:
+def _settings(entry: ContextEntry, table: Data, model: ModelEntry, seed: int) -> list[Setting]:
     context = entry.context
+    if table.modality not in context.modalities:
+        raise InputError(f"{entry.alias} is not for {table.modality}. Its class's `modalities` say what it is for.")
     if isinstance(entry.settings, int):
         return context.settings(entry.settings, table, model.space, random_stream(seed, table.identity, context.name))
     settings = []

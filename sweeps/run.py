@@ -11,7 +11,7 @@ from sweeps.agenda import Agenda
 from sweeps.environment import describe_environment, require_same_code
 from sweeps.execution.settings import configure_ray
 from sweeps.folder import record_environment
-from sweeps.jobs import CellsJob, Job, Report, TuningJob
+from sweeps.jobs import BuildJob, CellsJob, Job, Report, TrainingJob, TuningJob
 from sweeps.plan import Plan
 from sweeps.progress import Tally, showing_progress
 from sweeps.resources import Placement
@@ -19,6 +19,8 @@ from sweeps.stopping import Interrupts
 from sweeps.store import Store, append_line
 
 log = logging.getLogger(__name__)
+
+_STAGES = {TuningJob: "tuning", TrainingJob: "training", BuildJob: "prerequisites", CellsJob: "cells"}
 
 
 def compute(plan: Plan, layout: Layout, placement: Placement, console: Console, interrupts: Interrupts) -> Tally:
@@ -50,7 +52,7 @@ def compute(plan: Plan, layout: Layout, placement: Placement, console: Console, 
 
         with running_ray(placement) as cluster:
             cluster.prepare()
-            Driver(agenda, cluster, store.weights, journal.record, on_tick).run()
+            Driver(agenda, cluster, store.content, journal.record, on_tick).run()
     return agenda.tally
 
 
@@ -76,6 +78,6 @@ class _Journal:
         for notice in report.notices - self._notices:
             log.warning("%s", notice)
         self._notices |= report.notices
-        stage = "cells" if isinstance(job, CellsJob) else "tuning" if isinstance(job, TuningJob) else "training"
+        stage = _STAGES[type(job)]
         entry = {"time": round(time.time(), 3), "stage": stage, "done": len(report.results) + len(report.scores)}
         append_line(self._layout.logs / "work.jsonl", entry | report.worker)

@@ -32,6 +32,7 @@ class Store:
         self.layout, self._is_changing = layout, False
         # Only a shortcut: comparing a checksum is many times quicker than decoding a part.
         self._known_parts = layout.store / "known-parts.jsonl"
+        self._shared: dict[str, Path] = {}
         self._scan()
 
     def _scan(self) -> None:
@@ -84,8 +85,25 @@ class Store:
     def model_ids(self) -> Iterable[str]:
         return self._runs.keys()
 
-    def weights(self, model_id: str) -> bytes:
-        return self.layout.weights(model_id).read_bytes()
+    def content(self, key: str) -> bytes:
+        """The file of a prerequisite, or of a model's weights."""
+        return self._shared.get(key, self.layout.weights(key)).read_bytes()
+
+    def weights_checksum(self, model_id: str) -> int:
+        return self._weight_checksums[model_id]
+
+    def has_shared(self, key: str) -> bool:
+        """Its file has its checksum in its name, so a damaged one is simply built again."""
+        if key not in self._shared:
+            for path in self.layout.shared.glob(f"{key}.*.safetensors"):
+                if path.name == f"{key}.{_file_checksum(path)}.safetensors":
+                    self._shared[key] = path
+        return key in self._shared
+
+    def add_shared(self, key: str, content: bytes) -> None:
+        path = self.layout.shared / f"{key}.{zlib.crc32(content)}.safetensors"
+        write_atomically(path, content)
+        self._shared[key] = path
 
     def recipe(self, model_id: str) -> dict[str, Any]:
         try:
@@ -124,7 +142,8 @@ class Store:
     def add(self, results: Sequence[CellResult], weights: Mapping[str, bytes]) -> None:
         cells = [[each.model_id, each.procedure_id, each.runs, each.status] for each in results]
         name = f"{digest(cells)}.parquet"
-        for model_id, content in weights.items():
+        improved = {_improved_id(each, run): file for each in results for run, file in each.outcome.weights.items()}
+        for model_id, content in {**weights, **improved}.items():
             write_atomically(self.layout.weights(model_id), content)
         samples = {
             table: _write(self.layout.samples(table) / name, pa.Table.from_pylist(records))
@@ -199,10 +218,15 @@ def _rows(results: Sequence[CellResult]) -> pa.Table:
     return pa.table(list(zip(*rows, strict=True)), schema=ROW_SCHEMA)
 
 
+def _improved_id(result: CellResult, run: int) -> str:
+    return f"{result.model_id}-{result.procedure_id}-{run}"
+
+
 def _samples(results: Sequence[CellResult]) -> dict[str, list[dict[str, Any]]]:
     tables = defaultdict(list)
     for each in results:
-        for table, records in each.outcome.samples.items():
+        files = [{"run": run, "file": f"weights/{_improved_id(each, run)}.safetensors"} for run in each.outcome.weights]
+        for table, records in (each.outcome.samples | {"weights": files}).items():
             for record in records:
                 tables[table].append(
                     {"model_id": each.model_id, "procedure_id": each.procedure_id, "status": each.status, **record}

@@ -1,7 +1,6 @@
 """Does the jobs. It imports no Ray, so it can be tested on any machine that has PyTorch."""
 
 import functools
-import json
 import os
 import resource
 import socket
@@ -10,32 +9,46 @@ import time
 import traceback
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-import safetensors.torch
 import torch
 
-from dlqa_core.data.table import Table
+from dlqa_core.data.images import Data
 from dlqa_core.experiments.outcome import Outcome
-from dlqa_core.experiments.training import TRAINING, Trained, score_recipes, train_models
+from dlqa_core.experiments.training import TRAINING, Trained, Upbringing, score_recipes, train_models
 from dlqa_core.models.health import Health
 from dlqa_core.models.under_test import ModelUnderTest
-from dlqa_core.subject import Subject
+from dlqa_core.models.weights import read_weights, weights_file
+from dlqa_core.prerequisites import packed, unpacked
+from dlqa_core.subject import Origin, Subject
 from sweeps.environment import describe_environment
-from sweeps.jobs import Candidate, CellResult, CellsJob, Failure, Job, Report, RunBatch, TrainingJob, TuningJob
+from sweeps.jobs import (
+    BuildJob,
+    Candidate,
+    CellResult,
+    CellsJob,
+    Failure,
+    Job,
+    ModelJob,
+    Report,
+    RunBatch,
+    TrainingJob,
+    TuningJob,
+)
 from sweeps.limits import TimeLimitPassed, free_memory, in_halves, is_out_of_memory, time_limit
 
+T = TypeVar("T")
 _SECONDS_PER_REPORT = 1.0
 _MOST_LOADED_MODELS = 4
 
-# Gives a table, or the weights of a model, by its id. It is not asked for what is still loaded.
+# Gives a dataset, the weights of a model or a prerequisite, by its id. It is not asked for what is still loaded.
 Fetch = Callable[[str], Any]
 
 
 class Worker:
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self._table: Table | None = None
+        self._table: Data | None = None
         self._subjects: OrderedDict[str, Subject] = OrderedDict()
         # Now, so that it describes the code that was imported even if the files are later replaced.
         self._environment = describe_environment(device)
@@ -61,11 +74,14 @@ class Worker:
             self._table = fetch(job.table_id)
         assert self._table is not None
         if isinstance(job, CellsJob):
-            yield from self._run_cells(job, self._table, fetch)
+            yield from self._run_cells(job, self._loader(job, self._table, fetch))
             return
-        report = Report()
+        report, load = Report(), self._loader(job, self._table, fetch) if isinstance(job, BuildJob) else None
         try:
-            if isinstance(job, TuningJob):
+            if isinstance(job, BuildJob) and load:
+                subject = load()
+                report.built = self._in_memory(job, subject, report, lambda: packed(job.prerequisite, subject))
+            elif isinstance(job, TuningJob):
                 self._tune(job, self._table, report)
             elif isinstance(job, TrainingJob):
                 self._train(job, self._table, report)
@@ -77,14 +93,14 @@ class Worker:
         self._subjects.clear()
         report.notices.add("A worker ran out of memory, and trains its models in smaller stacks.")
 
-    def _tune(self, job: TuningJob, table: Table, report: Report) -> None:
+    def _tune(self, job: TuningJob, table: Data, report: Report) -> None:
         def score(candidates: Sequence[Candidate]) -> list[Health]:
             recipes, seeds = [each.recipe for each in candidates], [each.seed for each in candidates]
             return score_recipes(job.architecture, table, recipes, seeds, self.device)
 
         report.scores = in_halves(job.candidates, score, lambda: self._halving_stack(report))
 
-    def _train(self, job: TrainingJob, table: Table, report: Report) -> None:
+    def _train(self, job: TrainingJob, table: Data, report: Report) -> None:
         def train(model_ids: Sequence[str]) -> list[tuple[str, Trained]]:
             """A model that raises is narrowed down by halves, so that it does not take its stack with it."""
             try:
@@ -106,25 +122,32 @@ class Worker:
                 cause = "out of memory" if report.notices else "its stack failed"
                 outcome = outcome.noted(f"{cause}, so it was trained in a smaller stack")
             report.results.append(CellResult(model_id, TRAINING, (0,), trained.health.status, outcome))
-            about = {"model": job.architecture.name, **job.architecture.parameters(), **job.models[model_id].recipe}
-            report.weights[model_id] = safetensors.torch.save(
-                # Copies, since the format refuses tensors that share memory, as tied weights do.
-                {name: each.cpu().contiguous().clone() for name, each in trained.network.state_dict().items()},
-                metadata={"recipe": json.dumps(about)},
+            report.weights[model_id] = weights_file(
+                trained.network.weights(), _origin(job, job.models[model_id]).written()
             )
 
-    def _run_cells(self, job: CellsJob, table: Table, fetch: Fetch) -> Iterator[Report]:
-        # Outside the `try`: weights that do not arrive are the cluster's fault, and the job should be tried again.
+    def _loader(self, job: ModelJob, table: Data, fetch: Fetch) -> Callable[[], Subject]:
+        """It fetches now, outside any `try`: what does not arrive is the cluster's fault, and worth a retry."""
         weights = functools.cache(lambda: fetch(job.model_id))
         if job.model_id not in self._subjects:
             weights()
+        delivered = {key: functools.partial(unpacked, fetch(shared_id)) for key, shared_id in job.shared.items()}
+
+        def load() -> Subject:
+            subject = self._subject(job, table, weights)
+            subject.delivered = delivered
+            return subject
+
+        return load
+
+    def _run_cells(self, job: CellsJob, load: Callable[[], Subject]) -> Iterator[Report]:
         report, due = Report(last=False), time.monotonic() + _SECONDS_PER_REPORT
         for number, batch in enumerate(job.batches):
             if number and (job.reports_each or time.monotonic() > due):
                 yield report
                 report, due = Report(last=False), time.monotonic() + _SECONDS_PER_REPORT
             try:
-                outcome = self._run_batch(job, batch, self._subject(job, table, weights), report)
+                outcome = self._run_batch(job, batch, load(), report)
                 report.results.append(CellResult(job.model_id, batch.procedure_id, batch.runs, job.status, outcome))
             except (Exception, TimeLimitPassed) as error:
                 report.failures.append(Failure(_cause(error), traceback.format_exc(), batch))
@@ -134,17 +157,20 @@ class Worker:
         yield report
 
     def _run_batch(self, job: CellsJob, batch: RunBatch, subject: Subject, report: Report) -> Outcome:
+        def run() -> Outcome:
+            with time_limit(job.time_limit):
+                return batch.procedure.run(subject, job.status, batch.runs, job.seed)
+
+        outcome, model = self._in_memory(job, subject, report, run), subject.model
+        if model.batch_size < model.planned_batch_size:
+            return outcome.noted(f"out of memory, so inputs went {model.batch_size} at a time")
+        return outcome
+
+    def _in_memory(self, job: ModelJob, subject: Subject, report: Report, work: Callable[[], T]) -> T:
         model = subject.model
         while True:
             try:
-                with time_limit(job.time_limit):
-                    outcome = batch.procedure.run(subject, job.status, batch.runs, job.seed)
-                is_reduced = model.batch_size < model.planned_batch_size
-                return (
-                    outcome.noted(f"out of memory, so inputs went {model.batch_size} at a time")
-                    if is_reduced
-                    else outcome
-                )
+                return work()
             except Exception as error:
                 if model.batch_size == 1 or not is_out_of_memory(error):
                     raise
@@ -153,18 +179,24 @@ class Worker:
             self._subjects = OrderedDict({job.model_id: subject})
             free_memory()
 
-    def _subject(self, job: CellsJob, table: Table, weights: Callable[[], bytes]) -> Subject:
+    def _subject(self, job: ModelJob, table: Data, weights: Callable[[], bytes]) -> Subject:
         if job.model_id not in self._subjects:
             while len(self._subjects) >= _MOST_LOADED_MODELS:
                 self._subjects.popitem(last=False)
             network = job.architecture.build(table, job.upbringing.recipe)
-            network.load_state_dict(safetensors.torch.load(weights()), assign=True)
+            network.load_weights(read_weights(weights()))
             (model,) = in_halves(
-                [network], lambda one: [ModelUnderTest(one[0], len(table.columns), self.device)], self._subjects.clear
+                [network], lambda one: [ModelUnderTest(one[0], table.input_shape, self.device)], self._subjects.clear
             )
-            self._subjects[job.model_id] = Subject(model, table, job.upbringing.data(table))
+            self._subjects[job.model_id] = Subject(
+                model, table, job.upbringing.data(table), _origin(job, job.upbringing)
+            )
         self._subjects.move_to_end(job.model_id)
         return self._subjects[job.model_id]
+
+
+def _origin(job: Job, upbringing: Upbringing) -> Origin:
+    return Origin(job.architecture, upbringing.recipe, upbringing.seed)
 
 
 def _cause(error: BaseException) -> str:

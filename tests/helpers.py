@@ -11,11 +11,11 @@ from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.fairness import Fairness
 from dlqa_core.generators.base import Generator
 from dlqa_core.metrics.base import Metric
-from dlqa_core.models.base import Lesson
+from dlqa_core.models.base import Architecture, Lesson
 from dlqa_core.models.mlp import Mlp, MlpNetwork
 from dlqa_core.models.space import Space
 from dlqa_core.models.under_test import ModelUnderTest
-from dlqa_core.subject import Subject
+from dlqa_core.subject import Origin, Subject
 
 # `DLQA_TEST_DEVICE=cuda pytest tests/dlqa_core` runs the core's tests on a GPU.
 DEVICE = torch.device(os.environ.get("DLQA_TEST_DEVICE", "cpu"))
@@ -42,7 +42,7 @@ def hand_set_network(highest, layers, activation="relu"):
 
 
 def subject_of(network, table):
-    return Subject(ModelUnderTest(network, len(table.columns), DEVICE), table, table.train)
+    return Subject(ModelUnderTest(network, table.input_shape, DEVICE), table, table.train)
 
 
 def run_fairness(subject, generator, metric="none", runs=(0,), **parameters):
@@ -76,3 +76,21 @@ def loans(rows=600, seed=0):
 def loans_table(frame=None, **options):
     options = {"label": "repaid", "positive": "yes", "sensitive": ["region"]} | options
     return table_from_frame(loans() if frame is None else frame, **options)
+
+
+def image_subject(images, name="lenet5", **values):
+    architecture = Architecture.named(name)()
+    origin = Origin(architecture, recipe_of(architecture, **values), "test")
+    (network,) = architecture.train(images, [Lesson(origin.recipe, images.train, origin.seed)], DEVICE)
+    return Subject(ModelUnderTest(network, images.input_shape, DEVICE), images, images.train, origin)
+
+
+def plain_module(subject):
+    """The subject's network as a user of another library would have it."""
+    module = subject.origin.architecture.fitted_to(subject.table.input_shape, len(subject.table.label.words))
+    module.load_state_dict(subject.model.weights())
+    return module.to(DEVICE).eval()
+
+
+def run_cell(experiment, subject, generator, metric, run=0):
+    return Procedure(experiment, generator, metric).run(subject, "ok", [run], 0)

@@ -55,7 +55,7 @@ def run_here(study, out, *, stop_after=None, newest_first=False):
         while not agenda.is_finished and len(done) != stop_after:
             ready += iter(agenda.take, None)
             job = ready.pop(-1 if newest_first else 0)
-            for report in worker.work(job, lambda key: tables.get(key) or store.weights(key)):
+            for report in worker.work(job, lambda key: tables.get(key) or store.content(key)):
                 agenda.receive(job, report)
             done.append(job)
     return done

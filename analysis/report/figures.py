@@ -26,6 +26,7 @@ _LONGEST_LABEL = 40
 # Okabe and Ito's palette.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 _MARKERS = "os^Dv<>P"
+_LINES = ("-", "--", ":")
 _HATCHES = ("", "//", "..")
 
 _STYLE: dict[Any, Any] = {
@@ -86,13 +87,13 @@ def heat_map(values: pd.DataFrame, label: str, *, diverging: bool = False) -> Dr
                 color="white" if is_dark else "black",
                 in_layout=False,
             )
-    axes.set_yticks(np.arange(rows) + 0.5, map(_short, values.index))
+    axes.set_yticks(np.arange(rows) + 0.5, map(short, values.index))
     _name_ticks(axes, np.arange(columns) + 0.5, values.columns.get_level_values(-1), room=8)
     if values.columns.nlevels == 2:
         groups = pd.Series(range(columns)).groupby(values.columns.get_level_values(0), sort=False)
         above = axes.secondary_xaxis("top")
         above.set_xticks(
-            groups.mean() + 0.5, map(_short, groups.mean().index), rotation=0 if groups.size().min() > 1 else 30
+            groups.mean() + 0.5, map(short, groups.mean().index), rotation=0 if groups.size().min() > 1 else 30
         )
         above.tick_params(length=0)
         above.spines[:].set_visible(False)
@@ -146,6 +147,30 @@ def scatters(points: pd.DataFrame, x_label: str, y_label: str) -> Drawing:
     return drawing
 
 
+def curves(points: pd.DataFrame, x_label: str, y_label: str, *, columns: int | None = None) -> Drawing:
+    """From the columns `panel`, `series`, `x`, `mean` and `margin`: a line with a band per series."""
+    series = list(points["series"].unique())
+    drawing, panels = _panels(points, extra_height=0.3, columns=columns)
+    for axes, own in panels:
+        for number, name in enumerate(series):
+            line, look = own[own["series"] == name].sort_values("x"), _look(number)
+            x, mean, margin = (line[column].to_numpy(float, na_value=np.nan) for column in ("x", "mean", "margin"))
+            style: dict[str, Any] = {
+                "linestyle": _LINES[number % len(_LINES)],
+                "markevery": max(1, len(x) // 8),
+                "markersize": 4,
+            }
+            axes.plot(x, mean, linewidth=1.2, **look | style)
+            axes.fill_between(
+                x, *np.clip([mean - margin, mean + margin], 0, 1), color=look["color"], alpha=0.12, linewidth=0
+            )
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=pd.api.types.is_integer_dtype(points["x"])))
+    drawing.supxlabel(x_label, fontsize=9)
+    drawing.supylabel(y_label, fontsize=9)
+    _legend(drawing, series)
+    return drawing
+
+
 def stacked_bars(shares: pd.DataFrame, label: str) -> Drawing:
     """A bar per row, divided among the columns."""
     drawing = Drawing((7, 1.1 + 0.32 * len(shares)), layout="constrained")
@@ -154,22 +179,24 @@ def stacked_bars(shares: pd.DataFrame, label: str) -> Drawing:
         look = {"color": _COLOURS[number], "hatch": _HATCHES[number % len(_HATCHES)], "edgecolor": "white"}
         axes.barh(range(len(shares)), column, left=left, label=name, **look)  # type: ignore[arg-type]
         left += column.to_numpy()
-    axes.set_yticks(range(len(shares)), map(_short, shares.index))
+    axes.set_yticks(range(len(shares)), map(short, shares.index))
     axes.set(xlim=(0, 1), xlabel=label)
     axes.invert_yaxis()
     drawing.legend(loc="outside upper center", ncols=shares.shape[1])
     return drawing
 
 
-def _panels(points: pd.DataFrame, extra_height: float) -> tuple[Drawing, list[tuple[Axes, pd.DataFrame]]]:
+def _panels(
+    points: pd.DataFrame, extra_height: float, columns: int | None = None
+) -> tuple[Drawing, list[tuple[Axes, pd.DataFrame]]]:
     groups = list(points.groupby("panel", sort=False))[:MOST_PANELS]
-    columns = len(groups) if len(groups) <= 5 else 5 if len(groups) % 5 == 0 else 4
+    columns = columns or (len(groups) if len(groups) <= 5 else 5 if len(groups) % 5 == 0 else 4)
     rows = math.ceil(len(groups) / columns)
     height = 3.2 if len(groups) == 1 else 0.6 + rows * (1.8 + extra_height)
     drawing = Drawing((_WIDTH_INCHES, height), layout="constrained")
     panels = []
     for number, (name, own) in enumerate(groups, 1):
-        axes = drawing.add_subplot(rows, columns, number, title=_short(name))
+        axes = drawing.add_subplot(rows, columns, number, title=short(name))
         axes.yaxis.set_major_locator(MaxNLocator(4))
         panels.append((axes, own))
     return drawing, panels
@@ -188,16 +215,21 @@ def _dots(axes: Axes, x: np.ndarray, y: np.ndarray, number: int) -> None:
 def _legend(drawing: Drawing, series: Sequence[object]) -> None:
     if any(series):
         handles = [Line2D([], [], **_look(number)) for number in range(len(series))]
-        drawing.legend(handles, map(_short, series), loc="outside upper center", ncols=min(len(series), 6))
+        drawing.legend(
+            handles,
+            map(short, series),
+            loc="outside upper center",
+            ncols=min(len(series), 6, 110 // (6 + max(len(short(each)) for each in series))),
+        )
 
 
 def _name_ticks(axes: Axes, positions: Any, names: Any, *, room: int) -> None:
     """`room` is how many characters fit side by side."""
-    names = [_short(name) for name in names]
+    names = [short(name) for name in names]
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(positions, names, **(slant if max(map(len, names)) > room else {}))
 
 
-def _short(name: object) -> str:
+def short(name: object, longest: int = _LONGEST_LABEL) -> str:
     text = "".join(character if character.isprintable() else " " for character in str(name))
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 3]}..."
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."

@@ -57,7 +57,7 @@ def users_model(model: Any, rows: Rows, preprocess: Preprocess | None, outputs: 
     network = DecodingNetwork(own, rows.table, rows.dress)
     slopes = "its own gradients" if network.is_differentiable else "finite differences"
     audited = Audited(
-        ModelUnderTest(network, len(rows.table.columns), device),
+        ModelUnderTest(network, rows.table.input_shape, device),
         lambda frame: own.scores(rows.dress(frame.reset_index(drop=True))),
         f"The model's outputs were read as {own.reading.form.replace('_', ' ')}, and searched with {slopes}.",
         rows.has_label,
@@ -84,9 +84,7 @@ def trained_model(rows: Rows, seed: int) -> Audited:
     data = table.train.take(np.flatnonzero(rows.has_label[in_training]))
     epochs = min(100, math.ceil(_TRAINING_STEPS * _RECIPE["batch_size"] / len(data)))
     recipe = Space(architecture.hyperparameters(), _RECIPE | {"epochs": epochs}).default_recipe
-    model = ModelUnderTest(
-        architecture.train(table, [Lesson(recipe, data, str(seed))], cpu)[0], len(table.columns), cpu
-    )
+    model = ModelUnderTest(architecture.train(table, [Lesson(recipe, data, str(seed))], cpu)[0], table.input_shape, cpu)
 
     # Every value that it will be asked about occurs in the data, so its code can be looked up.
     lookups = {}

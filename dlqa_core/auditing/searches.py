@@ -80,7 +80,7 @@ def run_generator(subject: Subject, generator: Generator, checks: int, seed: int
 def compare_generators(subject: Subject, checks: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
     """What each generator finds, and the pairs of all their distinct IDIs."""
     records, pairs = [], []
-    for name in Fairness.default_generators:
+    for name in Fairness.menus["tables"].default_generators:
         found = run_generator(subject, Generator.named(name)(), checks, seed)
         distinct, idis = map(int, found.ledger.distinct())
         counts = {
@@ -99,7 +99,7 @@ def compare_generators(subject: Subject, checks: int, seed: int) -> tuple[pd.Dat
 def sample_input_space(subject: Subject, seed: int) -> tuple[float, float, float, int]:
     """The percentage of uniform draws that are IDIs, the ends of its 95% Wilson interval, and the number of draws."""
     draws = min(_MOST_UNIFORM_DRAWS, _MOST_UNIFORM_QUERIES // subject.table.group_count)
-    share = int(run_generator(subject, Random(), draws, seed).ledger.idis_with_repeats()) / draws
+    share = int(run_generator(subject, Random(), draws, seed).ledger.global_idis) / draws
     centre = share + _Z_95**2 / (2 * draws)
     margin = _Z_95 * math.sqrt(share * (1 - share) / draws + _Z_95**2 / (4 * draws**2))
     low, high = (100 * (centre + sign * margin) / (1 + _Z_95**2 / draws) for sign in (-1, 1))

@@ -2,9 +2,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlqa_core.contexts.base import SeedsOnly, Setting
-from dlqa_core.contexts.dealing import balanced
-from dlqa_core.data.table import Split, Table
+from dlqa_core.contexts.balancing import balanced
+from dlqa_core.contexts.base import EVERY_MODALITY, SeedsOnly, Setting
+from dlqa_core.data.images import Data
+from dlqa_core.data.table import Split
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +13,8 @@ class Baseline(SeedsOnly):
     """Both biases removed; settings are training seeds."""
 
     name = "baseline"
+    modalities = EVERY_MODALITY
     paper = "Du and Chen 2024"
 
-    def training_data(self, table: Table, setting: Setting, random: np.random.Generator) -> Split:
+    def training_data(self, table: Data, setting: Setting, random: np.random.Generator) -> Split:
         return balanced(table)

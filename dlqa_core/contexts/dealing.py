@@ -4,17 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlqa_core.data.table import Split, Table
-from dlqa_core.identity import random_stream
 
 
 def equal_shares(table: Table) -> NDArray[np.float64]:
     return np.full(table.group_count, 1 / table.group_count)
-
-
-def balanced(table: Table) -> Split:
-    """The baseline data: groups of equal size and equal positive rate. One dealing serves a whole dataset."""
-    equal = equal_shares(table)
-    return deal(table, equal, equal, random_stream("baseline", table.identity))
 
 
 def deal(

@@ -4,22 +4,29 @@ from typing import Any
 
 import numpy as np
 
-from dlqa_core.contexts.base import Context, Setting, checked_share
-from dlqa_core.contexts.dealing import balanced
-from dlqa_core.data.table import Split, Table
+from dlqa_core.contexts.balancing import balanced
+from dlqa_core.contexts.base import EVERY_MODALITY, Context, Setting, checked_share
+from dlqa_core.contexts.strata import Strata
+from dlqa_core.data.images import Data, Images
+from dlqa_core.data.table import Split
 from dlqa_core.errors import require, unknown
 from dlqa_core.hypercube import latin_hypercube
-from dlqa_core.models.space import Range, Space
+from dlqa_core.models.space import Choices, Range, Space
+
+# Well under half, so that the right label stays the commonest.
+_RELABELLED_RANGE = (0.0, 0.3)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelBias(Context):
-    """Baseline data with labels flipped until each group has its own positive rate within `range`.
+    """Baseline data with labels changed: to reach a positive rate per group or, in images, for a share of them.
 
-    A setting gives groups their rates, as in `{"colour=Black, sex=Female": 0.3, ...}`.
+    A setting gives a table's groups their rates, as in `{"colour=Black, sex=Female": 0.3, ...}`. For images it gives
+    the share that is relabelled as the next class: of one group, or else of each class, as in `{"label=7": 0.2, ...}`.
     """
 
     name = "label_bias"
+    modalities = EVERY_MODALITY
     paper = "Du and Chen 2024"
 
     # By default the dataset's own range.
@@ -29,15 +36,31 @@ class LabelBias(Context):
         if self.range:
             require(0 <= self.range[0] <= self.range[1] <= 1, "range", "[low, high] within 0 to 1", [*self.range])
 
-    def sample(self, count: int, table: Table, space: Space, random: np.random.Generator) -> list[Setting]:
+    def sample(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]:
+        if isinstance(table, Images):
+            return self._sample_shares(count, Strata(table), random)
         rates = Range(*map(float, self.range or table.label_bias_range))  # type: ignore[arg-type]
         return [
             {group: rates.at(float(position)) for group, position in zip(table.group_names, point, strict=True)}
             for point in latin_hypercube(count, table.group_count, random)
         ]
 
-    def checked(self, setting: Mapping[str, Any], table: Table, space: Space) -> Setting:
+    def _sample_shares(self, count: int, strata: Strata, random: np.random.Generator) -> list[Setting]:
+        shares, terms = Range(*map(float, self.range or _RELABELLED_RANGE)), strata.terms  # type: ignore[arg-type]
+        if strata.are_groups:
+            points = latin_hypercube(count, 2, random).tolist()
+            return [{Choices(tuple(terms)).at(group): shares.at(share)} for group, share in points]
+        points = latin_hypercube(count, len(terms), random).tolist()
+        return [dict(zip(terms, map(shares.at, point), strict=True)) for point in points]
+
+    def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
         """A key such as `sex=Female` sets all its groups, unless they are named. Others keep their labels."""
+        if isinstance(table, Images):
+            terms = Strata(table).terms
+            for key in setting:
+                if key not in terms:
+                    raise unknown("group", key, terms, key)
+            return {term: checked_share(term, setting[term]) for term in terms if term in setting}
         groups_by_term = {
             term: [name for name, codes in zip(table.group_names, table.group_codes, strict=True) if codes[at] == code]
             for at, terms in enumerate(table.group_terms)
@@ -50,8 +73,11 @@ class LabelBias(Context):
             rates |= dict.fromkeys(groups_by_term.get(key, [key]), checked_share(key, setting[key]))
         return rates
 
-    def training_data(self, table: Table, setting: Setting, random: np.random.Generator) -> Split:
+    def training_data(self, table: Data, setting: Setting, random: np.random.Generator) -> Split:
         data = balanced(table)
+        if isinstance(table, Images):
+            strata = Strata(table)
+            return strata.relabelled(data, np.array([setting.get(term, 0) for term in strata.terms]), random)
         groups, labels = table.groups_of(data.inputs), data.labels.copy()
         for group, name in enumerate(table.group_names):
             if name in setting:

@@ -2,8 +2,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlqa_core.contexts.base import SeedsOnly, Setting
-from dlqa_core.data.table import Split, Table
+from dlqa_core.contexts.base import EVERY_MODALITY, SeedsOnly, Setting
+from dlqa_core.data.images import Data
+from dlqa_core.data.table import Split
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,7 +12,8 @@ class Observed(SeedsOnly):
     """The data as it is; settings are training seeds."""
 
     name = "observed"
+    modalities = EVERY_MODALITY
     default_settings = 1
 
-    def training_data(self, table: Table, setting: Setting, random: np.random.Generator) -> Split:
+    def training_data(self, table: Data, setting: Setting, random: np.random.Generator) -> Split:
         return table.train

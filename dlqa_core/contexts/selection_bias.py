@@ -6,10 +6,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from dlqa_core.contexts.base import Context, Setting, checked_share
+from dlqa_core.contexts.base import EVERY_MODALITY, Context, Setting, checked_share
 from dlqa_core.contexts.dealing import deal, equal_shares
+from dlqa_core.contexts.strata import Strata
+from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table import Split, Table
-from dlqa_core.errors import InputError, unknown
+from dlqa_core.errors import InputError, require, unknown
 from dlqa_core.hypercube import latin_hypercube
 from dlqa_core.models.space import Space
 
@@ -18,35 +20,37 @@ _SMALLEST_SHARE = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class SelectionBias(Context):
-    """Groups of unequal size, dealt within both labels or (as in the paper) within the positives.
+    """Groups of unequal size or, in images with no sensitive attribute, classes of unequal size.
 
     A setting gives each value of each sensitive column its share, as in `{"sex=Female": 0.2, ...}`.
+    A table's are dealt within both labels or, as in the paper, within the positives. Images are resampled.
     """
 
     name = "selection_bias"
+    modalities = EVERY_MODALITY
     paper = "Du and Chen 2024"
 
     within: Literal["both", "positives"] = "both"
 
-    def sample(self, count: int, table: Table, space: Space, random: np.random.Generator) -> list[Setting]:
-        dimensions = np.cumsum([len(terms) - 1 for terms in table.group_terms])
+    def sample(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]:
+        dimensions = np.cumsum([len(terms) - 1 for terms in self._terms(table)])
         return [
             {
                 term: round(float(share), 12)
-                for terms, coordinates in zip(table.group_terms, np.split(point, dimensions[:-1]), strict=True)
+                for terms, coordinates in zip(self._terms(table), np.split(point, dimensions[:-1]), strict=True)
                 for term, share in zip(terms, _shares(coordinates), strict=True)
             }
             for point in latin_hypercube(count, int(dimensions[-1]), random)
         ]
 
-    def checked(self, setting: Mapping[str, Any], table: Table, space: Space) -> Setting:
+    def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
         """Values that the setting leaves out share the rest equally."""
-        every_term = [term for terms in table.group_terms for term in terms]
+        every_term = [term for terms in self._terms(table) for term in terms]
         for key in setting:
             if key not in every_term:
                 raise unknown("sensitive value", key, every_term, key)
         shares = {key: checked_share(key, value) for key, value in setting.items()}
-        for terms in table.group_terms:
+        for terms in self._terms(table):
             left = 1 - sum(shares.get(term, 0) for term in terms)
             others = [term for term in terms if term not in shares]
             if left < -1e-6 or (left > 1e-6 and not others):
@@ -54,10 +58,18 @@ class SelectionBias(Context):
             shares |= {term: round(max(left, 0) / len(others), 12) for term in others}
         return {term: shares[term] for term in every_term}
 
-    def training_data(self, table: Table, setting: Setting, random: np.random.Generator) -> Split:
-        by_column = [np.array([setting[term] for term in terms]) for terms in table.group_terms]
+    def training_data(self, table: Data, setting: Setting, random: np.random.Generator) -> Split:
+        by_column = [np.array([setting[term] for term in terms]) for terms in self._terms(table)]
         shares = functools.reduce(np.multiply.outer, by_column).ravel()
+        if isinstance(table, Images):
+            return Strata(table).resampled(table.train, shares, random)
         return deal(table, shares if self.within == "both" else equal_shares(table), shares, random)
+
+    def _terms(self, table: Data) -> list[list[str]]:
+        if isinstance(table, Table):
+            return table.group_terms
+        require(self.within == "both", "within", "`both` for images", self.within)
+        return [Strata(table).terms]
 
 
 def _shares(coordinates: NDArray[np.float64]) -> NDArray[np.float64]:

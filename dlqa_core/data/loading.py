@@ -3,13 +3,11 @@
 import dataclasses
 import io
 import math
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.coding import (
@@ -23,14 +21,13 @@ from dlqa_core.data.coding import (
 )
 from dlqa_core.data.declaration import Dataset, Partition, Roles
 from dlqa_core.data.fetching import data_root, fetch
+from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.names import match_name, spelling
-from dlqa_core.data.splitting import stratified_split
+from dlqa_core.data.splitting import TRAINING_SHARE, seed_clusters, stratified_split
 from dlqa_core.data.table import Split, Table
 from dlqa_core.errors import InputError, at, require, unknown
 from dlqa_core.identity import random_stream
 
-TRAINING_SHARE = 0.7
-SEED_CLUSTERS = 4
 MOST_GROUPS = 256
 MOST_CATEGORIES = 10_000
 FEWEST_ROWS_PER_CLASS = 5
@@ -50,6 +47,8 @@ def load_dataset(
 
     `sensitive` replaces the dataset's sensitive columns, and `max_rows` keeps a stratified sample.
     """
+    if name in IMAGE_SETS:
+        raise InputError(f"{name} is a set of images, which `load_images` loads.")
     if name not in CATALOGUE:
         raise unknown("dataset", name, CATALOGUE)
     dataset = CATALOGUE[name]
@@ -168,7 +167,7 @@ def _code_table(
         label=label,
         train=rows.take(train),
         test=rows.take(test),
-        test_clusters=_clusters(rows.inputs[test]),
+        test_clusters=seed_clusters(rows.inputs[test]),
         label_bias_range=roles.label_bias_range,
         frozen=frozen,
         positions=frame.index.to_numpy()[np.concatenate([train, test])],
@@ -207,15 +206,3 @@ def _check_columns(columns: Sequence[Column], sensitive: Sequence[int], frozen: 
         raise InputError(f"The sensitive columns make {groups:,} groups; the limit is {MOST_GROUPS}.", "sensitive")
     if all(index in (*sensitive, *frozen) or len(column.words) < 2 for index, column in enumerate(columns)):
         raise InputError("No column varies apart from sensitive and frozen ones, so there is nothing to search.")
-
-
-def _clusters(inputs: NDArray[np.int16]) -> NDArray[np.int64]:
-    # Imported here because workers, which get their tables ready-made, would pay a second for it.
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-    from threadpoolctl import threadpool_limits
-
-    scaled = inputs / np.maximum(inputs.max(axis=0), 1)
-    # One thread, as the order of a parallel sum could move a row to another cluster.
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return KMeans(min(SEED_CLUSTERS, len(inputs)), n_init=1, random_state=0).fit_predict(scaled).astype(np.int64)

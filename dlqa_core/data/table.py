@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,19 +16,30 @@ from dlqa_core.data.coding import Column
 from dlqa_core.errors import InputError
 from dlqa_core.identity import digest
 
+Modality = Literal["tables", "images"]
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Coded rows, shaped (rows, columns), and their labels, 0 or 1."""
+    """Coded rows shaped (rows, columns) with labels 0 or 1, or images with the numbers of their classes."""
 
-    inputs: NDArray[np.int16]
-    labels: NDArray[np.int8]
+    inputs: NDArray[Any]
+    labels: NDArray[Any]
+    # For images with a sensitive attribute.
+    groups: NDArray[np.int16] | None = None
+    # Where a context has relabelled images, what the labels were.
+    former_labels: NDArray[Any] | None = None
+
+    @property
+    def true_labels(self) -> NDArray[Any]:
+        return self.labels if self.former_labels is None else self.former_labels
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: NDArray[np.int64]) -> "Split":
-        return Split(self.inputs[rows], self.labels[rows])
+        extras = (None if each is None else each[rows] for each in (self.groups, self.former_labels))
+        return Split(self.inputs[rows], self.labels[rows], *extras)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +48,8 @@ class Table:
 
     A group is one combination of values of the sensitive columns; the last of them varies fastest.
     """
+
+    modality: ClassVar[Modality] = "tables"
 
     columns: tuple[Column, ...]
     sensitive: tuple[int, ...]
@@ -72,6 +85,10 @@ class Table:
     def highest(self) -> NDArray[np.int64]:
         """The largest code of each column."""
         return np.array([len(column.words) - 1 for column in self.columns])
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return (len(self.columns),)
 
     @property
     def sensitive_columns(self) -> list[Column]:

@@ -1,18 +1,29 @@
 """What every kind of experiment provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from dlqa_core.data.table import Table
+from dlqa_core.data.images import Data
+from dlqa_core.data.table import Modality
 from dlqa_core.errors import Undefined
 from dlqa_core.experiments.outcome import Measure, Outcome, Row
 from dlqa_core.identity import digest
 from dlqa_core.methods import Method
 from dlqa_core.models.base import Size
 from dlqa_core.models.health import DIVERGED, Status
+from dlqa_core.prerequisites import Prerequisite
 from dlqa_core.subject import Subject
+
+
+class Menu(NamedTuple):
+    """The families that an experiment draws on, and its default methods."""
+
+    generators: tuple[type[Method], ...]
+    metrics: tuple[type[Method], ...]
+    default_generators: tuple[str, ...]
+    default_metrics: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,12 +31,13 @@ class Experiment(Method, ABC):
     """Its `name` is the `kind` of a study file, and its fields are the parameters."""
 
     family = "experiment"
-    # The families that it draws on; None where it takes no such method.
-    generator_family: ClassVar[type[Method] | None] = None
-    metric_family: ClassVar[type[Method] | None] = None
-    default_generators: ClassVar[tuple[str, ...]] = ()
-    default_metrics: ClassVar[tuple[str, ...]] = ()
-    # The measure by which its generators are ranked, and others to show beside that.
+    # For each kind of data that it applies to.
+    menus: ClassVar[Mapping[Modality, Menu]]
+    # Its parameters that are lists of further generators.
+    generator_lists: ClassVar[tuple[str, ...]] = ()
+    # Which of its methods compete, the main ones first.
+    rivals: ClassVar[tuple[str, ...]] = ("generator",)
+    # The measure by which its rivals are ranked, and others to show beside that.
     headline: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
@@ -36,11 +48,26 @@ class Experiment(Method, ABC):
         """Compute the runs numbered in `seeds` as one batch."""
 
     @abstractmethod
-    def runs_per_batch(self, table: Table) -> int: ...
+    def runs_per_batch(self, data: Any) -> int: ...
 
     @abstractmethod
-    def seconds(self, table: Table, size: Size, generator: Any, metric: Any, runs: int) -> float:
+    def seconds(self, data: Any, size: Size, generator: Any, metric: Any, runs: int) -> float:
         """An estimate for one batch on one core."""
+
+    def check_cell(self, data: Any, generator: Any, metric: Any) -> None:
+        """Raise `InputError` if they make no sense together."""
+
+    def is_random(self, data: Any, generator: Any, metric: Any) -> bool:
+        """A cell with nothing random in it runs once."""
+        return True
+
+    def helpers(self, generator: Any) -> Sequence[Method]:
+        """Further methods that a cell runs."""
+        return ()
+
+    def cell_prerequisites(self, data: Any, generator: Any, metric: Any, seeds: Iterable[str]) -> list[Prerequisite]:
+        """Besides those of its methods."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -61,18 +88,37 @@ class Procedure:
     def measures(self) -> list[Measure]:
         return self.experiment.measures(self.generator, self.metric)
 
-    def seconds(self, table: Table, size: Size, runs: int) -> float:
-        return self.experiment.seconds(table, size, self.generator, self.metric, runs)
+    def seconds(self, data: Data, size: Size, runs: int) -> float:
+        return self.experiment.seconds(data, size, self.generator, self.metric, runs)
+
+    def check(self, data: Data) -> None:
+        for method in self._methods:
+            method.check(data)
+        self.experiment.check_cell(data, self.generator, self.metric)
+
+    def is_random(self, data: Data) -> bool:
+        return self.experiment.is_random(data, self.generator, self.metric)
+
+    def prerequisites(self, data: Data, runs: Sequence[int], seed: int) -> list[Prerequisite]:
+        own = self.experiment.cell_prerequisites(
+            data, self.generator, self.metric, (self._seed(data, run, seed) for run in runs)
+        )
+        return [*own, *(each for method in self._methods for each in method.prerequisites(data))]
+
+    def require_offers(self, subject: Subject) -> None:
+        for method in (*self._methods, *self.experiment.helpers(self.generator)):
+            subject.require(method)
+
+    def _seed(self, data: Data, run: int, seed: int) -> str:
+        # It knows nothing of the model or the methods, so that rivals meet the same conditions.
+        return digest(seed, data.identity, self.experiment.name, run)
 
     def run(self, subject: Subject, status: Status, runs: Sequence[int], seed: int) -> Outcome:
-        # The seeds know nothing of the model or the methods, so that rivals meet the same conditions.
-        seeds = {run: digest(seed, subject.table.identity, self.experiment.name, run) for run in runs}
         try:
             if status == "diverged":
                 raise Undefined(DIVERGED)
-            for method in self._methods:
-                if lacking := method.needs - subject.model.offers:
-                    raise Undefined(f"skipped: {method.name} needs {' and '.join(sorted(lacking))}")
+            self.require_offers(subject)
+            seeds = {run: self._seed(subject.table, run, seed) for run in runs}
             return self.experiment.run(subject, self.generator, self.metric, seeds)
         except Undefined as cause:
             return Outcome([Row(run, each.name, None, str(cause)) for run in runs for each in self.measures()])

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dlqa_core.data.table import Table
 from dlqa_core.errors import Undefined, require
-from dlqa_core.experiments.base import Experiment
+from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.generators.draws import Draws
 from dlqa_core.hypercube import latin_hypercube
@@ -34,8 +34,7 @@ class Landscape(Experiment):
 
     name = "landscape"
     paper = "Du and Chen 2024"
-    metric_family = Metric
-    default_metrics = ("nc", "nbc", "snac", "lsa", "dsa")
+    menus = {"tables": Menu((), (Metric,), (), ("nc", "nbc", "snac", "lsa", "dsa"))}  # noqa: RUF012
 
     points: int = 100
     walk_length: int = 100

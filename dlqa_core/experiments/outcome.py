@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from dlqa_core.metrics.base import Metric
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -20,6 +22,11 @@ class Measure:
 SECONDS = Measure("seconds", "seconds", "lower", "seconds")
 
 
+def adequacy_measures(metric: Metric) -> list[Measure]:
+    better: Literal["lower", "higher"] = "lower" if metric.direction == "minimise" else "higher"
+    return [Measure("adequacy", metric.unit, better, "adequacy", ranked=True)] if metric.unit else []
+
+
 class Row(NamedTuple):
     """An undefined `value` is None, and `note` then gives the cause."""
 
@@ -35,8 +42,10 @@ class Outcome:
     rows: list[Row]
     # Further tables by name, such as failing inputs. Each record has a `run`.
     samples: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    # By run, the file of a model that the cell trained.
+    weights: dict[int, bytes] = field(default_factory=dict)
 
     def noted(self, note: str) -> "Outcome":
         """With `note` added to that of every row."""
         rows = [row._replace(note=f"{row.note}; {note}" if row.note else note) for row in self.rows]
-        return Outcome(rows, self.samples)
+        return Outcome(rows, self.samples, self.weights)

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from dlqa_core.contexts.balancing import balanced_parts
 from dlqa_core.contexts.base import Context, Setting
-from dlqa_core.contexts.dealing import balanced
-from dlqa_core.data.splitting import stratified_split
+from dlqa_core.contexts.strata import Strata
+from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table import Split, Table
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.identity import random_stream
@@ -35,10 +37,17 @@ class Upbringing:
     recipe: Recipe
     seed: str
 
-    def data(self, table: Table) -> Split:
+    def data(self, table: Data) -> Split:
         data = self.context.training_data(table, self.setting, random_stream("context", self.seed))
         inputs, labels = np.asarray(data.inputs), np.asarray(data.labels)
-        is_shaped = len(labels) > 0 and inputs.shape == (len(labels), len(table.columns))
+        is_shaped = len(labels) > 0 and inputs.shape == (len(labels), *table.input_shape)
+        if isinstance(table, Images):
+            is_labelled = np.isin(labels, range(len(table.label.words))).all()
+            if not (is_shaped and is_labelled and inputs.dtype == table.train.inputs.dtype):
+                raise ValueError(
+                    f"The context {self.context.name} must give images like the data's, with their labels."
+                )
+            return data
         if not (is_shaped and ((inputs >= 0) & (inputs <= table.highest)).all() and np.isin(labels, (0, 1)).all()):
             raise ValueError(
                 f"The context {self.context.name} must give rows of legal codes, each with a label 0 or 1."
@@ -54,7 +63,7 @@ class Trained:
 
 
 def train_models(
-    architecture: Architecture, table: Table, upbringings: Sequence[Upbringing], device: torch.device
+    architecture: Architecture, table: Data, upbringings: Sequence[Upbringing], device: torch.device
 ) -> list[Trained]:
     lessons = [Lesson(each.recipe, each.data(table), each.seed) for each in upbringings]
     started = time.perf_counter()
@@ -62,7 +71,7 @@ def train_models(
     seconds = (time.perf_counter() - started) / len(lessons)
     trained = []
     for upbringing, lesson, network in zip(upbringings, lessons, networks, strict=True):
-        health = examine(ModelUnderTest(network, len(table.columns), device), table.test)
+        health = examine(ModelUnderTest(network, table.input_shape, device), table.test)
         cause = DIVERGED if health.accuracy is None else None
         rows = [Row(0, "accuracy", health.accuracy, cause), Row(0, "seconds", seconds)]
         trained.append(Trained(network, health, Outcome(rows, {"settings": _parameters(table, upbringing, lesson)})))
@@ -70,28 +79,19 @@ def train_models(
 
 
 def score_recipes(
-    architecture: Architecture, table: Table, recipes: Sequence[Recipe], seeds: Sequence[str], device: torch.device
+    architecture: Architecture, table: Data, recipes: Sequence[Recipe], seeds: Sequence[str], device: torch.device
 ) -> list[Health]:
     """For tuning: train on 80% of the baseline data, and examine on the rest. The test rows play no part."""
-    data = balanced(table)
-    fitting, validation = map(data.take, stratified_split(data.labels, TUNING_SHARE, random_stream("tuning")))
+    fitting, validation = balanced_parts(table, TUNING_SHARE)
     lessons = [Lesson(recipe, fitting, seed) for recipe, seed in zip(recipes, seeds, strict=True)]
     networks = architecture.train(table, lessons, device)
-    return [examine(ModelUnderTest(network, len(table.columns), device), validation) for network in networks]
+    return [examine(ModelUnderTest(network, table.input_shape, device), validation) for network in networks]
 
 
-def _parameters(table: Table, upbringing: Upbringing, lesson: Lesson) -> list[dict[str, Any]]:
+def _parameters(table: Data, upbringing: Upbringing, lesson: Lesson) -> list[dict[str, Any]]:
     """What the setting asked for, the whole recipe, and the shares and rates that the data really has."""
-    groups = table.groups_of(lesson.data.inputs)
-    sizes = np.bincount(groups, minlength=table.group_count)
-    positives = np.bincount(groups, weights=lesson.data.labels, minlength=table.group_count)
-    rates = [float(count / size) if size else None for count, size in zip(positives, sizes, strict=True)]
-    parts: dict[str, dict[str, Any]] = {
-        "setting": upbringing.setting,
-        "recipe": upbringing.recipe,
-        "share": dict(zip(table.group_names, (sizes / sizes.sum()).tolist(), strict=True)),
-        "positive_rate": dict(zip(table.group_names, rates, strict=True)),
-    }
+    parts = {"setting": upbringing.setting, "recipe": upbringing.recipe}
+    parts |= _in_images(table, lesson.data) if isinstance(table, Images) else _in_table(table, lesson.data)
     return [
         {
             "run": 0,
@@ -103,3 +103,30 @@ def _parameters(table: Table, upbringing: Upbringing, lesson: Lesson) -> list[di
         for part, values in parts.items()
         for name, value in values.items()
     ]
+
+
+def _in_table(table: Table, data: Split) -> dict[str, dict[str, Any]]:
+    groups = table.groups_of(data.inputs)
+    sizes = np.bincount(groups, minlength=table.group_count)
+    positives = np.bincount(groups, weights=data.labels, minlength=table.group_count)
+    return {
+        "share": _ratios(table.group_names, sizes, np.full_like(sizes, len(data))),
+        "positive_rate": _ratios(table.group_names, positives, sizes),
+    }
+
+
+def _in_images(images: Images, data: Split) -> dict[str, dict[str, Any]]:
+    """Relabelled rows count towards the class that they really have."""
+    strata, is_relabelled = Strata(images), data.labels != data.true_labels
+    stratum = strata.of(Split(data.inputs, data.true_labels, data.groups))
+    sizes = np.bincount(stratum, minlength=len(strata.terms))
+    return {
+        "share": _ratios(strata.terms, sizes, np.full_like(sizes, len(data))),
+        "relabelled": _ratios(strata.terms, np.bincount(stratum, is_relabelled, len(sizes)), sizes),
+    }
+
+
+def _ratios(names: Sequence[str], counts: NDArray[Any], totals: NDArray[Any]) -> dict[str, Any]:
+    return {
+        name: float(count / total) if total else None for name, count, total in zip(names, counts, totals, strict=True)
+    }

@@ -7,6 +7,7 @@ from dlqa_core.errors import require
 from dlqa_core.generators.base import Generator
 from dlqa_core.generators.draws import weighted_choice
 from dlqa_core.generators.phase import Checked, Phase
+from dlqa_core.generators.steps import furthest_twin, signed_steps
 
 _SMALLEST_GRADIENT = 1e-6
 
@@ -36,10 +37,11 @@ class Adf(Generator):
         for _ in phase.rounds():
             proposals = phase.seed_inputs(needs_seed)
             if checked is not None:
-                gradients = self._pair_gradients(phase, checked, _furthest_twin(phase, checked), ~needs_seed)
+                gradients = self._pair_gradients(phase, checked, furthest_twin(phase, checked), ~needs_seed)
                 fresh = needs_seed[..., None, None]
                 pull = self._accumulate(pull, gradients).masked_fill_(fresh, 0)
-                proposals = torch.where(fresh, proposals, _gradient_steps(phase, checked.inputs, pull))
+                own, other = pull.sign().float().unbind(2)
+                proposals = torch.where(fresh, proposals, signed_steps(phase, checked.inputs, own * (own == other)))
             checked = phase.check(proposals)
             age = torch.where(needs_seed, 1, age + 1)
             needs_seed = checked.is_idi | (age == self.steps_per_seed)
@@ -85,22 +87,3 @@ class Adf(Generator):
             inputs=torch.where(found, checked.inputs, start.inputs),
             logits=torch.where(found, checked.logits, start.logits),
         )
-
-
-def _furthest_twin(phase: Phase, checked: Checked) -> Tensor:
-    # All twins share a class here, so the chance of the other class differs just as p does, without rounding.
-    doubt = torch.sigmoid(-checked.logits.double().abs())
-    own = doubt.gather(2, phase.space.group_of(checked.inputs).unsqueeze(2))
-    return (doubt - own).abs().argmax(dim=2)
-
-
-def _gradient_steps(phase: Phase, inputs: Tensor, pull: Tensor) -> Tensor:
-    """The full step on the columns where both twins agree, then versions that keep about half of it."""
-    space, origin = phase.space, inputs.unsqueeze(2)
-    own, other = pull.sign().float().unbind(2)
-    steps = (space.clip(inputs + own * ((own == other) & space.is_movable)) - inputs).unsqueeze(2)
-    if phase.proposals > 1:
-        kept = phase.uniform(phase.proposals - 1, inputs.shape[-1]) < 0.5
-        steps = torch.cat([steps, steps * kept], dim=2)
-    moves = steps.abs().amax(dim=-1, keepdim=True) > 0
-    return torch.where(moves, origin + steps, space.nudge(origin, phase.uniform(phase.proposals, 2)))

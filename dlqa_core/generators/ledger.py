@@ -6,6 +6,7 @@ from torch import Tensor
 from dlqa_core.input_space import InputSpace
 from dlqa_core.judge import Verdict
 from dlqa_core.metrics.coverage import keys_by_run
+from dlqa_core.rowwise import first_of_each
 
 
 class Ledger:
@@ -16,18 +17,22 @@ class Ledger:
         self.checks = torch.zeros(runs, dtype=torch.long, device=space.highest.device)
         self.queries = torch.zeros_like(self.checks)
         self.illegal = torch.zeros_like(self.checks)
+        # With repeats.
+        self.global_idis = torch.zeros_like(self.checks)
         self.has_idi = torch.zeros_like(self.checks, dtype=torch.bool)
         self.saw_non_finite = torch.zeros_like(self.has_idi)
         self._checked: list[tuple[Tensor, Tensor, Tensor]] = []
         self._kept: list[tuple[Tensor, Tensor, Tensor]] = []
 
-    def record(self, run: Tensor, inputs: Tensor, verdict: Verdict, *, keep_idis: bool) -> None:
+    def record(self, run: Tensor, inputs: Tensor, verdict: Verdict, *, is_global: bool) -> None:
         self.checks += self._per_run(run)
         self.illegal += self._per_run(run[~verdict.is_legal])
         self.has_idi[run[verdict.is_idi]] = True
         self.saw_non_finite[run[~verdict.logits.abs().amax(dim=1).isfinite()]] = True
         self._checked.append((run.int(), keys_by_run(self._space.keys(inputs), run), verdict.is_idi))
-        if keep_idis or self._keeps_all_idis:
+        if is_global:
+            self.global_idis += self._per_run(run[verdict.is_idi])
+        if is_global or self._keeps_all_idis:
             self._kept.append((run[verdict.is_idi], inputs[verdict.is_idi], verdict.logits[verdict.is_idi]))
 
     def distinct(self) -> tuple[Tensor, Tensor]:
@@ -38,15 +43,10 @@ class Ledger:
         found = torch.zeros_like(owner, dtype=torch.bool).index_fill_(0, position[is_idi], True)
         return self._per_run(owner), self._per_run(owner[found])
 
-    def idis_with_repeats(self) -> Tensor:
-        return self._per_run(torch.cat([run[is_idi] for run, _, is_idi in self._checked]))
-
     def kept_idis(self) -> tuple[Tensor, Tensor, Tensor]:
         """The count per run, inputs and twin logits of the different kept IDIs, by run and then by discovery."""
         run, inputs, logits = map(torch.cat, zip(*self._kept, strict=True))
-        different, position = keys_by_run(self._space.keys(inputs), run).unique(return_inverse=True)
-        turn = torch.arange(len(run), device=run.device)
-        first = torch.full_like(different, len(run)).scatter_reduce_(0, position, turn, "amin").sort().values
+        first = first_of_each(keys_by_run(self._space.keys(inputs), run))
         first = first[run[first].argsort(stable=True)]
         return self._per_run(run[first]), inputs[first], logits[first]
 

@@ -15,6 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dlqa_core.data.splitting import seed_clusters
+from dlqa_core.data.table import Split
 from dlqa_core.generators.draws import Draws, seed_order
 from dlqa_core.generators.guidance import Guide
 from dlqa_core.generators.ledger import Ledger
@@ -43,6 +45,8 @@ class Batch:
     guide: Guide | None
     # How many test rows may serve as seeds; None for all.
     inputs: int | None
+    # Rows to serve in place of the test rows.
+    seed_rows: Split | None = None
 
 
 # From a round's number, and which lanes found an IDI in the round before, to the lanes that are active.
@@ -51,7 +55,7 @@ Schedule = Callable[[int, Tensor], Tensor]
 
 class Phase:
     def __init__(self, batch: Batch, name: str, schedule: Schedule) -> None:
-        self._batch, self._schedule, self._keeps_idis = batch, schedule, name == "global"
+        self._batch, self._schedule, self._is_global = batch, schedule, name == "global"
         self._model = batch.subject.model
         self._draws = Draws(batch.seeds, name, self._model.device)
         self.space = batch.subject.space
@@ -98,8 +102,11 @@ class Phase:
     @cached_property
     def _seed_rows(self) -> tuple[Tensor, Tensor]:
         table, count = self._batch.subject.table, self._batch.inputs
-        order = np.stack([seed_order(table.test_clusters[:count], seed) for seed in self._batch.seeds])
-        return self._model.as_inputs(table.test.inputs[:count]), torch.from_numpy(order).to(self._model.device)
+        rows, clusters = self._batch.seed_rows or table.test, table.test_clusters
+        if rows is not table.test:
+            clusters = self._batch.subject.original.remember(rows, lambda: seed_clusters(rows.inputs))
+        order = np.stack([seed_order(clusters[:count], seed) for seed in self._batch.seeds])
+        return self._model.as_inputs(rows.inputs[:count]), torch.from_numpy(order).to(self._model.device)
 
     def check(self, proposals: Tensor) -> Checked:
         """Check one of each lane's `proposals`, which are shaped (runs, lanes, proposals, columns)."""
@@ -114,7 +121,7 @@ class Phase:
             if candidates.shape[1] > 1:
                 inputs = candidates[torch.arange(len(choice), device=choice.device), choice]
             verdict = judge_discrimination(self._model, self.space, inputs)
-        ledger.record(lanes.run, inputs, verdict, keep_idis=self._keeps_idis)
+        ledger.record(lanes.run, inputs, verdict, is_global=self._is_global)
         checked = Checked(*map(lanes.spread, (inputs, verdict.logits, verdict.is_idi, choice)))
         self._found = checked.is_idi
         return checked
@@ -128,11 +135,20 @@ class Phase:
         with self._charged_to(lanes):
             return lanes.spread(self._model.gradients(chosen.flatten(0, -2)).view_as(chosen))
 
+    def slope(
+        self, inputs: Tensor, wanted: Tensor, objective: Callable[..., Tensor], *per_lane: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """An objective's value and gradient, as from `ModelUnderTest.slope`, in the `wanted` lanes, else 0."""
+        lanes = _Lanes(wanted & self.active)
+        with self._charged_to(lanes):
+            values, gradients, _ = self._model.slope(lanes.take(inputs), objective, *map(lanes.take, per_lane))
+        return lanes.spread(values), lanes.spread(gradients)
+
     @contextmanager
     def _charged_to(self, lanes: "_Lanes") -> Iterator[None]:
         before = self._model.queries
         yield
-        self._batch.ledger.queries += lanes.mask.sum(dim=1) * ((self._model.queries - before) // len(lanes.run))
+        self._batch.ledger.queries += lanes.mask.sum(dim=1) * ((self._model.queries - before) // max(len(lanes.run), 1))
 
 
 class _Lanes:

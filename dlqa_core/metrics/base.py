@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+import torch
+from torch import Tensor
+
 from dlqa_core.methods import Method
 from dlqa_core.metrics.coverage import Criterion
 from dlqa_core.subject import Subject
@@ -26,6 +29,16 @@ class Metric(Method, ABC):
 
     def fitted(self, subject: Subject) -> Criterion | None:
         return self.checked(subject.remember((type(self), repr(self)), lambda: self.fit(subject)))
+
+    def adequacy(self, subject: Subject, inputs: Tensor) -> float:
+        """Of those inputs as one suite."""
+        criterion = self.fitted(subject)
+        assert criterion is not None
+        coverage = criterion.coverage(1, subject.model.device)
+        for trace in subject.model.traces(inputs) if len(inputs) else ():
+            coverage.add(criterion.hits(trace), trace.logits.new_zeros(len(trace.logits), dtype=torch.long))
+            coverage.end_round()
+        return float(coverage.adequacy())
 
     def checked(self, criterion: object) -> Criterion | None:
         if isinstance(criterion, Criterion) or (criterion is None and self.unit is None):

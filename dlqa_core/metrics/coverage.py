@@ -97,7 +97,7 @@ class CellKey(Criterion):
         return _KeyCoverage(runs, device)
 
     def fitness(self, trace: Trace) -> Tensor:
-        return torch.ones_like(trace.logits, dtype=torch.float64)
+        return trace.logits.new_ones(len(trace.logits), dtype=torch.float64)
 
 
 class _TableCoverage(Coverage):

@@ -13,16 +13,19 @@ _FLOAT32_ROUNDING = 1e-6
 
 @dataclass(frozen=True, kw_only=True)
 class DistanceSurprise(Surprise):
-    """Buckets of the distance to the nearest trace of the class, over that trace's to the other class."""
+    """Buckets of the distance to the nearest trace of the class, over that trace's to another class."""
 
     name = "dsa"
 
     def scorers(self, references: Sequence[Tensor]) -> list[Scorer | None]:
-        if not all(len(traces) for traces in references):
-            raise Undefined("a class is never predicted on the training rows")
-        return [
-            _DistanceRatio(own, torch.cat([other for other in references if other is not own])) for own in references
-        ]
+        return distance_ratios(references)
+
+
+def distance_ratios(references: Sequence[Tensor]) -> list[Scorer | None]:
+    classes = [_Neighbours(traces) if len(traces) else None for traces in references]
+    if len(present := [each for each in classes if each]) < 2:
+        raise Undefined("all classes but one are never predicted on the training rows")
+    return [_DistanceRatio(own, [other for other in present if other is not own]) if own else None for own in classes]
 
 
 class _Neighbours:
@@ -55,15 +58,15 @@ class _Neighbours:
 
 
 class _DistanceRatio:
-    def __init__(self, own: Tensor, others: Tensor) -> None:
-        self._own, self._others = _Neighbours(own), _Neighbours(others)
+    def __init__(self, own: _Neighbours, others: Sequence[_Neighbours]) -> None:
+        self._own, self._others = own, others
         # Filled as references turn out to be someone's nearest; with many references, most never do.
-        self._denominators = own.new_zeros(len(own))
+        self._denominators = own.points.new_zeros(len(own.points))
 
     def __call__(self, traces: Tensor) -> Tensor:
         nearest, distances = self._own.nearest(traces)
         unknown = nearest[self._denominators[nearest] == 0].unique()
         if len(unknown):
-            _, to_other_class = self._others.nearest(self._own.points[unknown])
-            self._denominators[unknown] = to_other_class.clamp_(min=_SMALLEST_DENOMINATOR)
+            to_others = torch.stack([other.nearest(self._own.points[unknown])[1] for other in self._others])
+            self._denominators[unknown] = to_others.amin(dim=0).clamp_(min=_SMALLEST_DENOMINATOR)
         return distances / self._denominators[nearest]

@@ -23,9 +23,9 @@ class NeuronCoverage(Metric):
         require(0 <= self.threshold < 1, "threshold", "at least 0 and below 1", self.threshold)
 
     def fit(self, subject: Subject) -> Criterion:
-        return CellMask(self._hits, sum(subject.model.widths))
+        return CellMask(self.hits, sum(subject.model.widths))
 
-    def _hits(self, trace: Trace) -> Tensor:
+    def hits(self, trace: Trace) -> Tensor:
         return torch.cat([self._above_threshold(layer) for layer in trace.layers], dim=1)
 
     def _above_threshold(self, layer: Tensor) -> Tensor:

@@ -16,15 +16,11 @@ _RELATIVE_MARGIN = 1e-6
 _MOST_SECTIONS = 10_000
 
 
-def _neurons(trace: Trace) -> Tensor:
-    return torch.cat(trace.layers, dim=1)
-
-
 def _training_range(subject: Subject) -> tuple[Tensor, Tensor]:
     def measure() -> tuple[Tensor, Tensor]:
         low = torch.full((sum(subject.model.widths),), torch.inf, device=subject.model.device)
         high = -low
-        for neurons in map(_neurons, subject.model.traces(subject.training_inputs())):
+        for neurons in (trace.neurons for trace in subject.model.traces(subject.training_inputs())):
             low, high = low.minimum(neurons.amin(dim=0)), high.maximum(neurons.amax(dim=0))
         if not (high - low).isfinite().all():
             raise Undefined("activations on the training rows are not finite")
@@ -55,7 +51,7 @@ class MultisectionCoverage(Metric):
         first_cell = torch.arange(len(low), device=low.device) * self.sections
 
         def hits(trace: Trace) -> Tensor:
-            return section_cells(_neurons(trace), low, high, self.sections, first_cell)
+            return section_cells(trace.neurons, low, high, self.sections, first_cell)
 
         return CellIndex(hits, len(low) * self.sections)
 
@@ -74,7 +70,7 @@ class BoundaryCoverage(Metric):
         low, high = _outer_bounds(subject)
 
         def hits(trace: Trace) -> Tensor:
-            neurons = _neurons(trace)
+            neurons = trace.neurons
             return torch.cat([neurons > high, neurons < low], dim=1)
 
         return CellMask(hits, 2 * len(low))
@@ -89,4 +85,4 @@ class StrongActivationCoverage(Metric):
 
     def fit(self, subject: Subject) -> Criterion:
         _, high = _outer_bounds(subject)
-        return CellMask(lambda trace: _neurons(trace) > high, len(high))
+        return CellMask(lambda trace: trace.neurons > high, len(high))

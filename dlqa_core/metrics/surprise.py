@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dlqa_core.data.images import Images
 from dlqa_core.errors import Undefined, require
 from dlqa_core.identity import random_stream
 from dlqa_core.metrics.base import Metric
@@ -18,6 +19,7 @@ from dlqa_core.subject import Subject
 Scorer = Callable[[Tensor], Tensor]
 
 _CALIBRATION_ROWS = 1000
+_CALIBRATION_VALUES = 1 << 25
 _SPAN_QUANTILES = (0.01, 0.99)
 _MOST_BUCKETS = 1_000_000
 _PAIRS_PER_BLOCK = {"cpu": 1 << 17, "cuda": 1 << 25}
@@ -50,11 +52,10 @@ class Surprise(Metric, ABC):
         """One per class, from each class's reference traces; None for a class with no surprise."""
 
     def fit(self, subject: Subject) -> Criterion:
-        key = ("reference traces", self.references)
-        scorers = self.scorers(subject.remember(key, lambda: _reference_traces(subject, self.references)))
+        scorers = self.scorers(reference_traces(subject, self.references))
 
         def surprise(trace: Trace) -> Tensor:
-            return score_by_class(scorers, trace.layers[-1].double(), (trace.logits > 0).long())
+            return score_by_class(scorers, trace.layers[-1].double(), trace.predicted)
 
         low, high = _span(subject, surprise)
 
@@ -82,26 +83,38 @@ def in_blocks(traces: Tensor, references: int) -> tuple[Tensor, ...]:
     return traces.split(max(64, pairs // references))
 
 
-def _reference_traces(subject: Subject, most: int) -> list[Tensor]:
-    model, inputs = subject.model, subject.training_inputs()
-    # The training rows were shuffled when they were split, so the first of a class are a random sample.
-    positive = model.logits(inputs) > 0
-    chosen = (inputs[~positive][:most], inputs[positive][:most])
-    references = [torch.cat([trace.layers[-1] for trace in model.traces(rows)]).double() for rows in chosen]
-    if not all(traces.isfinite().all() for traces in references):
-        raise Undefined("activations on the training rows are not finite")
-    return references
+def last_hidden(trace: Trace) -> Tensor:
+    return trace.layers[-1]
+
+
+def reference_traces(subject: Subject, most: int | None, read: Callable[[Trace], Tensor] = last_hidden) -> list[Tensor]:
+    """Of the training rows, by their predicted class."""
+
+    def collect() -> list[Tensor]:
+        model, inputs = subject.model, subject.training_inputs()
+        predicted = subject.remember("training predictions", lambda: model.scores(inputs).argmax(dim=1))
+        # The training rows were shuffled when they were split, so the first of a class are a random sample.
+        chosen = (inputs[(predicted == each).nonzero()[:most, 0]] for each in range(model.class_count))
+        references = [torch.cat([read(trace) for trace in model.traces(rows)]).double() for rows in chosen]
+        if not all(traces.isfinite().all() for traces in references):
+            raise Undefined("activations on the training rows are not finite")
+        return references
+
+    return subject.remember(("reference traces", most, read), collect)
 
 
 def _span(subject: Subject, surprise: Callable[[Trace], Tensor]) -> tuple[float, float]:
-    model, table = subject.model, subject.table
-    uniform = random_stream("surprise span", table.identity).random((_CALIBRATION_ROWS, len(table.columns)))
-    inputs = torch.cat(
-        [
-            model.as_inputs(table.test.inputs[:_CALIBRATION_ROWS]),
-            subject.space.at(torch.from_numpy(uniform).to(model.device)),
-        ]
-    )
+    """Over test rows, and as many inputs of the kind that generators make."""
+    model, data = subject.model, subject.table
+    real = model.as_inputs(data.test.inputs[: min(_CALIBRATION_ROWS, _CALIBRATION_VALUES // data.test.inputs[0].size)])
+    random = random_stream("surprise span", data.identity)
+    if isinstance(data, Images):
+        # Blends of two images are as ambiguous as failures are, which noise is not.
+        made = torch.lerp(real, real.roll(1, 0), model.as_inputs(random.random((len(real), 1, 1, 1), "float32")))
+    else:
+        uniform = random.random((_CALIBRATION_ROWS, len(data.columns)))
+        made = subject.space.at(torch.from_numpy(uniform).to(model.device))
+    inputs = torch.cat([real, made])
     scores = torch.cat([surprise(trace) for trace in model.traces(inputs)])
     scores = scores[scores.isfinite()]
     if not len(scores):

@@ -1,20 +1,37 @@
 """What every family of networks provides."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import TypeVar
 
-from dlqa_core.data.table import Split, Table
+from dlqa_core.data.table import Modality, Split
 from dlqa_core.methods import Method
 from dlqa_core.models.space import Hyperparameter, Recipe
 
+# The kind of data that an architecture takes.
+D = TypeVar("D", default=Any)
+
+
+class Layer(NamedTuple):
+    """What is known about one hidden layer. The counts are for one input."""
+
+    values: int
+    # The multiplications since the layer before.
+    products: int = 0
+    # Of the step that feeds its activation.
+    kind: str = "other"
+    # Of the latest convolution or dense layer, shaped (outputs, ...).
+    weights: Tensor | None = None
+
 
 class Network(nn.Module, ABC):
-    """Maps rows of codes to one logit each or, with more than two classes, to one per class."""
+    """Maps inputs to one logit per class. With two classes, it may give a single logit for the second."""
 
     is_differentiable = True
     fewest_rows_per_pass = 256
@@ -26,7 +43,19 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The logits, and each hidden layer's output after its activation."""
+        """The logits, and each hidden layer's neurons after their activation, shaped (rows, neurons)."""
+
+    def survey(self, probe: Tensor) -> list[Layer]:
+        return [Layer(layer.shape[1]) for layer in self.trace(probe)[1]]
+
+    def placed(self, device: torch.device) -> Self:
+        return self.to(device)
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.state_dict()
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.load_state_dict(weights, assign=True)
 
 
 @dataclass(frozen=True)
@@ -42,6 +71,7 @@ class Lesson:
 class Size:
     """How much work one input is for a network."""
 
+    # Counting a convolution's once for each place where they are used.
     weights: int
     neurons: int
     layers: int
@@ -51,22 +81,28 @@ class Size:
         """An estimate for one input of a batch on one core."""
         return self.weights * 4.5e-11 + self.neurons * 1e-9
 
+    def training_seconds(self, rows: int, recipe: Recipe) -> float:
+        """An estimate for one network on its own."""
+        steps = math.ceil(rows / recipe["batch_size"])
+        return recipe["epochs"] * (steps * (self.layers + 2) * 2e-4 + 3 * rows * self.forward_seconds)
+
 
 @dataclass(frozen=True, kw_only=True)
-class Architecture(Method, ABC):
+class Architecture(Method, ABC, Generic[D]):
     family = "model"
     # False for weights that are given, which no context can change.
     is_trained_here: ClassVar[bool] = True
+    modality: ClassVar[Modality] = "tables"
 
     @abstractmethod
     def hyperparameters(self) -> tuple[Hyperparameter, ...]: ...
 
     @abstractmethod
-    def build(self, table: Table, recipe: Recipe) -> Network:
+    def build(self, table: D, recipe: Recipe) -> Network:
         """A network of the right shape, to load stored weights into."""
 
     @abstractmethod
-    def train(self, table: Table, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
+    def train(self, table: D, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
         """Train one stack: lessons of one `shape`, at most `stack_limit` of them."""
 
     @abstractmethod
@@ -74,11 +110,11 @@ class Architecture(Method, ABC):
         """Recipes of equal shape can train in one stack."""
 
     @abstractmethod
-    def stack_limit(self, table: Table, recipe: Recipe) -> int: ...
+    def stack_limit(self, table: D, recipe: Recipe) -> int: ...
 
     @abstractmethod
-    def size(self, table: Table, recipe: Recipe) -> Size: ...
+    def size(self, table: D, recipe: Recipe) -> Size: ...
 
     @abstractmethod
-    def training_seconds(self, table: Table, recipe: Recipe, members: int) -> float:
+    def training_seconds(self, table: D, recipe: Recipe, members: int) -> float:
         """An estimate for one stack on one core."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import cross_entropy
 
 from dlqa_core.data.table import Split
 from dlqa_core.models.under_test import ModelUnderTest
@@ -18,15 +18,14 @@ DIVERGED = "the model diverged: its outputs are not finite"
 class Health:
     status: Status
     accuracy: float | None
-    # The mean binary cross-entropy.
+    # The mean cross-entropy.
     loss: float | None
 
 
 def examine(model: ModelUnderTest, data: Split) -> Health:
-    logits = model.logits(model.as_inputs(data.inputs)).cpu()
-    if not logits.isfinite().all():
+    scores, labels = model.scores(model.stored(data.inputs)).cpu(), torch.tensor(data.labels).long()
+    if not scores.isfinite().all():
         return Health("diverged", None, None)
-    predicted = (logits > 0).numpy()
-    one_class = predicted.all() or not predicted.any()
-    loss = binary_cross_entropy_with_logits(logits.double(), torch.tensor(data.labels).double()).item()
-    return Health("one_class" if one_class else "ok", float((predicted == data.labels).mean()), loss)
+    predicted = scores.argmax(dim=1)
+    status: Status = "one_class" if (predicted == predicted[0]).all() else "ok"
+    return Health(status, (predicted == labels).double().mean().item(), cross_entropy(scores.double(), labels).item())

@@ -64,7 +64,7 @@ class MlpNetwork(Network):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mlp(Architecture):
+class Mlp(Architecture[Table]):
     """Fully connected network; `hidden` lists its widths in place of `units` and `layers`."""
 
     name = "mlp"

@@ -1,24 +1,54 @@
 """The model under test. Every method reaches a network through this wrapper."""
 
+import copy
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from dlqa_core.models.base import Network
+from dlqa_core.models.base import Lesson, Network
+from dlqa_core.models.fitting import as_floats, fit
 
 # Rows per pass are chosen so that a pass's activations stay in a CPU's cache, or fill a GPU.
 _VALUES_PER_PASS = {"cpu": 1 << 18, "cuda": 1 << 26}
+# A convolution works through its maps piece by piece, so only the cost of each call counts against a small pass.
+_TIMES_MORE_FOR_IMAGES = 4
+
+
+def per_class(logits: Tensor) -> Tensor:
+    """Shaped (rows, classes), also where two classes share one logit."""
+    return logits if logits.ndim == 2 else torch.stack([torch.zeros_like(logits), logits], dim=1)
 
 
 class Trace(NamedTuple):
-    """Logits shaped (rows,), and each hidden layer's activations shaped (rows, neurons)."""
+    """Logits, and each hidden layer's neurons shaped (rows, neurons). A channel's spatial mean is one neuron."""
 
     logits: Tensor
     layers: list[Tensor]
+
+    @property
+    def scores(self) -> Tensor:
+        return per_class(self.logits)
+
+    @property
+    def predicted(self) -> Tensor:
+        return self.scores.argmax(dim=1)
+
+    @property
+    def neurons(self) -> Tensor:
+        return torch.cat(self.layers, dim=1)
+
+
+class Slope(NamedTuple):
+    """An objective's value and gradient at each input, and what the model made of that input."""
+
+    values: Tensor
+    gradients: Tensor
+    trace: Trace
 
 
 def lead(logits: Tensor) -> Tensor:
@@ -27,32 +57,54 @@ def lead(logits: Tensor) -> Tensor:
 
 
 class ModelUnderTest:
-    """Owns the device, evaluation mode, batching and the count of queries. Inputs are (rows, columns).
+    """Owns the device, evaluation mode, batching and the count of queries.
 
-    Of two classes, the predicted one is `logit > 0`. A query is one input sent through the network, for any purpose.
+    Inputs are rows of codes, or images with pixels from 0 to 1. A tie between classes goes to the first, so a single
+    logit predicts `logit > 0`. A query is one input sent through the network, for any purpose.
     """
 
-    def __init__(self, network: Network, columns: int, device: torch.device) -> None:
-        self._network = network.to(device).eval().requires_grad_(False)
-        self.device = device
+    def __init__(self, network: Network, input_shape: Sequence[int], device: torch.device) -> None:
+        self._network = network.placed(device).eval().requires_grad_(False)
+        self.input_shape, self.device = tuple(input_shape), device
         self.queries = 0
-        logits, layers = self._network.trace(torch.zeros(2, columns, device=device))
-        self.class_count = 2 if logits.ndim == 1 else logits.shape[1]
-        self.offers = frozenset({"gradients", "activations"} if layers else {"gradients"})
+        probe = torch.zeros(2, *input_shape, device=device)
+        logits, layers = self._network.trace(probe)
+        self._logits_shape = logits.shape[1:]
+        self.class_count = per_class(logits).shape[1]
         self.widths = [layer.shape[1] for layer in layers]
+        self.layers = self._network.survey(probe)
         values = _VALUES_PER_PASS.get(device.type, _VALUES_PER_PASS["cuda"])
-        self.planned_batch_size = max(network.fewest_rows_per_pass, values // (columns + sum(self.widths)))
+        values *= _TIMES_MORE_FOR_IMAGES if probe.ndim > 2 else 1
+        per_row = math.prod(input_shape) + sum(layer.values for layer in self.layers)
+        self.planned_batch_size = max(network.fewest_rows_per_pass, values // per_row)
         self.batch_size = self.planned_batch_size
 
-    def as_inputs(self, codes: ArrayLike) -> Tensor:
-        return torch.tensor(codes, dtype=torch.float32, device=self.device)
+    @property
+    def offers(self) -> frozenset[str]:
+        """Finite differences can stand in for `gradients`, but not for `backpropagation`."""
+        network = self._network
+        has = {"activations": bool(self.widths), "backpropagation": network.is_differentiable}
+        has["gradients"] = network.is_differentiable or bool(network.highest)
+        has["weights"] = next(network.parameters(), None) is not None and network.is_differentiable
+        return frozenset(name for name in has if has[name])
+
+    def stored(self, inputs: ArrayLike) -> Tensor:
+        """As `logits`, `scores` and `traces` also take them: images stay bytes, which need a quarter of the memory."""
+        tensor = torch.tensor(inputs, device=self.device)
+        return tensor if tensor.ndim > 2 else tensor.float()
+
+    def as_inputs(self, inputs: ArrayLike) -> Tensor:
+        return as_floats(self.stored(inputs))
 
     def logits(self, inputs: Tensor) -> Tensor:
         # Filled in place: small results left between large passes would keep freed memory from being reused.
-        logits = inputs.new_empty(len(inputs), *[self.class_count] * (self.class_count > 2))
+        logits = torch.empty(len(inputs), *self._logits_shape, device=inputs.device)
         for batch, part in zip(self._batches(inputs), logits.split(self.batch_size), strict=True):
             part.copy_(self._network(batch))
         return logits
+
+    def scores(self, inputs: Tensor) -> Tensor:
+        return per_class(self.logits(inputs))
 
     def traces(self, inputs: Tensor, *, together: int = 1) -> Iterator[Trace]:
         """One trace per pass, so that all activations are never held at once.
@@ -62,28 +114,44 @@ class ModelUnderTest:
         for batch in self._batches(inputs, together):
             yield Trace(*self._network.trace(batch))
 
+    def trace(self, inputs: Tensor) -> Trace:
+        return _joined(list(self.traces(inputs)))
+
+    def slope(self, inputs: Tensor, objective: Callable[..., Tensor], *per_row: Tensor, traced: bool = False) -> Slope:
+        """`objective(inputs, trace, *per_row)` gives a value for each row. Only if `traced` has the trace layers."""
+        values, traces, gradients = [], [], torch.empty_like(inputs)
+        if not len(inputs):
+            return Slope(inputs.new_zeros(0), gradients, self.trace(inputs))
+        parts = (each.split(self.batch_size) for each in (gradients, *per_row))
+        with torch.enable_grad():
+            for batch, gradient, *others in zip(self._batches(inputs), *parts, strict=True):
+                leaf = batch.detach().requires_grad_()
+                trace = Trace(*self._network.trace(leaf)) if traced else Trace(self._network(leaf), [])
+                value = objective(leaf, trace, *others)
+                gradient.copy_(torch.autograd.grad(value.sum(), leaf, materialize_grads=True)[0])
+                values.append(value.detach())
+                traces.append(Trace(trace.logits.detach(), [layer.detach() for layer in trace.layers]))
+        return Slope(torch.cat(values), gradients, _joined(traces))
+
+    def retrained(self, lesson: Lesson) -> "ModelUnderTest":
+        """A copy that has been trained further."""
+        return ModelUnderTest(fit(copy.deepcopy(self._network), lesson, self.device), self.input_shape, self.device)
+
+    def weights(self) -> dict[str, Tensor]:
+        return self._network.weights()
+
     def gradients(self, inputs: Tensor) -> Tensor:
         """The gradient, with respect to each row, of its logit or of its predicted class's lead."""
         if self._network.is_differentiable:
             queries = self.queries
             try:
-                return self._backpropagated(inputs)
+                return self.slope(inputs, _own_lead).gradients
             except RuntimeError as error:
                 # A module that was only ever meant for inference may cut its graph, or overwrite part of it.
                 if not self._network.highest or not re.search("does not require grad|inplace operation", str(error)):
                     raise
             self._network.is_differentiable, self.queries = False, queries
         return self._differences(inputs)
-
-    def _backpropagated(self, inputs: Tensor) -> Tensor:
-        gradients: list[Tensor] = []
-        with torch.enable_grad():
-            for batch in self._batches(inputs):
-                leaf = batch.detach().requires_grad_()
-                logits = self._network(leaf)
-                total = (logits if self.class_count == 2 else lead(logits)).sum()
-                gradients += torch.autograd.grad(total, leaf, materialize_grads=True)
-        return torch.cat(gradients)
 
     def _differences(self, inputs: Tensor) -> Tensor:
         """Over one code in each column (as in MAFT), downwards from the largest."""
@@ -99,6 +167,17 @@ class ModelUnderTest:
             slopes.append((logits[:, 1:] - logits[:, :1]) * steps)
         return torch.cat(slopes)
 
-    def _batches(self, inputs: Tensor, together: int = 1) -> tuple[Tensor, ...]:
+    def _batches(self, inputs: Tensor, together: int = 1) -> Iterator[Tensor]:
         self.queries += len(inputs)
-        return inputs.split(max(1, self.batch_size // together) * together)
+        return map(as_floats, inputs.split(max(1, self.batch_size // together) * together))
+
+
+def _own_lead(inputs: Tensor, trace: Trace) -> Tensor:
+    return trace.logits if trace.logits.ndim == 1 else lead(trace.logits)
+
+
+def _joined(traces: Sequence[Trace]) -> Trace:
+    if len(traces) == 1:
+        return traces[0]
+    logits, layers = zip(*traces, strict=True)
+    return Trace(torch.cat(logits), [torch.cat(parts) for parts in zip(*layers, strict=True)])

@@ -12,7 +12,7 @@ from dlqa_core.data.names import match_name
 from dlqa_core.data.table import Table
 from dlqa_core.errors import InputError
 from dlqa_core.models.base import Network
-from dlqa_core.own.module import Runner
+from dlqa_core.models.runner import Runner
 from dlqa_core.own.outputs import Labels, Reading
 
 Preprocess = Callable[[pd.DataFrame], Any]

@@ -20,10 +20,10 @@ def plan_command(study: str, data: Path | None, workers: int | None) -> None:
     plan = plan_study(study, data)
     rows, total, longest_training = [], 0.0, 0.0
     for grid in plan.grids:
-        estimate, table = GridEstimate(grid, plan.study.tuning), grid.table
+        estimate, table = GridEstimate(grid, plan.study), grid.table
         stages = (
             estimate.tuning_seconds,
-            estimate.training_seconds(grid.models),
+            estimate.training_seconds(grid.models) + estimate.shared_seconds,
             sum(map(estimate.cells_seconds, grid.models)),
         )
         total += sum(stages)

@@ -18,12 +18,15 @@ def print_summary(folder: ResultFolder, exported: pd.DataFrame | None = None) ->
     for summary in summarise(folder, folder.results if exported is None else exported):
         ranked, *others = summary.measures.values()
         # On two lines, so that the table fits 80 columns.
-        measures = [f"median\n{ranked}", f"mean\n{ranked}", *(title.replace(" ", "\n", 1) for title in others)]
+        measures = [
+            *(f"{which} {ranked}".replace(" ", "\n", 1 + (len(ranked) > 8)) for which in ("median", "mean")),
+            *(title.replace(" ", "\n", 1) for title in others),
+        ]
         rows = [_row(summary, row) for row in summary.table.to_dict("records")]
         say()
         say(" / ".join(filter(None, summary.names.values())), bold=True)
         print_table(
-            ["rank", "context", "generator", *measures, "accuracy", "usable\nmodels"], rows, text_columns=[1, 2]
+            ["rank", "context", summary.rival, *measures, "accuracy", "usable\nmodels"], rows, text_columns=[1, 2]
         )
         for remark in _remarks(summary, ranked):
             say(remark)
@@ -33,7 +36,8 @@ def print_summary(folder: ResultFolder, exported: pd.DataFrame | None = None) ->
 def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
     table = summary.table
     compared = "each model's mean" if summary.unit == "model" else "single runs"
-    yield f"Scott-Knott ranks of {ranked}, from {compared}; 1 finds the most."
+    first = "finds the most" if summary.rival == "generator" else "is best"
+    yield f"Scott-Knott ranks of {ranked}, from {compared}; 1 {first}."
     if summary.unit == "model" and table.loc[table["rank"].notna(), "usable"].min() < FEWEST_FOR_TIES:
         yield f"With under {FEWEST_FOR_TIES} models, tiny gaps part ranks. The report gives their stability."
     if table["control"].any():
@@ -41,20 +45,21 @@ def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
     if (table["rank"].isna() & ~table["control"] & table["median"].notna()).any():
         yield "A rank needs two values: raise `settings` or `replicas`, or say `unit: run`."
     if (table["usable"] < table["models"]).any():
-        yield "Diverged and one-class models are left out: finding nothing is not fairness."
+        yield "Diverged and one-class models are left out: finding nothing is not fairness or robustness."
     if len(poor := table.loc[table["below_guessing"], "context"].unique()):
-        yield f"Warning: models under {', '.join(poor)} are less accurate than always guessing the commoner class."
+        yield f"Warning: models under {', '.join(poor)} are less accurate than always guessing the commonest class."
 
 
 def _row(summary: Summary, row: dict[str, Any]) -> list[str]:
     def number(value: float, form: str) -> str:
         return "-" if pd.isna(value) else format(value, form)
 
+    columns = [("median", next(iter(summary.measures))), *zip(summary.measures, summary.measures, strict=True)]
     return [
         "c" if row["control"] else number(row["rank"], "d"),
         row["context"],
         row["generator"],
-        *(number(row[measure], ",.1f") for measure in ["median", *summary.measures]),
+        *(number(row[column], ".3f" if measure in summary.shares else ",.1f") for column, measure in columns),
         number(row["accuracy"], ".3f"),
         f"{row['usable']}/{row['models']}",
     ]

@@ -16,7 +16,7 @@ from ray.tune.search import Searcher
 from sweeps.agenda import Agenda
 from sweeps.execution.actor import Actor, Parcel
 from sweeps.execution.cluster import Cluster
-from sweeps.jobs import CellsJob, Job, Report
+from sweeps.jobs import Job, ModelJob, Report
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +31,11 @@ class Driver:
         self,
         agenda: Agenda,
         cluster: Cluster,
-        weights: Callable[[str], bytes],
+        content: Callable[[str], bytes],
         on_report: Callable[[Job, Report], None],
         on_tick: Callable[[], None],
     ) -> None:
-        self._agenda, self._cluster, self._weights = agenda, cluster, weights
+        self._agenda, self._cluster, self._content = agenda, cluster, content
         self._on_report, self.on_tick = on_report, on_tick
         # Each is put once, so it reaches each node once and is shared by the workers there.
         self._tables = {table.identity: ray.put(table) for table in agenda.tables}
@@ -86,8 +86,8 @@ class Driver:
         if running >= self._cluster.slots(running, self._agenda.ready) or (job := self._agenda.take()) is None:
             return None
         objects: dict[str, Any] = {job.table_id: self._tables[job.table_id]}
-        if isinstance(job, CellsJob):
-            objects[job.model_id] = ray.put(self._weights(job.model_id))
+        if isinstance(job, ModelJob):
+            objects |= {key: ray.put(self._content(key)) for key in (job.model_id, *job.shared.values())}
         self._parcels[trial_id] = Parcel(job, objects)
         return {"parcel": self._parcels[trial_id]}
 

@@ -5,6 +5,9 @@ from typing import Any
 
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.declaration import Partition, cut_at
+from dlqa_core.data.image_catalogue import IMAGE_SETS
+from dlqa_core.data.image_loading import is_image_source
+from dlqa_core.data.pictures import Look
 from dlqa_core.errors import InputError, Place, at, require, unknown
 from sweeps.studyfile.entries import alias_of, spelled_out
 from sweeps.studyfile.study import DatasetEntry
@@ -12,6 +15,7 @@ from sweeps.studyfile.values import as_list, build, convert, default_alias, fiel
 from sweeps.tables import Format
 
 _CHANGES = ("sensitive", "drop", "freeze", "max_rows")
+_IMAGE_CHANGES = ("label", "sensitive", "max_rows", *field_types(Look))
 _OWN_FILE = ("path", "label", "positive", *field_types(Format))
 
 
@@ -19,24 +23,31 @@ def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
     if isinstance(entry, dict) and "path" in entry:
         entry = {"name": Path(str(entry["path"])).name.split(".")[0]} | entry
     given = {key: value for key, value in spelled_out(entry).items() if value is not None}
-    refuse_unknown_keys(given, ["name", "alias", *_CHANGES, *_OWN_FILE])
     name, path = given["name"], None
     if "path" in given:
-        if lacking := [key for key in ("label", "positive", "sensitive") if key not in given]:
-            raise InputError(f"A dataset with a `path` also needs {' and '.join(f'`{key}`' for key in lacking)}.")
         path = (folder / Path(_field(given, "path", str)).expanduser()).resolve()
-    elif name not in CATALOGUE:
-        raise unknown("dataset", name, CATALOGUE)
-    elif own := [key for key in _OWN_FILE if key in given]:
+    elif name not in CATALOGUE and name not in IMAGE_SETS:
+        raise unknown("dataset", name, [*CATALOGUE, *IMAGE_SETS])
+    is_images = is_image_source(path) if path else name in IMAGE_SETS
+    changes, of_own_file = (_IMAGE_CHANGES, ("path",)) if is_images else (_CHANGES, _OWN_FILE)
+    if path and not is_images and (lacking := [key for key in ("label", "positive", "sensitive") if key not in given]):
+        if not path.exists() and not path.suffix:
+            raise InputError(f"There is no folder {path}.", "path")
+        raise InputError(f"A dataset with a `path` also needs {' and '.join(f'`{key}`' for key in lacking)}.")
+    refuse_unknown_keys(given, ["name", "alias", *changes, *of_own_file])
+    if not path and (own := [key for key in of_own_file if key in given]):
         raise InputError(f"`{own[0]}` is only for your own file, which you give with `path`.", own[0])
-
-    alias = alias_of(given, name if path else default_alias(name, {k: given[k] for k in _CHANGES if k in given}))
+    sensitive = _sensitive(given["sensitive"]) if "sensitive" in given else None
+    if is_images and sensitive and (len(sensitive) > 1 or not isinstance(sensitive[0], str)):
+        raise InputError("Images have one sensitive attribute, and it cannot be cut.", "sensitive")
+    alias = alias_of(given, name if path else default_alias(name, {k: given[k] for k in changes if k in given}))
     return DatasetEntry(
         alias=alias,
         resolved=given | {"alias": alias} | ({"path": str(path)} if path else {}),
         place=place,
         name=name,
-        sensitive=_sensitive(given["sensitive"]) if "sensitive" in given else None,
+        modality="images" if is_images else "tables",
+        sensitive=sensitive,
         drop=_columns(given, "drop"),
         freeze=_columns(given, "freeze"),
         max_rows=_field(given, "max_rows", int | None),
@@ -44,6 +55,7 @@ def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
         form=build(Format, given, other_keys=given),
         label=_field(given, "label", str | None) or "",
         positive=given.get("positive"),
+        look=build(Look, given, other_keys=given),
     )
 
 

@@ -1,12 +1,14 @@
 """What the entries of a study file have in common: a name or a mapping, an alias, and no duplicates."""
 
+import dataclasses
 import difflib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from dlqa_core.errors import InputError, Place, at
 from dlqa_core.methods import Method
+from dlqa_core.own.code import Reference
 from sweeps.studyfile.values import as_list, as_mapping, build, convert, default_alias, without_empty_parts
 
 MOST_ENTRIES = 1000
@@ -40,15 +42,20 @@ def alias_of(given: Mapping[str, Any], default: str) -> str:
 
 
 def read_method(
-    family: type[Method],
+    families: Sequence[type[Method]],
     given: Mapping[str, Any],
     folder: Path,
     *,
     name_key: str = "name",
     other_keys: Iterable[str] = (),
+    ready: Mapping[str, Any] | None = None,
 ) -> NamedMethod:
-    method = build(family.named(given[name_key], folder), given, other_keys=[name_key, "alias", *other_keys])
-    alias = alias_of(given, default_alias(method.name, method.changed_parameters()))
+    """`ready` has the parameters that the caller has read itself."""
+    kind = Method.among(families, given[name_key], folder)
+    method = build(kind, given, other_keys=[name_key, "alias", *other_keys], folder=folder)
+    method = dataclasses.replace(method, **ready) if ready else method
+    shown = {key: _briefly(getattr(method, key), value) for key, value in method.changed_parameters().items()}
+    alias = alias_of(given, default_alias(method.name, shown))
     return NamedMethod(
         alias, method, {name_key: method.spec, "alias": alias, **without_empty_parts(method.parameters())}
     )
@@ -69,3 +76,8 @@ def read_entries(key: str, given: object, read: Callable[[Any, Place], E]) -> li
                     raise InputError(f"Two {key} are called {alias!r}. Remove one, or give it an `alias`.")
                 entries[alias] = entry
     return list(entries.values())
+
+
+def _briefly(parameter: object, written: object) -> object:
+    """The user's code goes by its name, without its path."""
+    return parameter.attribute if isinstance(parameter, Reference) else written

@@ -1,38 +1,91 @@
 """The `experiments` of a study file."""
 
+import dataclasses
 import itertools
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from dlqa_core.data.table import Modality
 from dlqa_core.errors import InputError, Place, at, unknown
 from dlqa_core.experiments.base import Experiment, Procedure
 from dlqa_core.methods import Method
 from sweeps.studyfile.entries import NamedMethod, read_entries, read_method, spelled_out
 from sweeps.studyfile.study import ExperimentEntry, NamedProcedure
-from sweeps.studyfile.values import as_list, as_mapping, build, field_types, without_empty_parts, written
+from sweeps.studyfile.values import as_list, as_mapping, convert, field_types, written
+
+log = logging.getLogger(__name__)
 
 MOST_PROCEDURES = 100_000
-
 _NO_METHOD = NamedMethod("", None, {})
 
 
+class _Reading(NamedTuple):
+    """An experiment as it is on one kind of data, where the same name may stand for another method."""
+
+    alias: str
+    resolved: dict[str, Any]
+    procedures: list[NamedProcedure]
+
+
 def read_experiment(
-    entry: object, place: Place, folder: Path, datasets: Sequence[str], models: Sequence[str]
+    entry: object, place: Place, folder: Path, datasets: Mapping[str, Modality], models: Mapping[str, Modality]
 ) -> ExperimentEntry:
+    """Unless it lists its datasets, it applies to those of every kind on which its methods exist."""
     given = spelled_out(entry, "kind")
     if given["kind"] not in Experiment.available():
         raise unknown(Experiment.family, given["kind"], Experiment.available())
-    kind = Experiment.named(given["kind"])
-    families = {"generators": kind.generator_family, "metrics": kind.metric_family}
-    other_keys = [*(key for key, family in families.items() if family), "datasets", "models", "sweep"]
-    experiment = read_method(Experiment, given, folder, name_key="kind", other_keys=other_keys)
-    generators = _methods(given, folder, "generators", kind.generator_family, kind.default_generators)
-    metrics = _methods(given, folder, "metrics", kind.metric_family, kind.default_metrics)
+    chosen = {"datasets": _chosen(given, "datasets", list(datasets)), "models": _chosen(given, "models", list(models))}
+    of_models = {models[alias] for alias in chosen["models"]}
+    readings: dict[Modality, _Reading] = {}
+    refusals: dict[Modality, InputError] = {}
+    for modality in dict.fromkeys(datasets[alias] for alias in chosen["datasets"]):
+        try:
+            if modality not in of_models:
+                raise InputError(f"None of its models is for {modality}.", "models")
+            readings[modality] = _read_for(modality, given, folder)
+        except InputError as error:
+            refusals[modality] = error
+    if refusals and ("datasets" in given or not readings):
+        applying = [error for modality, error in refusals.items() if modality in Experiment.named(given["kind"]).menus]
+        raise next(iter([*applying, *refusals.values()]))
+    first, *others = readings.values()
+    for modality, cause in refusals.items():
+        log.info("%s leaves out the %s. %s", first.alias, modality, cause)
+    # What differs between the kinds of data can only be written as it was given.
+    differing = {key for other in others for key in first.resolved if first.resolved[key] != other.resolved[key]}
+    resolved = {key: given.get(key) if key in differing else each for key, each in first.resolved.items()}
+    return ExperimentEntry(
+        alias=first.alias,
+        resolved={key: each for key, each in resolved.items() if key in given or key not in differing}
+        | {key: each for key, each in chosen.items() if key in given},
+        place=place,
+        procedures={modality: reading.procedures for modality, reading in readings.items()},
+        datasets=tuple(alias for alias in chosen["datasets"] if datasets[alias] in readings),
+        models=chosen["models"],
+    )
 
+
+def _read_for(modality: Modality, given: Mapping[str, Any], folder: Path) -> _Reading:
+    kind = Experiment.named(given["kind"])
+    if modality not in kind.menus:
+        raise InputError(f"{kind.name} is for {' and '.join(kind.menus)}, not for {modality}.", "kind")
+    menu = kind.menus[modality]
+    lists = {"generators": (menu.generators, menu.default_generators), "metrics": (menu.metrics, menu.default_metrics)}
+    other_keys = [*(key for key, (families, _) in lists.items() if families), "datasets", "models", "sweep"]
+    further = {
+        key: tuple(each.method for each in _methods(given, folder, key, menu.generators, ()))
+        for key in kind.generator_lists
+        if given.get(key)
+    }
+    plain = {key: value for key, value in given.items() if key not in kind.generator_lists}
+    experiment = read_method([Experiment], plain, folder, name_key="kind", other_keys=other_keys, ready=further)
+    listed = {key: _methods(given, folder, key, *choices) for key, choices in lists.items()}
+    generators, metrics = listed.values()
     with at("sweep"):
-        sweep = _sweep(given.get("sweep") or {}, [experiment, *generators, *metrics])
+        sweep = _sweep(given.get("sweep") or {}, [experiment, *generators, *metrics], kind.generator_lists)
         count = math.prod(map(len, (generators, metrics, *sweep.values())))
         if count > MOST_PROCEDURES:
             raise InputError(f"This makes {count:,} cells per model; the limit is {MOST_PROCEDURES:,}.")
@@ -40,31 +93,19 @@ def read_experiment(
         for values in itertools.product(*sweep.values()):
             variant = dict(zip(sweep, values, strict=True))
             for generator, metric in itertools.product(generators, metrics):
-                swept = Procedure(*(_swept(each, variant) for each in (experiment, generator, metric)))
+                swept = Procedure(*(_swept(each, variant, folder) for each in (experiment, generator, metric)))
                 procedures.append(NamedProcedure(written(variant), generator.alias, metric.alias, swept))
-
-    applies_to = {"datasets": _chosen(given, "datasets", datasets), "models": _chosen(given, "models", models)}
-    listed = {"generators": generators, "metrics": metrics}
-    resolved = {key: [each.resolved for each in listed[key]] for key, family in families.items() if family}
-    return ExperimentEntry(
-        alias=experiment.alias,
-        resolved=experiment.resolved
-        | resolved
-        | {k: v for k, v in applies_to.items() if k in given}
-        | {"sweep": sweep},
-        place=place,
-        procedures=procedures,
-        **applies_to,
-    )
+    resolved = {key: [each.resolved for each in listed[key]] for key, (families, _) in lists.items() if families}
+    return _Reading(experiment.alias, experiment.resolved | resolved | {"sweep": sweep}, procedures)
 
 
 def _methods(
-    given: Mapping[str, Any], folder: Path, key: str, family: type[Method] | None, default: Sequence[str]
+    given: Mapping[str, Any], folder: Path, key: str, families: Sequence[type[Method]], default: Sequence[str]
 ) -> list[NamedMethod]:
-    if family is None:
+    if not families:
         return [_NO_METHOD]
     return read_entries(
-        key, given.get(key, list(default)), lambda entry, _: read_method(family, spelled_out(entry), folder)
+        key, given.get(key, list(default)), lambda entry, _: read_method(families, spelled_out(entry), folder)
     )
 
 
@@ -88,10 +129,12 @@ def _parameter_for(key: str, named: NamedMethod) -> str | None:
     return parameter if parameter in field_types(type(named.method)) else None
 
 
-def _sweep(given: object, methods: Sequence[NamedMethod]) -> dict[str, list[Any]]:
+def _sweep(given: object, methods: Sequence[NamedMethod], unsweepable: Sequence[str]) -> dict[str, list[Any]]:
     sweep = {}
     for key, values in as_mapping(given, "{proposals: [1, 4]}").items():
         with at(key):
+            if key.rpartition(".")[2] in unsweepable:
+                raise InputError(f"{key} cannot be swept. Give each of its values an experiment of its own.")
             if not any(_parameter_for(key, named) for named in methods):
                 names = (name for named in methods if named.method for name in field_types(type(named.method)))
                 raise unknown("parameter", key, dict.fromkeys(names))
@@ -104,8 +147,10 @@ def _sweep(given: object, methods: Sequence[NamedMethod]) -> dict[str, list[Any]
     return sweep
 
 
-def _swept(named: NamedMethod, variant: Mapping[str, Any]) -> Any:
-    changes = {parameter: value for key, value in variant.items() if (parameter := _parameter_for(key, named))}
-    if not changes:
-        return named.method
-    return build(type(named.method), without_empty_parts(named.method.parameters()) | changes)
+def _swept(named: NamedMethod, variant: Mapping[str, Any], folder: Path) -> Any:
+    changes = {}
+    for key, value in variant.items():
+        if parameter := _parameter_for(key, named):
+            with at(key):
+                changes[parameter] = convert(value, field_types(type(named.method))[parameter], parameter, folder)
+    return dataclasses.replace(named.method, **changes) if changes else named.method

@@ -1,39 +1,49 @@
 """The `models` of a study file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from dlqa_core.data.table import Modality
 from dlqa_core.errors import InputError, Place, at, unknown
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Space
+from dlqa_core.models.weights import read_recipe, read_weights_file
 from dlqa_core.own.architectures import Factory, FixedWeights
 from dlqa_core.own.code import is_reference, refer_to
+from dlqa_core.own.image_architectures import FixedImageWeights, ImageFactory
 from dlqa_core.own.outputs import FORMS
 from sweeps.studyfile.entries import NamedMethod, alias_of, read_method, spelled_out
 from sweeps.studyfile.study import ModelEntry
 from sweeps.studyfile.values import as_mapping, convert, refuse_unknown_keys
 
-MOST_WEIGHT_BYTES = 1 << 30
 
-
-def read_model(entry: object, place: Place, folder: Path) -> ModelEntry:
+def read_model(entry: object, place: Place, folder: Path, modalities: Sequence[Modality]) -> ModelEntry:
+    """`modalities` are the kinds of data in the study."""
     if isinstance(entry, dict) and "weights" in entry:
         entry = {"name": Path(str(entry["weights"])).stem} | entry
     given = spelled_out(entry)
     if "weights" in given or is_reference(given["name"]):
-        alias, architecture, resolved = _own_model(given, folder)
+        alias, architecture, resolved = _own_model(given, folder, modalities)
     else:
-        alias, architecture, resolved = read_method(Architecture, given, folder, other_keys=["hyperparameters"])
+        alias, architecture, resolved = read_method([Architecture], given, folder, other_keys=["hyperparameters"])
+    if architecture.modality not in modalities:
+        raise InputError(f"{alias} is a model for {architecture.modality}, and the study has none.")
     with at("hyperparameters"):
         space = Space(architecture.hyperparameters(), as_mapping(given.get("hyperparameters") or {}, "{epochs: 10}"))
     resolved |= {"hyperparameters": space.written()}
     return ModelEntry(alias=alias, resolved=resolved, place=place, architecture=architecture, space=space)
 
 
-def _own_model(given: dict[str, Any], folder: Path) -> NamedMethod:
-    # A factory's module is trained on codes, so only fixed weights have anything to preprocess.
+def _own_model(given: dict[str, Any], folder: Path, modalities: Sequence[Modality]) -> NamedMethod:
+    if "for" not in given and len(modalities) > 1:
+        raise InputError("The study has tables and images, so say `for: tables` or `for: images`.")
+    with at("for"):
+        is_for_images = convert(given.get("for", modalities[0]), Modality, "kind of data") == "images"
+    # A factory's module for tables is trained on codes, which leaves nothing to preprocess.
+    can_preprocess = "weights" in given or is_for_images
     refuse_unknown_keys(
-        given, ["name", "alias", "hyperparameters", "outputs", "weights", *["preprocess"] * ("weights" in given)]
+        given, ["name", "alias", "for", "hyperparameters", "outputs", "weights", *["preprocess"] * can_preprocess]
     )
     if (outputs := given.get("outputs")) not in (None, *FORMS):
         raise unknown("form of outputs", outputs, FORMS, "outputs")
@@ -44,22 +54,15 @@ def _own_model(given: dict[str, Any], folder: Path) -> NamedMethod:
                 code[key] = refer_to(convert(given[key], str, key), folder)
     alias = alias_of(given, code["name"].attribute if "name" in code else given["name"])
     resolved = given | {"alias": alias} | {key: reference.spec for key, reference in code.items()}
+    parts: dict[str, Any] = {"factory": code.get("name"), "outputs": outputs}
+    parts |= {"preprocess": code.get("preprocess")} if can_preprocess else {}
     if "weights" not in given:
-        return NamedMethod(alias, Factory(factory=code["name"], outputs=outputs), resolved)
+        return NamedMethod(alias, (ImageFactory if is_for_images else Factory)(**parts), resolved)
     with at("weights"):
         path = (folder / Path(convert(given["weights"], str, "weights")).expanduser()).resolve()
-        if ("name" in code) == (path.suffix == ".pt2"):
+        weights = read_weights_file(path)
+        stands_alone = path.suffix == ".pt2" or (is_for_images and "name" not in code and bool(read_recipe(weights)))
+        if ("name" in code) == stands_alone:
             raise InputError("Give a .pt2 file alone, or a state file with the factory of its module as `name`.")
-        fixed = FixedWeights(
-            weights=_read(path), factory=code.get("name"), preprocess=code.get("preprocess"), outputs=outputs
-        )
+    fixed = (FixedImageWeights if is_for_images else FixedWeights)(weights=weights, **parts)
     return NamedMethod(alias, fixed, resolved | {"weights": str(path)})
-
-
-def _read(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MOST_WEIGHT_BYTES:
-            raise InputError(f"{path} is larger than weights may be (1 GB).")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -18,6 +18,7 @@ from sweeps.studyfile.values import as_list, as_mapping, build, convert
 MOST_SETTINGS = 100_000
 MOST_REPLICAS = 1000
 
+_DEFAULT_MODELS = {"tables": "mlp", "images": "lenet5"}
 _SECTIONS = ("datasets", "models", "tuning", "contexts", "experiments")
 
 
@@ -29,10 +30,19 @@ def read_study(content: object, path: Path) -> Study:
         if key not in given:
             raise InputError(f"A study needs `{key}`.")
     datasets = read_entries("datasets", given["datasets"], lambda each, place: read_dataset(each, place, path.parent))
+    modalities = list(dict.fromkeys(each.modality for each in datasets))
     models = read_entries(
-        "models", given.get("models", "mlp"), lambda each, place: read_model(each, place, path.parent)
+        "models",
+        given.get("models", [_DEFAULT_MODELS[each] for each in modalities]),
+        lambda each, place: read_model(each, place, path.parent, modalities),
     )
-    aliases = [each.alias for each in datasets], [each.alias for each in models]
+    aliases = (
+        {each.alias: each.modality for each in datasets},
+        {each.alias: each.architecture.modality for each in models},
+    )
+    for dataset in datasets:
+        if dataset.modality not in aliases[1].values():
+            raise InputError(f"No model of the study is for {dataset.modality}.", *dataset.place)
     with at("tuning"):
         tuning = convert(given.get("tuning", {}), Tuning, "tuning")
     return Study(
@@ -77,7 +87,7 @@ def _read_contexts(given: object, folder: Path) -> list[ContextEntry]:
 
 def _read_context(entry: object, place: Place, folder: Path) -> ContextEntry:
     given = spelled_out(entry)
-    alias, context, resolved = read_method(Context, given, folder, other_keys=["settings", "replicas"])
+    alias, context, resolved = read_method([Context], given, folder, other_keys=["settings", "replicas"])
     with at("replicas"):
         replicas = convert(given.get("replicas", 1), int, "replicas")
     require(1 <= replicas <= MOST_REPLICAS, "replicas", f"from 1 to {MOST_REPLICAS:,}", replicas)

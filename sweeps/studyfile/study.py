@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from dlqa_core.contexts.base import Context
 from dlqa_core.data.declaration import Partition
+from dlqa_core.data.pictures import Look
+from dlqa_core.data.table import Modality
 from dlqa_core.errors import Place, require
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.models.base import Architecture
@@ -55,6 +57,7 @@ class Entry:
 @dataclass(frozen=True, kw_only=True)
 class DatasetEntry(Entry):
     name: str
+    modality: Modality
     sensitive: tuple[str | Partition, ...] | None
     drop: tuple[str, ...]
     freeze: tuple[str, ...]
@@ -64,6 +67,7 @@ class DatasetEntry(Entry):
     form: Format
     label: str
     positive: object
+    look: Look
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +96,7 @@ class ExperimentEntry(Entry):
     # The aliases that it applies to.
     datasets: tuple[str, ...]
     models: tuple[str, ...]
-    procedures: list[NamedProcedure]
+    procedures: dict[Modality, list[NamedProcedure]]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,13 +2,16 @@
 
 import dataclasses
 import functools
+import types
 import typing
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pydantic
 
 from dlqa_core.errors import InputError, at, unknown
+from dlqa_core.own.code import Reference, refer_to
 
 T = TypeVar("T")
 
@@ -36,14 +39,14 @@ def refuse_unknown_keys(given: Iterable[str], valid: Iterable[str]) -> None:
             raise unknown("key", key, valid, key)
 
 
-def build(cls: type[T], given: Mapping[str, Any], *, other_keys: Iterable[str] = ()) -> T:
+def build(cls: type[T], given: Mapping[str, Any], *, other_keys: Iterable[str] = (), folder: Path | None = None) -> T:
     """A dataclass from its fields in `given`. `other_keys` are allowed there too, and left to the caller."""
-    types = field_types(cls)
-    refuse_unknown_keys(given, [*other_keys, *types])
+    fields = field_types(cls)
+    refuse_unknown_keys(given, [*other_keys, *fields])
     values = {}
-    for name in filter(given.__contains__, types):
+    for name in filter(given.__contains__, fields):
         with at(name):
-            values[name] = convert(given[name], types[name], name)
+            values[name] = convert(given[name], fields[name], name, folder)
     return cls(**values)
 
 
@@ -57,9 +60,17 @@ def _field_types(cls: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
 
 
-def convert(value: Any, annotation: Any, name: str) -> Any:
-    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
-        return build(annotation, as_mapping(value, f"{{{next(iter(field_types(annotation)))}: ...}}"))
+def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) -> Any:
+    """`folder` is where the user's code is looked for."""
+    options = typing.get_args(annotation) if isinstance(annotation, types.UnionType) else (annotation,)
+    if value is None and type(None) in options:
+        return None
+    if Reference in options:
+        return refer_to(convert(value, str, name), folder or Path.cwd())
+    if records := [each for each in options if isinstance(each, type) and dataclasses.is_dataclass(each)]:
+        given = as_mapping(value, f"{{{next(iter(field_types(records[0])))}: ...}}")
+        refuse_unknown_keys(given, [key for each in records for key in field_types(each)])
+        return build(max(records, key=lambda each: len(given.keys() & field_types(each))), given)
     if typing.get_origin(annotation) is typing.Literal and value not in typing.get_args(annotation):
         raise unknown(name, value, typing.get_args(annotation))
     if isinstance(value, bool) and not {Any, bool} & {annotation, *typing.get_args(annotation)}:

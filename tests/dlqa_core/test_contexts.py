@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from dlqa_core.contexts.balancing import balanced
 from dlqa_core.contexts.base import Context
-from dlqa_core.contexts.dealing import balanced, largest_remainder
+from dlqa_core.contexts.dealing import largest_remainder
 from dlqa_core.contexts.selection_bias import _shares
 from dlqa_core.errors import InputError
 from dlqa_core.models.mlp import Mlp

@@ -120,7 +120,7 @@ def test_the_cell_that_kills_its_worker_is_blamed_and_not_its_neighbours(
         for job in iter(agenda.take, None):
             try:
                 for report in Worker(torch.device("cpu")).work(
-                    job, lambda key: table if key == table.identity else store.weights(key)
+                    job, lambda key: table if key == table.identity else store.content(key)
                 ):
                     agenda.receive(job, report)
             except SystemExit:

@@ -1,5 +1,6 @@
 """Ranks, distributions, and the verdict against the baseline."""
 
+import dataclasses
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,26 +12,41 @@ from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, Topic, both_ways
 from analysis.report.wording import counted, labels, listed
-from analysis.table import BLOCK, Conventions, model_means, observations
+from analysis.table import BLOCK, Conventions, model_means, observations, swapped
 
 ORDER = 10
 
 _MOST_VARIANTS_TOLD = 6
 _METHOD = (
-    "Each context and generator gets a non-parametric Scott-Knott rank per dataset and metric; 1 is best. "
+    "Each context and {0} gets a non-parametric Scott-Knott rank per dataset and {1}; 1 is best. "
     "Ranks part wherever the effect is more than negligible, with no test of significance, so read them beside "
     "their stability: the share of 100 resamples of the models in which a rank stays the same. A difference from "
-    "the baseline is significant if rank-sum tests, combined over the metrics, give p below 0.05."
+    "the baseline is significant if rank-sum tests, combined over the {1}s, give p below 0.05."
 )
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
     for topic in evidence.topics:
-        title = f"Do contexts change {topic.title}?"
-        yield both_ways(topic.name, title, _METHOD, topic.rows, partial(_answer, topic, evidence.conventions))
+        first, *others = evidence.folder.rivals(topic.experiment) if evidence.folder else ["generator"]
+        for rival in [first, *(each for each in others if topic.rows[each].nunique() > 1)]:
+            title = (
+                f"Do contexts change {topic.title}?" if rival == first else f"Which {rival} is best for {topic.title}?"
+            )
+            method = _METHOD.format(rival, "metric" if rival == "generator" else "generator")
+            answer = partial(_answer, topic, evidence.conventions, rival)
+            yield both_ways(topic.name + f"-{rival}" * (rival != first), title, method, topic.rows, answer)
 
 
-def _answer(topic: Topic, conventions: Conventions, usable_only: bool) -> Answer:
+def _answer(topic: Topic, conventions: Conventions, rival: str, usable_only: bool) -> Answer:
+    """All that follows calls the rivals generators."""
+    if rival == "metric":
+        lower = [
+            [*each[:2], name, each[3]]
+            for each in conventions.lower_is_better
+            for name in topic.rows["generator"].unique()
+        ]
+        conventions = dataclasses.replace(conventions, controls=[], lower_is_better=lower)
+        topic = dataclasses.replace(topic, rows=conventions.attach_to(swapped(topic.rows)))
     everyone = rank_contexts(topic.rows, topic.measure, usable_only=usable_only)
     ranks = everyone[~everyone["generator"].isin(conventions.controls)]
     findings: list[str] = []
@@ -42,7 +58,7 @@ def _answer(topic: Topic, conventions: Conventions, usable_only: bool) -> Answer
         blocks.append(Figure("ranks", f"Ranks of {topic.title}, from {values}. A blank has no rank.", _heat_map(ranks)))
         counts = count_verdicts(ranks, conventions.baseline)
         if counts[VERDICTS].to_numpy().any():
-            findings += [_against_baseline(own, topic, conventions, name) for name, own in _by_variant(counts)]
+            findings += [_against_baseline(own, topic, conventions, name, rival) for name, own in _by_variant(counts)]
             blocks.append(Table("against-baseline", "Cases by their rank against the baseline.", counts))
         elif topic.rows["context"].nunique() > 1:
             findings.append(_why_no_comparison(topic, conventions.baseline))
@@ -53,6 +69,7 @@ def _answer(topic: Topic, conventions: Conventions, usable_only: bool) -> Answer
         findings.append("Nothing can be ranked: a rank needs at least two values.")
     if topic.is_headline or topic.rows["metric"].nunique() > 1:
         blocks.append(_distributions(topic, usable_only))
+    everyone = swapped(everyone) if rival == "metric" else everyone
     blocks.append(Table("ranks", "Every rank, with its stability and 90% interval.", everyone, folded=True))
     return Answer(findings, blocks)
 
@@ -84,15 +101,16 @@ def _verdicts(row: pd.Series) -> str:
     return f"{listed(parts)}, with too few models to test" + (f" {row['untested']}" if row["untested"] < ranked else "")
 
 
-def _against_baseline(counts: pd.DataFrame, topic: Topic, conventions: Conventions, opening: str) -> str:
+def _against_baseline(counts: pd.DataFrame, topic: Topic, conventions: Conventions, opening: str, rival: str) -> str:
     totals = counts.drop(columns=["experiment", "variant"]).set_index("context")
     minimised = {
         each[2] for each in conventions.lower_is_better if (each[0], each[3]) == (topic.experiment, topic.measure)
     }
     meaning = "higher" + (f", but lower under {listed(sorted(minimised))}" if minimised else "")
+    meaning = "lower" if minimised >= set(topic.rows["metric"]) else meaning
     parts = listed((f"{context} ranks {_verdicts(row)}" for context, row in totals.iterrows()), "; ")
     pairs = counted(totals[[*VERDICTS, "unranked"]].sum(axis=1).max(), "case")
-    case = "a dataset, model and generator" if topic.rows["model"].nunique() > 1 else "a dataset and generator"
+    case = f"a dataset{', model' * (topic.rows['model'].nunique() > 1)} and {rival}"
     return f"{opening}Against the baseline, in {pairs}: {parts}. A case is {case}, and better means {meaning}."
 
 

@@ -1,8 +1,7 @@
-"""Running the user's `nn.Module`, and finding its neurons, however it was written."""
+"""Running any `nn.Module`, and finding its neurons, however it was written."""
 
 import contextlib
 import copy
-import io
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -11,25 +10,37 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from dlqa_core.errors import InputError
+from dlqa_core.models.base import Layer
 
 _ACTIVATIONS = {"relu", "relu6", "leaky_relu", "prelu", "rrelu", "elu", "celu", "selu", "gelu", "silu", "mish", "glu"}
 _ACTIVATIONS |= {"tanh", "hardtanh", "sigmoid", "hardsigmoid", "hardswish", "softplus", "softsign", "log_sigmoid"}
 # These may be the model's last step, from logits to probabilities.
 _SQUASHES = {"sigmoid", "special_expit", "log_sigmoid", "softmax", "log_softmax"}
+_KINDS = dict.fromkeys(("batch_norm", "layer_norm", "group_norm", "instance_norm"), "normalisation")
+_KINDS |= dict.fromkeys(("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d", "adaptive_max_pool2d"), "pooling")
+_KINDS |= {"conv2d": "convolution", "linear": "dense", "add": "merge", "iadd": "merge", "cat": "merge"}
+
+# From one activation's output to what is wanted of it. It must not return a view, which could be overwritten.
+Keep = Callable[[Tensor], Tensor]
 
 
 class _Call(NamedTuple):
     name: str
+    # Both only for a squash.
     input: Tensor | None
-    output: Tensor
+    output: Tensor | None
+    kept: Tensor | None
+    layer: Layer
 
 
 class _Recorder(TorchFunctionMode):
     """Sees calls rather than modules, so functional, shared and unused activations need no special case."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep: Keep, rows: int) -> None:
         super().__init__()
+        self._keep, self._rows = keep, rows
         self.calls: list[_Call] = []
+        self._kind, self._weights, self._products = "other", None, 0
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "").partition(".")[0].strip("_")
@@ -37,8 +48,21 @@ class _Recorder(TorchFunctionMode):
         before = args[0].clone() if name in _SQUASHES and args else None
         result = func(*args, **(kwargs or {}))
         if name in _ACTIVATIONS or name in _SQUASHES:
-            self.calls.append(_Call(name, before, result.clone()))
+            is_hidden = name in _ACTIVATIONS and result.shape[:1] == (self._rows,)
+            layer = Layer(result.numel() // self._rows, self._products, self._kind, self._weights)
+            after = None if before is None else result.clone()
+            self.calls.append(_Call(name, before, after, self._keep(result) if is_hidden else None, layer))
+            self._kind, self._products = "activation", 0
+        elif name in _KINDS:
+            self._kind = _KINDS[name]
+            if name in ("conv2d", "linear") and len(args) > 1:
+                self._weights = args[1]
+                self._products += result.numel() // self._rows * args[1].shape[1:].numel()
         return result
+
+
+def _flat(activations: Tensor) -> Tensor:
+    return activations.reshape(len(activations), -1).clone()
 
 
 class Runner(nn.Module):
@@ -73,74 +97,42 @@ class Runner(nn.Module):
     def settle(self, probe: Tensor) -> None:
         """If the module ends by squashing logits, read those: probabilities round to 0 and 1, and lose their slope."""
         with torch.no_grad():
-            outputs, calls = self._record(probe)
-        squashes = calls and calls[-1].input is not None and outputs.is_floating_point()
-        if squashes and calls[-1].output.numel() == outputs.numel():
-            squashed = calls[-1].output.reshape(outputs.shape).to(outputs)
+            outputs, calls = self._record(probe, _flat)
+        last = calls[-1].output if calls else None
+        if last is not None and outputs.is_floating_point() and last.numel() == outputs.numel():
+            squashed = last.reshape(outputs.shape).to(outputs)
             self.gives_logits = any(
                 torch.allclose(outputs, each, atol=1e-6, equal_nan=True) for each in (squashed, squashed.log())
             )
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The outputs, and what each hidden activation gave, shaped (rows, neurons)."""
-        outputs, calls = self._record(inputs)
+    def outputs(self, inputs: Tensor) -> Tensor:
+        """Without the cost of recording, where that can be avoided."""
+        return self(inputs, torch.Tensor.detach)[0] if self.gives_logits else self._call(inputs)
+
+    def forward(self, inputs: Tensor, keep: Keep = _flat) -> tuple[Tensor, list[Tensor]]:
+        """The outputs, and what is kept of each hidden activation: by default all, shaped (rows, neurons)."""
+        outputs, hidden = self._hidden(inputs, keep)
+        return outputs, [call.kept for call in hidden if call.kept is not None]
+
+    def layers(self, probe: Tensor) -> list[Layer]:
+        return [call.layer for call in self._hidden(probe, _flat)[1] if call.kept is not None]
+
+    def _hidden(self, inputs: Tensor, keep: Keep) -> tuple[Tensor, list[_Call]]:
+        outputs, calls = self._record(inputs, keep)
         if self.gives_logits:
             outputs = calls.pop().input  # type: ignore[assignment]
-        elif calls and calls[-1].input is not None and calls[-1].output.numel() <= outputs.numel():
+        elif calls and calls[-1].output is not None and calls[-1].output.numel() <= outputs.numel():
             calls.pop()  # an output, though something else was done to it afterwards
-        hidden = (
-            call.output for call in calls if call.name in _ACTIVATIONS and call.output.shape[:1] == inputs.shape[:1]
-        )
-        return outputs, [layer.reshape(len(layer), -1) if len(layer) else layer for layer in hidden]
+        return outputs, calls
 
-    def _record(self, inputs: Tensor) -> tuple[Tensor, list[_Call]]:
-        inputs = inputs.clone()  # the module may work in place
-        with _Recorder() as recorder:
-            outputs = self.module(inputs)
+    def _record(self, inputs: Tensor, keep: Keep) -> tuple[Tensor, list[_Call]]:
+        with _Recorder(keep, len(inputs)) as recorder:
+            return self._call(inputs), recorder.calls
+
+    def _call(self, inputs: Tensor) -> Tensor:
+        outputs = self.module(inputs.clone())  # the module may work in place
         outputs = outputs.get("logits") if isinstance(outputs, dict) else outputs
         outputs = outputs[0] if isinstance(outputs, tuple | list) and outputs else outputs
         if not isinstance(outputs, Tensor):
             raise InputError("The module must return a tensor, a tuple that begins with one, or a dict with `logits`.")
-        return torch.atleast_1d(outputs), recorder.calls
-
-
-def load_exported(content: bytes) -> nn.Module:
-    """A program saved by `torch.export.save`, able to take any number of rows."""
-    program = torch.export.load(io.BytesIO(content))
-    inputs = program.graph_signature.user_inputs
-    if len(inputs) != 1:
-        raise InputError(f"The exported program takes {len(inputs)} inputs. It must take one tensor of rows.")
-    example = next(node.meta["val"] for node in program.graph.nodes if node.name == inputs[0])
-    rows = example.shape[0]
-    return _InFixedBatches(program.module(), rows) if isinstance(rows, int) else _AtLeastTwoRows(program.module())
-
-
-class _Exported(nn.Module):
-    def __init__(self, program: nn.Module) -> None:
-        super().__init__()
-        self.program = program
-
-    def train(self, mode: bool = True) -> Self:
-        return self
-
-
-class _AtLeastTwoRows(_Exported):
-    """Export assumes that a dynamic size is not 0 or 1."""
-
-    def forward(self, inputs: Tensor) -> Any:
-        return self.program(inputs) if len(inputs) != 1 else self.program(inputs.repeat_interleave(2, dim=0))[:1]
-
-
-class _InFixedBatches(_Exported):
-    """For a program exported without `dynamic_shapes`. Its activations are not visible."""
-
-    def __init__(self, program: nn.Module, rows: int) -> None:
-        super().__init__(program)
-        self._rows = rows
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        padding = inputs[:1].expand(-len(inputs) % self._rows, *inputs.shape[1:])
-        batches = torch.cat([inputs, padding]).unflatten(0, (-1, self._rows))
-        with torch._C.DisableTorchFunction():
-            outputs = torch.vmap(self.program)(batches)
-        return outputs.reshape(len(batches) * self._rows, -1)[: len(inputs)]
+        return torch.atleast_1d(outputs)

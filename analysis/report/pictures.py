@@ -1,0 +1,63 @@
+"""Galleries of images."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure as Drawing
+from numpy.typing import NDArray
+
+from analysis.report.figures import short
+
+MOST_ROWS = 16
+_WIDTH_INCHES = 9.5
+# In sides of an image: between the images of a tile, between tiles, and for a caption.
+_GAP, _SPACE, _CAPTION = 0.04, 0.3, 0.42
+_IMAGES_PER_ROW = 12
+_LARGEST_SIDE = 128
+
+
+class Tile(NamedTuple):
+    """Images that belong side by side, each shaped (channels, height, width) with pixels from 0 to 1."""
+
+    images: Sequence[NDArray[Any]]
+    caption: str
+
+
+def failure_tiles(records: pd.DataFrame) -> list[Tile]:
+    """From stored samples: each failure after its seed."""
+    return [
+        Tile([np.reshape(each, row.shape) for each in (row.seed, row.image)], f"{row.expected} → {row.prediction}")
+        for row in records.itertuples()
+    ]
+
+
+def gallery(rows: Mapping[str, Sequence[Tile]]) -> Drawing:
+    """As many of each row's tiles as fit."""
+    shown = list(rows.items())[:MOST_ROWS]
+    members = max(len(tile.images) for _, tiles in shown for tile in tiles)
+    columns, width, height = _IMAGES_PER_ROW // members, members * (1 + _GAP) + _SPACE, 1 + _CAPTION
+    inches = 0.85 * _WIDTH_INCHES / (columns * width)
+    drawing = Drawing((_WIDTH_INCHES, 0.15 + len(shown) * height * inches), layout="constrained")
+    axes = drawing.subplots()
+    for row, (_, tiles) in enumerate(shown):
+        for column, tile in enumerate(tiles[:columns]):
+            for member, image in enumerate(tile.images):
+                left, top = column * width + member * (1 + _GAP), row * height
+                tall, wide = np.array(image.shape[1:]) / max(image.shape[1:])
+                axes.imshow(_as_rgb(image), extent=(left, left + wide, top + tall, top), interpolation="none")
+            middle = column * width + (width - _SPACE) / 2
+            caption = short(tile.caption, 13 * members)
+            axes.text(middle, row * height + 1.06, caption, ha="center", va="top", fontsize=7, in_layout=False)
+    axes.set(xlim=(0, columns * width), ylim=(len(shown) * height, 0), xticks=[])
+    axes.set_yticks(np.arange(len(shown)) * height + 0.5, [short(name, 24) for name, _ in shown])
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return drawing
+
+
+def _as_rgb(image: NDArray[Any]) -> NDArray[np.uint8]:
+    stride = -(-max(image.shape[1:]) // _LARGEST_SIDE)
+    pixels = np.broadcast_to(image[:3, ::stride, ::stride], (3, *image[0, ::stride, ::stride].shape))
+    return (255 * pixels.transpose(1, 2, 0).clip(0, 1)).round().astype(np.uint8)

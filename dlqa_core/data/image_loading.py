@@ -1,0 +1,138 @@
+"""From a known set, or the user's files, to `Images`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlqa_core.data.coding import Column
+from dlqa_core.data.fetching import data_root
+from dlqa_core.data.image_arrays import pictures_from_arrays, read_arrays
+from dlqa_core.data.image_catalogue import IMAGE_SETS
+from dlqa_core.data.images import Images
+from dlqa_core.data.names import match_name
+from dlqa_core.data.pictures import LABEL, Look, Pictures
+from dlqa_core.data.splitting import TRAINING_SHARE, stratified_split
+from dlqa_core.data.table import Split
+from dlqa_core.errors import InputError, at, require, unknown
+from dlqa_core.identity import random_stream
+
+MOST_CLASSES = 10_000
+_EPSILON_BY_CHANNELS = {1: 0.1, 3: 0.03, 4: 0.03}
+
+
+def is_image_source(source: str | Path) -> bool:
+    """Whether it is a known set, an array file, or a folder that is not a Parquet dataset."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return not any(next(path.glob(f"{'*=*/' * depth}*.parquet"), None) for depth in range(4))
+    return path.suffix.lower() in (".npz", ".npy") or (source in IMAGE_SETS and not path.exists())
+
+
+def load_images(
+    source: str | Path,
+    *,
+    root: str | Path | None = None,
+    label: str | None = None,
+    sensitive: str | None = None,
+    size: int | tuple[int, int] | None = None,
+    channels: int | None = None,
+    bounds: tuple[float, float] = (0.0, 1.0),
+    max_rows: int | None = None,
+    seed: int = 0,
+) -> Images:
+    """A set that `dlqa list` names, a folder with a subfolder per class, or an `.npz` file.
+
+    `label` and `sensitive` name other arrays of the file, such as `age` and `race` in `fairface`.
+    """
+    look = Look(size=size, channels=channels, bounds=bounds)
+    return images_from(read_pictures(source, look, root), look, source, label, sensitive, max_rows, seed)
+
+
+def read_pictures(source: str | Path, look: Look, root: str | Path | None = None, *, labelled: bool = True) -> Pictures:
+    """Text is first taken for the name of a known set, and a `Path` never is."""
+    if source in IMAGE_SETS:
+        return pictures_from_arrays(IMAGE_SETS[str(source)].arrays(data_root(root)), look)
+    path = Path(source).expanduser()
+    if path.is_dir():
+        from dlqa_core.data.image_folders import read_folder
+
+        return read_folder(path, look, labelled=labelled)
+    if isinstance(source, str) and not path.suffix and len(path.parts) == 1:
+        raise unknown("set of images", source, IMAGE_SETS)
+    return pictures_from_arrays(read_arrays(path), look)
+
+
+def images_from(
+    pictures: Pictures,
+    look: Look,
+    source: str | Path,
+    label: str | None = None,
+    sensitive: str | None = None,
+    max_rows: int | None = None,
+    seed: int = 0,
+    *,
+    only_to_test: bool = False,
+) -> Images:
+    """With `only_to_test`, a source with no split of its own is not split: both parts are the whole."""
+    known = IMAGE_SETS.get(source)  # type: ignore[arg-type]
+    if label is None and LABEL not in pictures.facts:
+        others = f" Name the right one as the label: {', '.join(pictures.facts)}." if pictures.facts else ""
+        raise InputError(f"The images have no labels: no array is called y, labels or y_train.{others}")
+    with at("label"):
+        label_column, labels = _coded(pictures, label or LABEL)
+        if len(np.unique(labels)) < 2 and not only_to_test:
+            raise InputError("All the images are of one class.")
+    attribute, groups = None, None
+    if sensitive := sensitive or (known.sensitive if known and known.sensitive != label_column.name else None):
+        with at("sensitive"):
+            attribute, groups = _coded(pictures, sensitive)
+            if attribute.name == label_column.name or len(np.unique(groups)) < 2:
+                raise InputError(f"The sensitive attribute {sensitive!r} must have two values, and not be the label.")
+
+    random = random_stream("split", seed)
+    if pictures.is_test is not None:
+        train, test = (random.permutation(np.flatnonzero(pictures.is_test == side)) for side in (False, True))
+    elif only_to_test:
+        train = test = random.permutation(len(labels))
+    else:
+        train, test = stratified_split(labels, TRAINING_SHARE, random)
+    if max_rows is not None and max_rows < len(labels):
+        require(max_rows > 0, "max_rows", "positive", max_rows)
+        train, test = (
+            rows[stratified_split(labels[rows], max_rows / len(labels), random)[0]] for rows in (train, test)
+        )
+    if not len(test) or (len(train) < 2 and not only_to_test):
+        raise InputError(f"That leaves {len(train)} images to train on and {len(test)} to test, which is too few.")
+    everything = Split(pictures.pixels, labels, groups)
+    tested = everything.take(test)
+    return Images(
+        label=label_column,
+        attribute=attribute,
+        train=tested if train is test else everything.take(train),
+        test=tested,
+        bounds=(float(look.bounds[0]), float(look.bounds[1])),
+        epsilon=known.epsilon if known else _EPSILON_BY_CHANNELS[pictures.pixels.shape[1]],
+        test_names=pictures.names[test],
+        remarks=pictures.remarks,
+    )
+
+
+def _coded(pictures: Pictures, wanted: str) -> tuple[Column, NDArray[np.int16]]:
+    """Whole numbers from 0 stay as they are, since they are the positions of a model's outputs."""
+    name = match_name("array", wanted, pictures.facts)
+    values: NDArray[Any] = pictures.facts[name]
+    is_number = values.dtype.kind in "buif"
+    if values.ndim != 1 or (is_number and not (np.isfinite(values).all() and (values % 1 == 0).all())):
+        raise InputError(f"The array {name!r} must hold one class per image, as a whole number or as text.")
+    if is_number and values.min() >= 0 and values.max() < MOST_CLASSES:
+        codes, count = values, max(2, int(values.max()) + 1)
+        words = pictures.words.get(name, ())
+        words = words if len(words) >= count else tuple(map(str, range(count)))
+    else:
+        distinct, codes = np.unique(values, return_inverse=True)
+        words = tuple(map(str, (distinct.astype(np.int64) if is_number else distinct).astype(str)))
+    if len(words) > MOST_CLASSES:
+        raise InputError(f"The array {name!r} has {len(words):,} values; the limit is {MOST_CLASSES:,}.")
+    return Column(name, words, words), codes.astype(np.int16)

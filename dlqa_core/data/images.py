@@ -1,0 +1,52 @@
+"""A dataset of images as the models and generators see it."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlqa_core.data.coding import Column
+from dlqa_core.data.table import Modality, Split, Table
+from dlqa_core.identity import digest
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """Inputs are shaped (rows, channels, height, width), and are bytes or else floats from 0 to 1."""
+
+    modality: ClassVar[Modality] = "images"
+
+    label: Column
+    # The sensitive attribute, whose codes are each split's `groups`.
+    attribute: Column | None
+    train: Split
+    test: Split
+    # The values that the user's own model takes for black and for white.
+    bounds: tuple[float, float]
+    # The usual size of an attack on this data, as a share of the range of a pixel.
+    epsilon: float
+    # The file name or row number of each test image.
+    test_names: NDArray[np.str_]
+    remarks: tuple[str, ...]
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self.test.inputs.shape[1:]
+
+    @property
+    def group_count(self) -> int:
+        return len(self.attribute.words) if self.attribute else 0
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of the content. It does not depend on the dataset's name or on where its files lie."""
+        arrays = (array for split in (self.train, self.test) for array in (split.inputs, split.labels, split.groups))
+        content = [hashlib.sha256(np.ascontiguousarray(each).data).hexdigest() for each in arrays if each is not None]
+        meanings = [(column.name, column.words) for column in (self.label, self.attribute) if column]
+        return digest(content, meanings, self.input_shape, self.bounds, self.epsilon)
+
+
+Data = Table | Images

@@ -1,0 +1,1 @@
+"""Retraining a model on its own failures until it meets a requirement."""

@@ -1,0 +1,131 @@
+"""Making tests with a generator of any family."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dlqa_core.attacks.assault import Assault
+from dlqa_core.attacks.base import Attack
+from dlqa_core.attacks.effort import Effort
+from dlqa_core.data.images import Data
+from dlqa_core.data.table import Split
+from dlqa_core.enhancing.tests import Tests
+from dlqa_core.errors import InputError
+from dlqa_core.generators.base import Generator
+from dlqa_core.generators.budget import Budget
+from dlqa_core.generators.ledger import Ledger
+from dlqa_core.generators.phase import Batch
+from dlqa_core.generators.search import search
+from dlqa_core.losses import first_order_loss, pair_first_order_loss
+from dlqa_core.models.base import Size
+from dlqa_core.models.space import Recipe
+from dlqa_core.pairs.base import PairMaker, PairSearch
+from dlqa_core.prerequisites import Prerequisite, Tensors
+from dlqa_core.subject import Subject
+
+AnyGenerator = Attack | Generator | PairMaker
+# From each discriminated row that the global phase finds, unless a budget says otherwise.
+_LOCAL_STEPS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Making(Prerequisite):
+    """One generator's failures from `inputs` seeds. Those against the original model are shared between cells."""
+
+    name = "tests"
+
+    generator: AnyGenerator
+    from_training: bool
+    inputs: int
+    seed: str
+    budget: Budget | Effort | None = None
+    # These two are for attacks.
+    epsilon: float = 0.0
+    failures_per_input: int = 10
+
+    def check(self, data: Data) -> None:
+        self.generator.check(data)
+        is_attack = isinstance(self.generator, Attack)
+        if self.budget and isinstance(self.budget, Effort) != is_attack:
+            units = "queries or seconds" if is_attack else "checks, or seeds and local_steps"
+            raise InputError(f"The budget of {self.generator.name} is in {units}.", "generator_budget")
+        if isinstance(self.generator, Attack):
+            self._assault.check(self.generator, data.train if self.from_training else data.test)
+
+    def prerequisites(self, data: Data) -> list[Prerequisite]:
+        return self.generator.prerequisites(data)
+
+    def seconds(self, data: Data, size: Size, recipe: Recipe) -> float:
+        if isinstance(self.generator, Attack):
+            return self._assault.seconds(
+                self.generator, data.train if self.from_training else data.test, size.forward_seconds
+            )
+        checks = self._search_budget.most_checks + 5 * self._search_budget.lanes
+        return 0.05 + checks * (data.group_count + 3) * size.forward_seconds
+
+    def build(self, subject: Subject) -> Tensors:
+        return {name: each for name, each in vars(self._make(subject)).items() if each is not None}
+
+    def against(self, subject: Subject) -> Tests:
+        return Tests(**subject.shared(self)) if subject is subject.original else self._make(subject)
+
+    @property
+    def _assault(self) -> Assault:
+        effort: Any = self.budget
+        return Assault(
+            epsilon=self.epsilon, inputs=self.inputs, effort=effort, failures_per_input=self.failures_per_input
+        )
+
+    @property
+    def _search_budget(self) -> Budget:
+        steps = _LOCAL_STEPS if isinstance(self.generator, Generator) else 0
+        return self.budget if isinstance(self.budget, Budget) else Budget(seeds=self.inputs, local_steps=steps)
+
+    def _make(self, subject: Subject) -> Tests:
+        subject.require(self.generator)
+        split = subject.original.training if self.from_training else subject.table.test
+        if isinstance(self.generator, Attack):
+            return self._by_attack(self.generator, subject, split)
+        if isinstance(self.generator, PairMaker):
+            return self._image_pairs(self.generator, subject, split)
+        return self._row_pairs(self.generator, subject, split)
+
+    def _by_attack(self, attack: Attack, subject: Subject, split: Split) -> Tests:
+        found = self._assault.run(attack, subject, split, self.seed, wants_strongest=True)
+        fol = _unknown(found.labels)
+        if "backpropagation" in subject.offers:
+            seeds = found.seeds(subject, split)
+            fol = first_order_loss(subject.model, found.inputs, found.labels, seeds, self.epsilon, attack.norm)
+        return Tests(found.inputs, found.labels, fol, found.withstood)
+
+    def _image_pairs(self, maker: PairMaker, subject: Subject, split: Split) -> Tests:
+        budget = self._search_budget
+        if self.budget is None:  # a seed that is taken twice would mostly give the same pair
+            budget = dataclasses.replace(
+                budget, seeds=max(1, min(self.inputs, len(maker.eligible(subject.table, split))))
+            )
+        found = PairSearch(maker, subject, split, self.seed, None, None).run(budget)
+        labels = torch.tensor(split.labels, device=found.rows.device).long()[found.rows]
+        return _pairs(subject, found.images[:, 0], found.images[:, 1], labels, found.seed_share)
+
+    def _row_pairs(self, generator: Generator, subject: Subject, split: Split) -> Tests:
+        budget, space = self._search_budget, subject.space
+        ledger = Ledger(1, space, keeps_all_idis=True)
+        search(generator, Batch(subject, [self.seed], budget.lanes, ledger, None, None, split), budget)
+        _, inputs, logits = ledger.kept_idis()
+        groups = space.contrasting_groups(inputs, logits)
+        labels = (logits.gather(1, groups)[:, 0] > 0).long()
+        return _pairs(subject, inputs, space.twin(inputs, groups[:, 1]), labels, int(ledger.global_idis) / budget.lanes)
+
+
+def _pairs(subject: Subject, firsts: Tensor, seconds: Tensor, labels: Tensor, seed_share: float) -> Tests:
+    can_measure = "backpropagation" in subject.offers
+    fol = pair_first_order_loss(subject.model, firsts, seconds) if can_measure else _unknown(labels)
+    return Tests(firsts, labels, fol, fol.new_tensor([1 - seed_share]), seconds)
+
+
+def _unknown(like: Tensor) -> Tensor:
+    return torch.full_like(like, torch.nan, dtype=torch.float64)

@@ -1,0 +1,90 @@
+"""The searches of the `fairness` experiment, in rows and in images, with their counts and examples."""
+
+import json
+from typing import Any, NamedTuple
+
+import torch
+
+from dlqa_core.experiments import pictured
+from dlqa_core.generators.base import Generator
+from dlqa_core.generators.budget import Budget
+from dlqa_core.generators.guidance import Guide
+from dlqa_core.generators.ledger import Ledger
+from dlqa_core.generators.phase import Batch
+from dlqa_core.generators.search import search
+from dlqa_core.pairs.base import PairMaker, PairSearch
+from dlqa_core.subject import Subject
+
+# The first IDI of each of this many runs is stored as an example.
+_RUNS_WITH_EXAMPLE = 5
+
+
+class Found(NamedTuple):
+    """Each list has one entry per run."""
+
+    counts: dict[str, list[Any]]
+    illegal: list[int]
+    saw_non_finite: list[bool]
+    samples: dict[str, list[dict[str, Any]]]
+
+
+def search_rows(
+    subject: Subject,
+    generator: Generator,
+    seeds: dict[int, str],
+    budget: Budget,
+    inputs: int | None,
+    guide: Guide | None,
+) -> Found:
+    ledger = Ledger(len(seeds), subject.space)
+    search(generator, Batch(subject, [*seeds.values()], budget.lanes, ledger, guide, inputs), budget)
+    distinct_checks, idis = ledger.distinct()
+    counts = {"idis": idis, "checks": ledger.checks, "distinct_checks": distinct_checks, "queries": ledger.queries}
+    return Found(
+        {name: each.tolist() for name, each in counts.items()},
+        ledger.illegal.tolist(),
+        ledger.saw_non_finite.tolist(),
+        {"pairs": _example_pairs(subject, ledger, list(seeds))},
+    )
+
+
+def search_images(
+    subject: Subject, maker: PairMaker, seeds: dict[int, str], budget: Budget, inputs: int | None, guide: Guide | None
+) -> Found:
+    ((run, seed),) = seeds.items()
+    data, before = subject.table, subject.model.queries
+    found = PairSearch(maker, subject, data.test, seed, inputs, guide).run(budget)
+    counts = {"idis": len(found.rows), "checks": found.checks, "distinct_checks": found.distinct_checks}
+    counts["queries"] = subject.model.queries - before
+    shown = slice(pictured.how_many(data, run))
+    examples = pictured.image_records(
+        data, run, found.rows[shown], *found.images[shown].unbind(1), *found.predicted[shown].unbind(1)
+    )
+    return Found({name: [each] for name, each in counts.items()}, [0], [False], {pictured.SAMPLES: examples})
+
+
+def _example_pairs(subject: Subject, ledger: Ledger, runs: list[int]) -> list[dict[str, Any]]:
+    """Two records per example: the IDI, and the twin whose logit is furthest on the other side."""
+    counts, inputs, logits = ledger.kept_idis()
+    wanted = (counts > 0) & (torch.tensor(runs, device=counts.device) < _RUNS_WITH_EXAMPLE)
+    first = (counts.cumsum(dim=0) - counts)[wanted]
+    inputs, logits = inputs[first], logits[first]
+    groups = subject.space.contrasting_groups(inputs, logits)
+    pairs = subject.space.twin(inputs.unsqueeze(1), groups).long().tolist()
+    table = subject.table
+    return [
+        {
+            "run": runs[index],
+            "member": member,
+            "prediction": table.label.words[logit > 0],
+            "codes": codes,
+            "words": json.dumps(
+                {column.name: column.words[code] for column, code in zip(table.columns, codes, strict=True)},
+                ensure_ascii=False,
+            ),
+        }
+        for index, pair, pair_logits in zip(
+            wanted.nonzero().flatten().tolist(), pairs, logits.gather(1, groups).tolist(), strict=True
+        )
+        for member, (codes, logit) in enumerate(zip(pair, pair_logits, strict=True))
+    ]

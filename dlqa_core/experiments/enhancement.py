@@ -1,0 +1,215 @@
+import dataclasses
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from dlqa_core.attacks.base import Attack
+from dlqa_core.attacks.effort import Effort
+from dlqa_core.attacks.gradient_sign import Fgsm, Pgd
+from dlqa_core.data.images import Data, Images
+from dlqa_core.enhancing.loop import STOPS, Enhanced, Loop, Rounds, round_seed
+from dlqa_core.enhancing.making import AnyGenerator, Making
+from dlqa_core.enhancing.quality import Examination, Values
+from dlqa_core.errors import InputError, at, require
+from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
+from dlqa_core.generators.adf import Adf
+from dlqa_core.generators.aequitas import Aequitas
+from dlqa_core.generators.base import Generator
+from dlqa_core.generators.budget import Budget
+from dlqa_core.methods import Method
+from dlqa_core.models.base import Size
+from dlqa_core.models.mlp import Mlp
+from dlqa_core.models.space import Recipe, Space
+from dlqa_core.pairs.base import PairMaker
+from dlqa_core.prerequisites import Prerequisite
+from dlqa_core.prioritisers.base import Prioritiser
+from dlqa_core.selectors.base import Selector
+from dlqa_core.subject import Subject
+
+_PER_ROUND = [
+    Measure("static_quality", "share", "higher", "static quality", ranked=True),
+    Measure("adaptive_quality", "share", "higher", "adaptive quality", ranked=True),
+    Measure("clean_accuracy", "share", "higher", "clean accuracy"),
+    Measure("fol", "nats", "lower", "mean FOL"),
+    Measure("tests", "count", None, "tests added"),
+    Measure("pool", "count", None, "tests in the pool"),
+]
+_AT_THE_END = [
+    Measure("rounds", "count", "lower", "rounds"),
+    Measure("met", "share", "higher", "requirement met"),
+    SECONDS,
+]
+_RECIPES = {
+    "images": {"epochs": 5, "learning_rate": 1e-3, "batch_size": 64},
+    "tables": {"epochs": 100, "learning_rate": 5e-3, "batch_size": 256},
+}
+_SELECTORS = (Selector, Prioritiser)
+_MOST_INPUTS = 100_000
+# For the estimate of time, where the loop may stop early.
+_USUAL_ROUNDS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enhancement(Experiment):
+    """Generate failures, select some and retrain, until the model is robust or fair enough."""
+
+    name = "enhancement"
+    paper = "Chen et al. 2023"
+    needs = frozenset({"weights"})
+    menus = {  # noqa: RUF012
+        "tables": Menu((Generator,), _SELECTORS, ("adf",), ("km_st",)),
+        "images": Menu((Attack, PairMaker), _SELECTORS, ("fgsm_pgd",), ("km_st",)),
+    }
+    generator_lists = ("validation", "transfer")
+    headline = ("static_quality", "adaptive_quality", "clean_accuracy")
+    rivals = ("metric", "generator")
+
+    requirement: float = 0.8
+    judged_by: Literal["static_quality", "adaptive_quality"] = "static_quality"
+    budget: Rounds = Rounds(rounds=20)  # noqa: RUF009 (frozen)
+    max_accuracy_drop: float | None = None
+    # Of each round's pool, to retrain on.
+    share: float = 0.1
+    # The test inputs that measure quality, and the training inputs that each pool starts from.
+    inputs: int = 1000
+    training_inputs: int = 5000
+    generator_budget: Budget | Effort | None = None
+    epsilon: float | None = None
+    failures_per_input: int = 10
+    # The generators that measure quality, and others on whose old failures it is measured too.
+    validation: tuple[Method, ...] = ()
+    transfer: tuple[Method, ...] = ()
+    # Of each round's training with Adam. The defaults differ between tables and images.
+    epochs: int | None = None
+    learning_rate: float | None = None
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for key in ("requirement", "share", "max_accuracy_drop", "epsilon"):
+            require(0 <= (getattr(self, key) or 0) <= 1, key, "from 0 to 1", getattr(self, key))
+        for key in ("inputs", "training_inputs"):
+            require(1 <= getattr(self, key) <= _MOST_INPUTS, key, f"from 1 to {_MOST_INPUTS:,}", getattr(self, key))
+        for key in self.generator_lists:
+            names = [each.name for each in getattr(self, key)]
+            require(len(set(names)) == len(names), key, "different generators", names)
+        self._recipe("tables")
+
+    def _recipe(self, modality: str) -> Recipe:
+        given = {key: getattr(self, key) for key in _RECIPES[modality] if getattr(self, key) is not None}
+        return {"optimiser": "adam", "l2": 0.0} | _RECIPES[modality] | Space(Mlp().hyperparameters(), {}).checked(given)
+
+    def _validators(self, generator: AnyGenerator) -> Sequence[Method]:
+        if self.validation:
+            return self.validation
+        if isinstance(generator, PairMaker):
+            return (dataclasses.replace(generator, strategy="mixed"),)  # type: ignore[call-arg]
+        return (Fgsm(random_start=True), Pgd()) if isinstance(generator, Attack) else (Aequitas(), Adf())
+
+    def _making(self, data: Data, generator: Method, pool_seed: str | None = None) -> Making:
+        """A pool or, with no seed, failures from test inputs, which are the same for every run and round."""
+        assert isinstance(generator, AnyGenerator)
+        making = Making(generator=generator, from_training=False, inputs=self.inputs, seed=data.identity)
+        if isinstance(generator, Attack) and isinstance(data, Images):
+            making = dataclasses.replace(making, epsilon=data.epsilon if self.epsilon is None else self.epsilon)
+        if pool_seed is None:
+            return making
+        return dataclasses.replace(
+            making,
+            from_training=True,
+            inputs=self.training_inputs,
+            seed=pool_seed,
+            budget=self.generator_budget,
+            failures_per_input=self.failures_per_input,
+        )
+
+    def check_cell(self, data: Data, generator: AnyGenerator, metric: Selector | Prioritiser) -> None:
+        self._making(data, generator, "").check(data)
+        for key, others in (("validation", self._validators(generator)), ("transfer", self.transfer)):
+            for other in others:
+                with at(key):
+                    if other.family != generator.family:
+                        raise InputError(f"{other.name} and {generator.name} do not test the same quality.")
+                    self._making(data, other).check(data)
+
+    def cell_prerequisites(
+        self, data: Data, generator: AnyGenerator, metric: Selector | Prioritiser, seeds: Iterable[str]
+    ) -> list[Prerequisite]:
+        measuring = [self._making(data, each) for each in (*self._validators(generator), *self.transfer)]
+        return [*measuring, *(self._making(data, generator, round_seed(seed, 1)) for seed in seeds)]
+
+    def helpers(self, generator: AnyGenerator) -> Sequence[Method]:
+        return (*self._validators(generator), *self.transfer)
+
+    def measures(self, generator: AnyGenerator, metric: Selector | Prioritiser) -> list[Measure]:
+        validators = self._validators(generator)
+        return [
+            *_PER_ROUND,
+            *(
+                Measure(f"fol_{each.name}", "nats", "lower", f"mean FOL of {each.name}")
+                for each in validators
+                if len(validators) > 1
+            ),
+            *(Measure(f"transfer_{each.name}", "share", "higher", f"quality on {each.name}") for each in self.transfer),
+            *_AT_THE_END,
+        ]
+
+    def enhance(
+        self,
+        subject: Subject,
+        generator: AnyGenerator,
+        selector: Selector | Prioritiser,
+        seed: str,
+        on_round: Callable[[Values], None] | None = None,
+    ) -> Enhanced:
+        data = subject.table
+        loop = Loop(
+            pool=lambda pool_seed: self._making(data, generator, pool_seed),
+            selector=selector,
+            share=self.share,
+            recipe=self._recipe(data.modality),
+            requirement=self.requirement,
+            judged_by=self.judged_by,
+            budget=self.budget,
+            max_accuracy_drop=self.max_accuracy_drop,
+        )
+        measuring = (
+            [self._making(data, each) for each in group] for group in (self._validators(generator), self.transfer)
+        )
+        return loop.run(subject, Examination(subject, *measuring), seed, on_round)
+
+    def run(
+        self, subject: Subject, generator: AnyGenerator, metric: Selector | Prioritiser, seeds: dict[int, str]
+    ) -> Outcome:
+        ((run, seed),) = seeds.items()
+        started = time.perf_counter()
+        result = self.enhance(subject, generator, metric, seed)
+        outcome = Outcome([*_rows(result, run), Row(run, SECONDS.name, time.perf_counter() - started)])
+        if len(result.history) > 1:
+            outcome.weights[run] = result.subject.weights_file()
+        if self.budget.seconds or getattr(self.generator_budget, "seconds", None):
+            return outcome.noted("the budget is in seconds, so this depends on the machine")
+        return outcome
+
+    def runs_per_batch(self, data: Data) -> int:
+        return 1
+
+    def seconds(
+        self, data: Data, size: Size, generator: AnyGenerator, metric: Selector | Prioritiser, runs: int
+    ) -> float:
+        recipe = self._recipe(data.modality)
+        measuring = sum(self._making(data, each).seconds(data, size, recipe) for each in self._validators(generator))
+        rounds = min(self.budget.rounds or 1, _USUAL_ROUNDS)
+        pools = (rounds - 1) * self._making(data, generator, "").seconds(data, size, recipe)
+        return runs * (
+            self.budget.seconds or pools + rounds * (measuring + size.training_seconds(len(data.train), recipe))
+        )
+
+
+def _rows(result: Enhanced, run: int) -> Iterator[Row]:
+    for step, values in [*enumerate(result.history), (None, result.history[-1])]:
+        for name, value in values.items():
+            yield Row(run, name, value, "no failure was found" if value is None else None, step)
+    yield Row(run, "rounds", len(result.history) - 1)
+    yield Row(run, "met", float(result.stop == "met"), None if result.stop in ("met", "budget") else STOPS[result.stop])

@@ -1,0 +1,40 @@
+"""Failing images as stored samples: exact, so that they can be loaded and predicted again."""
+
+from typing import Any
+
+from torch import Tensor
+
+from dlqa_core.data.images import Images
+
+SAMPLES = "images"
+_MOST_IMAGES = 8
+_MOST_VALUES = 1 << 18
+
+
+def how_many(data: Images, run: int) -> int:
+    """Only a cell's first run stores any."""
+    return 0 if run else max(1, min(_MOST_IMAGES, _MOST_VALUES // data.test.inputs[0].size))
+
+
+def image_records(
+    data: Images, run: int, rows: Tensor, seeds: Tensor, images: Tensor, expected: Tensor, predicted: Tensor
+) -> list[dict[str, Any]]:
+    """`rows` are places in the test split. For a pair, `seeds` are the first members, and `expected` their classes."""
+
+    def word(number: int) -> str:
+        return data.label.words[number] if number < len(data.label.words) else str(number)
+
+    return [
+        {
+            "run": run,
+            "source": str(data.test_names[row]),
+            "expected": word(label),
+            "prediction": word(prediction),
+            "shape": list(data.input_shape),
+            "seed": seed.ravel(),
+            "image": image.ravel(),
+        }
+        for row, seed, image, label, prediction in zip(
+            rows.tolist(), seeds.cpu().numpy(), images.cpu().numpy(), expected.tolist(), predicted.tolist(), strict=True
+        )
+    ]

@@ -1,0 +1,115 @@
+import time
+from dataclasses import dataclass
+
+import torch
+
+from dlqa_core.attacks.assault import Assault, Failures
+from dlqa_core.attacks.base import Attack
+from dlqa_core.attacks.effort import Effort
+from dlqa_core.data.images import Images
+from dlqa_core.errors import Undefined
+from dlqa_core.experiments import pictured
+from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
+from dlqa_core.metrics.base import Metric
+from dlqa_core.models.base import Size
+from dlqa_core.rowwise import first_of_each, norms
+from dlqa_core.strength.base import Strength
+from dlqa_core.subject import Subject
+
+_MEASURES = [
+    Measure("robust_accuracy", "share", "lower", "robust accuracy", ranked=True),
+    Measure("clean_accuracy", "share", None, "clean accuracy"),
+    Measure("success_rate", "share", "higher", "success rate"),
+    Measure("failures", "count", "higher", "distinct failures"),
+    Measure("l2_distance", "pixel ranges", "lower", "L2 distance"),
+    Measure("epsilon", "share", None, "epsilon"),
+    Measure("queries", "count", "lower", "queries"),
+    SECONDS,
+]
+_NOTHING_FOUND = "no failure was found"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Robustness(Experiment):
+    """Attack test images, changing no pixel by more than `epsilon` of its range."""
+
+    name = "robustness"
+    paper = "Chen et al. 2023"
+    menus = {"images": Menu((Attack,), (Strength, Metric), ("fgsm", "pgd"), ("none",))}  # noqa: RUF012
+    headline = ("robust_accuracy", "failures")
+
+    # By default the dataset's own.
+    epsilon: float | None = None
+    inputs: int = 1000
+    budget: Effort | None = None
+    failures_per_input: int = 10
+
+    def __post_init__(self) -> None:
+        self._assault(0)
+
+    def _assault(self, usual_epsilon: float) -> Assault:
+        epsilon = usual_epsilon if self.epsilon is None else self.epsilon
+        return Assault(
+            epsilon=epsilon, inputs=self.inputs, effort=self.budget, failures_per_input=self.failures_per_input
+        )
+
+    def check_cell(self, data: Images, generator: Attack, metric: Strength | Metric) -> None:
+        self._assault(data.epsilon).check(generator, data.test)
+
+    def is_random(self, data: Images, generator: Attack, metric: Strength | Metric) -> bool:
+        return generator.is_random or self.inputs < len(data.test)
+
+    def measures(self, generator: Attack, metric: Strength | Metric) -> list[Measure]:
+        if isinstance(metric, Strength):
+            return [*_MEASURES, Measure(metric.name, "nats", None, f"mean {metric.name.upper()}")]
+        return [*_MEASURES, *adequacy_measures(metric)]
+
+    def run(
+        self, subject: Subject[Images], generator: Attack, metric: Strength | Metric, seeds: dict[int, str]
+    ) -> Outcome:
+        ((run, seed),) = seeds.items()
+        data, assault, started = subject.table, self._assault(subject.table.epsilon), time.perf_counter()
+        found = assault.run(generator, subject, data.test, seed, wants_strongest=isinstance(metric, Strength))
+        seconds, originals = time.perf_counter() - started, found.seeds(subject, data.test)
+        right, note = int(found.is_right.sum()), "; ".join(found.notes) or None
+
+        def row(measure: str, value: float | torch.Tensor, exists: bool = True, cause: str = _NOTHING_FOUND) -> Row:
+            return Row(run, measure, float(value), note) if exists else Row(run, measure, None, cause)
+
+        rows = [
+            row("robust_accuracy", int(found.withstood.sum()) / len(found.rows)),
+            row("clean_accuracy", right / len(found.rows)),
+            row("success_rate", len(found.source.unique()) / max(right, 1), right > 0, "the model gets no input right"),
+            row("failures", len(originals)),
+            row("l2_distance", norms(found.inputs - originals).mean(), len(originals) > 0),
+            row("epsilon", assault.epsilon),
+            row("queries", found.queries),
+            row("seconds", seconds),
+        ]
+        if isinstance(metric, Strength):
+            values = metric.of(subject.model, found.inputs, found.labels, originals, generator, assault.epsilon)
+            rows.append(row(metric.name, values.mean(), len(values) > 0))
+        elif metric.unit is not None:
+            try:
+                rows.append(row("adequacy", metric.adequacy(subject, found.inputs)))
+            except Undefined as cause:
+                rows.append(row("adequacy", 0, False, f"{metric.name} is undefined: {cause}"))
+        return Outcome(rows, {pictured.SAMPLES: examples(subject, found, run, pictured.how_many(data, run))})
+
+    def runs_per_batch(self, data: Images) -> int:
+        return 1  # its inputs already fill a batch
+
+    def seconds(self, data: Images, size: Size, generator: Attack, metric: Strength | Metric, runs: int) -> float:
+        return runs * self._assault(data.epsilon).seconds(generator, data.test, size.forward_seconds)
+
+
+def examples(subject: Subject[Images], found: Failures, run: int, count: int) -> list[dict[str, object]]:
+    """The first failure of each of the first seeds."""
+    first = first_of_each(found.source)
+    first = first[found.source[first].argsort()[:count]]
+    rows = torch.from_numpy(found.rows)[found.source[first].cpu()]
+    seeds = found.seeds(subject, subject.table.test, first)
+    return pictured.image_records(
+        subject.table, run, rows, seeds, found.inputs[first], found.labels[first], found.predicted[first]
+    )

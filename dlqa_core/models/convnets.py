@@ -1,0 +1,79 @@
+"""The plain convolutional networks of Chen et al. (2023)."""
+
+from abc import ABC
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar
+
+from torch import nn
+
+from dlqa_core.models.for_images import KnownArchitecture
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Plain(KnownArchitecture, ABC):
+    # The widths of the convolutions before each pooling, and those of the hidden dense layers.
+    stages: ClassVar[tuple[tuple[int, ...], ...]]
+    dense: ClassVar[tuple[int, ...]]
+    kernel: ClassVar[int]
+    is_padded: ClassVar[bool] = True
+    # The dense layers, the output included, that have dropout before them.
+    dropped: ClassVar[tuple[int, ...]] = ()
+
+    def module(self, shape: Sequence[int], classes: int) -> nn.Module:
+        channels, height, width = shape
+        padding = self.kernel // 2 * self.is_padded
+        layers: list[nn.Module] = []
+        for stage in self.stages:
+            for ends in pairwise((channels, *stage)):
+                layers += [nn.Conv2d(*ends, self.kernel, padding=padding), nn.ReLU(inplace=True)]
+            layers.append(nn.MaxPool2d(2))
+            lost = len(stage) * (self.kernel - 1 - 2 * padding)
+            channels, height, width = stage[-1], (height - lost) // 2, (width - lost) // 2
+        layers.append(nn.Flatten())
+        for number, ends in enumerate(pairwise((channels * height * width, *self.dense, classes))):
+            layers += [nn.Dropout(0.5)] * (number in self.dropped) + [nn.Linear(*ends), nn.ReLU(inplace=True)]
+        for layer in layers:
+            if isinstance(layer, nn.Conv2d | nn.Linear):  # as in Keras, which the published networks used
+                nn.init.xavier_uniform_(layer.weight)
+                nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+        return nn.Sequential(*layers[:-1])
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeNet1(_Plain):
+    """Two small convolutions, and no hidden dense layer."""
+
+    name = "lenet1"
+    paper = "LeCun et al. 1998"
+    stages, dense, kernel = ((4,), (12,)), (), 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeNet5(_Plain):
+    """Two convolutions and two hidden dense layers."""
+
+    name = "lenet5"
+    paper = "LeCun et al. 1998"
+    stages, dense, kernel = ((6,), (16,)), (120, 84), 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvNet1(_Plain):
+    """Four unpadded convolutions, a hidden dense layer and dropout."""
+
+    name = "convnet1"
+    paper = "Chen et al. 2023"
+    stages, dense, kernel = ((32, 32), (64, 64)), (512,), 3
+    is_padded, dropped, smallest_side = False, (1,), 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvNet2(_Plain):
+    """Six convolutions, two hidden dense layers and dropout."""
+
+    name = "convnet2"
+    paper = "Chen et al. 2023"
+    stages, dense, kernel = ((32, 32), (64, 64), (128, 128)), (1024, 512), 3
+    dropped, smallest_side = (0, 1, 2), 8

@@ -1,0 +1,72 @@
+"""Training one network of any kind with `torch.optim`."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+
+from dlqa_core.identity import random_stream, torch_seed
+from dlqa_core.models.base import Lesson, Network
+from dlqa_core.models.space import Recipe
+
+# Without it, SGD gets a convolutional network nowhere in a few epochs.
+_MOMENTUM_FOR_IMAGES = 0.9
+
+
+def as_floats(inputs: Tensor) -> Tensor:
+    return inputs / 255 if inputs.dtype == torch.uint8 else inputs
+
+
+@contextmanager
+def seeded(seed: str, device: torch.device) -> Iterator[None]:
+    """Modules draw their first weights, and their dropout, from PyTorch's global generator."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(torch_seed(seed))
+        yield
+
+
+def fit_new(build: Callable[[Lesson], Network], lesson: Lesson, device: torch.device) -> Network:
+    with seeded(f"weights {lesson.seed}", device):
+        network = build(lesson)
+    return fit(network, lesson, device)
+
+
+def fit(network: Network, lesson: Lesson, device: torch.device) -> Network:
+    recipe, order = lesson.recipe, random_stream("order", lesson.seed)
+    inputs, labels = (
+        torch.from_numpy(np.require(each, requirements="W")).to(device)
+        for each in (lesson.data.inputs, lesson.data.labels)
+    )
+    inputs = inputs.float() if inputs.dtype == torch.int16 else inputs
+    network = network.placed(device).train()
+    optimiser = _optimiser(network, recipe, _MOMENTUM_FOR_IMAGES if inputs.ndim > 2 else 0)
+    with seeded(lesson.seed, device), torch.enable_grad():
+        for _ in range(recipe["epochs"]):
+            loss = inputs.new_zeros(())
+            for rows in torch.from_numpy(order.permutation(len(labels))).to(device).split(recipe["batch_size"]):
+                if len(rows) > 1 or recipe["batch_size"] == 1:  # batch norm cannot train on one row left over
+                    loss = _loss(network(as_floats(inputs[rows])), labels[rows])
+                    loss.backward()
+                    optimiser.step()
+                    optimiser.zero_grad()
+            if math.isnan(loss.item()):
+                break
+    return network.eval()
+
+
+def _optimiser(network: Network, recipe: Recipe, momentum: float) -> torch.optim.Optimizer:
+    parameters = [each.requires_grad_() for each in network.parameters() if each.is_floating_point()]
+    rates = {"lr": recipe["learning_rate"], "weight_decay": recipe["l2"]}
+    if recipe["optimiser"] == "sgd":
+        return torch.optim.SGD(parameters, momentum=momentum, **rates)
+    return torch.optim.Adam(parameters, fused=True, **rates)
+
+
+def _loss(logits: Tensor, labels: Tensor) -> Tensor:
+    if logits.ndim == 1:
+        return binary_cross_entropy_with_logits(logits, labels.float())
+    return cross_entropy(logits, labels.long())

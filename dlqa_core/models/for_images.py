@@ -1,0 +1,75 @@
+"""What all architectures for images share: their hyperparameters, and training one network at a time."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import nn
+
+from dlqa_core.data.images import Images
+from dlqa_core.models.base import Architecture, Lesson, Network, Size
+from dlqa_core.models.fitting import fit_new
+from dlqa_core.models.image_network import ImageNetwork
+from dlqa_core.models.space import Choices, Hyperparameter, Range, Recipe
+from dlqa_core.models.under_test import ModelUnderTest
+
+_OPTIMISERS = Choices(("adam", "sgd"))
+_HYPERPARAMETERS = (
+    Hyperparameter("learning_rate", 1e-3, Range(1e-4, 1e-2, log=True), Range(0.0, 1e6, log=True)),
+    Hyperparameter("l2", 0.0, Range(1e-6, 1e-2, log=True), Range(0.0, 1e6, log=True)),
+    Hyperparameter("batch_size", 64, Choices((32, 64, 128, 256)), Range(1, 65_536)),
+    Hyperparameter("epochs", 10, Range(5, 20), Range(1, 100_000)),
+    Hyperparameter("optimiser", "adam", _OPTIMISERS, _OPTIMISERS),
+)
+_sizes: dict[Hashable, Size] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageArchitecture(Architecture[Images], ABC):
+    modality = "images"
+
+    def hyperparameters(self) -> tuple[Hyperparameter, ...]:
+        return _HYPERPARAMETERS
+
+    def train(self, table: Images, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
+        return [fit_new(lambda lesson: self.build(table, lesson.recipe), lesson, device) for lesson in lessons]
+
+    def shape(self, recipe: Recipe) -> Hashable:
+        return ()
+
+    def stack_limit(self, table: Images, recipe: Recipe) -> int:
+        return 1  # a convolution's step is mostly arithmetic, which a stack would not save
+
+    def size(self, table: Images, recipe: Recipe) -> Size:
+        if (key := (self, table.identity)) not in _sizes:
+            network = self.build(table, recipe)
+            layers = ModelUnderTest(network, table.input_shape, torch.device("cpu")).layers
+            products = max(sum(each.products for each in layers), sum(each.numel() for each in network.parameters()))
+            _sizes[key] = Size(products, sum(each.values for each in layers), len(layers))
+        return _sizes[key]
+
+    def training_seconds(self, table: Images, recipe: Recipe, members: int) -> float:
+        return members * self.size(table, recipe).training_seconds(len(table.train), recipe)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownArchitecture(ImageArchitecture, ABC):
+    # Smaller images are enlarged to this, or the last feature map would be empty.
+    smallest_side: ClassVar[int] = 4
+
+    @abstractmethod
+    def module(self, shape: Sequence[int], classes: int) -> nn.Module:
+        """For images of that (channels, height, width)."""
+
+    def build(self, table: Images, recipe: Recipe) -> Network:
+        return ImageNetwork(self.fitted_to(table.input_shape, len(table.label.words)))
+
+    def fitted_to(self, shape: Sequence[int], classes: int) -> nn.Module:
+        channels, *sides = shape
+        if (scale := math.ceil(self.smallest_side / min(sides))) == 1:
+            return self.module(shape, classes)
+        larger = (channels, *(side * scale for side in sides))
+        return nn.Sequential(nn.Upsample(scale_factor=scale), self.module(larger, classes))

@@ -1,0 +1,62 @@
+"""Any module on images, as a `Network`."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from dlqa_core.models.base import Layer, Network
+from dlqa_core.models.runner import Runner
+
+
+def _neurons(activations: Tensor) -> Tensor:
+    """Reduced as soon as they are computed, so that no feature map outlives its layer."""
+    if activations.ndim == 3:  # a transformer's (rows, tokens, units)
+        return activations.mean(dim=1).float()
+    if activations.ndim > 3:
+        return activations.mean(dim=list(range(2, activations.ndim))).float()
+    return activations.reshape(len(activations), -1).to(torch.float32, copy=True)
+
+
+class ImageNetwork(Network):
+    """Its weights are named as the module's own, so they load into that as they are."""
+
+    fewest_rows_per_pass = 16
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.runner = Runner(module)
+        # With the channels last, convolution and pooling are several times as fast on a CPU.
+        self.layout = torch.channels_last
+
+    def _prepared(self, inputs: Tensor) -> Tensor:
+        return inputs
+
+    def _logits(self, outputs: Tensor, rows: int) -> Tensor:
+        return outputs
+
+    def _given(self, inputs: Tensor) -> Tensor:
+        inputs = self._prepared(inputs if len(inputs) else inputs.new_zeros(1, *inputs.shape[1:]))
+        return inputs.contiguous(memory_format=self.layout)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        given = self._given(inputs)
+        return self._logits(self.runner.outputs(given), len(given))[: len(inputs)]
+
+    def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        given = self._given(inputs)
+        outputs, layers = self.runner(given, _neurons)
+        return self._logits(outputs, len(given))[: len(inputs)], [layer[: len(inputs)] for layer in layers]
+
+    def survey(self, probe: Tensor) -> list[Layer]:
+        return self.runner.layers(self._given(probe))
+
+    def placed(self, device: torch.device) -> Self:
+        return self.to(device).to(memory_format=self.layout) if self.layout == torch.channels_last else self.to(device)
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.runner.module.state_dict()
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.runner.module.load_state_dict(weights)

@@ -1,0 +1,1 @@
+"""Generators of pairs of images that differ in a sensitive attribute."""

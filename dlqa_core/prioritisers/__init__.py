@@ -1,0 +1,1 @@
+"""Prioritisers: what orders unlabelled inputs so that likely failures come first."""

@@ -1,0 +1,1 @@
+"""Selectors: what picks, among failures whose labels are known, those to retrain on."""

@@ -1,0 +1,1 @@
+"""Measures of how strong a failure is as a test."""
