@@ -53,12 +53,13 @@ def compare_autoattack(subject: Subject, epsilon: float) -> None:
 def compare_fol_fuzz(subject: Subject) -> None:
     (split, images, labels), module = first(subject, 1000), plain_module(subject).requires_grad_(False)
     assault, is_right = Assault(epsilon=1, inputs=1000), subject.model.scores(images).argmax(dim=1) == labels
-    fast, found = timed(lambda: assault.run(FolFuzz(), subject, split, "benchmark"), repeats=3)
+    fast, found = timed(lambda: assault.run(FolFuzz(), subject, split, "benchmark"))
+    # The plain version would take many minutes, so it is timed on every fifth seed.
     rates = random.Random(0)
     slow, theirs = timed(
         lambda: sum(
             len(plain_fol_fuzz(module, image, label, rate=lambda: rates.uniform(0.5, 1.5)))
-            for image, label in zip(images[is_right], labels[is_right], strict=True)
+            for image, label in zip(images[is_right][::5], labels[is_right][::5], strict=True)
         )
     )
     ratio = len(found.source) / fast / (theirs / slow)

@@ -85,5 +85,5 @@ class FolFuzz(Unbounded):
             fols.append(fol.detach())
             return chances[:, 1:].sum(dim=1) - chances[:, 0] + direction * self.fol_weight * fol
 
-        _, gradients, trace = target.slope(inputs, objective, lanes.classes)
+        _, gradients, trace = target.slope(inputs, objective, lanes.classes, second_order=True)
         return torch.cat(fols), gradients, is_wrong(trace.scores, lanes.label)

@@ -90,8 +90,8 @@ class Target:
         self._meter.spend(len(inputs))
         return self._model.trace(inputs)
 
-    def slope(self, inputs: Tensor, objective: Callable[..., Tensor], *per_row: Tensor, traced: bool = False) -> Slope:
+    def slope(self, inputs: Tensor, objective: Callable[..., Tensor], *per_row: Tensor, **options: bool) -> Slope:
         self._meter.spend(len(inputs))
-        slope = self._model.slope(inputs, objective, *per_row, traced=traced)
+        slope = self._model.slope(inputs, objective, *per_row, **options)
         slope.gradients.nan_to_num_(0, 0, 0)
         return slope

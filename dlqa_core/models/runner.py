@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from dlqa_core.errors import InputError
 from dlqa_core.models.base import Layer
+from dlqa_core.models.shortcuts import pooling_first
 
 _ACTIVATIONS = {"relu", "relu6", "leaky_relu", "prelu", "rrelu", "elu", "celu", "selu", "gelu", "silu", "mish", "glu"}
 _ACTIVATIONS |= {"tanh", "hardtanh", "sigmoid", "hardsigmoid", "hardswish", "softplus", "softsign", "log_sigmoid"}
@@ -107,7 +108,11 @@ class Runner(nn.Module):
 
     def outputs(self, inputs: Tensor) -> Tensor:
         """Without the cost of recording, where that can be avoided."""
-        return self(inputs, torch.Tensor.detach)[0] if self.gives_logits else self._call(inputs)
+        return (
+            self(inputs, torch.Tensor.detach)[0]
+            if self.gives_logits
+            else self._call(pooling_first(self.module), inputs)
+        )
 
     def forward(self, inputs: Tensor, keep: Keep = _flat) -> tuple[Tensor, list[Tensor]]:
         """The outputs, and what is kept of each hidden activation: by default all, shaped (rows, neurons)."""
@@ -127,10 +132,11 @@ class Runner(nn.Module):
 
     def _record(self, inputs: Tensor, keep: Keep) -> tuple[Tensor, list[_Call]]:
         with _Recorder(keep, len(inputs)) as recorder:
-            return self._call(inputs), recorder.calls
+            return self._call(self.module, inputs), recorder.calls
 
-    def _call(self, inputs: Tensor) -> Tensor:
-        outputs = self.module(inputs.clone())  # the module may work in place
+    @staticmethod
+    def _call(module: Callable[[Tensor], Any], inputs: Tensor) -> Tensor:
+        outputs = module(inputs.clone())  # the module may work in place
         outputs = outputs.get("logits") if isinstance(outputs, dict) else outputs
         outputs = outputs[0] if isinstance(outputs, tuple | list) and outputs else outputs
         if not isinstance(outputs, Tensor):

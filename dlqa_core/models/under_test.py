@@ -1,5 +1,6 @@
 """The model under test. Every method reaches a network through this wrapper."""
 
+import contextlib
 import copy
 import math
 import re
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from dlqa_core.models.base import Lesson, Network
 from dlqa_core.models.fitting import as_floats, fit
+from dlqa_core.models.shortcuts import FrozenConvolutions
 
 # Rows per pass are chosen so that a pass's activations stay in a CPU's cache, or fill a GPU.
 _VALUES_PER_PASS = {"cpu": 1 << 18, "cuda": 1 << 26}
@@ -117,7 +119,14 @@ class ModelUnderTest:
     def trace(self, inputs: Tensor) -> Trace:
         return _joined(list(self.traces(inputs)))
 
-    def slope(self, inputs: Tensor, objective: Callable[..., Tensor], *per_row: Tensor, traced: bool = False) -> Slope:
+    def slope(
+        self,
+        inputs: Tensor,
+        objective: Callable[..., Tensor],
+        *per_row: Tensor,
+        traced: bool = False,
+        second_order: bool = False,
+    ) -> Slope:
         """`objective(inputs, trace, *per_row)` gives a value for each row. Only if `traced` has the trace layers."""
         values, traces, gradients = [], [], torch.empty_like(inputs)
         if not len(inputs):
@@ -126,7 +135,8 @@ class ModelUnderTest:
         with torch.enable_grad():
             for batch, gradient, *others in zip(self._batches(inputs), *parts, strict=True):
                 leaf = batch.detach().requires_grad_()
-                trace = Trace(*self._network.trace(leaf)) if traced else Trace(self._network(leaf), [])
+                with FrozenConvolutions() if second_order else contextlib.nullcontext():
+                    trace = Trace(*self._network.trace(leaf)) if traced else Trace(self._network(leaf), [])
                 value = objective(leaf, trace, *others)
                 gradient.copy_(torch.autograd.grad(value.sum(), leaf, materialize_grads=True)[0])
                 values.append(value.detach())

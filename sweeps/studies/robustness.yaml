@@ -21,13 +21,13 @@ experiments:
     generators:
       - fgsm
       - pgd
-      # Both are cut short, so that this takes minutes on a laptop.
+      # Most are cut short, so that this takes minutes on a laptop.
       - {name: cw, alias: cw, rounds: 2, steps: 50, learning_rate: 0.2, constant: 1}
       - {name: autoattack, alias: autoattack, steps: 20, targets: 2, square_steps: 200}
       - deepxplore
       - {name: dlfuzz, alias: dlfuzz, pops: 10}
       - {name: adapt, alias: adapt, pops: 10}
-      - fol_fuzz
+      - {name: fol_fuzz, alias: fol_fuzz, pops: 10}
     sweep: {epsilon: [0.05, 0.1, 0.2]}
 
   - kind: enhancement
