@@ -20,7 +20,10 @@ def mean_intervals(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     over_models = over_runs.groupby([*by, *model]).mean()
     runs, models = (each.groupby(list(by)).agg(["mean", "std", "size"]) for each in (over_runs, over_models))
     summary = models.where(models["size"] > 1, runs)
-    margin = stats.t.ppf(0.975, summary["size"] - 1) * summary["std"] / np.sqrt(summary["size"])
+    # Two values give an interval so wide that it would only hide the means.
+    margin = (
+        stats.t.ppf(0.975, (summary["size"] - 1).where(summary["size"] > 2)) * summary["std"] / np.sqrt(summary["size"])
+    )
     return summary[["mean"]].assign(margin=margin, values=summary["size"].astype(int)).reset_index()
 
 

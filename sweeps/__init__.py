@@ -1,17 +1,18 @@
-"""Where and when: from a study file, through a plan and Ray, to a result folder. Also `audit`, which needs no sweep."""
+"""Where and when: from a study file, through a plan and Ray, to a result folder. Also audits, which need no sweep."""
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sweeps.auditing import Audit, audit
+    from sweeps.image_auditing import ImageAudit, audit_images
 
-__all__ = ["Audit", "audit"]
+__all__ = ["Audit", "ImageAudit", "audit", "audit_images"]
 
 
 def __getattr__(name: str) -> Any:
     # On demand, so that the light commands never import PyTorch.
     if name not in __all__:
         raise AttributeError(f"module 'sweeps' has no attribute {name!r}")
-    from sweeps import auditing
+    from sweeps import auditing, image_auditing
 
-    return getattr(auditing, name)
+    return getattr(auditing, name, None) or getattr(image_auditing, name)

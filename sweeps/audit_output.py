@@ -1,17 +1,11 @@
 """An audit's findings as sentences, JSON and files."""
 
-import dataclasses
-import json
 import logging
 import re
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
-
-from dlqa_core.errors import InputError
-from dlqa_core.files import write_atomically
 from sweeps.auditing import Audit
+from sweeps.saving import write_files
 
 log = logging.getLogger(__name__)
 
@@ -31,21 +25,11 @@ def findings(result: Audit) -> list[str]:
     ]
 
 
-def as_json(result: Audit) -> dict[str, Any]:
-    values = {field.name: getattr(result, field.name) for field in dataclasses.fields(result) if field.name != "pairs"}
-    return {
-        name: json.loads(value.to_json(orient="records")) if isinstance(value, pd.DataFrame) else value
-        for name, value in values.items()
-    }
-
-
 def write_audit(result: Audit, out: Path) -> None:
     from analysis.report.build import PAGE, render
     from analysis.report.content import Answer, Section, Table
     from analysis.report.formats import to_csv
 
-    if (out / "manifest.json").exists() and (out / "store").is_dir():
-        raise InputError(f"{out} holds a study, whose report would be overwritten. Choose another --out.")
     shown = result.pairs.head(2 * _PAIRS_SHOWN)
     shown = shown[[*shown.columns[-2:], *shown.columns[:-2]]].astype("str").fillna("(missing)")
     marked = frozenset(
@@ -94,8 +78,4 @@ def write_audit(result: Audit, out: Path) -> None:
     ):
         log.warning("pairs.csv has an apostrophe before text that a spreadsheet would run. pairs.parquet is exact.")
         files["pairs.parquet"] = result.pairs.to_parquet()
-    try:
-        for name, content in files.items():
-            write_atomically(out / name, content)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}.") from error
+    write_files(out, files)

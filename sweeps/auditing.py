@@ -1,7 +1,6 @@
 """`audit`: one model, one table, no sweep."""
 
 import dataclasses
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +16,11 @@ from dlqa_core.auditing.notes import notes_on
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.auditing.searches import RealRows, check_real_rows, compare_generators, sample_input_space
 from dlqa_core.errors import InputError, require
-from dlqa_core.own.code import blaming, is_reference, refer_to
-from dlqa_core.own.exported import load_exported
+from dlqa_core.own.code import blaming
 from dlqa_core.subject import Subject
 from sweeps.audit_data import read_for_model, split_spellings
+from sweeps.own_model import loaded, require_model_for
+from sweeps.saving import require_free
 from sweeps.tables import Format
 
 MOST_CHECKS = 100_000
@@ -71,16 +71,32 @@ def audit(
     `model` and `preprocess` are objects, or are named as on the command line. With no model, one is trained.
     """
     require(1 <= checks <= MOST_CHECKS, "checks", f"from 1 to {MOST_CHECKS:,}", checks)
-    if model is None and (preprocess is not None or outputs):
-        raise InputError("preprocess and outputs describe a model of your own, but no model was given.")
+    if out is not None:
+        require_free(Path(out).expanduser())
     sensitive, drop, freeze = ([each] if isinstance(each, str) else list(each) for each in (sensitive, drop, freeze))
     if not isinstance(data, pd.DataFrame):
         data = read_for_model(Path(data), Format(), [label, *sensitive, *drop])
-    model, preprocess = _loaded(model), _loaded(preprocess)
     roles: dict[str, Any] = {"label": label, "positive": positive, "sensitive": sensitive, "cuts": cuts or {}}
     roles |= {"drop": drop, "freeze": freeze, "seed": seed}
 
-    tidy, as_written = split_spellings(data, label)
+    audited, rows, real, notes = prepare_table(data, roles, model, preprocess, outputs)
+    with blaming("The model"):
+        result = _findings(audited, rows, real, checks, seed)
+    result.notes.extend(notes)
+    if out is not None:
+        from sweeps.audit_output import write_audit
+
+        write_audit(result, Path(out).expanduser())
+    return result
+
+
+def prepare_table(
+    data: pd.DataFrame, roles: dict[str, Any], model: Any, preprocess: Any, outputs: str | None
+) -> tuple[Audited, Rows, RealRows, list[str]]:
+    """The rows as the model understands them best, with any note on that."""
+    require_model_for(model, preprocess, outputs)
+    model, preprocess = loaded(model), loaded(preprocess)
+    tidy, as_written = split_spellings(data, roles["label"])
     readings, refusal = [], None
     for candidate in [tidy] if model is None or as_written is None else [tidy, as_written]:
         try:
@@ -90,15 +106,9 @@ def audit(
     if not readings and refusal:
         raise refusal
     is_as_written, prepared = max(readings, key=lambda reading: _familiarity(*reading[1]))
-    with blaming("The model"):
-        result = _findings(*prepared, checks, seed)
-    if is_as_written:
-        result.notes.append("The model knows the categories with the spaces that the file has, so they were kept.")
-    if out is not None:
-        from sweeps.audit_output import write_audit
-
-        write_audit(result, Path(out).expanduser())
-    return result
+    return *prepared, [
+        "The model knows the categories with the spaces that the file has, so they were kept."
+    ] * is_as_written
 
 
 def _prepared(data: pd.DataFrame, roles: dict[str, Any], model: Any, *how: Any) -> tuple[Audited, Rows, RealRows]:
@@ -123,27 +133,6 @@ def _familiarity(model: Audited, rows: Rows, real: RealRows) -> tuple[bool, floa
     return real.depends_on_group, float(
         rows.is_right(real.predicted, model.on_codes.class_count == 2)[rows.has_label].mean()
     )
-
-
-def _loaded(given: Any) -> Any:
-    if not isinstance(given, str | Path):
-        return given
-    path = Path(given).expanduser()
-    if not path.is_file():
-        if is_reference(str(given)):
-            return refer_to(str(given), Path.cwd()).load()
-        raise InputError(
-            f"There is no file {path}. Name a model as file.py:name, module:name or an exported .pt2 file."
-        )
-    if path.suffix == ".py":
-        raise InputError(f"Say which object of {path} is meant, as {path}:name.")
-    if path.suffix != ".pt2" or not zipfile.is_zipfile(path):
-        raise InputError(
-            f"{path} is not a .pt2 file from torch.export, and other saved models can run code as they load. "
-            "If you trust it, load it in a Python file of your own, and name that as file.py:name."
-        )
-    with blaming(f"Loading {path}"):
-        return load_exported(path.read_bytes())
 
 
 def _findings(model: Audited, rows: Rows, real: RealRows, checks: int, seed: int) -> Audit:

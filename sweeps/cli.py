@@ -9,10 +9,12 @@ import shlex
 import sys
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from sweeps import options
+from sweeps.options import AsJson, Columns, Data, Epsilon, Seed, Source, with_options
 from sweeps.stopping import interruptible
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
@@ -26,18 +28,7 @@ app = typer.Typer(
 )
 
 Study = Annotated[str, typer.Argument(help="A study file, or the name of a bundled study.", show_default=False)]
-Data = Annotated[
-    Path | None, typer.Option(metavar="ROOT", help="The data folder. By default $DLQA_DATA, else dlqa in your cache.")
-]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most workers. By default, one per core.")]
-Columns = list[str] | None
-
-_FORM = "Reading the file (detected unless given)"
-Separator = Annotated[str | None, typer.Option(help="A character, tab or space.", rich_help_panel=_FORM)]
-Decimal = Annotated[str | None, typer.Option(help="The decimal mark: . or ,", rich_help_panel=_FORM)]
-Encoding = Annotated[str | None, typer.Option(help="Such as utf-8 or cp1252.", rich_help_panel=_FORM)]
-Header = Annotated[int | None, typer.Option(help="The line of the names; 0 for none.", rich_help_panel=_FORM)]
-Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.", rich_help_panel=_FORM)]
 
 
 def _show_version(wanted: bool) -> None:
@@ -107,6 +98,7 @@ def plan(study: Study, data: Data = None, workers: Workers = None) -> None:
 
 
 @app.command()
+@with_options(form=options.table_form)
 def report(
     results: Annotated[
         Path, typer.Argument(help="A result folder, or a file of your own results.", show_default=False)
@@ -114,21 +106,17 @@ def report(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to write. By default the result folder.")
     ] = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    sheet: Sheet = None,
+    *,
+    form: Any,
 ) -> None:
     """Write the HTML report, with its figures and tables. Works while a study runs."""
     from sweeps.commands.report import report_command
-    from sweeps.tables import Format
 
-    form = Format(separator=separator, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
     report_command(results, out, form)
 
 
 @app.command()
+@with_options(form=options.table_form)
 def rank(
     file: Annotated[Path, typer.Argument(help="A long or wide table, or a result folder.", show_default=False)],
     by: Annotated[
@@ -139,17 +127,12 @@ def rank(
     minimise: Annotated[bool, typer.Option("--minimise", help="Smaller values are better.")] = False,
     variant: Annotated[str, typer.Option(help="nonparametric, parametric, esd_v2 or classic.")] = "nonparametric",
     as_json: Annotated[bool, typer.Option("--json", help="Print a mapping from each name to its rank.")] = False,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    sheet: Sheet = None,
+    *,
+    form: Any,
 ) -> None:
     """Give the groups in anyone's results their Scott-Knott ranks; 1 is best."""
     from sweeps.commands.rank import rank_command
-    from sweeps.tables import Format
 
-    form = Format(separator=separator, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
     rank_command(
         file,
         form,
@@ -162,63 +145,101 @@ def rank(
     )
 
 
+_one_model = with_options(
+    model=options.own_model, roles=options.roles, look=options.image_look, form=options.table_form
+)
+
+
 @app.command()
+@_one_model
 def audit(
-    data: Annotated[Path, typer.Argument(help="A table file.", show_default=False)],
-    label: Annotated[str, typer.Option(metavar="COL", help="The column that the model predicts.")],
-    positive: Annotated[str, typer.Option(metavar="VALUE", help="The label of the positive class.")],
-    sensitive: Annotated[
-        list[str],
-        typer.Option(metavar="COL[:CUTS]", help="Such as sex or age:25,65. A number is cut at its median by default."),
-    ],
-    drop: Annotated[Columns, typer.Option(metavar="COL", help="A column that the model does not get.")] = None,
-    freeze: Annotated[Columns, typer.Option(metavar="COL", help="A column that generators must not change.")] = None,
-    model: Annotated[
-        str | None,
-        typer.Option(metavar="SPEC", help="file.py:name, module:name or a .pt2 file. By default one is trained."),
-    ] = None,
-    preprocess: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="A function from a DataFrame to the model's input.")
-    ] = None,
-    outputs: Annotated[
-        str | None, typer.Option(help="logits, probabilities, log_probabilities or classes. By default detected.")
-    ] = None,
-    checks: Annotated[int, typer.Option(help="Each generator's budget.")] = 1000,
-    seed: Annotated[int, typer.Option(help="Of every random choice.")] = 0,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write report.html and pairs.csv.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    data: Source,
+    *,
+    checks: Annotated[int | None, typer.Option(help="Tables: each generator's budget. By default 1,000.")] = None,
     max_discriminated_percent: Annotated[
         float | None,
-        typer.Option(metavar="PERCENT", help="Exit with 1 if more of the real rows are discriminated against."),
+        typer.Option(metavar="PERCENT", help="Tables: exit with 1 if more of the real rows are discriminated against."),
     ] = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    sheet: Sheet = None,
+    epsilon: Epsilon = None,
+    attack: Annotated[
+        Columns, typer.Option(metavar="NAME", help="Images: by default fgsm and pgd. It can be repeated.")
+    ] = None,
+    inputs: Annotated[int | None, typer.Option(help="Images: how many to attack. By default 1,000.")] = None,
+    min_robust_accuracy: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Images: exit with 1 if fewer withstand the attacks.")
+    ] = None,
+    seed: Seed = 0,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the report and the failures.")] = None,
+    as_json: AsJson = False,
+    root: Data = None,
+    model: dict[str, Any],
+    roles: options.Roles,
+    look: dict[str, Any],
+    form: Any,
 ) -> None:
-    """Test one model for discrimination. --sensitive, --drop and --freeze can be repeated."""
-    from sweeps.commands.audit import audit_command
-    from sweeps.tables import Format
+    """Test one model: for discrimination on a table, or for robustness on images."""
+    from sweeps.commands.one_model import holds_images, table_options
 
-    status = audit_command(
+    common = {"seed": seed, "out": out, "json_output": as_json, **model}
+    for_tables = {
+        "sensitive": roles.sensitive,
+        "checks": checks,
+        "max_discriminated_percent": max_discriminated_percent,
+    }
+    for_images = {"epsilon": epsilon, "inputs": inputs, **look}
+    if holds_images(
         data,
-        Format(separator=separator, decimal=decimal, encoding=encoding, header=header, sheet=sheet),
-        sensitive=sensitive,
-        limit=max_discriminated_percent,
-        json_output=as_json,
-        label=label,
-        positive=positive,
-        drop=drop or [],
-        freeze=freeze or [],
-        model=model,
-        preprocess=preprocess,
-        outputs=outputs,
-        checks=checks,
-        seed=seed,
-        out=out,
-    )
-    raise typer.Exit(status)
+        for_tables=for_tables | table_options(roles, form),
+        for_images=for_images | {"attack": attack, "min_robust_accuracy": min_robust_accuracy},
+    ):
+        from sweeps.commands.audit_images import audit_images_command
+
+        common |= for_images | {"attacks": attack, "label": roles.label, "root": root}
+        raise typer.Exit(audit_images_command(data, limit=min_robust_accuracy, **common))
+    from sweeps.commands.audit import audit_command
+
+    raise typer.Exit(audit_command(data, form, roles, limit=max_discriminated_percent, checks=checks, **common))
+
+
+@app.command()
+@_one_model
+def enhance(
+    data: Source,
+    *,
+    requirement: Annotated[float, typer.Option(metavar="SHARE", help="The quality to reach.")] = 0.8,
+    judged_by: Annotated[str, typer.Option(help="static_quality or adaptive_quality.")] = "static_quality",
+    rounds: Annotated[int | None, typer.Option(help="The budget. By default 20.")] = None,
+    seconds: Annotated[float | None, typer.Option(help="The budget, in place of rounds.")] = None,
+    max_accuracy_drop: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Roll back and stop once accuracy has fallen by more.")
+    ] = None,
+    generator: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default adf, or fgsm_pgd for images.")
+    ] = None,
+    selector: Annotated[str | None, typer.Option(metavar="NAME", help="By default km_st.")] = None,
+    share: Annotated[float, typer.Option(help="Of each round's failures, to retrain on.")] = 0.1,
+    epsilon: Epsilon = None,
+    inputs: Annotated[int, typer.Option(help="The test inputs that measure quality.")] = 1000,
+    training_inputs: Annotated[int, typer.Option(help="Those that each round's failures start from.")] = 5000,
+    epochs: Annotated[int | None, typer.Option(help="Per round. By default 100, or 5 for images.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(help="By default 0.005, or 0.001 for images.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="By default 256, or 64 for images.")] = None,
+    seed: Seed = 0,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the weights and the report.")] = Path(
+        "dlqa-enhanced"
+    ),
+    json_output: AsJson = False,
+    root: Data = None,
+    model: dict[str, Any],
+    roles: options.Roles,
+    look: dict[str, Any],
+    form: Any,
+) -> None:
+    """Retrain one model on its own failures, until it is fair (tables) or robust (images) enough."""
+    given = dict(locals())
+    from sweeps.commands.enhance import enhance_command
+
+    raise typer.Exit(enhance_command(**given))
 
 
 @app.command()

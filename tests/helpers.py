@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 import torch
 
+from dlqa_core.data.image_arrays import pictures_from_arrays
+from dlqa_core.data.image_loading import images_from
 from dlqa_core.data.loading import table_from_frame
+from dlqa_core.data.pictures import Look
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.fairness import Fairness
 from dlqa_core.generators.base import Generator
@@ -15,6 +18,7 @@ from dlqa_core.models.base import Architecture, Lesson
 from dlqa_core.models.mlp import Mlp, MlpNetwork
 from dlqa_core.models.space import Space
 from dlqa_core.models.under_test import ModelUnderTest
+from dlqa_core.own.image_model import OwnImageNetwork
 from dlqa_core.subject import Origin, Subject
 
 # `DLQA_TEST_DEVICE=cuda pytest tests/dlqa_core` runs the core's tests on a GPU.
@@ -94,3 +98,21 @@ def plain_module(subject):
 
 def run_cell(experiment, subject, generator, metric, run=0):
     return Procedure(experiment, generator, metric).run(subject, "ok", [run], 0)
+
+
+def own_subject(module, images, **options):
+    network = OwnImageNetwork(module, images, **options)
+    return Subject(ModelUnderTest(network, images.input_shape, DEVICE), images, images.train)
+
+
+def images_of(pixels, labels, *, whole=False, sensitive=None, **arrays):
+    pictures = pictures_from_arrays({"x": np.asarray(pixels), "y": np.asarray(labels), **arrays}, Look())
+    return images_from(pictures, Look(), "", sensitive=sensitive, only_to_test=whole)
+
+
+def linear_subject(weights, points, labels):
+    """The worked examples' model z = Wx, on images of one row of pixels."""
+    layer = torch.nn.Linear(len(weights[0]), len(weights), bias=False)
+    layer.weight.data = torch.tensor(weights, dtype=torch.float32)
+    images = images_of(np.array(points, dtype=np.float32)[:, None, None], labels, whole=True)
+    return own_subject(torch.nn.Sequential(torch.nn.Flatten(), layer), images, outputs="logits")

@@ -6,6 +6,7 @@ import pandas as pd
 
 from analysis.table import plain_text
 
+INTERVALS = "Bands and ± are 95% intervals, over models where there are several and otherwise over runs."
 _MOST_LISTED = 8
 
 

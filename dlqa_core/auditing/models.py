@@ -17,6 +17,7 @@ from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Space
 from dlqa_core.models.under_test import ModelUnderTest
 from dlqa_core.own.model import PROBE_ROWS, DecodingNetwork, OwnModel, Preprocess
+from dlqa_core.subject import Origin
 
 _ROWS_PER_CALL = 20_000
 _GROUPS_PROBED = 4
@@ -33,6 +34,9 @@ class Audited:
     description: str
     # The rows that say anything about its accuracy.
     is_held_out: np.ndarray
+    # One of the two, by whether it is the user's.
+    own: OwnModel | None = None
+    origin: Origin | None = None
 
     def scores(self, frame: pd.DataFrame) -> np.ndarray:
         starts = range(0, max(len(frame), 1), _ROWS_PER_CALL)
@@ -61,6 +65,7 @@ def users_model(model: Any, rows: Rows, preprocess: Preprocess | None, outputs: 
         lambda frame: own.scores(rows.dress(frame.reset_index(drop=True))),
         f"The model's outputs were read as {own.reading.form.replace('_', ' ')}, and searched with {slopes}.",
         rows.has_label,
+        own,
     )
     _require_rows_stand_alone(audited, probe, [column.name for column in rows.table.sensitive_columns])
     return audited
@@ -102,4 +107,4 @@ def trained_model(rows: Rows, seed: int) -> Audited:
         f"No model was given, so a small network was trained on 70% of the rows to predict {table.label.words[1]}. "
         "These findings are about that network, and its accuracy is on the other rows."
     )
-    return Audited(model, on_frame, description, is_held_out)
+    return Audited(model, on_frame, description, is_held_out, origin=Origin(architecture, recipe, str(seed)))

@@ -1,12 +1,12 @@
 """The three ways in which an audit looks for discrimination: real rows, uniform draws and the generators."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import torch
 
+from dlqa_core.auditing.intervals import wilson_interval
 from dlqa_core.auditing.models import Audited, classes_of
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.experiments.fairness import Fairness
@@ -21,7 +21,6 @@ from dlqa_core.subject import Subject
 
 _MOST_UNIFORM_DRAWS = 20_000
 _MOST_UNIFORM_QUERIES = 200_000
-_Z_95 = 1.959964
 # Scores this close differ by no more than the rounding of another batch.
 _ROUNDING = 1e-5
 
@@ -100,7 +99,5 @@ def sample_input_space(subject: Subject, seed: int) -> tuple[float, float, float
     """The percentage of uniform draws that are IDIs, the ends of its 95% Wilson interval, and the number of draws."""
     draws = min(_MOST_UNIFORM_DRAWS, _MOST_UNIFORM_QUERIES // subject.table.group_count)
     share = int(run_generator(subject, Random(), draws, seed).ledger.global_idis) / draws
-    centre = share + _Z_95**2 / (2 * draws)
-    margin = _Z_95 * math.sqrt(share * (1 - share) / draws + _Z_95**2 / (4 * draws**2))
-    low, high = (100 * (centre + sign * margin) / (1 + _Z_95**2 / draws) for sign in (-1, 1))
-    return 100 * share, low if share > 0 else 0.0, high if share < 1 else 100.0, draws
+    low, high = wilson_interval(share, draws)
+    return 100 * share, 100 * low, 100 * high, draws

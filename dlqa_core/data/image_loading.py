@@ -19,7 +19,7 @@ from dlqa_core.errors import InputError, at, require, unknown
 from dlqa_core.identity import random_stream
 
 MOST_CLASSES = 10_000
-_EPSILON_BY_CHANNELS = {1: 0.1, 3: 0.03, 4: 0.03}
+_GREY_EPSILON, _COLOUR_EPSILON = 0.1, 0.03
 
 
 def is_image_source(source: str | Path) -> bool:
@@ -113,10 +113,14 @@ def images_from(
         train=tested if train is test else everything.take(train),
         test=tested,
         bounds=(float(look.bounds[0]), float(look.bounds[1])),
-        epsilon=known.epsilon if known else _EPSILON_BY_CHANNELS[pictures.pixels.shape[1]],
+        epsilon=known.epsilon if known else _GREY_EPSILON if _is_grey(tested.inputs) else _COLOUR_EPSILON,
         test_names=pictures.names[test],
         remarks=pictures.remarks,
     )
+
+
+def _is_grey(pixels: NDArray[Any]) -> bool:
+    return bool((pixels[:100, :3] == pixels[:100, :1]).all())
 
 
 def _coded(pictures: Pictures, wanted: str) -> tuple[Column, NDArray[np.int16]]:

@@ -52,10 +52,16 @@ class Network(nn.Module, ABC):
         return self.to(device)
 
     def weights(self) -> dict[str, Tensor]:
-        return self.state_dict()
+        """Those of a module that it wraps are named as in that module, so they load into it as they are."""
+        return self._innermost.state_dict()
 
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
-        self.load_state_dict(weights, assign=True)
+        self._innermost.load_state_dict(weights, assign=self._innermost is self)
+
+    @property
+    def _innermost(self) -> nn.Module:
+        runner = getattr(self, "runner", None)
+        return self if runner is None else getattr(runner.module, "exported_program", runner.module)
 
 
 @dataclass(frozen=True)

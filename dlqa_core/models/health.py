@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from dlqa_core.data.table import Split
@@ -23,7 +25,11 @@ class Health:
 
 
 def examine(model: ModelUnderTest, data: Split) -> Health:
-    scores, labels = model.scores(model.stored(data.inputs)).cpu(), torch.tensor(data.labels).long()
+    return health_of(model.scores(model.stored(data.inputs)), data.labels)
+
+
+def health_of(scores: Tensor, classes: ArrayLike) -> Health:
+    scores, labels = scores.cpu(), torch.tensor(classes).long()
     if not scores.isfinite().all():
         return Health("diverged", None, None)
     predicted = scores.argmax(dim=1)

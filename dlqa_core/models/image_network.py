@@ -1,6 +1,5 @@
 """Any module on images, as a `Network`."""
 
-from collections.abc import Mapping
 from typing import Self
 
 import torch
@@ -20,8 +19,6 @@ def _neurons(activations: Tensor) -> Tensor:
 
 
 class ImageNetwork(Network):
-    """Its weights are named as the module's own, so they load into that as they are."""
-
     fewest_rows_per_pass = 16
 
     def __init__(self, module: nn.Module) -> None:
@@ -38,7 +35,8 @@ class ImageNetwork(Network):
 
     def _given(self, inputs: Tensor) -> Tensor:
         inputs = self._prepared(inputs if len(inputs) else inputs.new_zeros(1, *inputs.shape[1:]))
-        return inputs.contiguous(memory_format=self.layout)
+        # Not `contiguous`, which leaves the strides of a single channel open to either layout.
+        return inputs.clone(memory_format=self.layout)
 
     def forward(self, inputs: Tensor) -> Tensor:
         given = self._given(inputs)
@@ -54,9 +52,3 @@ class ImageNetwork(Network):
 
     def placed(self, device: torch.device) -> Self:
         return self.to(device).to(memory_format=self.layout) if self.layout == torch.channels_last else self.to(device)
-
-    def weights(self) -> dict[str, Tensor]:
-        return self.runner.module.state_dict()
-
-    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
-        self.runner.module.load_state_dict(weights)

@@ -45,7 +45,7 @@ class _Convolution(torch.autograd.Function):
         return torch.conv2d(inputs, weight, bias, *options)
 
     @staticmethod
-    def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
         return _Transposed.apply(above, *context.arguments), None, None, None
 
 
@@ -61,5 +61,5 @@ class _Transposed(torch.autograd.Function):
         )[0]
 
     @staticmethod
-    def backward(context: Any, below: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, below: Tensor) -> tuple[Tensor | None, ...]:
         return torch.conv2d(below, context.weight, None, *context.options), None, None, None

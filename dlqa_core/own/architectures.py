@@ -120,6 +120,7 @@ class FixedWeights(_Own):
     """`weights` is the content of a file: a state for `factory`'s module or, with no factory, an exported program."""
 
     name = "weights"
+    revision = 2
     is_trained_here = False
 
     weights: bytes = field(repr=False)

@@ -23,7 +23,7 @@ def load_exported(content: bytes) -> nn.Module:
 class _Exported(nn.Module):
     def __init__(self, program: nn.Module) -> None:
         super().__init__()
-        self.program = program
+        self.exported_program = program
 
     def train(self, mode: bool = True) -> Self:
         return self
@@ -33,7 +33,11 @@ class _AtLeastTwoRows(_Exported):
     """Export assumes that a dynamic size is not 0 or 1."""
 
     def forward(self, inputs: Tensor) -> Any:
-        return self.program(inputs) if len(inputs) != 1 else self.program(inputs.repeat_interleave(2, dim=0))[:1]
+        return (
+            self.exported_program(inputs)
+            if len(inputs) != 1
+            else self.exported_program(inputs.repeat_interleave(2, dim=0))[:1]
+        )
 
 
 class _InFixedBatches(_Exported):
@@ -47,5 +51,5 @@ class _InFixedBatches(_Exported):
         padding = inputs[:1].expand(-len(inputs) % self._rows, *inputs.shape[1:])
         batches = torch.cat([inputs, padding]).unflatten(0, (-1, self._rows))
         with torch._C.DisableTorchFunction():
-            outputs = torch.vmap(self.program)(batches)
+            outputs = torch.vmap(self.exported_program)(batches)
         return outputs.reshape(len(batches) * self._rows, -1)[: len(inputs)]

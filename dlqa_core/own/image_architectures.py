@@ -13,12 +13,13 @@ from dlqa_core.data.images import Images
 from dlqa_core.errors import InputError
 from dlqa_core.models.base import Architecture, Lesson, Network
 from dlqa_core.models.for_images import ImageArchitecture, KnownArchitecture
-from dlqa_core.models.space import Hyperparameter, Recipe
+from dlqa_core.models.space import Hyperparameter, Recipe, Space
 from dlqa_core.models.weights import read_recipe, read_weights
 from dlqa_core.own.code import Reference, blaming
 from dlqa_core.own.exported import load_exported
 from dlqa_core.own.factories import make_module
 from dlqa_core.own.image_model import OwnImageNetwork
+from dlqa_core.subject import Origin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +69,7 @@ class FixedImageWeights(ImageFactory):
 
     def _module(self, images: Images) -> nn.Module:
         if self.factory is None:
-            return saved_module(self.weights, images) if read_recipe(self.weights) else load_exported(self.weights)
+            return saved_module(self.weights, images)[0] if read_recipe(self.weights) else load_exported(self.weights)
         module = super()._module(images)
         module.load_state_dict(read_weights(self.weights))
         return module
@@ -80,7 +81,7 @@ class FixedImageWeights(ImageFactory):
         return 0.1 * members
 
 
-def saved_module(content: bytes, images: Images) -> nn.Module:
+def saved_module(content: bytes, images: Images) -> tuple[nn.Module, Origin]:
     """One of dlqa's own networks, from weights that it saved."""
     recipe = read_recipe(content)
     known = Architecture.available().get(str(recipe.get("model")))
@@ -100,4 +101,5 @@ def saved_module(content: bytes, images: Images) -> nn.Module:
             f"This {known.name} was not trained on images shaped {images.input_shape} "
             f"in {len(images.label.words)} classes."
         ) from error
-    return module
+    given = {each.name: recipe[each.name] for each in architecture.hyperparameters() if each.name in recipe}
+    return module, Origin(architecture, Space(architecture.hyperparameters(), given).default_recipe, "saved")

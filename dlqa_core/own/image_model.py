@@ -71,7 +71,7 @@ class OwnImageNetwork(ImageNetwork):
 
     def _require_steady(self, probe: Tensor) -> None:
         together = self(probe)
-        for rows in (slice(None), slice(1, None, 2)):
+        for rows in (slice(None), slice(len(probe) // 2, None)):
             if not _alike(self(probe[rows]), together[rows]):
                 raise InputError(
                     "The model's output for an image changes from call to call, or with the other images in the call. "

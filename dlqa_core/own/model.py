@@ -1,5 +1,6 @@
 """A model that the user trained, which takes rows in their original units."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from dlqa_core.data.names import match_name
-from dlqa_core.data.table import Table
+from dlqa_core.data.table import Split, Table
 from dlqa_core.errors import InputError
-from dlqa_core.models.base import Network
+from dlqa_core.models.base import Lesson, Network
+from dlqa_core.models.fitting import fit
 from dlqa_core.models.runner import Runner
+from dlqa_core.models.space import Recipe
 from dlqa_core.own.outputs import Labels, Reading
 
 Preprocess = Callable[[pd.DataFrame], Any]
@@ -67,6 +70,13 @@ class OwnModel:
         with torch.no_grad():
             return self.trace(self._inputs(frame), len(frame))[0]
 
+    def retrained(self, frame: pd.DataFrame, labels: np.ndarray, recipe: Recipe, seed: str) -> "OwnModel":
+        """A copy whose module has been trained further."""
+        inputs, successor = self._inputs(frame), copy.copy(self)
+        successor.runner = copy.deepcopy(self.runner)
+        fit(_Undressed(successor), Lesson(recipe, Split(inputs.detach().cpu().numpy(), labels), seed), inputs.device)
+        return successor
+
     def trace_frame(self, frame: pd.DataFrame) -> tuple[Tensor, list[Tensor]]:
         return self.trace(self._inputs(frame), len(frame))
 
@@ -89,6 +99,17 @@ class OwnModel:
             given = [match_name("column that the model needs:", name, map(str, inputs.columns)) for name in wanted]
             return inputs[given].set_axis(wanted, axis=1)
         return inputs.to_numpy() if hasattr(self._model, "n_features_in_") else inputs
+
+
+class _Undressed(Network):
+    """Takes what the user's module takes."""
+
+    def __init__(self, own: OwnModel) -> None:
+        super().__init__()
+        self.runner, self._own = own.runner, own
+
+    def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        return self._own.trace(inputs, len(inputs))
 
 
 def _require_plausible_logits(scores: Tensor) -> None:

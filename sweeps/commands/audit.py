@@ -1,18 +1,15 @@
 import contextlib
-import json
-import math
 import sys
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from dlqa_core.errors import InputError
-from sweeps.audit_data import read_for_model
-from sweeps.audit_output import as_json, findings
+from sweeps.audit_output import findings
 from sweeps.auditing import Audit, audit
+from sweeps.commands.one_model import print_json, read_with_roles
 from sweeps.commands.output import print_table, say
+from sweeps.options import Roles
 from sweeps.tables import Format
 
 _GROUP_HEADERS = {
@@ -25,19 +22,17 @@ _GROUP_HEADERS = {
 
 
 def audit_command(
-    data: Path, form: Format, *, sensitive: Sequence[str], limit: float | None, json_output: bool, **options: Any
+    data: str, form: Format, roles: Roles, *, limit: float | None, json_output: bool, **options: Any
 ) -> int:
     if limit is not None and not 0 <= limit <= 100:
         raise InputError(f"--max-discriminated-percent must be from 0 to 100, not {limit}.")
-    named = [each.rpartition(":")[0] or each for each in sensitive]
-    table = read_for_model(data, form, [options["label"], *named, *options["drop"]])
-    cuts = dict(_with_cuts(each, table.columns) for each in sensitive)
+    table, columns = read_with_roles(data, form, roles)
     # Whatever the user's model prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr):
-        result = audit(table, sensitive=list(cuts), cuts=cuts, **options)
+        result = audit(table, **columns, **{name: value for name, value in options.items() if value is not None})
     passed = None if limit is None else 100 * result.discriminated_rows <= limit * result.rows
     if json_output:
-        print(json.dumps(as_json(result) | {"passed": passed}, indent=2))
+        print_json(vars(result) | {"passed": passed}, without="pairs")
     else:
         _print(result)
     if passed is not None:
@@ -50,19 +45,6 @@ def audit_command(
     if options["out"]:
         say(f"Wrote report.html and pairs.csv to {options['out']}", stderr=True)
     return int(passed is False)
-
-
-def _with_cuts(given: str, columns: Sequence[str]) -> tuple[str, list[float] | str]:
-    """`age:25,65` is a column and its cut points, unless a column has that very name."""
-    name, _, cuts = given.rpartition(":")
-    if not name or given.casefold() in map(str.casefold, columns):
-        return given, []
-    if cuts == "each":
-        return name, cuts
-    with contextlib.suppress(ValueError):
-        if all(map(math.isfinite, points := [float(each) for each in cuts.split(",")])):
-            return name, points
-    raise InputError(f"--sensitive {given!r} should be a column, or a column and its cut points, as in age:25,65.")
 
 
 def _print(result: Audit) -> None:

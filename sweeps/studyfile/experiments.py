@@ -52,7 +52,7 @@ def read_experiment(
         applying = [error for modality, error in refusals.items() if modality in Experiment.named(given["kind"]).menus]
         raise next(iter([*applying, *refusals.values()]))
     first, *others = readings.values()
-    for modality, cause in refusals.items():
+    for modality, cause in ((key, each) for key, each in refusals.items() if key in of_models):
         log.info("%s leaves out the %s. %s", first.alias, modality, cause)
     # What differs between the kinds of data can only be written as it was given.
     differing = {key for other in others for key in first.resolved if first.resolved[key] != other.resolved[key]}

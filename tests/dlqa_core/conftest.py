@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from dlqa_core import load_dataset
-from tests.helpers import loans_table, subject_of, trained_network
+from dlqa_core import load_dataset, load_images
+from tests.helpers import image_subject, loans_table, subject_of, trained_network
 
 torch.set_num_threads(1)
 
@@ -30,3 +30,13 @@ def loans_network(loans):
 @pytest.fixture
 def subject(loans, loans_network):
     return subject_of(loans_network, loans)
+
+
+@pytest.fixture(scope="session")
+def digits():
+    return load_images("digits")
+
+
+@pytest.fixture(scope="session")
+def lenet(digits):
+    return image_subject(digits, epochs=12, learning_rate=0.004)

@@ -10,14 +10,14 @@ from analysis.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, both_ways
-from analysis.report.wording import labels, listed
+from analysis.report.wording import INTERVALS, labels, listed
 from analysis.table import BLOCK, MODEL, is_usable
 
 ORDER = 6
-_METHOD = (
+METHOD = (
     "Static quality is measured on failures that were made once, against the original model. Adaptive quality is "
     "measured by searching the retrained model afresh, as an adversary would. The first alone misleads, and a model "
-    "that loses accuracy can gain on both. Bands and ± are 95% intervals, over models where there are several."
+    "that loses accuracy can gain on both."
 )
 QUALITIES = {
     "static_quality": "static quality",
@@ -37,7 +37,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     for experiment, own in rows.groupby("experiment"):
         if own["step"].notna().any():
             title = "Does retraining help?" + (f" ({experiment})" if rows["experiment"].nunique() > 1 else "")
-            yield both_ways(str(experiment), title, _METHOD, own, partial(_answer, own))
+            yield both_ways(str(experiment), title, f"{METHOD} {INTERVALS}", own, partial(_answer, own))
 
 
 def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
@@ -71,14 +71,18 @@ def _finding(dataset: str, model: str, rows: pd.DataFrame) -> str:
     before, after = (
         rows[at].groupby("measure")["value"].mean() for at in (rows["step"].eq(0).fillna(False), rows["step"].isna())
     )
-    changes = [
+    return f"On {dataset}, retraining {model} takes {changes(before, after)}"
+
+
+def changes(before: pd.Series, after: pd.Series) -> str:
+    told = [
         f"{title} from {before[name]:.1%} to {after[name]:.1%}" for name, title in QUALITIES.items() if name in before
     ]
-    finding = f"On {dataset}, retraining {model} takes {listed(changes)}."
     gains = after - before
-    if gains.get("static_quality", 0) > 0.1 and gains["adaptive_quality"] < _BORNE_OUT * gains["static_quality"]:
-        finding += " A fresh search undoes most of the gain."
-    return finding
+    is_hollow = (
+        gains.get("static_quality", 0) > 0.1 and gains["adaptive_quality"] < _BORNE_OUT * gains["static_quality"]
+    )
+    return f"{listed(told)}." + " A fresh search undoes most of the gain." * bool(is_hollow)
 
 
 def _per_round(rows: pd.DataFrame) -> Figure:

@@ -9,14 +9,14 @@ from analysis.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, both_ways
-from analysis.report.wording import labels, listed
+from analysis.report.wording import INTERVALS, labels, listed
 from analysis.table import BLOCK, MODEL, is_usable
 
 ORDER = 5
 _METHOD = (
     "Robust accuracy is the share of the test inputs that a model gets right and on which an attack finds no failure "
     "within epsilon, a share of the range of a pixel. A stronger attack could find more, so each value is an upper "
-    "bound, and the lowest is the best estimate. Bands and ± are 95% intervals, over models where there are several."
+    "bound, and the lowest is the best estimate."
 )
 _RUN = [*BLOCK, "context", *MODEL, "generator", "metric", "run"]
 _MOST_TOLD = 4
@@ -27,7 +27,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     for experiment, own in rows.groupby("experiment"):
         if (own["measure"] == "epsilon").any():
             title = "How robust are the models?" + (f" ({experiment})" if rows["experiment"].nunique() > 1 else "")
-            yield both_ways(str(experiment), title, _METHOD, own, partial(_answer, own))
+            yield both_ways(str(experiment), title, f"{_METHOD} {INTERVALS}", own, partial(_answer, own))
 
 
 def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:

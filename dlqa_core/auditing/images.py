@@ -1,0 +1,93 @@
+"""One model of images on its own: making it a subject, and measuring its robustness."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from dlqa_core.attacks.assault import Assault, Failures
+from dlqa_core.attacks.base import Attack
+from dlqa_core.data.images import Images
+from dlqa_core.losses import cross_entropy
+from dlqa_core.models.base import Lesson
+from dlqa_core.models.convnets import LeNet5
+from dlqa_core.models.space import Space
+from dlqa_core.models.under_test import ModelUnderTest
+from dlqa_core.own.image_model import OwnImageNetwork
+from dlqa_core.subject import Origin, Subject
+
+_TRAINING_STEPS, _MOST_EPOCHS = 1000, 50
+# Of the epsilon asked for, the further ones that the curve is drawn through.
+_CURVE = (0.25, 0.5, 2.0)
+
+
+def image_subject(
+    images: Images, model: Any, preprocess: Any, outputs: str | None, seed: int
+) -> tuple[Subject[Images], str]:
+    """With a sentence on how the model was read, or on how one was trained in its place."""
+    if model is not None:
+        network = OwnImageNetwork(model, images, preprocess=preprocess, outputs=outputs)
+        subject = Subject(ModelUnderTest(network, images.input_shape, network.device), images, images.train)
+        return subject, (
+            f"The model got images shaped {images.input_shape} with pixels from {images.bounds[0]:g} to "
+            f"{images.bounds[1]:g}, and its outputs were read as {network.reading.form.replace('_', ' ')}."
+        )
+    architecture, cpu = LeNet5(), torch.device("cpu")
+    epochs = min(_MOST_EPOCHS, math.ceil(_TRAINING_STEPS * 64 / len(images.train)))
+    recipe = Space(architecture.hyperparameters(), {"epochs": epochs, "learning_rate": 2e-3}).default_recipe
+    (trained,) = architecture.train(images, [Lesson(recipe, images.train, str(seed))], cpu)
+    subject = Subject(
+        ModelUnderTest(trained, images.input_shape, cpu), images, images.train, Origin(architecture, recipe, str(seed))
+    )
+    return subject, (
+        f"No model was given, so a LeNet-5 was trained on {len(images.train):,} of the images. "
+        "These findings are about that network, on the others."
+    )
+
+
+@dataclass(frozen=True)
+class Robustness:
+    by_attack: dict[str, Failures]
+    # By epsilon. A failure within a smaller one counts for every larger one too.
+    curve: dict[float, float]
+
+
+def measure_robustness(
+    subject: Subject[Images], attacks: Mapping[str, Attack], epsilon: float, inputs: int, seed: str
+) -> Robustness:
+    def run(attack: Attack, size: float) -> Failures:
+        return Assault(epsilon=size, inputs=inputs, failures_per_input=1).run(attack, subject, subject.table.test, seed)
+
+    by_attack = {name: run(attack, epsilon) for name, attack in attacks.items()}
+    # The most successful of the cheap ones, so that the curve does not cost four AutoAttacks.
+    cheap = [name for name in attacks if attacks[name].passes() <= 10 * min(each.passes() for each in attacks.values())]
+    drawing = attacks[min(cheap, key=lambda name: int(by_attack[name].withstood.sum()))]
+    standing, curve = next(iter(by_attack.values())).is_right, {}
+    for size in sorted({0, epsilon, *(min(1, each * epsilon) for each in _CURVE)}):
+        for found in by_attack.values() if size == epsilon else [run(drawing, size)] if size else []:
+            standing = standing & found.withstood
+        curve[size] = float(standing.double().mean())
+    return Robustness(by_attack, curve)
+
+
+def doubts_about(subject: Subject[Images], found: Failures) -> list[str]:
+    """What the reader should know before trusting a robust accuracy."""
+    model, data = subject.model, subject.table
+    inputs = model.as_inputs(data.test.inputs[found.rows[: 4 * model.batch_size]])
+    predicted, doubts = model.scores(inputs).argmax(dim=1), []
+    if len(inputs) > 1 and len(set(data.test.labels[found.rows[: len(inputs)]].tolist())) > 1 == len(
+        predicted.unique()
+    ):
+        doubts.append(
+            "The model predicts one class for every image, which is not robustness. Check --bounds and --preprocess."
+        )
+    elif found.is_right.double().mean() < min(0.6, 2 / model.class_count):
+        doubts.append(
+            "The model does little better than chance. Check --bounds, --preprocess and --size, and that its classes "
+            f"are in this order: {', '.join(data.label.words[:20])}."
+        )
+    if "backpropagation" in model.offers and not model.slope(inputs, cross_entropy, predicted).gradients.any():
+        doubts.append("The model's gradients are all zero, which blinds these attacks. Try --attack square.")
+    return doubts

@@ -1,0 +1,58 @@
+"""Retraining the user's module for tables, which learnt from real values and not from codes."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from dlqa_core.auditing.models import Audited
+from dlqa_core.auditing.rows import Rows
+from dlqa_core.data.table import Split, Table
+from dlqa_core.errors import InputError
+from dlqa_core.models.health import Health, health_of
+from dlqa_core.models.space import Recipe
+from dlqa_core.models.under_test import ModelUnderTest, per_class
+from dlqa_core.own.model import DecodingNetwork, OwnModel
+from dlqa_core.subject import Subject
+
+
+def table_subject(audited: Audited, rows: Rows) -> Subject[Table]:
+    table = rows.table
+    training, test = (np.flatnonzero(rows.has_label[part]) for part in np.split(table.positions, [len(table.train)]))
+    if audited.own is None:
+        return Subject(audited.on_codes, table, table.train.take(training), audited.origin)
+    if audited.own.runner is None or audited.on_codes.class_count > 2:
+        raise InputError("Only an nn.Module with two classes can be retrained on a table.")
+    return _OnRealRows(audited.on_codes, audited.own, rows, training, test)
+
+
+class _OnRealRows(Subject[Table]):
+    def __init__(
+        self, model: ModelUnderTest, own: OwnModel, rows: Rows, training: np.ndarray, test: np.ndarray
+    ) -> None:
+        table = rows.table
+        super().__init__(model, table, table.train.take(training))
+        self._own, self._dress = own, rows.dress
+        self._frame = rows.dress(rows.frame.iloc[table.positions[training]])
+        self._test = rows.dress(rows.frame.iloc[table.positions[len(table.train) + test]]), table.test.labels[test]
+
+    @property
+    def offers(self) -> frozenset[str]:
+        return super().offers | {"weights"}
+
+    def health(self) -> Health:
+        frame, labels = self._test
+        return health_of(per_class(self._own.scores(frame.reset_index(drop=True))), labels)
+
+    def retrained(self, inputs: Tensor, labels: Tensor, recipe: Recipe, seed: str) -> Self:
+        codes = inputs.cpu().numpy().astype(np.int16)
+        training = Split(
+            np.concatenate([self.training.inputs, codes]), np.concatenate([self.training.labels, labels.cpu()])
+        )
+        frame = pd.concat([self._frame, self._dress(self.table.decode(codes))], ignore_index=True)
+        own = self._own.retrained(frame, training.labels, recipe, seed)
+        network = DecodingNetwork(own, self.table, self._dress)
+        successor = self._successor(ModelUnderTest(network, self.table.input_shape, self.model.device), training)
+        successor._own, successor._frame = own, frame
+        return successor

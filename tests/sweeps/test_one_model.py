@@ -1,0 +1,169 @@
+"""`dlqa audit` on images, and `dlqa enhance`."""
+
+import json
+import runpy
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from PIL import Image
+
+import sweeps
+from dlqa_core import load_images
+from tests.helpers import loans
+
+MODELS = """
+from pathlib import Path
+import safetensors.torch, torch
+from torch import nn
+
+def make():
+    return nn.Sequential(nn.Conv2d(3, 6, 3), nn.BatchNorm2d(6), nn.ReLU(), nn.Flatten(), nn.Linear(216, 10))
+
+def for_rows():
+    return nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 16), nn.ReLU(), nn.Linear(16, 1), nn.Sigmoid())
+
+def load(module, name):
+    if (path := Path(__file__).with_name(name)).exists():
+        module.load_state_dict(safetensors.torch.load_file(path))
+    return module
+
+net, scorer = load(make(), "net.safetensors"), load(for_rows(), "scorer.safetensors")
+
+def encode(frame):
+    return torch.tensor(frame.to_numpy("float32"))
+"""
+
+
+def fit(module, inputs, loss, path):
+    optimiser = torch.optim.Adam(module.parameters(), 0.02)
+    for _ in range(60):
+        optimiser.zero_grad()
+        loss(module(inputs)).backward()
+        optimiser.step()
+    safetensors.torch.save_file(module.state_dict(), path)
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    """Grey PNG files with a module that takes colour from 0 to 255, and a table with a module of its own."""
+    folder, digits = tmp_path_factory.mktemp("own"), load_images("digits", max_rows=600).train
+    (folder / "models.py").write_text(MODELS)
+    for number, (image, label) in enumerate(zip(digits.inputs, digits.labels, strict=True)):
+        (folder / "scans" / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image[0]).save(folder / "scans" / str(label) / f"{number}.png")
+    torch.manual_seed(0)
+    code, labels = runpy.run_path(folder / "models.py"), torch.tensor(digits.labels).long()
+    colour = torch.tensor(digits.inputs).float().expand(-1, 3, -1, -1)
+    fit(
+        code["net"],
+        colour,
+        lambda logits: torch.nn.functional.cross_entropy(logits, labels),
+        folder / "net.safetensors",
+    )
+    frame = loans(1000).assign(north=lambda rows: (rows["region"] == "north") * 1)[
+        ["income", "debt", "children", "north", "repaid"]
+    ]
+    frame.to_csv(folder / "loans.csv", index=False)
+    repaid = torch.tensor((frame.pop("repaid") == "yes").to_numpy("float32"))[:, None]
+    fit(
+        code["scorer"],
+        code["encode"](frame),
+        lambda p: torch.nn.functional.binary_cross_entropy(p, repaid),
+        folder / "scorer.safetensors",
+    )
+    return folder
+
+
+def module_of(own, name, weights):
+    module = runpy.run_path(own / "models.py")[name]
+    module.load_state_dict(safetensors.torch.load_file(weights))
+    return module.eval()
+
+
+def test_an_audit_of_images_gates_and_its_failures_hold_when_loaded(own, cli, tmp_path):
+    options = ["--model", f"{own}/models.py:net", "--bounds", "0,255", "--epsilon", 0.08, "--inputs", 200, "--json"]
+    result = cli("audit", own / "scans", *options, "--out", tmp_path, "--min-robust-accuracy", 0.99)
+    found = json.loads(result.stdout)
+    assert (result.returncode, found["passed"], found["inputs"]) == (1, False, 200)
+    curve = [each["robust_accuracy"] for each in found["curve"]]
+    assert curve == sorted(curve, reverse=True)
+    assert curve[0] == found["accuracy"] > 0.95 > found["robust_interval"][1] > found["robust_accuracy"] == curve[3]
+    assert found["robust_accuracy"] <= min(each["robust_accuracy"] for each in found["attacks"])
+    with np.load(tmp_path / "failures.npz") as saved:
+        predicted = module_of(own, "net", own / "net.safetensors")(torch.tensor(saved["images"])).argmax(dim=1).numpy()
+        assert (predicted == saved["predictions"]).all()
+        assert (predicted != saved["labels"]).all()
+        assert np.abs(saved["images"] - saved["seeds"]).max() == pytest.approx(0.08 * 255)
+        assert np.allclose(saved["seeds"][0, 0], Image.open(own / "scans" / saved["sources"][0]), atol=1e-3)
+    assert "20.4 of 255" in (tmp_path / "report.html").read_text()
+
+
+def test_wrong_bounds_are_pointed_out_and_a_black_box_gets_square(own):
+    module = module_of(own, "net", own / "net.safetensors")
+    assert "Check --bounds" in " ".join(sweeps.audit_images(own / "scans", model=module, inputs=50).notes)
+    opaque = sweeps.audit_images(
+        own / "scans", model=lambda x: module(255 * x).detach().numpy(), inputs=3, epsilon=0.9, channels=3
+    )
+    assert (list(opaque.attacks["attack"]), opaque.robust_accuracy) == (["square"], 0)
+
+
+def test_enhancing_an_image_model_gives_weights_for_its_own_module(own, cli, tmp_path):
+    options = ["--model", f"{own}/models.py:net", "--bounds", "0,255", "--share", 1, "--learning-rate", 0.01, "--json"]
+    result = cli("enhance", own / "scans", *options, "--requirement", 0.6, "--out", tmp_path)
+    found = json.loads(result.stdout)
+    assert (result.returncode, found["stop"], found["static_quality"] >= 0.6) == (0, "met", True)
+    modules = [module_of(own, "net", each) for each in (own / "net.safetensors", tmp_path / "weights.safetensors")]
+    before, after = (
+        sweeps.audit_images(own / "scans", model=each, bounds=(0, 255)).robust_accuracy for each in modules
+    )
+    assert after > before + 0.1
+    assert "adaptive quality" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("preprocess", [False, True])
+def test_enhancing_a_table_model_lowers_its_discrimination(own, cli, tmp_path, preprocess):
+    options = ["--label", "repaid", "--positive", "yes", "--sensitive", "north", "--model", f"{own}/models.py:scorer"]
+    options += ["--preprocess", f"{own}/models.py:encode"] * preprocess
+    sizes = ["--inputs", 200, "--training-inputs", 300, "--epochs", 10, "--share", 1, "--rounds", 2, "--requirement", 1]
+    result = cli("enhance", own / "loans.csv", *options, *sizes, "--out", tmp_path)
+    assert (result.returncode, "Not met" in result.stdout, "DeepGini" in result.stdout) == (1, True, preprocess), (
+        result.stderr
+    )
+    before, after = (
+        sweeps.audit(
+            own / "loans.csv",
+            label="repaid",
+            positive="yes",
+            sensitive="north",
+            model=module_of(own, "scorer", each),
+            checks=20,
+        )
+        for each in (own / "scorer.safetensors", tmp_path / "weights.safetensors")
+    )
+    assert after.discriminated_percent < 0.8 * before.discriminated_percent
+    assert after.accuracy > 0.75
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["audit", "scans", "--positive", "1"], "--positive is for tables, but scans holds images"),
+        (["audit", "loans.csv", "--epsilon", "0.1"], "--epsilon is for images"),
+        (["audit", "loans.csv", "--label", "repaid"], "needs --positive and --sensitive"),
+        (["audit", "digit"], "Did you mean 'digits'"),
+        (["audit", "scans", "--epsilon", "8"], "a share of a pixel's range"),
+        (["audit", "scans", "--attack", "pdg"], "Did you mean 'pgd'"),
+        (["audit", "scans", "--model", "models.py:net", "--size", "12"], "see --size and --channels"),
+        (["audit", "scans", "--model", "models.py:net", "--attack", "deepxplore"], "deepxplore needs a recipe"),
+        (["audit", "scans", "--model", "net.safetensors"], "Load them into their module"),
+        (["audit", "scans", "--out", "loans.csv/report"], "is a file"),
+        (["enhance", "scans", "--rounds", "2", "--seconds", "3"], "either {rounds"),
+        (["enhance", "scans", "--generator", "adf"], "Unknown attack or pair generator"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(own, cli, monkeypatch, arguments, message):
+    monkeypatch.chdir(own)
+    result = cli(*arguments)
+    assert (result.returncode, message in result.stderr) == (2, True), result.stderr
