@@ -37,8 +37,13 @@ def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
     results = results[results["measure"].isin([*headlines, "accuracy"]) & (results["status"] == "ok")]
     results = results[results["step"].isna()]
     for key, procedures in folder.procedures.groupby(_BLOCK, sort=False):
-        if procedures.iloc[0]["headline"]:
-            yield _summary(folder, results.dropna(subset="value"), dict(zip(_BLOCK, key, strict=True)), procedures)
+        names = dict(zip(_BLOCK, key, strict=True))
+        # Where metrics compete, each generator makes a contest of its own.
+        is_split = folder.rivals(names["experiment"])[0] == "metric"
+        for generator in procedures["generator"].unique() if is_split else [""]:
+            if procedures.iloc[0]["headline"]:
+                own = names | ({"generator": generator} if is_split else {})
+                yield _summary(folder, results.dropna(subset="value"), own, procedures)
 
 
 def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], procedures: pd.DataFrame) -> Summary:

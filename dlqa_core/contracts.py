@@ -43,7 +43,9 @@ def promises_of(method: Method) -> Promises:
     checks: dict[type, Callable[..., Promises]] = {Generator: _of_generator, Metric: _of_metric, Context: _of_context}
     check = next((each for family, each in checks.items() if isinstance(method, family)), None)
     if check is None:
-        raise InputError(f"Expected a Generator, Metric or Context, not {method!r}.")
+        raise InputError(
+            f"There are contracts for a Generator, Metric or Context, but not for {type(method).__name__}."
+        )
     try:
         with blaming("it"):
             yield from check(method)

@@ -15,7 +15,7 @@ def pick(uniform: Tensor, count: Tensor | int) -> Tensor:
 class InputSpace:
     def __init__(self, table: Table, device: torch.device) -> None:
         self.highest = torch.tensor(table.highest, dtype=torch.float32, device=device)
-        self.sensitive = torch.tensor(table.sensitive, device=device)
+        self.sensitive = torch.tensor(table.sensitive, dtype=torch.long, device=device)
         self.groups = table.group_count
         # 1 for a column that tells two findings apart, 0 for a sensitive one.
         self._kept = torch.ones_like(self.highest).index_fill_(0, self.sensitive, 0)

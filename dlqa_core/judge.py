@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from dlqa_core.data.regression import Regression
 from dlqa_core.input_space import InputSpace
 from dlqa_core.losses import margin
 from dlqa_core.models.under_test import ModelUnderTest, lead
@@ -37,6 +38,13 @@ def _for_own_class(logits: Tensor, own_group: Tensor) -> Tensor:
     predicted = logits.argmax(dim=2)
     leads = lead(logits).clamp(min=torch.finfo(logits.dtype).tiny)
     return torch.where(predicted == predicted.gather(1, own_group.unsqueeze(1)), leads, -leads)
+
+
+def is_fault(scores: Tensor, labels: Tensor, regression: Regression | None) -> Tensor:
+    """Of a real input: it is misclassified, or its error is past the threshold."""
+    if regression:
+        return (scores - labels).abs().mean(dim=1) > regression.threshold
+    return scores.argmax(dim=1) != labels
 
 
 def is_wrong(scores: Tensor, labels: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ class Method:
     family: ClassVar[str]
     name: ClassVar[str]
     paper: ClassVar[str] = ""
-    # What the model under test must offer: "gradients", "backpropagation", "activations", "weights", "a recipe".
+    # What the model under test must offer; `Subject.require` knows them all.
     needs: ClassVar[frozenset[str]] = frozenset()
     # Raised by any change that alters results, so that stored ones are not reused.
     revision: ClassVar[int] = 1
@@ -49,6 +49,11 @@ class Method:
             raise unknown(cls.family, name, [*cls.available(), *installed])
         reference = dataclasses.replace(refer_to(installed[name], folder or Path.cwd()), spec=name)
         return _adopt(cls, reference, name)  # type: ignore[return-value]
+
+    @classmethod
+    def shorthand(cls, name: str) -> dict[str, Any] | None:
+        """What a name that is no method of the family stands for in a study file, if anything."""
+        return None
 
     @staticmethod
     def among(families: Sequence[type["Method"]], name: str, folder: Path | None = None) -> type["Method"]:

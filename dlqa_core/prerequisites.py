@@ -2,6 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -60,3 +61,13 @@ def unpacked(content: bytes) -> Tensors:
     if cause := read_recipe(content).get(_UNDEFINED):
         raise Undefined(cause)
     return read_weights(content)
+
+
+def with_theirs(prerequisites: Iterable[Prerequisite], data: Data) -> set[Prerequisite]:
+    """And all that they need in turn."""
+    found: set[Prerequisite] = set()
+    latest = set(prerequisites)
+    while latest:
+        found |= latest
+        latest = {needed for each in latest for needed in each.prerequisites(data)} - found
+    return found

@@ -25,6 +25,12 @@ from dlqa_core.prerequisites import Prerequisite, Tensors
 
 T = TypeVar("T")
 _MOST_REMEMBERED = 16
+# Besides "activations", "classes" and "gradients", which need no explaining.
+_NEEDS = {
+    "backpropagation": "a model that PyTorch can differentiate",
+    "weights": "an nn.Module that can be trained",
+    "a recipe": "a model that dlqa trained itself",
+}
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,9 @@ class Subject(Generic[D]):
 
     def require(self, method: Method) -> None:
         if lacking := method.needs - self.offers:
-            raise Undefined(f"skipped: {method.name} needs {' and '.join(sorted(lacking))}")
+            raise Undefined(
+                f"skipped: {method.name} needs {' and '.join(_NEEDS.get(each, each) for each in sorted(lacking))}"
+            )
 
     @cached_property
     def space(self) -> InputSpace:
@@ -72,7 +80,17 @@ class Subject(Generic[D]):
     def health(self) -> Health:
         """On the test split."""
         data: Any = self.table
-        return self.remember("health", lambda: examine(self.model, data.test))
+        return self.remember("health", lambda: examine(self.model, data.test, data.regression))
+
+    def blind(self) -> "Subject[D]":
+        """With no way to the test labels, nor to anything that was built from them."""
+
+        def make() -> Subject[D]:
+            data: Any = copy.copy(self.table)
+            vars(data).update(identity=data.identity, test=Split(data.test.inputs, np.zeros(0)))
+            return Subject(self.model, data, self.training)
+
+        return self.remember("blind", make)
 
     def weights_file(self) -> bytes:
         return weights_file(self.model.weights(), self.origin.written() if self.origin else None)

@@ -88,7 +88,7 @@ class Agenda:
                 return item
             # A model's jobs are made only now, so that a million cells are never in memory at once.
             for job, prerequisites in self._cells_jobs(item):
-                self._supplies.admit(job, item.grid.table, prerequisites)
+                self._supplies.admit(job, item.grid, prerequisites)
         return None
 
     def receive(self, job: Job, report: Report) -> None:

@@ -243,6 +243,34 @@ def enhance(
 
 
 @app.command()
+@_one_model
+def prioritise(
+    data: Source,
+    unlabelled: Annotated[str, typer.Argument(help="The inputs to order, of the same kind.", show_default=False)],
+    *,
+    method: Annotated[
+        Columns,
+        typer.Option(
+            metavar="NAME", help="By default deepgini; for regression, dropout. Further ones add their scores."
+        ),
+    ] = None,
+    task: Annotated[str, typer.Option(help="classification or regression.")] = "classification",
+    seed: Seed = 0,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the order.")] = Path("dlqa-priorities"),
+    root: Data = None,
+    model: dict[str, Any],
+    roles: options.Roles,
+    look: dict[str, Any],
+    form: Any,
+) -> None:
+    """Order unlabelled inputs so that the model's likely failures come first. DATA is its labelled training data."""
+    given = dict(locals())
+    from sweeps.commands.prioritise import prioritise_command
+
+    prioritise_command(**given)
+
+
+@app.command()
 def check(
     method: Annotated[str, typer.Argument(help="file.py:Name, or an installed method.", show_default=False)],
 ) -> None:

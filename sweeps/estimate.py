@@ -11,7 +11,7 @@ from dlqa_core.hypercube import latin_hypercube
 from dlqa_core.identity import random_stream
 from dlqa_core.models.base import Size
 from dlqa_core.models.space import Recipe
-from dlqa_core.prerequisites import Prerequisite
+from dlqa_core.prerequisites import Prerequisite, with_theirs
 from sweeps.plan import Grid, PlannedModel
 from sweeps.studyfile.study import Study
 from sweeps.tuning import rung_sizes, shortened
@@ -33,16 +33,8 @@ def stacks(grid: Grid, members: Sequence[tuple[T, Recipe]]) -> Iterator[list[tup
 
 
 def _prerequisites(grid: Grid, seed: int) -> set[Prerequisite]:
-    found: set[Prerequisite] = set()
-    latest = {
-        needed
-        for each in grid.procedures
-        for needed in each.procedure.prerequisites(grid.table, range(each.runs), seed)
-    }
-    while latest:
-        found |= latest
-        latest = {needed for each in latest for needed in each.prerequisites(grid.table)} - found
-    return found
+    needs = (each.procedure.prerequisites(grid.table, range(each.runs), seed) for each in grid.procedures)
+    return with_theirs((each for own in needs for each in own), grid.table)
 
 
 class GridEstimate:

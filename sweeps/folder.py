@@ -18,7 +18,7 @@ from analysis.folder import ResultFolder
 from analysis.layout import FORMAT_VERSION, PROCEDURE_COLUMNS, TRAINING, Layout, read_json
 from dlqa_core.contexts.base import SeedsOnly
 from dlqa_core.data.catalogue import CATALOGUE
-from dlqa_core.data.images import Images
+from dlqa_core.data.images import Data, Images
 from dlqa_core.errors import InputError
 from dlqa_core.experiments import training
 from dlqa_core.files import PARTIAL_FILES, atomically, write_atomically
@@ -103,9 +103,10 @@ def _describe_dataset(grid: Grid) -> dict[str, Any]:
         "name": dataset.name,
         "training_rows": len(table.train),
         "test_rows": len(table.test),
-        "commoner_class_share": float(np.bincount(table.test.labels).max() / len(table.test)),
+        "commoner_class_share": _accuracy_of_guessing(table),
         "label": {"name": table.label.name, "words": table.label.words},
     }
+    common |= {"regression": vars(table.regression)} if table.regression else {}
     if isinstance(table, Images):
         sensitive = [table.attribute.name] if table.attribute else []
         return common | {"shape": table.input_shape, "bounds": table.bounds, "sensitive": sensitive}
@@ -114,6 +115,13 @@ def _describe_dataset(grid: Grid) -> dict[str, Any]:
         "columns": {column.name: column.words for column in table.columns},
         "sensitive": [column.name for column in table.sensitive_columns],
     }
+
+
+def _accuracy_of_guessing(data: Data) -> float:
+    labels = data.test.labels
+    if data.regression:
+        return float((np.abs(labels - np.median(labels, axis=0)).mean(axis=1) <= data.regression.threshold).mean())
+    return float(np.bincount(labels).max() / len(labels))
 
 
 def _index(plan: Plan) -> dict[str, Any]:
@@ -153,7 +161,7 @@ def _procedures(grid: Grid) -> Iterator[dict[str, Any]]:
         "runs": 1,
         "control": False,
         "headline": [],
-        "measures": [dataclasses.asdict(measure) for measure in training.MEASURES],
+        "measures": [dataclasses.asdict(measure) for measure in training.measures(grid.table)],
     }
     for each in grid.procedures:
         yield {

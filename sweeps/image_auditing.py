@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dlqa_core.attacks.assault import Assault, Failures
 from dlqa_core.attacks.base import Attack
-from dlqa_core.auditing.images import doubts_about, measure_robustness
+from dlqa_core.auditing.images import hides_its_gradients, measure_robustness
 from dlqa_core.auditing.intervals import wilson_interval
 from dlqa_core.data.images import Images
 from dlqa_core.data.pictures import Look
@@ -20,8 +20,9 @@ from dlqa_core.errors import InputError, Undefined
 from dlqa_core.identity import digest
 from dlqa_core.own.code import blaming
 from dlqa_core.subject import Subject
-from sweeps.own_model import ImageSource, with_images
+from sweeps.own_model import ImageFiles, with_images
 from sweeps.saving import require_free
+from sweeps.studyfile.entries import method_from_text
 
 
 @dataclass(frozen=True)
@@ -62,14 +63,18 @@ def audit_images(
     `model` and `preprocess` are objects, or are named as on the command line. With no model, one is trained.
     """
     Assault(epsilon=epsilon or 0, inputs=inputs)
-    chosen = {name: Attack.named(name)() for name in ([attacks] if isinstance(attacks, str) else attacks)}
+    named = (method_from_text([Attack], text) for text in ([attacks] if isinstance(attacks, str) else attacks))
+    chosen = {each.alias: each.method for each in named}
     if out is not None:
         require_free(Path(out).expanduser())
     look = Look(size=size, channels=channels, bounds=bounds)
-    source = ImageSource(data=data, look=look, root=Path(root) if root else None, label=label)
+    source = ImageFiles(data=data, look=look, root=Path(root) if root else None, label=label)
     subject, notes = with_images(source, model, preprocess, outputs, seed, only_to_test=True)
+    with blaming("The model"):
+        is_blinding = hides_its_gradients(subject)
+    notes += ["The model's gradients are all zero, which blinds every attack but square."] * is_blinding
     if not chosen:
-        names = ["fgsm", "pgd"] if "backpropagation" in subject.offers else ["square"]
+        names = ["fgsm", "pgd"] if "backpropagation" in subject.offers and not is_blinding else ["square"]
         chosen = {name: Attack.named(name)() for name in names}
     epsilon = subject.table.epsilon if epsilon is None else epsilon
     with blaming("The model"):
@@ -94,10 +99,9 @@ def _findings(
     first, robust_accuracy = next(iter(measured.by_attack.values())), measured.curve[epsilon]
     notes = [
         *notes,
-        *doubts_about(subject, first),
         *(f"{name}: {note}." for name, each in measured.by_attack.items() for note in each.notes),
     ]
-    if robust_accuracy and epsilon and "autoattack" not in attacks:
+    if robust_accuracy and epsilon and all(each.name != "autoattack" for each in attacks.values()):
         stronger = " --attack autoattack is far stronger, and far slower." * ("backpropagation" in subject.offers)
         notes.append(f"Robust accuracy is an upper bound: other attacks may find more.{stronger}")
     by_attack = [

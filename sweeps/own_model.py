@@ -6,17 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dlqa_core.auditing.images import image_subject
+from dlqa_core.auditing.images import doubts_about, image_subject
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.image_loading import images_from, read_pictures
 from dlqa_core.data.images import Images
 from dlqa_core.data.pictures import Look, fitted
+from dlqa_core.data.regression import Task
 from dlqa_core.errors import InputError
 from dlqa_core.models.weights import read_weights_file
 from dlqa_core.own.code import blaming, is_reference, refer_to
 from dlqa_core.own.exported import load_exported
 from dlqa_core.own.image_architectures import saved_module
 from dlqa_core.subject import Subject
+
+_SAME_SPLIT = "The test images are new to these weights only if --seed is the one that they were trained with."
 
 
 def require_model_for(model: Any, preprocess: Any, outputs: str | None) -> None:
@@ -49,12 +52,13 @@ def loaded(given: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImageSource:
+class ImageFiles:
     data: str | Path
     look: Look
     root: Path | None = None
     label: str | None = None
     sensitive: str | None = None
+    task: Task = "classification"
 
     @property
     def source(self) -> str | Path:
@@ -64,7 +68,14 @@ class ImageSource:
 
 
 def with_images(
-    given: ImageSource, model: Any, preprocess: Any, outputs: str | None, seed: int, *, only_to_test: bool
+    given: ImageFiles,
+    model: Any,
+    preprocess: Any,
+    outputs: str | None,
+    seed: int,
+    *,
+    only_to_test: bool,
+    dropout: float = 0.0,
 ) -> tuple[Subject[Images], list[str]]:
     """The subject, and notes on it. Grey images are tried in colour, and the reverse, if the model refuses them."""
     require_model_for(model, preprocess, outputs)
@@ -72,8 +83,7 @@ def with_images(
     saved = read_weights_file(Path(model).expanduser()) if is_saved else None
     model, preprocess = None if saved else loaded(model), loaded(preprocess)
     pictures = read_pictures(given.source, given.look, given.root)
-    # Weights from a study have seen the training images, so those keep to the study's split.
-    only_to_test = only_to_test and (model is not None or (saved is not None and given.source not in IMAGE_SETS))
+    only_to_test = only_to_test and model is not None
 
     def attempt(channels: int) -> tuple[Subject[Images], list[str]]:
         pixels = fitted(pictures.pixels, Look(channels=channels if channels < 4 else None))
@@ -85,12 +95,19 @@ def with_images(
             given.sensitive,
             seed=seed,
             only_to_test=only_to_test,
+            task=given.task,
         )
         module, origin = saved_module(saved, images) if saved else (model, None)
         with blaming(f"The model, on images shaped {images.input_shape} (see --size and --channels),"):
-            subject, description = image_subject(images, module, preprocess, outputs, seed)
+            subject, description = image_subject(images, module, preprocess, outputs, seed, dropout)
+            doubts = doubts_about(subject)
         subject.origin = subject.origin or origin
-        return subject, [description, *images.remarks]
+        return subject, [
+            description,
+            *doubts,
+            *images.remarks,
+            *[_SAME_SPLIT] * (saved is not None and pictures.is_test is None),
+        ]
 
     channels = pictures.pixels.shape[1]
     try:

@@ -19,6 +19,7 @@ from dlqa_core.identity import digest, random_stream
 from dlqa_core.models.space import Recipe
 from dlqa_core.own.code import blaming
 from sweeps.bundled import find_study
+from sweeps.companions import Companions
 from sweeps.studyfile.reading import read_study
 from sweeps.studyfile.source import Source
 from sweeps.studyfile.study import ContextEntry, DatasetEntry, ExperimentEntry, ModelEntry, NamedProcedure, Study
@@ -77,6 +78,7 @@ class Grid:
     tuning_id: str | None
     models: list[PlannedModel]
     procedures: list[PlannedProcedure]
+    companions: Companions
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,11 @@ def _grids(study: Study, data: Path | None) -> Iterator[Grid]:
             table = _load(dataset, data, study.options.seed)
         for remark in table.remarks:
             log.warning("%s: %s", dataset.alias, remark)
+        companions = Companions(table, data)
         by_experiment = [
-            (each, _procedures(study, each, table)) for each in study.experiments if dataset.alias in each.datasets
+            (each, _procedures(study, each, table, companions))
+            for each in study.experiments
+            if dataset.alias in each.datasets
         ]
         for model in (each for each in study.models if each.architecture.modality == table.modality):
             procedures = [each for experiment, own in by_experiment if model.alias in experiment.models for each in own]
@@ -137,20 +142,25 @@ def _grids(study: Study, data: Path | None) -> Iterator[Grid]:
                 tuning_id = _tuning_id(study, table, model)
                 models = list(_models(study, table, model, tuning_id))
                 is_tuned = any(each.waits_for_tuning for each in models)
-                yield Grid(dataset, table, model, tuning_id if is_tuned else None, models, procedures)
+                yield Grid(dataset, table, model, tuning_id if is_tuned else None, models, procedures, companions)
 
 
-def _procedures(study: Study, experiment: ExperimentEntry, table: Data) -> list[PlannedProcedure]:
+def _procedures(
+    study: Study, experiment: ExperimentEntry, table: Data, companions: Companions
+) -> list[PlannedProcedure]:
     planned = []
     for names in experiment.procedures[table.modality]:
         procedure = names.procedure
         with at(*experiment.place):
             procedure.check(table)
+            others = companions.load(procedure.prerequisites(table, [0], study.options.seed))
         runs, per_batch = (
             study.options.runs if procedure.is_random(table) else 1,
             procedure.experiment.runs_per_batch(table),
         )
-        planned.append(PlannedProcedure(digest(procedure.identity()), experiment.alias, names, runs, per_batch))
+        planned.append(
+            PlannedProcedure(digest(procedure.identity(), *others), experiment.alias, names, runs, per_batch)
+        )
     return planned
 
 
@@ -163,6 +173,7 @@ def _load(dataset: DatasetEntry, data: Path | None, seed: int) -> Data:
             sensitive=str(dataset.sensitive[0]) if dataset.sensitive else None,
             max_rows=dataset.max_rows,
             seed=seed,
+            **dataset.task,
             **vars(dataset.look),
         )
     if dataset.path is None:
@@ -174,6 +185,7 @@ def _load(dataset: DatasetEntry, data: Path | None, seed: int) -> Data:
             freeze=dataset.freeze,
             max_rows=dataset.max_rows,
             seed=seed,
+            **dataset.task,
         )
     with at("path"):
         sensitive = [each if isinstance(each, str) else each.name for each in dataset.sensitive or ()]
@@ -194,6 +206,7 @@ def _load(dataset: DatasetEntry, data: Path | None, seed: int) -> Data:
         freeze=dataset.freeze,
         max_rows=dataset.max_rows,
         seed=seed,
+        **dataset.task,
     )
 
 
@@ -203,6 +216,7 @@ def _check_model(study: Study, table: Data, model: ModelEntry) -> None:
     ]
     if not model.architecture.is_trained_here and not is_as_observed:
         raise InputError("Fixed weights cannot be trained again, so their study can have only one `observed` setting.")
+    model.architecture.check(table)
     # For a model of the user's, this builds it and tries it on a few rows.
     model.architecture.size(table, model.space.default_recipe)
 

@@ -33,6 +33,7 @@ class Store:
         # Only a shortcut: comparing a checksum is many times quicker than decoding a part.
         self._known_parts = layout.store / "known-parts.jsonl"
         self._shared: dict[str, Path] = {}
+        self._lent: dict[str, bytes] = {}
         self._scan()
 
     def _scan(self) -> None:
@@ -87,7 +88,11 @@ class Store:
 
     def content(self, key: str) -> bytes:
         """The file of a prerequisite, or of a model's weights."""
-        return self._shared.get(key, self.layout.weights(key)).read_bytes()
+        return self._lent.get(key) or self._shared.get(key, self.layout.weights(key)).read_bytes()
+
+    def lend(self, key: str, content: bytes) -> None:
+        """A prerequisite that is delivered like the others, but never written."""
+        self._lent[key] = content
 
     def weights_checksum(self, model_id: str) -> int:
         return self._weight_checksums[model_id]
@@ -98,7 +103,7 @@ class Store:
             for path in self.layout.shared.glob(f"{key}.*.safetensors"):
                 if path.name == f"{key}.{_file_checksum(path)}.safetensors":
                     self._shared[key] = path
-        return key in self._shared
+        return key in self._shared or key in self._lent
 
     def add_shared(self, key: str, content: bytes) -> None:
         path = self.layout.shared / f"{key}.{zlib.crc32(content)}.safetensors"

@@ -8,6 +8,7 @@ from dlqa_core.data.images import Data
 from dlqa_core.identity import digest
 from dlqa_core.prerequisites import Prerequisite
 from sweeps.jobs import BuildJob, Failure, ModelJob
+from sweeps.plan import Grid
 from sweeps.store import Store
 
 
@@ -23,8 +24,8 @@ class Supplies:
         self._lacking: dict[ModelJob, set[str]] = {}
         self._failed: dict[str, Failure] = {}
 
-    def admit(self, job: ModelJob, data: Data, prerequisites: Sequence[Prerequisite]) -> None:
-        by_id = {self._id(job, each): each for each in prerequisites}
+    def admit(self, job: ModelJob, grid: Grid, prerequisites: Sequence[Prerequisite]) -> None:
+        data, by_id = grid.table, {self._id(job, grid, each): each for each in prerequisites}
         job = dataclasses.replace(job, shared={each.key: key for key, each in by_id.items()})
         lacking = {key: each for key, each in by_id.items() if not self._store.has_shared(key)}
         if failure := next((self._failed[key] for key in lacking if key in self._failed), None):
@@ -37,7 +38,7 @@ class Supplies:
             for key in lacking:
                 self._waiting[key].append(job)
             for key in new:
-                self.admit(_build_job(job, data, lacking[key], key), data, lacking[key].prerequisites(data))
+                self.admit(_build_job(job, data, lacking[key], key), grid, lacking[key].prerequisites(data))
 
     def add(self, job: BuildJob, content: bytes) -> None:
         self._store.add_shared(job.shared_id, content)
@@ -62,10 +63,14 @@ class Supplies:
     def _waiters(self, job: BuildJob) -> Iterator[ModelJob]:
         return (each for each in self._waiting.pop(job.shared_id, []) if each in self._lacking)
 
-    def _id(self, job: ModelJob, prerequisite: Prerequisite) -> str:
+    def _id(self, job: ModelJob, grid: Grid, prerequisite: Prerequisite) -> str:
+        if companion := grid.companions.loaded.get(prerequisite.key):
+            self._store.lend(*companion)
+            return companion[0]
         # With the weights' checksum, so that nothing made for a lost model serves the one trained in its place.
         model = [job.model_id, self._store.weights_checksum(job.model_id)] if prerequisite.is_per_model else []
-        return f"{prerequisite.name}-{digest(job.table_id, model, prerequisite.key)}"
+        needs = [self._id(job, grid, each) for each in prerequisite.prerequisites(grid.table)]
+        return f"{prerequisite.name}-{digest(job.table_id, model, prerequisite.key, *needs)}"
 
 
 def _build_job(job: ModelJob, data: Data, prerequisite: Prerequisite, shared_id: str) -> BuildJob:

@@ -63,8 +63,8 @@ def rendered(drawing: Drawing) -> tuple[bytes, bytes]:
     return svg.getvalue(), pdf.getvalue()
 
 
-def heat_map(values: pd.DataFrame, label: str, *, diverging: bool = False) -> Drawing:
-    """Each cell has its number. Columns with two levels are grouped by the first. A gap is grey."""
+def heat_map(values: pd.DataFrame, label: str, *, diverging: bool = False, shares: bool = False) -> Drawing:
+    """Of ranks, by default. Each cell has its number. Two levels of columns are grouped. A gap is grey."""
     values = values.head(MOST_HEAT_MAP_ROWS)
     rows, columns = values.shape
     drawing = Drawing((min(_WIDTH_INCHES * 1.5, max(5, 2.4 + 0.58 * columns)), 1.3 + 0.3 * rows), layout="constrained")
@@ -73,11 +73,12 @@ def heat_map(values: pd.DataFrame, label: str, *, diverging: bool = False) -> Dr
     limits: dict[str, Any] = (
         {"vmin": -1, "vmax": 1} if diverging else {"vmin": 1, "vmax": np.nanmax([2, *numbers.flat])}
     )
+    limits = {"vmin": 0, "vmax": 1} if shares else limits
     mesh = axes.pcolormesh(numbers, cmap=colours, edgecolors="white", linewidth=1, **limits)
     for (row, column), number in np.ndenumerate(numbers):
         if not np.isnan(number):
             is_dark = np.dot(colours(mesh.norm(number))[:3], (0.3, 0.6, 0.1)) < 0.5
-            text = f"{number:.2f}" if diverging else f"{round(number, 1):g}"
+            text = f"{number:.2f}" if diverging or shares else f"{round(number, 1):g}"
             axes.text(
                 column + 0.5,
                 row + 0.5,

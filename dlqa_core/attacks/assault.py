@@ -121,7 +121,7 @@ class Assault:
             notes |= target.notes
         if self.effort and self.effort.seconds:
             notes.add("the budget is in seconds, so this depends on the machine")
-        elif meter.ran_out and not attack.is_fuzzer:
+        elif meter.ran_out and attack.has_an_end:
             notes.add("the budget ended the attack early")
         source, inputs, predicted = map(torch.cat, zip(*found, strict=True))
         return Failures(

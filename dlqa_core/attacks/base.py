@@ -34,6 +34,11 @@ class Attack(Method, ABC):
     def is_random(self) -> bool:
         return True
 
+    @property
+    def has_an_end(self) -> bool:
+        """False if it goes on for as long as a budget lasts."""
+        return True
+
     def reach(self, epsilon: float) -> tuple[float, float | None]:
         """How far it may change each pixel, and the whole image relative to its L2 norm."""
         return epsilon, None

@@ -1,7 +1,9 @@
 """How much an attack may spend."""
 
+import contextlib
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dlqa_core.errors import InputError, require
@@ -36,8 +38,25 @@ class Meter:
     def spend(self, queries: int) -> None:
         if self.effort and (
             self.queries + queries > (self.effort.queries or math.inf) * self.share
-            or time.perf_counter() - self._started > (self.effort.seconds or math.inf) * self.share
+            or self._seconds > (self.effort.seconds or math.inf) * self.share
         ):
             self.ran_out = True
             raise Spent
         self.queries += queries
+
+    @contextlib.contextmanager
+    def portion(self, of_rest: float) -> Iterator[None]:
+        """A part of an attack that may spend only that much of what is left."""
+        whole = self.share
+        if self.effort:
+            used = max(
+                self.queries / (self.effort.queries or math.inf), self._seconds / (self.effort.seconds or math.inf)
+            )
+            self.share = used + (whole - used) * of_rest
+        with contextlib.suppress(Spent):
+            yield
+        self.share = whole
+
+    @property
+    def _seconds(self) -> float:
+        return time.perf_counter() - self._started

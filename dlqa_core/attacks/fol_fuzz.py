@@ -48,20 +48,25 @@ class FolFuzz(Unbounded):
         return 5 * self.steps * min(self.pops, 10)
 
     def attack(self, target: Target) -> None:
-        for direction in DIRECTIONS[self.directions]:
-            lanes = target.lanes()
-            lanes.classes = largest(target.scores(lanes.seed), self.classes)
-            lanes.record, gradients, _ = self._evaluate(target, lanes, lanes.seed, direction)
-            # An input waits together with its gradient, which came with its FOL.
-            queues = Queues(len(target.seeds), lanes.index, torch.stack([lanes.seed, gradients], dim=1))
-            lanes.keep(lanes.record > self.least_fol)
-            for _ in range(self.pops):
-                has_any, popped = queues.pop(lanes.index)
-                lanes.keep(has_any)
-                if not len(lanes):
-                    break
-                self._walk(target, lanes, queues, popped, direction)
-                lanes.keep(target.is_open(lanes))
+        directions = DIRECTIONS[self.directions]
+        for done, direction in enumerate(directions):
+            with target.meter.portion(1 / (len(directions) - done)):
+                self._search(target, direction)
+
+    def _search(self, target: Target, direction: int) -> None:
+        lanes = target.lanes()
+        lanes.classes = largest(target.scores(lanes.seed), self.classes)
+        lanes.record, gradients, _ = self._evaluate(target, lanes, lanes.seed, direction)
+        # An input waits together with its gradient, which came with its FOL.
+        queues = Queues(len(target.seeds), lanes.index, torch.stack([lanes.seed, gradients], dim=1))
+        lanes.keep(lanes.record > self.least_fol)
+        for _ in range(self.pops):
+            has_any, popped = queues.pop(lanes.index)
+            lanes.keep(has_any)
+            if not len(lanes):
+                break
+            self._walk(target, lanes, queues, popped, direction)
+            lanes.keep(target.is_open(lanes))
 
     def _walk(self, target: Target, lanes: Lanes, queues: Queues, start: Tensor, direction: int) -> None:
         inputs, gradients = start.unbind(1)

@@ -54,6 +54,7 @@ class Pgd(Attack):
                 if not len(lanes):
                     return
         finally:
+            target.leave(lanes.index, lanes.x)
             target.report(lanes, best, is_broken)
 
 

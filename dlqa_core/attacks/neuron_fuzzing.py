@@ -75,6 +75,10 @@ class NeuronFuzzer(Unbounded, ABC):
     def class_term(self, scores: Tensor, classes: Tensor) -> Tensor:
         """The rest of the objective. `classes` are the seed's five likeliest."""
 
+    @property
+    def has_an_end(self) -> bool:
+        return self.pops is not None
+
     def passes(self) -> float:
         return (3 * self.steps + 1) * (self.pops or _POPS_WITHOUT_BUDGET)
 

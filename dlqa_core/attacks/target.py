@@ -51,9 +51,11 @@ class Target:
         self.subject, self._model = subject, subject.model
         self.seeds, self.labels, self.epsilon, self.dice = seeds, labels, epsilon, dice
         self.wants_strongest, self.has_budget = wants_strongest, meter.effort is not None
-        self._meter, self._counts = meter, torch.zeros_like(labels)
+        self.meter, self._counts = meter, torch.zeros_like(labels)
         self._keys = labels.new_full((len(labels), most_per_seed), -1)
         self.reported = [(labels[:0], seeds[:0])]
+        # For a pool that keeps failed attacks too: each seed's latest failure, or else what was left for it.
+        self.best_tries = seeds.clone() if wants_strongest else seeds
         self.notes: set[str] = set()
 
     def lanes(self, *, unbroken: bool = False) -> Lanes:
@@ -77,21 +79,26 @@ class Target:
         self._keys[index, self._counts[index]] = keys[is_new]
         self._counts[index] += 1
         self.reported.append((index, inputs[is_new]))
+        self.leave(index, inputs[is_new])
+
+    def leave(self, index: Tensor, inputs: Tensor) -> None:
+        if self.wants_strongest:
+            self.best_tries[index] = inputs
 
     def finish(self, lanes: Lanes, inputs: Tensor, mask: Tensor) -> None:
         self.report(lanes, inputs, mask)
         lanes.keep(~mask)
 
     def scores(self, inputs: Tensor) -> Tensor:
-        self._meter.spend(len(inputs))
+        self.meter.spend(len(inputs))
         return self._model.scores(inputs)
 
     def trace(self, inputs: Tensor) -> Trace:
-        self._meter.spend(len(inputs))
+        self.meter.spend(len(inputs))
         return self._model.trace(inputs)
 
     def slope(self, inputs: Tensor, objective: Callable[..., Tensor], *per_row: Tensor, **options: bool) -> Slope:
-        self._meter.spend(len(inputs))
+        self.meter.spend(len(inputs))
         slope = self._model.slope(inputs, objective, *per_row, **options)
         slope.gradients.nan_to_num_(0, 0, 0)
         return slope

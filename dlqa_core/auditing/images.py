@@ -5,26 +5,28 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from dlqa_core.attacks.assault import Assault, Failures
 from dlqa_core.attacks.base import Attack
 from dlqa_core.data.images import Images
-from dlqa_core.losses import cross_entropy
 from dlqa_core.models.base import Lesson
 from dlqa_core.models.convnets import LeNet5
+from dlqa_core.models.health import examine
 from dlqa_core.models.space import Space
 from dlqa_core.models.under_test import ModelUnderTest
 from dlqa_core.own.image_model import OwnImageNetwork
 from dlqa_core.subject import Origin, Subject
 
 _TRAINING_STEPS, _MOST_EPOCHS = 1000, 50
+_SAMPLE = 500
 # Of the epsilon asked for, the further ones that the curve is drawn through.
 _CURVE = (0.25, 0.5, 2.0)
 
 
 def image_subject(
-    images: Images, model: Any, preprocess: Any, outputs: str | None, seed: int
+    images: Images, model: Any, preprocess: Any, outputs: str | None, seed: int, dropout: float = 0.0
 ) -> tuple[Subject[Images], str]:
     """With a sentence on how the model was read, or on how one was trained in its place."""
     if model is not None:
@@ -34,7 +36,7 @@ def image_subject(
             f"The model got images shaped {images.input_shape} with pixels from {images.bounds[0]:g} to "
             f"{images.bounds[1]:g}, and its outputs were read as {network.reading.form.replace('_', ' ')}."
         )
-    architecture, cpu = LeNet5(), torch.device("cpu")
+    architecture, cpu = LeNet5(dropout=dropout), torch.device("cpu")
     epochs = min(_MOST_EPOCHS, math.ceil(_TRAINING_STEPS * 64 / len(images.train)))
     recipe = Space(architecture.hyperparameters(), {"epochs": epochs, "learning_rate": 2e-3}).default_recipe
     (trained,) = architecture.train(images, [Lesson(recipe, images.train, str(seed))], cpu)
@@ -72,22 +74,21 @@ def measure_robustness(
     return Robustness(by_attack, curve)
 
 
-def doubts_about(subject: Subject[Images], found: Failures) -> list[str]:
-    """What the reader should know before trusting a robust accuracy."""
-    model, data = subject.model, subject.table
-    inputs = model.as_inputs(data.test.inputs[found.rows[: 4 * model.batch_size]])
-    predicted, doubts = model.scores(inputs).argmax(dim=1), []
-    if len(inputs) > 1 and len(set(data.test.labels[found.rows[: len(inputs)]].tolist())) > 1 == len(
-        predicted.unique()
-    ):
-        doubts.append(
-            "The model predicts one class for every image, which is not robustness. Check --bounds and --preprocess."
-        )
-    elif found.is_right.double().mean() < min(0.6, 2 / model.class_count):
-        doubts.append(
+def doubts_about(subject: Subject[Images]) -> list[str]:
+    """What the reader should know before trusting any figure about this model."""
+    model, sample = subject.model, subject.table.test.take(np.arange(min(len(subject.table.test), _SAMPLE)))
+    health = examine(model, sample, subject.table.regression)
+    if health.status == "one_class" and len(np.unique(sample.labels)) > 1:
+        return ["The model predicts the same for every image, which is no merit. Check --bounds and --preprocess."]
+    if not model.is_regression and (health.accuracy or 0) < min(0.6, 2 / model.class_count):
+        return [
             "The model does little better than chance. Check --bounds, --preprocess and --size, and that its classes "
-            f"are in this order: {', '.join(data.label.words[:20])}."
-        )
-    if "backpropagation" in model.offers and not model.slope(inputs, cross_entropy, predicted).gradients.any():
-        doubts.append("The model's gradients are all zero, which blinds these attacks. Try --attack square.")
-    return doubts
+            f"are in this order: {', '.join(subject.table.label.words[:20])}."
+        ]
+    return []
+
+
+def hides_its_gradients(subject: Subject[Images]) -> bool:
+    """As by rounding its inputs. That blinds the attacks which follow gradients, and makes it no more robust."""
+    model, inputs = subject.model, subject.model.as_inputs(subject.table.test.inputs[: subject.model.batch_size])
+    return "backpropagation" in model.offers and not model.gradients(inputs).any()

@@ -10,9 +10,10 @@ from dlqa_core.auditing.models import Audited
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.data.table import Split, Table
 from dlqa_core.errors import InputError
+from dlqa_core.models.base import per_class
 from dlqa_core.models.health import Health, health_of
 from dlqa_core.models.space import Recipe
-from dlqa_core.models.under_test import ModelUnderTest, per_class
+from dlqa_core.models.under_test import ModelUnderTest
 from dlqa_core.own.model import DecodingNetwork, OwnModel
 from dlqa_core.subject import Subject
 

@@ -39,12 +39,13 @@ class Rows:
             raise InputError("Two columns have the same name.")
         data = data.set_axis(list(own_names), axis=1).reset_index(drop=True)
         label, *sensitive = (match_name("column", str(name), data.columns) for name in (label, *sensitive))
-        sensitive = list(dict.fromkeys(sensitive))
+        if not (sensitive := list(dict.fromkeys(sensitive))):
+            raise InputError("Name at least one sensitive column.", "sensitive")
         cuts = {match_name("sensitive column", str(name), sensitive): each for name, each in cuts.items()}
         self.has_label = data[label].notna().to_numpy()
         gaps = data.isna()
         filled = data.fillna(
-            {name: _typical(data[name]) for name in (data if fill_missing else [label, *sensitive]) if gaps[name].any()}
+            {name: typical(data[name]) for name in (data if fill_missing else [label, *sensitive]) if gaps[name].any()}
         )
 
         self.table = table_from_frame(
@@ -110,7 +111,7 @@ def _partition(values: pd.Series, cuts: Sequence[float] | str) -> str | Partitio
     return Partition(name, {spelling(value): (value,) for value in sorted(values.dropna().unique().tolist())})
 
 
-def _typical(values: pd.Series) -> object:
+def typical(values: pd.Series) -> object:
     """A value that really occurs: the median of numbers, else the commonest."""
     if values.isna().all():
         raise InputError(f"Column {values.name!r} is empty. Leave it out with --drop.")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from dlqa_core.contexts.dealing import deal, equal_shares
-from dlqa_core.contexts.strata import Strata
-from dlqa_core.data.images import Data, Images
+from dlqa_core.contexts.strata import Strata, is_dealt
+from dlqa_core.data.images import Data
 from dlqa_core.data.splitting import stratified_split
 from dlqa_core.data.table import Split
 from dlqa_core.identity import random_stream
@@ -12,7 +12,7 @@ from dlqa_core.identity import random_stream
 
 def balanced(data: Data) -> Split:
     """Groups of equal size and equal labels, or else classes of equal size. One draw serves a whole dataset."""
-    if isinstance(data, Images):
+    if not is_dealt(data):
         return _evened(data, data.train)
     equal = equal_shares(data)
     return deal(data, equal, equal, random_stream("baseline", data.identity))
@@ -20,11 +20,12 @@ def balanced(data: Data) -> Split:
 
 def balanced_parts(data: Data, share: float) -> tuple[Split, Split]:
     """That share of the baseline data, and the rest. Resampling repeats rows, so it comes after the split."""
-    whole = data.train if isinstance(data, Images) else balanced(data)
-    first, second = map(whole.take, stratified_split(whole.labels, share, random_stream("tuning")))
-    return (_evened(data, first), _evened(data, second)) if isinstance(data, Images) else (first, second)
+    whole = balanced(data) if is_dealt(data) else data.train
+    classes = Strata(data).of(whole) if data.regression else whole.labels
+    first, second = map(whole.take, stratified_split(classes, share, random_stream("tuning")))
+    return (first, second) if is_dealt(data) else (_evened(data, first), _evened(data, second))
 
 
-def _evened(data: Images, split: Split) -> Split:
+def _evened(data: Data, split: Split) -> Split:
     strata = Strata(data)
     return strata.resampled(split, np.ones(len(strata.terms)), random_stream("baseline", data.identity))

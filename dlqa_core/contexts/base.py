@@ -65,6 +65,6 @@ class SeedsOnly(Context, ABC):
         return dict(setting)
 
 
-def checked_share(key: str, value: Any) -> float:
-    require(type(value) in (int, float) and 0 <= value <= 1, key, "a number from 0 to 1", value)
+def checked_share(key: str, value: Any, lowest: int = 0) -> float:
+    require(type(value) in (int, float) and lowest <= value <= 1, key, f"a number from {lowest} to 1", value)
     return float(value)

@@ -6,8 +6,8 @@ import numpy as np
 
 from dlqa_core.contexts.balancing import balanced
 from dlqa_core.contexts.base import EVERY_MODALITY, Context, Setting, checked_share
-from dlqa_core.contexts.strata import Strata
-from dlqa_core.data.images import Data, Images
+from dlqa_core.contexts.strata import Strata, is_dealt
+from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
 from dlqa_core.errors import require, unknown
 from dlqa_core.hypercube import latin_hypercube
@@ -15,6 +15,8 @@ from dlqa_core.models.space import Choices, Range, Space
 
 # Well under half, so that the right label stays the commonest.
 _RELABELLED_RANGE = (0.0, 0.3)
+# Of scaled targets: up to the usual threshold of a fault.
+_SHIFT_RANGE = (-0.25, 0.25)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +25,7 @@ class LabelBias(Context):
 
     A setting gives a table's groups their rates, as in `{"colour=Black, sex=Female": 0.3, ...}`. For images it gives
     the share that is relabelled as the next class: of one group, or else of each class, as in `{"label=7": 0.2, ...}`.
+    In a regression it gives the shift of each band's scaled targets.
     """
 
     name = "label_bias"
@@ -34,10 +37,13 @@ class LabelBias(Context):
 
     def __post_init__(self) -> None:
         if self.range:
-            require(0 <= self.range[0] <= self.range[1] <= 1, "range", "[low, high] within 0 to 1", [*self.range])
+            is_legal = -1 <= self.range[0] <= self.range[1] <= 1
+            require(is_legal, "range", "[low, high] within 0 to 1 or, for regression, -1 to 1", [*self.range])
 
     def sample(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]:
-        if isinstance(table, Images):
+        if self.range and not table.regression:
+            require(self.range[0] >= 0, "range", "[low, high] within 0 to 1", [*self.range])
+        if not is_dealt(table):
             return self._sample_shares(count, Strata(table), random)
         rates = Range(*map(float, self.range or table.label_bias_range))  # type: ignore[arg-type]
         return [
@@ -46,7 +52,8 @@ class LabelBias(Context):
         ]
 
     def _sample_shares(self, count: int, strata: Strata, random: np.random.Generator) -> list[Setting]:
-        shares, terms = Range(*map(float, self.range or _RELABELLED_RANGE)), strata.terms  # type: ignore[arg-type]
+        usual = _SHIFT_RANGE if strata.data.regression else _RELABELLED_RANGE
+        shares, terms = Range(*map(float, self.range or usual)), strata.terms  # type: ignore[arg-type]
         if strata.are_groups:
             points = latin_hypercube(count, 2, random).tolist()
             return [{Choices(tuple(terms)).at(group): shares.at(share)} for group, share in points]
@@ -55,12 +62,16 @@ class LabelBias(Context):
 
     def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
         """A key such as `sex=Female` sets all its groups, unless they are named. Others keep their labels."""
-        if isinstance(table, Images):
+        if not is_dealt(table):
             terms = Strata(table).terms
             for key in setting:
                 if key not in terms:
                     raise unknown("group", key, terms, key)
-            return {term: checked_share(term, setting[term]) for term in terms if term in setting}
+            return {
+                term: checked_share(term, setting[term], -1 if table.regression else 0)
+                for term in terms
+                if term in setting
+            }
         groups_by_term = {
             term: [name for name, codes in zip(table.group_names, table.group_codes, strict=True) if codes[at] == code]
             for at, terms in enumerate(table.group_terms)
@@ -75,7 +86,7 @@ class LabelBias(Context):
 
     def training_data(self, table: Data, setting: Setting, random: np.random.Generator) -> Split:
         data = balanced(table)
-        if isinstance(table, Images):
+        if not is_dealt(table):
             strata = Strata(table)
             return strata.relabelled(data, np.array([setting.get(term, 0) for term in strata.terms]), random)
         groups, labels = table.groups_of(data.inputs), data.labels.copy()

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from dlqa_core.contexts.base import EVERY_MODALITY, Context, Setting, checked_share
 from dlqa_core.contexts.dealing import deal, equal_shares
-from dlqa_core.contexts.strata import Strata
-from dlqa_core.data.images import Data, Images
-from dlqa_core.data.table import Split, Table
+from dlqa_core.contexts.strata import Strata, is_dealt
+from dlqa_core.data.images import Data
+from dlqa_core.data.table import Split
 from dlqa_core.errors import InputError, require, unknown
 from dlqa_core.hypercube import latin_hypercube
 from dlqa_core.models.space import Space
@@ -20,7 +20,7 @@ _SMALLEST_SHARE = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class SelectionBias(Context):
-    """Groups of unequal size or, in images with no sensitive attribute, classes of unequal size.
+    """Groups of unequal size or, with no sensitive attribute, classes or bands of unequal size.
 
     A setting gives each value of each sensitive column its share, as in `{"sex=Female": 0.2, ...}`.
     A table's are dealt within both labels or, as in the paper, within the positives. Images are resampled.
@@ -61,14 +61,19 @@ class SelectionBias(Context):
     def training_data(self, table: Data, setting: Setting, random: np.random.Generator) -> Split:
         by_column = [np.array([setting[term] for term in terms]) for terms in self._terms(table)]
         shares = functools.reduce(np.multiply.outer, by_column).ravel()
-        if isinstance(table, Images):
+        if not is_dealt(table):
             return Strata(table).resampled(table.train, shares, random)
         return deal(table, shares if self.within == "both" else equal_shares(table), shares, random)
 
     def _terms(self, table: Data) -> list[list[str]]:
-        if isinstance(table, Table):
+        if is_dealt(table):
             return table.group_terms
-        require(self.within == "both", "within", "`both` for images", self.within)
+        require(
+            self.within == "both",
+            "within",
+            "`both` for images, and for any data with no sensitive columns",
+            self.within,
+        )
         return [Strata(table).terms]
 
 

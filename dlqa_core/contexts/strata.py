@@ -1,42 +1,52 @@
 """Contexts on data whose groups cannot be dealt: rows are resampled and relabelled within strata."""
 
+import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dlqa_core.contexts.dealing import largest_remainder
-from dlqa_core.data.images import Images
-from dlqa_core.data.table import Split
+from dlqa_core.data.images import Data, Images
+from dlqa_core.data.regression import BANDS, bands
+from dlqa_core.data.table import Split, Table
+
+
+def is_dealt(data: Data) -> TypeGuard[Table]:
+    """Whether it has sensitive columns to rewrite, and two classes to deal them within."""
+    return isinstance(data, Table) and bool(data.sensitive) and not data.regression
 
 
 @dataclass(frozen=True)
 class Strata:
-    """The groups of the sensitive attribute or, where there is none, the classes."""
+    """The quantile bands of a regression's target; else the groups of a sensitive attribute; else the classes."""
 
-    data: Images
+    data: Data
 
     @property
     def are_groups(self) -> bool:
-        return self.data.attribute is not None
+        return isinstance(self.data, Images) and self.data.attribute is not None and not self.data.regression
 
     @property
     def terms(self) -> list[str]:
-        """Those that the training rows have, such as `race=Indian` or `label=7`."""
-        column = self.data.attribute or self.data.label
-        return [f"{column.name}={column.words[code]}" for code in self._present]
+        """Those that the training rows have, such as `band=1`, `race=Indian` or `label=7`."""
+        column = (isinstance(self.data, Images) and self.data.attribute) or self.data.label
+        name, words = ("band", range(1, BANDS + 1)) if self.data.regression else (column.name, column.words)
+        return [f"{name}={words[code]}" for code in self._present]
 
     @property
     def _present(self) -> NDArray[Any]:
         return np.unique(self._codes(self.data.train))
 
     def _codes(self, split: Split) -> NDArray[Any]:
-        return split.labels if split.groups is None else split.groups
+        if self.data.regression:
+            return bands(split.true_labels, self.data.train.labels)
+        return split.true_labels if split.groups is None else split.groups
 
     def of(self, split: Split) -> NDArray[np.int64]:
-        """Each row's place in `terms`."""
-        return np.searchsorted(self._present, self._codes(split))
+        """Each row's place in `terms`. A relabelled row stays where it really belongs."""
+        return np.searchsorted(self._present, self._codes(split)).clip(max=len(self._present) - 1)
 
     def resampled(self, split: Split, shares: NDArray[np.float64], random: np.random.Generator) -> Split:
         """As many rows as before. Groups are resampled within each class, so their labels stay alike.
@@ -52,11 +62,15 @@ class Strata:
                 chosen.append(np.resize(random.permutation(rows[strata[rows] == stratum]), count))
         return split.take(random.permutation(np.concatenate(chosen)))
 
-    def relabelled(self, split: Split, shares: NDArray[np.float64], random: np.random.Generator) -> Split:
-        """That share of each stratum gets the next class's label."""
-        strata, labels, classes = self.of(split), split.labels.copy(), np.unique(self.data.train.labels)
-        for stratum, share in enumerate(shares):
-            rows = np.flatnonzero(strata == stratum)
-            changed = random.choice(rows, round(share * len(rows)), replace=False)
-            labels[changed] = classes[np.searchsorted(classes, labels[changed], side="right") % len(classes)]
-        return Split(split.inputs, labels, split.groups, split.labels)
+    def relabelled(self, split: Split, amounts: NDArray[np.float64], random: np.random.Generator) -> Split:
+        """That share of each stratum gets the next class's label or, in a regression, its targets get that shift."""
+        strata, labels = self.of(split), split.labels.copy()
+        if self.data.regression:
+            labels += amounts[strata, None]
+        else:
+            classes = np.unique(self.data.train.labels)
+            for stratum, share in enumerate(amounts):
+                rows = np.flatnonzero(strata == stratum)
+                changed = random.choice(rows, round(share * len(rows)), replace=False)
+                labels[changed] = classes[np.searchsorted(classes, labels[changed], side="right") % len(classes)]
+        return dataclasses.replace(split, labels=labels, former_labels=split.labels)

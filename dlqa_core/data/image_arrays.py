@@ -50,11 +50,12 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
 def pictures_from_arrays(arrays: Arrays, look: Look) -> Pictures:
     arrays = {name.casefold(): array for name, array in arrays.items()}
     splits = _by_split(arrays)
-    training = next((name for name in TRAINING_SPLITS if name in splits), None)
-    test = next((name for name in TEST_SPLITS if name in splits), None)
-    if not (chosen := [name for name in (training, test) if name] or [name for name in splits if not name]):
+    # A split with no labels cannot serve for testing beside one that has them.
+    usable = {name: split for name, split in splits.items() if LABEL in split} or splits
+    sides = (next((name for name in names if name in usable), None) for names in ((*TRAINING_SPLITS, ""), TEST_SPLITS))
+    if not (chosen := [name for name in sides if name is not None]):
         raise InputError(
-            f"No array is called x, images or x_train, so it is unclear which holds the images. "
+            "No array is called x, images or x_train, so it is unclear which holds the images. "
             f"There are: {', '.join(arrays) or 'none'}."
         )
     parts = [splits[name] for name in chosen]
@@ -76,6 +77,9 @@ def pictures_from_arrays(arrays: Arrays, look: Look) -> Pictures:
         {name: values for name, values in facts.items() if len(values) == sum(counts)},
         {name: tuple(map(str, each.ravel().astype(str))) for name, each in words.items() if each is not None},
         np.repeat([False, True], counts) if len(parts) > 1 else None,
+        tuple(
+            f"The images of the split {name or 'with no name'} are not used." for name in splits if name not in chosen
+        ),
     )
 
 

@@ -35,16 +35,20 @@ _MOST_NAMED = 20
 def read_folder(folder: Path, look: Look, *, labelled: bool = True) -> Pictures:
     """Classes are in the order of their folders' names, as in torchvision."""
     folders = {each.name.casefold(): each for each in _entries(folder) if each.is_dir()} if labelled else {}
+    # A split with no class folders, as a competition's `test` has none, cannot serve.
+    usable = {
+        name
+        for name, each in folders.items()
+        if name in (*TRAINING_SPLITS, *TEST_SPLITS) and any(map(Path.is_dir, _entries(each)))
+    }
     splits = [
-        next((folders[name] for name in names if name in folders), None) for names in (TRAINING_SPLITS, TEST_SPLITS)
+        next((folders[name] for name in names if name in usable), None) for names in (TRAINING_SPLITS, TEST_SPLITS)
     ]
-    roots = (
-        [root for root in splits if root] if folders.keys() <= {*TRAINING_SPLITS, *TEST_SPLITS} or all(splits) else []
-    )
+    roots = [root for root in splits if root]
     found = [(path, root) for root in roots or [folder] for path in _image_files(root)]
     if not found:
         raise InputError(f"{folder} holds no image. These endings are read: {', '.join(_ENDINGS)}.")
-    remarks = []
+    remarks = [f"The folder {each.name} is not used." for each in folders.values() if roots and each not in roots]
     if labelled and (loose := [path for path, root in found if path.parent == root]):
         if len(loose) == len(found):
             raise InputError(f"The images in {folder} have no labels. Put those of each class in a subfolder.")

@@ -13,6 +13,7 @@ from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.images import Images
 from dlqa_core.data.names import match_name
 from dlqa_core.data.pictures import LABEL, Look, Pictures
+from dlqa_core.data.regression import Regression, Task, as_targets, bands, is_regression
 from dlqa_core.data.splitting import TRAINING_SHARE, stratified_split
 from dlqa_core.data.table import Split
 from dlqa_core.errors import InputError, at, require, unknown
@@ -40,14 +41,26 @@ def load_images(
     channels: int | None = None,
     bounds: tuple[float, float] = (0.0, 1.0),
     max_rows: int | None = None,
+    task: Task = "classification",
+    error_threshold: float | None = None,
+    rotate: float | None = None,
     seed: int = 0,
 ) -> Images:
     """A set that `dlqa list` names, a folder with a subfolder per class, or an `.npz` file.
 
-    `label` and `sensitive` name other arrays of the file, such as `age` and `race` in `fairface`.
+    `label` and `sensitive` name other arrays of the file, such as `age` and `race` in `fairface`. With `rotate`, each
+    image is turned by up to that many degrees either way, and the task is the regression of that angle.
     """
     look = Look(size=size, channels=channels, bounds=bounds)
-    return images_from(read_pictures(source, look, root), look, source, label, sensitive, max_rows, seed)
+    pictures = read_pictures(source, look, root, labelled=rotate is None)
+    if rotate is not None:
+        from dlqa_core.data.rotating import with_angles
+
+        require(label is None, "label", "left out with `rotate`", label)
+        pictures, task = with_angles(pictures, rotate, seed), "regression"
+    return images_from(
+        pictures, look, source, label, sensitive, max_rows, seed, task=task, error_threshold=error_threshold
+    )
 
 
 def read_pictures(source: str | Path, look: Look, root: str | Path | None = None, *, labelled: bool = True) -> Pictures:
@@ -74,6 +87,8 @@ def images_from(
     seed: int = 0,
     *,
     only_to_test: bool = False,
+    task: Task = "classification",
+    error_threshold: float | None = None,
 ) -> Images:
     """With `only_to_test`, a source with no split of its own is not split: both parts are the whole."""
     known = IMAGE_SETS.get(source)  # type: ignore[arg-type]
@@ -81,13 +96,19 @@ def images_from(
         others = f" Name the right one as the label: {', '.join(pictures.facts)}." if pictures.facts else ""
         raise InputError(f"The images have no labels: no array is called y, labels or y_train.{others}")
     with at("label"):
-        label_column, labels = _coded(pictures, label or LABEL)
-        if len(np.unique(labels)) < 2 and not only_to_test:
+        name, targets = match_name("array", label or LABEL, pictures.facts), None
+        if is_regression(task, error_threshold):
+            targets = as_targets(name, pictures.facts[name])
+            words = tuple(f"{name} {at}" for at in range(targets.shape[1])) if targets.shape[1] > 1 else (name,)
+            label_column, labels = Column(name, words, words), bands(targets, targets).astype(np.int16)
+        else:
+            label_column, labels = coded(pictures, name)
+        if targets is None and len(np.unique(labels)) < 2 and not only_to_test:
             raise InputError("All the images are of one class.")
     attribute, groups = None, None
     if sensitive := sensitive or (known.sensitive if known and known.sensitive != label_column.name else None):
         with at("sensitive"):
-            attribute, groups = _coded(pictures, sensitive)
+            attribute, groups = coded(pictures, sensitive)
             if attribute.name == label_column.name or len(np.unique(groups)) < 2:
                 raise InputError(f"The sensitive attribute {sensitive!r} must have two values, and not be the label.")
 
@@ -105,7 +126,9 @@ def images_from(
         )
     if not len(test) or (len(train) < 2 and not only_to_test):
         raise InputError(f"That leaves {len(train)} images to train on and {len(test)} to test, which is too few.")
-    everything = Split(pictures.pixels, labels, groups)
+    regression = None if targets is None else Regression.of(targets[train], error_threshold)
+    answers = regression.scaled(targets).astype(np.float32) if regression and targets is not None else labels
+    everything = Split(pictures.pixels, answers, groups)
     tested = everything.take(test)
     return Images(
         label=label_column,
@@ -116,6 +139,7 @@ def images_from(
         epsilon=known.epsilon if known else _GREY_EPSILON if _is_grey(tested.inputs) else _COLOUR_EPSILON,
         test_names=pictures.names[test],
         remarks=pictures.remarks,
+        regression=regression,
     )
 
 
@@ -123,13 +147,16 @@ def _is_grey(pixels: NDArray[Any]) -> bool:
     return bool((pixels[:100, :3] == pixels[:100, :1]).all())
 
 
-def _coded(pictures: Pictures, wanted: str) -> tuple[Column, NDArray[np.int16]]:
+def coded(pictures: Pictures, wanted: str) -> tuple[Column, NDArray[np.int16]]:
     """Whole numbers from 0 stay as they are, since they are the positions of a model's outputs."""
     name = match_name("array", wanted, pictures.facts)
     values: NDArray[Any] = pictures.facts[name]
     is_number = values.dtype.kind in "buif"
     if values.ndim != 1 or (is_number and not (np.isfinite(values).all() and (values % 1 == 0).all())):
-        raise InputError(f"The array {name!r} must hold one class per image, as a whole number or as text.")
+        raise InputError(
+            f"The array {name!r} must hold one class per image, as a whole number or as text. "
+            "Other numbers need the task of regression."
+        )
     if is_number and values.min() >= 0 and values.max() < MOST_CLASSES:
         codes, count = values, max(2, int(values.max()) + 1)
         words = pictures.words.get(name, ())

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlqa_core.data.coding import Column
+from dlqa_core.data.regression import Regression
 from dlqa_core.data.table import Modality, Split, Table
 from dlqa_core.identity import digest
 
@@ -31,6 +32,7 @@ class Images:
     # The file name or row number of each test image.
     test_names: NDArray[np.str_]
     remarks: tuple[str, ...]
+    regression: Regression | None = None
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -46,7 +48,14 @@ class Images:
         arrays = (array for split in (self.train, self.test) for array in (split.inputs, split.labels, split.groups))
         content = [hashlib.sha256(np.ascontiguousarray(each).data).hexdigest() for each in arrays if each is not None]
         meanings = [(column.name, column.words) for column in (self.label, self.attribute) if column]
-        return digest(content, meanings, self.input_shape, self.bounds, self.epsilon)
+        return digest(
+            content,
+            meanings,
+            self.input_shape,
+            self.bounds,
+            self.epsilon,
+            *([vars(self.regression)] if self.regression else []),
+        )
 
 
 Data = Table | Images

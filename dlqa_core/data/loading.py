@@ -23,6 +23,7 @@ from dlqa_core.data.declaration import Dataset, Partition, Roles
 from dlqa_core.data.fetching import data_root, fetch
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.names import match_name, spelling
+from dlqa_core.data.regression import BANDS, Regression, Task, as_targets, bands, is_regression
 from dlqa_core.data.splitting import TRAINING_SHARE, seed_clusters, stratified_split
 from dlqa_core.data.table import Split, Table
 from dlqa_core.errors import InputError, at, require, unknown
@@ -41,11 +42,14 @@ def load_dataset(
     drop: Sequence[str] = (),
     freeze: Sequence[str] = (),
     max_rows: int | None = None,
+    task: Task = "classification",
+    error_threshold: float | None = None,
     seed: int = 0,
 ) -> Table:
     """A dataset that `dlqa list` names, downloaded into the data folder `root` if it is not there.
 
-    `sensitive` replaces the dataset's sensitive columns, and `max_rows` keeps a stratified sample.
+    `sensitive` replaces the dataset's sensitive columns, and `max_rows` keeps a stratified sample. A numeric
+    label can be the target of a `task` of regression, where a fault is an error above `error_threshold`.
     """
     if name in IMAGE_SETS:
         raise InputError(f"{name} is a set of images, which `load_images` loads.")
@@ -56,31 +60,37 @@ def load_dataset(
     roles = dataset.roles
     if sensitive is not None:
         roles = dataclasses.replace(roles, sensitive=_partitions(frame, sensitive, roles.sensitive))
-    return _code_table(frame, roles, drop, freeze, max_rows, seed)
+    return _code_table(frame, roles, drop, freeze, max_rows, seed, task, error_threshold)
 
 
 def table_from_frame(
     frame: pd.DataFrame,
     *,
     label: str,
-    positive: object,
-    sensitive: Sequence[str | Partition],
+    positive: object = None,
+    sensitive: Sequence[str | Partition] = (),
     drop: Sequence[str] = (),
     freeze: Sequence[str] = (),
     max_rows: int | None = None,
+    task: Task = "classification",
+    error_threshold: float | None = None,
     seed: int = 0,
 ) -> Table:
     """The user's own table. Labels other than `positive` are negative; rows with no label are left out."""
     with at("label"):
         label = match_name("column", label, frame.columns)
     frame = frame[frame[label].notna()]
+    if is_regression(task, error_threshold):
+        require(positive is None, "positive", "left out in a regression", positive)
+        roles = Roles(label=Partition(label), sensitive=_partitions(frame, sensitive))
+        return _code_table(frame, roles, drop, freeze, max_rows, seed, task, error_threshold)
     values = {spelling(value): value for value in frame[label].unique().tolist()}
     with at("positive"):
         word = match_name(f"value of {label}", spelling(positive), values)
     others = [other for other in values if other != word]
     classes = Partition(label, {others[0] if len(others) == 1 else f"not {word}": None, word: (values[word],)})
     roles = Roles(label=classes, sensitive=_partitions(frame, sensitive))
-    return _code_table(frame, roles, drop, freeze, max_rows, seed)
+    return _code_table(frame, roles, drop, freeze, max_rows, seed, task, error_threshold)
 
 
 def read_clean(dataset: Dataset, root: Path) -> pd.DataFrame:
@@ -123,17 +133,31 @@ def _partitions(
 
 
 def _code_table(
-    frame: pd.DataFrame, roles: Roles, drop: Sequence[str], freeze: Sequence[str], max_rows: int | None, seed: int
+    frame: pd.DataFrame,
+    roles: Roles,
+    drop: Sequence[str],
+    freeze: Sequence[str],
+    max_rows: int | None,
+    seed: int,
+    task: Task,
+    error_threshold: float | None,
 ) -> Table:
     frame = _without(frame, drop, roles).reset_index(drop=True)
     with at("label"):
-        label, labels = code_groups(frame[roles.label.column], roles.label)
+        name, targets = roles.label.column, None
+        if is_regression(task, error_threshold):
+            targets = as_targets(name, frame[name].to_numpy())
+            label, labels = Column(name, (name,), (name,)), bands(targets, targets)
+        else:
+            label, labels = code_groups(frame[name], roles.label)
     random = random_stream("split", seed)
     if max_rows is not None and max_rows < len(frame):
         require(max_rows > 0, "max_rows", "positive", max_rows)
         kept, _ = stratified_split(labels, max_rows / len(frame), random)
         frame, labels = frame.iloc[kept[:max_rows]], labels[kept[:max_rows]]
-    for word, count in zip(label.words, np.bincount(labels, minlength=2), strict=True):
+    if targets is not None and len(labels) < BANDS * FEWEST_ROWS_PER_CLASS:
+        raise InputError(f"There are only {len(labels)} rows; a regression needs {BANDS * FEWEST_ROWS_PER_CLASS}.")
+    for word, count in zip(label.words, np.bincount(labels, minlength=2), strict=True) if targets is None else ():
         if count < FEWEST_ROWS_PER_CLASS:
             raise InputError(f"Only {count} rows have {label.name} {word!r}; a class needs {FEWEST_ROWS_PER_CLASS}.")
     train, test = stratified_split(labels, TRAINING_SHARE, random)
@@ -160,7 +184,13 @@ def _code_table(
             raise InputError("A sensitive column cannot be frozen: changing it is the test.")
     _check_columns(columns, sensitive, frozen)
 
-    rows = Split(np.stack([codes.astype(np.int16) for _, codes in coded.values()], axis=1), labels.astype(np.int8))
+    regression = None if targets is None else Regression.of(targets[frame.index[train]], error_threshold)
+    answers = (
+        regression.scaled(targets[frame.index]).astype(np.float32)
+        if regression and targets is not None
+        else labels.astype(np.int8)
+    )
+    rows = Split(np.stack([codes.astype(np.int16) for _, codes in coded.values()], axis=1), answers)
     return Table(
         columns=columns,
         sensitive=sensitive,
@@ -172,6 +202,7 @@ def _code_table(
         frozen=frozen,
         positions=frame.index.to_numpy()[np.concatenate([train, test])],
         remarks=tuple(remarks),
+        regression=regression,
     )
 
 
@@ -189,8 +220,6 @@ def _without(frame: pd.DataFrame, drop: Sequence[str], roles: Roles) -> pd.DataF
 
 
 def _check_columns(columns: Sequence[Column], sensitive: Sequence[int], frozen: Sequence[int]) -> None:
-    if not sensitive:
-        raise InputError("Name at least one sensitive column.", "sensitive")
     for index, column in enumerate(columns):
         if index in sensitive and len(column.words) < 2:
             raise InputError(

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from dlqa_core.errors import InputError, require
@@ -90,7 +89,8 @@ def _in_range(array: NDArray[Any], bounds: tuple[float, float]) -> NDArray[Any]:
     lowest, highest = float(array.min()), float(array.max())
     slack = _ROUNDING * (high - low)
     is_inside = low - slack <= lowest <= highest <= high + slack
-    if array.dtype.kind in "bui" and 0 <= lowest <= highest <= 255 and (bounds == (0, 255) or not is_inside):
+    could_be_bytes = 0 <= lowest <= highest <= 255 and (bounds == (0, 255) or not is_inside)
+    if could_be_bytes and (array.dtype.kind != "f" or not (array % 1).any()):
         return array.astype(np.uint8, copy=False)
     if not is_inside:
         raise InputError(
@@ -106,6 +106,8 @@ def fitted(pixels: NDArray[Any], look: Look) -> NDArray[Any]:
     channels = look.channels or pixels.shape[1]
     if (channels, *sides) == pixels.shape[1:]:
         return np.ascontiguousarray(pixels)
+    import torch  # not above, since the commands that only read tables must start fast
+
     require_fits(len(pixels), channels * math.prod(sides), pixels.itemsize)
     result = np.empty((len(pixels), channels, *sides), dtype=pixels.dtype)
     rows = max(1, _VALUES_PER_BLOCK // max(result[0].size, pixels[0].size))

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from dlqa_core.data.coding import Column
+from dlqa_core.data.regression import Regression
 from dlqa_core.errors import InputError
 from dlqa_core.identity import digest
 
@@ -21,13 +22,16 @@ Modality = Literal["tables", "images"]
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Coded rows shaped (rows, columns) with labels 0 or 1, or images with the numbers of their classes."""
+    """Coded rows shaped (rows, columns) with labels 0 or 1, or images with the numbers of their classes.
+
+    In a regression, labels are scaled targets shaped (rows, outputs).
+    """
 
     inputs: NDArray[Any]
     labels: NDArray[Any]
     # For images with a sensitive attribute.
     groups: NDArray[np.int16] | None = None
-    # Where a context has relabelled images, what the labels were.
+    # Where a context has relabelled rows within strata, what the labels were.
     former_labels: NDArray[Any] | None = None
 
     @property
@@ -65,6 +69,7 @@ class Table:
     positions: NDArray[np.int64]
     # What the user should know about their columns.
     remarks: tuple[str, ...]
+    regression: Regression | None = None
 
     def describe(self, codes: ArrayLike) -> pd.DataFrame:
         """Coded rows in words: a category's name, or the range of a bin such as `23 to 27`."""
@@ -123,4 +128,6 @@ class Table:
         arrays = (self.train.inputs, self.train.labels, self.test.inputs, self.test.labels)
         content = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
         meanings = [(column.name, column.words) for column in (*self.columns, self.label)]
-        return digest(content, meanings, self.sensitive, *self.frozen)
+        return digest(
+            content, meanings, self.sensitive, *self.frozen, *([vars(self.regression)] if self.regression else [])
+        )

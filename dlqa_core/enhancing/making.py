@@ -46,7 +46,7 @@ class Making(Prerequisite):
     epsilon: float = 0.0
     failures_per_input: int = 10
 
-    def check(self, data: Data) -> None:
+    def check(self, data: Any) -> None:
         self.generator.check(data)
         is_attack = isinstance(self.generator, Attack)
         if self.budget and isinstance(self.budget, Effort) != is_attack:
@@ -98,7 +98,9 @@ class Making(Prerequisite):
         fol = _unknown(found.labels)
         if "backpropagation" in subject.offers:
             seeds = found.seeds(subject, split)
-            fol = first_order_loss(subject.model, found.inputs, found.labels, seeds, self.epsilon, attack.norm)
+            fol = first_order_loss(
+                subject.model, found.inputs, found.labels, seeds, attack.reach(self.epsilon)[0], attack.norm
+            )
         return Tests(found.inputs, found.labels, fol, found.withstood)
 
     def _image_pairs(self, maker: PairMaker, subject: Subject, split: Split) -> Tests:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Modality
-from dlqa_core.errors import Undefined
+from dlqa_core.errors import InputError, Undefined
 from dlqa_core.experiments.outcome import Measure, Outcome, Row
 from dlqa_core.identity import digest
 from dlqa_core.methods import Method
@@ -35,6 +35,7 @@ class Experiment(Method, ABC):
     menus: ClassVar[Mapping[Modality, Menu]]
     # Its parameters that are lists of further generators.
     generator_lists: ClassVar[tuple[str, ...]] = ()
+    takes_regression: ClassVar[bool] = False
     # Which of its methods compete, the main ones first.
     rivals: ClassVar[tuple[str, ...]] = ("generator",)
     # The measure by which its rivals are ranked, and others to show beside that.
@@ -92,6 +93,8 @@ class Procedure:
         return self.experiment.seconds(data, size, self.generator, self.metric, runs)
 
     def check(self, data: Data) -> None:
+        if data.regression and not self.experiment.takes_regression:
+            raise InputError(f"{self.experiment.name} needs classes, and not a regression. List its `datasets`.")
         for method in self._methods:
             method.check(data)
         self.experiment.check_cell(data, self.generator, self.metric)

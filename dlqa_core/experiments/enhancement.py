@@ -89,6 +89,7 @@ class Enhancement(Experiment):
     def __post_init__(self) -> None:
         for key in ("requirement", "share", "max_accuracy_drop", "epsilon"):
             require(0 <= (getattr(self, key) or 0) <= 1, key, "from 0 to 1", getattr(self, key))
+        require(self.share > 0, "share", "above 0; round 0 is the model as it was", self.share)
         for key in ("inputs", "training_inputs"):
             require(1 <= getattr(self, key) <= _MOST_INPUTS, key, f"from 1 to {_MOST_INPUTS:,}", getattr(self, key))
         for key in self.generator_lists:

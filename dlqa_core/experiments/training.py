@@ -1,5 +1,6 @@
 """Training a stack of models, and what is recorded about each."""
 
+import dataclasses
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from dlqa_core.contexts.balancing import balanced_parts
 from dlqa_core.contexts.base import Context, Setting
-from dlqa_core.contexts.strata import Strata
+from dlqa_core.contexts.strata import Strata, is_dealt
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table import Split, Table
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
@@ -23,9 +24,13 @@ from dlqa_core.models.under_test import ModelUnderTest
 
 # What stands for a procedure in the rows about a model itself.
 TRAINING = "training"
-MEASURES = [Measure("accuracy", "share", "higher", "accuracy"), SECONDS]
 
 TUNING_SHARE = 0.8
+
+
+def measures(data: Data) -> list[Measure]:
+    error = Measure("mean_absolute_error", "the target's", "lower", "mean absolute error")
+    return [Measure("accuracy", "share", "higher", "accuracy"), SECONDS, *[error] * bool(data.regression)]
 
 
 @dataclass(frozen=True)
@@ -41,18 +46,23 @@ class Upbringing:
         data = self.context.training_data(table, self.setting, random_stream("context", self.seed))
         inputs, labels = np.asarray(data.inputs), np.asarray(data.labels)
         is_shaped = len(labels) > 0 and inputs.shape == (len(labels), *table.input_shape)
+        is_labelled: object
+        if table.regression:
+            is_labelled = labels.shape[1:] == table.train.labels.shape[1:] and bool(np.isfinite(labels).all())
+        else:
+            is_labelled = labels.ndim == 1 and bool(np.isin(labels, range(len(table.label.words))).all())
         if isinstance(table, Images):
-            is_labelled = np.isin(labels, range(len(table.label.words))).all()
-            if not (is_shaped and is_labelled and inputs.dtype == table.train.inputs.dtype):
-                raise ValueError(
-                    f"The context {self.context.name} must give images like the data's, with their labels."
-                )
-            return data
-        if not (is_shaped and ((inputs >= 0) & (inputs <= table.highest)).all() and np.isin(labels, (0, 1)).all()):
-            raise ValueError(
-                f"The context {self.context.name} must give rows of legal codes, each with a label 0 or 1."
-            )
-        return Split(inputs.astype(np.int16, copy=False), labels.astype(np.int8, copy=False))
+            is_legal, what = inputs.dtype == table.train.inputs.dtype, "images like the data's"
+        else:
+            is_legal, what = is_shaped and ((inputs >= 0) & (inputs <= table.highest)).all(), "rows of legal codes"
+        if not (is_shaped and is_legal and is_labelled):
+            raise ValueError(f"The context {self.context.name} must give {what}, each with a label like the data's.")
+        like = table.train
+        return dataclasses.replace(
+            data,
+            inputs=inputs.astype(like.inputs.dtype, copy=False),
+            labels=labels.astype(like.labels.dtype, copy=False),
+        )
 
 
 @dataclass(frozen=True)
@@ -71,9 +81,11 @@ def train_models(
     seconds = (time.perf_counter() - started) / len(lessons)
     trained = []
     for upbringing, lesson, network in zip(upbringings, lessons, networks, strict=True):
-        health = examine(ModelUnderTest(network, table.input_shape, device), table.test)
+        health = examine(ModelUnderTest(network, table.input_shape, device), table.test, table.regression)
         cause = DIVERGED if health.accuracy is None else None
         rows = [Row(0, "accuracy", health.accuracy, cause), Row(0, "seconds", seconds)]
+        if table.regression:
+            rows.append(Row(0, "mean_absolute_error", health.loss and health.loss * table.regression.half_range, cause))
         trained.append(Trained(network, health, Outcome(rows, {"settings": _parameters(table, upbringing, lesson)})))
     return trained
 
@@ -85,13 +97,16 @@ def score_recipes(
     fitting, validation = balanced_parts(table, TUNING_SHARE)
     lessons = [Lesson(recipe, fitting, seed) for recipe, seed in zip(recipes, seeds, strict=True)]
     networks = architecture.train(table, lessons, device)
-    return [examine(ModelUnderTest(network, table.input_shape, device), validation) for network in networks]
+    return [
+        examine(ModelUnderTest(network, table.input_shape, device), validation, table.regression)
+        for network in networks
+    ]
 
 
 def _parameters(table: Data, upbringing: Upbringing, lesson: Lesson) -> list[dict[str, Any]]:
     """What the setting asked for, the whole recipe, and the shares and rates that the data really has."""
     parts = {"setting": upbringing.setting, "recipe": upbringing.recipe}
-    parts |= _in_images(table, lesson.data) if isinstance(table, Images) else _in_table(table, lesson.data)
+    parts |= _in_table(table, lesson.data) if is_dealt(table) else _in_strata(Strata(table), lesson.data)
     return [
         {
             "run": 0,
@@ -115,14 +130,13 @@ def _in_table(table: Table, data: Split) -> dict[str, dict[str, Any]]:
     }
 
 
-def _in_images(images: Images, data: Split) -> dict[str, dict[str, Any]]:
-    """Relabelled rows count towards the class that they really have."""
-    strata, is_relabelled = Strata(images), data.labels != data.true_labels
-    stratum = strata.of(Split(data.inputs, data.true_labels, data.groups))
+def _in_strata(strata: Strata, data: Split) -> dict[str, dict[str, Any]]:
+    stratum, changes = strata.of(data), data.labels - data.true_labels
+    part, amounts = ("shift", changes[:, 0]) if strata.data.regression else ("relabelled", changes != 0)
     sizes = np.bincount(stratum, minlength=len(strata.terms))
     return {
         "share": _ratios(strata.terms, sizes, np.full_like(sizes, len(data))),
-        "relabelled": _ratios(strata.terms, np.bincount(stratum, is_relabelled, len(sizes)), sizes),
+        part: _ratios(strata.terms, np.bincount(stratum, amounts, len(sizes)), sizes),
     }
 
 

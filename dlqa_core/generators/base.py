@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+from dlqa_core.data.table import Table
+from dlqa_core.errors import InputError
 from dlqa_core.generators.phase import Checked, Phase
 from dlqa_core.methods import Method
 
@@ -15,6 +17,10 @@ class Generator(Method, ABC):
     family = "generator"
     # A control is shown beside the others but not ranked among them.
     control: ClassVar[bool] = False
+
+    def check(self, data: Table) -> None:
+        if not data.sensitive:
+            raise InputError("To search for discrimination, name at least one `sensitive` column of the dataset.")
 
     @abstractmethod
     def explore(self, phase: Phase) -> None:

@@ -9,7 +9,8 @@ from dlqa_core.generators.base import Generator
 from dlqa_core.generators.phase import Checked, Phase
 from dlqa_core.generators.steps import furthest_twin, signed_steps
 from dlqa_core.losses import of_class, steepness
-from dlqa_core.models.under_test import Trace, per_class
+from dlqa_core.models.base import per_class
+from dlqa_core.models.under_test import Trace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class FolFuzz(Generator):
             record, stale = torch.where(is_record, fol, record), (stale + 1).masked_fill_(is_record, 0)
 
             needs_seed = (stale >= self.steps) & (turn == len(directions) - 1)
+            phase.end_seeds(needs_seed)
             turns_round = (stale >= self.steps) & ~needs_seed
             if turns_round.any():
                 turn, stale, here = (

@@ -126,6 +126,10 @@ class Phase:
         self._found = checked.is_idi
         return checked
 
+    def end_seeds(self, mask: Tensor) -> None:
+        """Those lanes are done with their seed. Where the budget is one seed for each lane, they get no other."""
+        self._found = self._found | mask
+
     def gradients(self, inputs: Tensor, wanted: Tensor) -> Tensor:
         """The gradient of the logit at `inputs` (runs, lanes, ..., columns) in the `wanted` lanes, else 0."""
         lanes = _Lanes(wanted & self.active)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dlqa_core.data.images import Images
+from dlqa_core.data.table import Table
 from dlqa_core.errors import Undefined, require
 from dlqa_core.identity import random_stream
 from dlqa_core.metrics.base import Metric
@@ -39,6 +40,7 @@ class Surprise(Metric, ABC):
     """A trace is the last hidden layer's output. At most `references` training traces serve per class."""
 
     paper = "Kim et al. 2019"
+    needs = frozenset({"classes", "activations"})
 
     buckets: int = 1000
     references: int = 1000
@@ -111,6 +113,8 @@ def _span(subject: Subject, surprise: Callable[[Trace], Tensor]) -> tuple[float,
     if isinstance(data, Images):
         # Blends of two images are as ambiguous as failures are, which noise is not.
         made = torch.lerp(real, real.roll(1, 0), model.as_inputs(random.random((len(real), 1, 1, 1), "float32")))
+    elif not isinstance(data, Table):
+        made = real[:0]
     else:
         uniform = random.random((_CALIBRATION_ROWS, len(data.columns)))
         made = subject.space.at(torch.from_numpy(uniform).to(model.device))

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, Self
 
@@ -16,6 +16,11 @@ from dlqa_core.models.space import Hyperparameter, Recipe
 
 # The kind of data that an architecture takes.
 D = TypeVar("D", default=Any)
+
+
+def per_class(logits: Tensor) -> Tensor:
+    """Shaped (rows, classes), also where two classes share one logit."""
+    return logits if logits.ndim == 2 else torch.stack([torch.zeros_like(logits), logits], dim=1)
 
 
 class Layer(NamedTuple):
@@ -33,6 +38,8 @@ class Layer(NamedTuple):
 class Network(nn.Module, ABC):
     """Maps inputs to one logit per class. With two classes, it may give a single logit for the second."""
 
+    # Its "logits" are then scaled estimates, shaped (rows, outputs).
+    is_regression = False
     is_differentiable = True
     fewest_rows_per_pass = 256
     # The largest code of each column, which finite differences need where it is not differentiable.
@@ -45,6 +52,13 @@ class Network(nn.Module, ABC):
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The logits, and each hidden layer's neurons after their activation, shaped (rows, neurons)."""
 
+    def trace_with_norms(
+        self, inputs: Tensor, wanted: Collection[int]
+    ) -> tuple[Tensor, list[Tensor], dict[int, Tensor]]:
+        """Also the Frobenius norm of each channel's map, for those layers."""
+        logits, layers = self.trace(inputs)
+        return logits, layers, {at: layers[at].abs() for at in wanted}
+
     def survey(self, probe: Tensor) -> list[Layer]:
         return [Layer(layer.shape[1]) for layer in self.trace(probe)[1]]
 
@@ -54,6 +68,14 @@ class Network(nn.Module, ABC):
     def weights(self) -> dict[str, Tensor]:
         """Those of a module that it wraps are named as in that module, so they load into it as they are."""
         return self._innermost.state_dict()
+
+    def trainable(self) -> list[nn.Parameter]:
+        """All but those that the user froze."""
+        runner, parameters = getattr(self, "runner", None), list(self._innermost.parameters())
+        is_frozen = [False] * len(parameters) if runner is None else runner.is_frozen
+        return [
+            each for each, frozen in zip(parameters, is_frozen, strict=True) if each.is_floating_point() and not frozen
+        ]
 
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         self._innermost.load_state_dict(weights, assign=self._innermost is self)

@@ -1,4 +1,4 @@
-"""The plain convolutional networks of Chen et al. (2023)."""
+"""Plain networks for images: convolutions with pooling, and then dense layers."""
 
 from abc import ABC
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from torch import nn
 
+from dlqa_core.errors import require
 from dlqa_core.models.for_images import KnownArchitecture
 
 
@@ -18,8 +19,13 @@ class _Plain(KnownArchitecture, ABC):
     dense: ClassVar[tuple[int, ...]]
     kernel: ClassVar[int]
     is_padded: ClassVar[bool] = True
-    # The dense layers, the output included, that have dropout before them.
-    dropped: ClassVar[tuple[int, ...]] = ()
+    # The dense layers, the output included, that have any dropout before them.
+    dropped: ClassVar[tuple[int, ...]]
+
+    dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        require(0 <= self.dropout < 1, "dropout", "at least 0 and below 1", self.dropout)
 
     def module(self, shape: Sequence[int], classes: int) -> nn.Module:
         channels, height, width = shape
@@ -33,7 +39,8 @@ class _Plain(KnownArchitecture, ABC):
             channels, height, width = stage[-1], (height - lost) // 2, (width - lost) // 2
         layers.append(nn.Flatten())
         for number, ends in enumerate(pairwise((channels * height * width, *self.dense, classes))):
-            layers += [nn.Dropout(0.5)] * (number in self.dropped) + [nn.Linear(*ends), nn.ReLU(inplace=True)]
+            layers += [nn.Dropout(self.dropout)] if self.dropout and number in self.dropped else []
+            layers += [nn.Linear(*ends), nn.ReLU(inplace=True)]
         for layer in layers:
             if isinstance(layer, nn.Conv2d | nn.Linear):  # as in Keras, which the published networks used
                 nn.init.xavier_uniform_(layer.weight)
@@ -48,6 +55,7 @@ class LeNet1(_Plain):
     name = "lenet1"
     paper = "LeCun et al. 1998"
     stages, dense, kernel = ((4,), (12,)), (), 5
+    dropped = (0,)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +65,7 @@ class LeNet5(_Plain):
     name = "lenet5"
     paper = "LeCun et al. 1998"
     stages, dense, kernel = ((6,), (16,)), (120, 84), 5
+    dropped = (1, 2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +77,8 @@ class ConvNet1(_Plain):
     stages, dense, kernel = ((32, 32), (64, 64)), (512,), 3
     is_padded, dropped, smallest_side = False, (1,), 16
 
+    dropout: float = 0.5
+
 
 @dataclass(frozen=True, kw_only=True)
 class ConvNet2(_Plain):
@@ -77,3 +88,17 @@ class ConvNet2(_Plain):
     paper = "Chen et al. 2023"
     stages, dense, kernel = ((32, 32), (64, 64), (128, 128)), (1024, 512), 3
     dropped, smallest_side = (0, 1, 2), 8
+
+    dropout: float = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dense(_Plain):
+    """No convolution: three hidden dense layers, with dropout after the first."""
+
+    name = "dense"
+    paper = "Byun 2022"
+    stages, dense, kernel = (), (128, 64, 32), 1
+    dropped, smallest_side = (1,), 1
+
+    dropout: float = 0.2

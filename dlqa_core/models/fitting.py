@@ -12,6 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from dlqa_core.identity import random_stream, torch_seed
 from dlqa_core.models.base import Lesson, Network
 from dlqa_core.models.space import Recipe
+from dlqa_core.models.trades import Trades
 
 # Without it, SGD gets a convolutional network nowhere in a few epochs.
 _MOMENTUM_FOR_IMAGES = 0.9
@@ -29,13 +30,15 @@ def seeded(seed: str, device: torch.device) -> Iterator[None]:
         yield
 
 
-def fit_new(build: Callable[[Lesson], Network], lesson: Lesson, device: torch.device) -> Network:
+def fit_new(
+    build: Callable[[Lesson], Network], lesson: Lesson, device: torch.device, trades: Trades | None = None
+) -> Network:
     with seeded(f"weights {lesson.seed}", device):
         network = build(lesson)
-    return fit(network, lesson, device)
+    return fit(network, lesson, device, trades)
 
 
-def fit(network: Network, lesson: Lesson, device: torch.device) -> Network:
+def fit(network: Network, lesson: Lesson, device: torch.device, trades: Trades | None = None) -> Network:
     recipe, order = lesson.recipe, random_stream("order", lesson.seed)
     inputs, labels = (
         torch.from_numpy(np.require(each, requirements="W")).to(device)
@@ -49,7 +52,9 @@ def fit(network: Network, lesson: Lesson, device: torch.device) -> Network:
             loss = inputs.new_zeros(())
             for rows in torch.from_numpy(order.permutation(len(labels))).to(device).split(recipe["batch_size"]):
                 if len(rows) > 1 or recipe["batch_size"] == 1:  # batch norm cannot train on one row left over
-                    loss = _loss(network(as_floats(inputs[rows])), labels[rows])
+                    batch = as_floats(inputs[rows])
+                    logits = network(batch)
+                    loss = _loss(logits, labels[rows]) + (trades.penalty(network, batch, logits) if trades else 0)
                     loss.backward()
                     optimiser.step()
                     optimiser.zero_grad()
@@ -59,7 +64,7 @@ def fit(network: Network, lesson: Lesson, device: torch.device) -> Network:
 
 
 def _optimiser(network: Network, recipe: Recipe, momentum: float) -> torch.optim.Optimizer:
-    parameters = [each.requires_grad_() for each in network.parameters() if each.is_floating_point()]
+    parameters = [each.requires_grad_() for each in network.trainable()]
     rates = {"lr": recipe["learning_rate"], "weight_decay": recipe["l2"]}
     if recipe["optimiser"] == "sgd":
         return torch.optim.SGD(parameters, momentum=momentum, **rates)
@@ -67,6 +72,8 @@ def _optimiser(network: Network, recipe: Recipe, momentum: float) -> torch.optim
 
 
 def _loss(logits: Tensor, labels: Tensor) -> Tensor:
+    if labels.is_floating_point():
+        return 0.5 * (logits - labels).square().mean()
     if logits.ndim == 1:
         return binary_cross_entropy_with_logits(logits, labels.float())
     return cross_entropy(logits, labels.long())

@@ -10,10 +10,12 @@ import torch
 from torch import nn
 
 from dlqa_core.data.images import Images
+from dlqa_core.errors import InputError
 from dlqa_core.models.base import Architecture, Lesson, Network, Size
 from dlqa_core.models.fitting import fit_new
 from dlqa_core.models.image_network import ImageNetwork
 from dlqa_core.models.space import Choices, Hyperparameter, Range, Recipe
+from dlqa_core.models.trades import Trades
 from dlqa_core.models.under_test import ModelUnderTest
 
 _OPTIMISERS = Choices(("adam", "sgd"))
@@ -31,11 +33,19 @@ _sizes: dict[Hashable, Size] = {}
 class ImageArchitecture(Architecture[Images], ABC):
     modality = "images"
 
+    trades: Trades | None = None
+
+    def check(self, data: Images) -> None:
+        if self.trades and data.regression:
+            raise InputError("TRADES needs classes, and not a regression.", "trades")
+
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
         return _HYPERPARAMETERS
 
     def train(self, table: Images, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
-        return [fit_new(lambda lesson: self.build(table, lesson.recipe), lesson, device) for lesson in lessons]
+        return [
+            fit_new(lambda lesson: self.build(table, lesson.recipe), lesson, device, self.trades) for lesson in lessons
+        ]
 
     def shape(self, recipe: Recipe) -> Hashable:
         return ()
@@ -52,7 +62,11 @@ class ImageArchitecture(Architecture[Images], ABC):
         return _sizes[key]
 
     def training_seconds(self, table: Images, recipe: Recipe, members: int) -> float:
-        return members * self.size(table, recipe).training_seconds(len(table.train), recipe)
+        return (
+            members
+            * (2 + 0.8 * self.trades.steps if self.trades else 1)
+            * self.size(table, recipe).training_seconds(len(table.train), recipe)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +79,9 @@ class KnownArchitecture(ImageArchitecture, ABC):
         """For images of that (channels, height, width)."""
 
     def build(self, table: Images, recipe: Recipe) -> Network:
-        return ImageNetwork(self.fitted_to(table.input_shape, len(table.label.words)))
+        network = ImageNetwork(self.fitted_to(table.input_shape, len(table.label.words)))
+        network.is_regression = bool(table.regression)
+        return network
 
     def fitted_to(self, shape: Sequence[int], classes: int) -> nn.Module:
         channels, *sides = shape

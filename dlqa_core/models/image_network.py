@@ -1,5 +1,7 @@
 """Any module on images, as a `Network`."""
 
+import itertools
+from collections.abc import Collection
 from typing import Self
 
 import torch
@@ -30,22 +32,36 @@ class ImageNetwork(Network):
     def _prepared(self, inputs: Tensor) -> Tensor:
         return inputs
 
-    def _logits(self, outputs: Tensor, rows: int) -> Tensor:
+    def _logits(self, outputs: Tensor) -> Tensor:
         return outputs
 
     def _given(self, inputs: Tensor) -> Tensor:
-        inputs = self._prepared(inputs if len(inputs) else inputs.new_zeros(1, *inputs.shape[1:]))
+        inputs = self._prepared(inputs)
         # Not `contiguous`, which leaves the strides of a single channel open to either layout.
         return inputs.clone(memory_format=self.layout)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        given = self._given(inputs)
-        return self._logits(self.runner.outputs(given), len(given))[: len(inputs)]
+        return self._logits(self.runner.outputs(self._given(inputs))) if len(inputs) else self.trace(inputs)[0]
 
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
-        given = self._given(inputs)
-        outputs, layers = self.runner(given, _neurons)
-        return self._logits(outputs, len(given))[: len(inputs)], [layer[: len(inputs)] for layer in layers]
+        return self.trace_with_norms(inputs, ())[:2]
+
+    def trace_with_norms(
+        self, inputs: Tensor, wanted: Collection[int]
+    ) -> tuple[Tensor, list[Tensor], dict[int, Tensor]]:
+        if not len(inputs):
+            logits, layers, of_one = self.trace_with_norms(inputs.new_zeros(1, *inputs.shape[1:]), wanted)
+            return logits[:0], [each[:0] for each in layers], {at: each[:0] for at, each in of_one.items()}
+        norms, places = {}, itertools.count()
+
+        def keep(activations: Tensor) -> Tensor:
+            neurons = _neurons(activations)
+            if (at := next(places)) in wanted:
+                norms[at] = (_neurons(activations.square()) * (activations[0].numel() / neurons.shape[1])).sqrt()
+            return neurons
+
+        outputs, layers = self.runner(self._given(inputs), keep)
+        return self._logits(outputs), layers, norms
 
     def survey(self, probe: Tensor) -> list[Layer]:
         return self.runner.layers(self._given(probe))

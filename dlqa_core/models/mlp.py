@@ -1,9 +1,10 @@
 """The fully connected network of the fairness study."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,8 @@ from torch import Tensor, nn
 from dlqa_core.data.table import Table
 from dlqa_core.errors import require
 from dlqa_core.models.base import Architecture, Lesson, Network, Size
-from dlqa_core.models.layers import ACTIVATIONS, INITIALISATIONS
+from dlqa_core.models.fitting import fit
+from dlqa_core.models.layers import ACTIVATIONS, INITIALISATIONS, initial_weights
 from dlqa_core.models.space import Choices, Hyperparameter, Range, Recipe
 from dlqa_core.models.stack import train_stack
 
@@ -45,13 +47,13 @@ _MOST_STACKED_CODES = 64_000_000
 class MlpNetwork(Network):
     scale: Tensor
 
-    def __init__(self, highest: Sequence[int], hidden: Sequence[int], activation: str) -> None:
+    def __init__(self, highest: Sequence[int], hidden: Sequence[int], activation: str, dropout: float = 0) -> None:
         super().__init__()
         self.register_buffer("scale", torch.tensor(highest, dtype=torch.float32).clamp(min=1))
         # Weights always come from training or from a file, so drawing them here would be wasted.
         with torch.device("meta"):
             self.layers = nn.ModuleList(nn.Linear(*ends) for ends in pairwise([len(highest), *hidden, 1]))
-        self.activation = activation
+        self.activation, self.dropout = activation, dropout
 
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         *hidden_layers, output_layer = self.layers
@@ -60,7 +62,14 @@ class MlpNetwork(Network):
         for layer in hidden_layers:
             values = activate(layer(values))
             hidden.append(values)
-        return output_layer(values).squeeze(-1), hidden
+            if self.dropout:
+                values = nn.functional.dropout(values, self.dropout, self.training)
+        return output_layer(values) if self.is_regression else output_layer(values).squeeze(-1), hidden
+
+    def filled(self, layers: Iterable[tuple[Tensor, Tensor]]) -> Self:
+        for layer, (weight, bias) in zip(self.layers, layers, strict=True):
+            layer.load_state_dict({"weight": weight, "bias": bias}, assign=True)
+        return self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,8 +80,11 @@ class Mlp(Architecture[Table]):
     paper = "Du and Chen 2024"
 
     hidden: tuple[int, ...] | None = None
+    # After each hidden layer. Such networks train one at a time.
+    dropout: float = 0.0
 
     def __post_init__(self) -> None:
+        require(0 <= self.dropout < 1, "dropout", "at least 0 and below 1", self.dropout)
         if self.hidden is not None:
             legal = 0 < len(self.hidden) <= _MOST_LAYERS and all(0 < width <= _MOST_UNITS for width in self.hidden)
             require(legal, "hidden", f"1 to {_MOST_LAYERS} widths from 1 to {_MOST_UNITS:,}", list(self.hidden))
@@ -82,22 +94,32 @@ class Mlp(Architecture[Table]):
         return tuple(each for each in _HYPERPARAMETERS if each.name not in replaced)
 
     def build(self, table: Table, recipe: Recipe) -> MlpNetwork:
-        return MlpNetwork(table.highest.tolist(), self._widths(recipe), recipe["activation"])
+        network = MlpNetwork(table.highest.tolist(), self._widths(recipe), recipe["activation"], self.dropout)
+        network.is_regression = bool(table.regression)
+        return network
+
+    def _untrained(self, table: Table, lesson: Lesson) -> Network:
+        sizes = [len(table.columns), *self._widths(lesson.recipe), 1]
+        weights = initial_weights(sizes, lesson.recipe["initialisation"], lesson.seed)
+        return self.build(table, lesson.recipe).filled(
+            (each.T.contiguous(), torch.zeros(each.shape[1])) for each in weights
+        )
 
     def train(self, table: Table, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
+        if self.dropout:
+            return [fit(self._untrained(table, lesson), lesson, device) for lesson in lessons]
         if len({len(lesson.data) for lesson in lessons}) > 1:  # a context of the user's may leave rows out
             return [self.train(table, [lesson], device)[0] for lesson in lessons]
         networks = [self.build(table, lesson.recipe) for lesson in lessons]
         trained = train_stack(networks[0].scale.to(device), self._widths(lessons[0].recipe), lessons)
-        for network, layers in zip(networks, trained, strict=True):
-            for layer, (weight, bias) in zip(network.layers, layers, strict=True):
-                layer.load_state_dict({"weight": weight, "bias": bias}, assign=True)
-        return [network.to(device) for network in networks]
+        return [network.filled(layers).to(device) for network, layers in zip(networks, trained, strict=True)]
 
     def shape(self, recipe: Recipe) -> Hashable:
         return self._widths(recipe), *(recipe[key] for key in ("activation", "optimiser", "batch_size", "epochs"))
 
     def stack_limit(self, table: Table, recipe: Recipe) -> int:
+        if self.dropout:
+            return 1
         by_weights = _MOST_STACKED_WEIGHTS // self.size(table, recipe).weights
         return max(1, min(_MOST_STACKED, by_weights, _MOST_STACKED_CODES // table.train.inputs.size))
 
@@ -108,6 +130,8 @@ class Mlp(Architecture[Table]):
 
     def training_seconds(self, table: Table, recipe: Recipe, members: int) -> float:
         size, rows = self.size(table, recipe), len(table.train)
+        if self.dropout:
+            return members * size.training_seconds(rows, recipe)
         steps = math.ceil(rows / recipe["batch_size"])
         update = size.weights * (1.5e-9 if recipe["optimiser"] == "adam" else 0.7e-9)
         per_member = steps * update + rows * (size.weights * 1e-10 + size.neurons * 2e-9)

@@ -62,6 +62,14 @@ class _Recorder(TorchFunctionMode):
         return result
 
 
+def _ends_by_squashing(outputs: Tensor, calls: list[_Call]) -> bool:
+    last = calls[-1].output if calls else None
+    if last is None or not outputs.is_floating_point() or last.numel() != outputs.numel():
+        return False
+    squashed = last.reshape(outputs.shape).to(outputs)
+    return any(torch.allclose(outputs, each, atol=1e-6, equal_nan=True) for each in (squashed, squashed.log()))
+
+
 def _flat(activations: Tensor) -> Tensor:
     return activations.reshape(len(activations), -1).clone()
 
@@ -77,6 +85,9 @@ class Runner(nn.Module):
         with torch.no_grad():  # TorchScript would copy its parameters as computed tensors
             self.module = copy.deepcopy(module, computed)
         self.gives_logits = False
+        frozen = [not each.requires_grad for each in self.module.parameters()]
+        # A module that is frozen as a whole was only made ready for inference.
+        self.is_frozen = [False] * len(frozen) if all(frozen) else frozen
         self.eval()
 
     def train(self, mode: bool = True) -> Self:
@@ -99,23 +110,23 @@ class Runner(nn.Module):
         """If the module ends by squashing logits, read those: probabilities round to 0 and 1, and lose their slope."""
         with torch.no_grad():
             outputs, calls = self._record(probe, _flat)
-        last = calls[-1].output if calls else None
-        if last is not None and outputs.is_floating_point() and last.numel() == outputs.numel():
-            squashed = last.reshape(outputs.shape).to(outputs)
-            self.gives_logits = any(
-                torch.allclose(outputs, each, atol=1e-6, equal_nan=True) for each in (squashed, squashed.log())
-            )
+        self.gives_logits = _ends_by_squashing(outputs, calls)
 
     def outputs(self, inputs: Tensor) -> Tensor:
         """Without the cost of recording, where that can be avoided."""
-        return (
-            self(inputs, torch.Tensor.detach)[0]
-            if self.gives_logits
-            else self._call(pooling_first(self.module), inputs)
-        )
+        if self.gives_logits or self._needs_a_second(inputs):
+            return self(inputs, torch.Tensor.detach)[0]
+        return self._call(pooling_first(self.module), inputs)
+
+    def _needs_a_second(self, inputs: Tensor) -> bool:
+        """An exported program assumes that a dynamic size is not 1."""
+        return len(inputs) == 1 and hasattr(self.module, "exported_program")
 
     def forward(self, inputs: Tensor, keep: Keep = _flat) -> tuple[Tensor, list[Tensor]]:
         """The outputs, and what is kept of each hidden activation: by default all, shaped (rows, neurons)."""
+        if self._needs_a_second(inputs):
+            outputs, layers = self(torch.cat([inputs, inputs]), lambda both: keep(both[:1]))
+            return outputs[:1], layers
         outputs, hidden = self._hidden(inputs, keep)
         return outputs, [call.kept for call in hidden if call.kept is not None]
 
@@ -124,7 +135,8 @@ class Runner(nn.Module):
 
     def _hidden(self, inputs: Tensor, keep: Keep) -> tuple[Tensor, list[_Call]]:
         outputs, calls = self._record(inputs, keep)
-        if self.gives_logits:
+        # Some modules squash only in evaluation mode.
+        if self.gives_logits and (not self.module.training or _ends_by_squashing(outputs, calls)):
             outputs = calls.pop().input  # type: ignore[assignment]
         elif calls and calls[-1].output is not None and calls[-1].output.numel() <= outputs.numel():
             calls.pop()  # an output, though something else was done to it afterwards

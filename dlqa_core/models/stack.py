@@ -47,7 +47,7 @@ def _epochs(lessons: Sequence[Lesson], scale: Tensor) -> Iterator[Iterator[tuple
     def batches(order: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         for block in order.split(batch_size * math.ceil(_ROWS_PER_GATHER / batch_size), dim=1):
             scaled = inputs.index_select(0, block.flatten()).view(*block.shape, -1) / scale
-            targets = labels[block].float().unsqueeze(-1)
+            targets = labels[block].float().view(*block.shape, 1)
             yield from zip(scaled.split(batch_size, dim=1), targets.split(batch_size, dim=1), strict=True)
 
     for _ in range(lessons[0].recipe["epochs"]):
@@ -58,6 +58,7 @@ def _epochs(lessons: Sequence[Lesson], scale: Tensor) -> Iterator[Iterator[tuple
 class _Stack:
     def __init__(self, sizes: Sequence[int], lessons: Sequence[Lesson], device: torch.device) -> None:
         self._activation = ACTIVATIONS[lessons[0].recipe["activation"]]
+        self._is_regression = lessons[0].data.labels.dtype.kind == "f"
         self._shapes = [
             (len(lessons), height, fan_out) for fan_in, fan_out in pairwise(sizes) for height in (fan_in, 1)
         ]
@@ -80,12 +81,13 @@ class _Stack:
         return torch.cat([values.expand(shape).flatten() for shape in self._shapes])
 
     def backpropagate(self, inputs: Tensor, labels: Tensor) -> None:
-        """Fill `gradients` for each member's mean binary cross-entropy on its own batch."""
+        """Fill `gradients` for each member's mean binary cross-entropy, or half squared error, on its own batch."""
         values = [inputs]
         for weights, biases in self._layers[:-1]:
             values.append(self._activation.in_place(torch.bmm(values[-1], weights).add_(biases)))
         weights, biases = self._layers[-1]
-        error = torch.baddbmm(biases, values[-1], weights).sigmoid_().sub_(labels).div_(inputs.shape[1])
+        outputs = torch.baddbmm(biases, values[-1], weights)
+        error = (outputs if self._is_regression else outputs.sigmoid_()).sub_(labels).div_(inputs.shape[1])
         for depth in reversed(range(len(self._layers))):
             weight_gradients, bias_gradients = self._layer_gradients[depth]
             torch.bmm(values[depth].mT, error, out=weight_gradients)

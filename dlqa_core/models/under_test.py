@@ -4,14 +4,16 @@ import contextlib
 import copy
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from dlqa_core.models.base import Lesson, Network
+from dlqa_core.models.base import Lesson, Network, per_class
+from dlqa_core.models.dropout import DropoutSampler
 from dlqa_core.models.fitting import as_floats, fit
 from dlqa_core.models.shortcuts import FrozenConvolutions
 
@@ -21,16 +23,13 @@ _VALUES_PER_PASS = {"cpu": 1 << 18, "cuda": 1 << 26}
 _TIMES_MORE_FOR_IMAGES = 4
 
 
-def per_class(logits: Tensor) -> Tensor:
-    """Shaped (rows, classes), also where two classes share one logit."""
-    return logits if logits.ndim == 2 else torch.stack([torch.zeros_like(logits), logits], dim=1)
-
-
 class Trace(NamedTuple):
     """Logits, and each hidden layer's neurons shaped (rows, neurons). A channel's spatial mean is one neuron."""
 
     logits: Tensor
     layers: list[Tensor]
+    # For the layers that were asked for, the Frobenius norm of each channel's map.
+    norms: Mapping[int, Tensor] = MappingProxyType({})
 
     @property
     def scores(self) -> Tensor:
@@ -68,7 +67,7 @@ class ModelUnderTest:
     def __init__(self, network: Network, input_shape: Sequence[int], device: torch.device) -> None:
         self._network = network.placed(device).eval().requires_grad_(False)
         self.input_shape, self.device = tuple(input_shape), device
-        self.queries = 0
+        self.is_regression, self.queries = network.is_regression, 0
         probe = torch.zeros(2, *input_shape, device=device)
         logits, layers = self._network.trace(probe)
         self._logits_shape = logits.shape[1:]
@@ -86,6 +85,7 @@ class ModelUnderTest:
         """Finite differences can stand in for `gradients`, but not for `backpropagation`."""
         network = self._network
         has = {"activations": bool(self.widths), "backpropagation": network.is_differentiable}
+        has["classes"] = not self.is_regression
         has["gradients"] = network.is_differentiable or bool(network.highest)
         has["weights"] = next(network.parameters(), None) is not None and network.is_differentiable
         return frozenset(name for name in has if has[name])
@@ -108,16 +108,23 @@ class ModelUnderTest:
     def scores(self, inputs: Tensor) -> Tensor:
         return per_class(self.logits(inputs))
 
-    def traces(self, inputs: Tensor, *, together: int = 1) -> Iterator[Trace]:
+    def traces(self, inputs: Tensor, *, together: int = 1, norms: Collection[int] = ()) -> Iterator[Trace]:
         """One trace per pass, so that all activations are never held at once.
 
         Each `together` consecutive rows stay in one pass.
         """
         for batch in self._batches(inputs, together):
-            yield Trace(*self._network.trace(batch))
+            yield Trace(*self._network.trace_with_norms(batch, norms))
+
+    def dropout_scores(self, inputs: Tensor, passes: int) -> Iterator[Tensor]:
+        """With dropout on, shaped (passes, some rows, classes). It draws from PyTorch's global generator."""
+        sampler = DropoutSampler(self._network, as_floats(inputs[[0, -1]]), passes)
+        self.queries += passes * len(inputs)
+        for batch in inputs.split(min(self.batch_size, sampler.most_rows)):
+            yield per_class(sampler(as_floats(batch)).flatten(0, 1)).unflatten(0, (passes, len(batch)))
 
     def trace(self, inputs: Tensor) -> Trace:
-        return _joined(list(self.traces(inputs)))
+        return joined(list(self.traces(inputs)))
 
     def slope(
         self,
@@ -141,7 +148,7 @@ class ModelUnderTest:
                 gradient.copy_(torch.autograd.grad(value.sum(), leaf, materialize_grads=True)[0])
                 values.append(value.detach())
                 traces.append(Trace(trace.logits.detach(), [layer.detach() for layer in trace.layers]))
-        return Slope(torch.cat(values), gradients, _joined(traces))
+        return Slope(torch.cat(values), gradients, joined(traces))
 
     def retrained(self, lesson: Lesson) -> "ModelUnderTest":
         """A copy that has been trained further."""
@@ -186,8 +193,12 @@ def _own_lead(inputs: Tensor, trace: Trace) -> Tensor:
     return trace.logits if trace.logits.ndim == 1 else lead(trace.logits)
 
 
-def _joined(traces: Sequence[Trace]) -> Trace:
+def joined(traces: Sequence[Trace]) -> Trace:
     if len(traces) == 1:
         return traces[0]
-    logits, layers = zip(*traces, strict=True)
-    return Trace(torch.cat(logits), [torch.cat(parts) for parts in zip(*layers, strict=True)])
+    logits, layers, norms = zip(*traces, strict=True)
+    return Trace(
+        torch.cat(logits),
+        [torch.cat(parts) for parts in zip(*layers, strict=True)],
+        {at: torch.cat([each[at] for each in norms]) for at in norms[0]},
+    )

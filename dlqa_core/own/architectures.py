@@ -24,7 +24,7 @@ from dlqa_core.own.code import Reference, blaming
 from dlqa_core.own.exported import load_exported
 from dlqa_core.own.factories import make_module
 from dlqa_core.own.model import PROBE_ROWS, DecodingNetwork, OwnModel
-from dlqa_core.own.outputs import Labels, Reading
+from dlqa_core.own.outputs import Estimates, Labels, Reading
 
 _OF_TRAINING = ("learning_rate", "l2", "batch_size", "epochs", "optimiser")
 # A factory gets those of these that it has parameters for.
@@ -67,6 +67,10 @@ class _FactoryNetwork(Network):
         self.runner, self.highest = Runner(module), table.highest.tolist()
         self.register_buffer("scale", torch.tensor(table.highest, dtype=torch.float32).clamp(min=1))
         probe = self.runner.as_input(torch.tensor(table.train.inputs[:64]) / self.scale)
+        self._reading: Reading | Estimates = Estimates(1, None)
+        self.is_regression = bool(table.regression)
+        if self.is_regression:
+            return
         self.runner.settle(probe)
         # An untrained network's logits are small, and could pass for probabilities. So the form is not guessed.
         form = "logits" if self.runner.gives_logits else outputs or "logits"
@@ -152,7 +156,7 @@ class FixedWeights(_Own):
         own = OwnModel(
             module,
             table.decode(table.train.inputs[:PROBE_ROWS]).fillna(fillings),
-            Labels(tuple(words), words.index(table.label.words[1])),
+            table.regression or Labels(tuple(words), words.index(table.label.words[1])),
             preprocess=self.preprocess.load() if self.preprocess else None,
             outputs=self.outputs,
         )

@@ -17,27 +17,19 @@ def load_exported(content: bytes) -> nn.Module:
         raise InputError(f"The exported program takes {len(inputs)} inputs. It must take one tensor of rows.")
     example = next(node.meta["val"] for node in program.graph.nodes if node.name == inputs[0])
     rows = example.shape[0]
-    return _InFixedBatches(program.module(), rows) if isinstance(rows, int) else _AtLeastTwoRows(program.module())
+    return _InFixedBatches(program.module(), rows) if isinstance(rows, int) else _Exported(program.module())
 
 
 class _Exported(nn.Module):
     def __init__(self, program: nn.Module) -> None:
         super().__init__()
-        self.exported_program = program
+        self.exported_program, self.training = program, False
 
     def train(self, mode: bool = True) -> Self:
         return self
 
-
-class _AtLeastTwoRows(_Exported):
-    """Export assumes that a dynamic size is not 0 or 1."""
-
     def forward(self, inputs: Tensor) -> Any:
-        return (
-            self.exported_program(inputs)
-            if len(inputs) != 1
-            else self.exported_program(inputs.repeat_interleave(2, dim=0))[:1]
-        )
+        return self.exported_program(inputs)
 
 
 class _InFixedBatches(_Exported):

@@ -35,7 +35,7 @@ class ImageFactory(ImageArchitecture):
 
     def identity(self) -> list[Any]:
         code = [each and each.identity() for each in (self.factory, self.preprocess)]
-        return [self.name, self.revision, code, self.outputs]
+        return [self.name, self.revision, code, self.outputs, *([vars(self.trades)] if self.trades else [])]
 
     def build(self, table: Images, recipe: Recipe) -> Network:
         with blaming("Trying the model"):
@@ -92,7 +92,8 @@ def saved_module(content: bytes, images: Images) -> tuple[nn.Module, Origin]:
         )
     if images.bounds != (0, 1):
         raise InputError("dlqa's own networks take pixels from 0 to 1, so they need no `bounds`.")
-    architecture = known(**{each.name: recipe[each.name] for each in dataclasses.fields(known) if each.name in recipe})
+    fields = [each.name for each in dataclasses.fields(known) if each.name != "trades"]
+    architecture = known(**{name: recipe[name] for name in fields if name in recipe})
     module = architecture.fitted_to(images.input_shape, len(images.label.words))
     try:
         module.load_state_dict(read_weights(content))
@@ -101,5 +102,8 @@ def saved_module(content: bytes, images: Images) -> tuple[nn.Module, Origin]:
             f"This {known.name} was not trained on images shaped {images.input_shape} "
             f"in {len(images.label.words)} classes."
         ) from error
+    if images.regression:  # it gives scaled targets, where the user's own would give real ones
+        scale = images.regression
+        module.register_forward_hook(lambda module, inputs, outputs: scale.unscaled(outputs))
     given = {each.name: recipe[each.name] for each in architecture.hyperparameters() if each.name in recipe}
     return module, Origin(architecture, Space(architecture.hyperparameters(), given).default_recipe, "saved")

@@ -1,6 +1,6 @@
 """A model of images that the user wrote: a module, or a function of a tensor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from dlqa_core.data.images import Images
 from dlqa_core.errors import InputError
 from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.image_network import ImageNetwork
-from dlqa_core.own.outputs import Labels, Reading
+from dlqa_core.own.outputs import Estimates, Labels, Reading
 
 _PROBE_VALUES = 1 << 18
 _PROBE_ROWS = (4, 64)
@@ -47,12 +47,19 @@ class OwnImageNetwork(ImageNetwork):
         self._bounds, self.layout = images.bounds, torch.contiguous_format
         rows = int(np.clip(_PROBE_VALUES // images.test.inputs[0].size, *_PROBE_ROWS))
         probe = as_floats(torch.tensor(images.test.inputs[:rows])).to(self.device)
-        self.runner.settle(self._given(probe))
+        self.is_regression = bool(images.regression)
+        if not self.is_regression:
+            self.runner.settle(self._given(probe))
         with torch.no_grad():
             first = self.runner.outputs(self._given(probe))
             # An untrained network's logits are small, and could pass for probabilities.
             form = "logits" if self.runner.gives_logits else outputs or (None if is_trained else "logits")
-            self.reading = Reading(first, _labels(images, first), form, None)
+            self.reading: Reading | Estimates = (
+                Estimates(len(images.label.words), images.regression if is_trained else None)
+                if self.is_regression
+                else Reading(first, _labels(images, first), form, None)
+            )
+            self.reading(first, len(probe))
             self._require_steady(probe)
             self._try_channels_last(probe)
         self.is_differentiable = self._has_gradients(probe)
@@ -66,8 +73,8 @@ class OwnImageNetwork(ImageNetwork):
         inputs = inputs if (low, high) == (0, 1) else inputs * (high - low) + low
         return self.runner.as_input(self._preprocess(inputs.clone()) if self._preprocess else inputs)
 
-    def _logits(self, outputs: Tensor, rows: int) -> Tensor:
-        return self.reading(outputs, rows).to(outputs.device)
+    def _logits(self, outputs: Tensor) -> Tensor:
+        return self.reading(outputs, len(outputs)).to(outputs.device)
 
     def _require_steady(self, probe: Tensor) -> None:
         together = self(probe)
@@ -106,9 +113,11 @@ class OwnImageNetwork(ImageNetwork):
         with torch.set_grad_enabled(torch.is_grad_enabled() and (self.training or inputs.requires_grad)):
             return super().forward(inputs)
 
-    def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def trace_with_norms(
+        self, inputs: Tensor, wanted: Collection[int]
+    ) -> tuple[Tensor, list[Tensor], dict[int, Tensor]]:
         with torch.set_grad_enabled(torch.is_grad_enabled() and inputs.requires_grad):
-            return super().trace(inputs)
+            return super().trace_with_norms(inputs, wanted)
 
 
 def _alike(first: Tensor, second: Tensor) -> bool:
@@ -124,5 +133,8 @@ def _labels(images: Images, outputs: Tensor) -> Labels:
     if count and count > len(words) and words == tuple(map(str, range(len(words)))):
         words = tuple(map(str, range(count)))
     if outputs.ndim <= 2 and (count or 2) != len(words):
-        raise InputError(f"The model has {count or 2} classes, but the images have {len(words)}.")
+        raise InputError(
+            f"The model has {count or 2} classes, but the images have {len(words)}: {', '.join(words[:20])}. "
+            "Labels that are numbers must count from 0, and every class needs its folder."
+        )
     return Labels(tuple(map(str, range(len(words)))), 1)

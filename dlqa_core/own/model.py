@@ -10,13 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from dlqa_core.data.names import match_name
+from dlqa_core.data.regression import Regression
 from dlqa_core.data.table import Split, Table
 from dlqa_core.errors import InputError
 from dlqa_core.models.base import Lesson, Network
 from dlqa_core.models.fitting import fit
 from dlqa_core.models.runner import Runner
 from dlqa_core.models.space import Recipe
-from dlqa_core.own.outputs import Labels, Reading
+from dlqa_core.own.outputs import Estimates, Labels, Reading
 
 Preprocess = Callable[[pd.DataFrame], Any]
 
@@ -27,7 +28,13 @@ class OwnModel:
     """An `nn.Module`, an object with `predict_proba` or `predict`, or a function of a DataFrame."""
 
     def __init__(
-        self, model: Any, probe: pd.DataFrame, labels: Labels, *, preprocess: Preprocess | None, outputs: str | None
+        self,
+        model: Any,
+        probe: pd.DataFrame,
+        labels: Labels | Regression,
+        *,
+        preprocess: Preprocess | None,
+        outputs: str | None,
     ) -> None:
         self.runner = Runner(model) if isinstance(model, nn.Module) else None
         self.preprocess, self._model = preprocess, model
@@ -37,6 +44,15 @@ class OwnModel:
                 "The model must be a trained nn.Module, an object with predict_proba, or a function of a DataFrame, "
                 f"not {'the class ' + model.__name__ if isinstance(model, type) else 'a ' + type(model).__name__}."
             )
+        self.reading: Reading | Estimates
+        if isinstance(labels, Regression):
+            self.reading = Estimates(1, labels)
+            self.scores(probe)
+        else:
+            self._settle_classes(probe, labels, outputs)
+
+    def _settle_classes(self, probe: pd.DataFrame, labels: Labels, outputs: str | None) -> None:
+        model = self._model
         if self.runner:
             self.runner.settle(self._inputs(probe))
             outputs = "logits" if self.runner.gives_logits else outputs
@@ -150,7 +166,7 @@ class DecodingNetwork(Network):
     def __init__(self, own: OwnModel, table: Table, dress: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
         super().__init__()
         self.runner, self._own, self._table, self._dress = own.runner, own, table, dress
-        self.highest = table.highest.tolist()
+        self.highest, self.is_regression = table.highest.tolist(), bool(table.regression)
         self.is_differentiable = own.runner is not None and own.preprocess is None
         if self.is_differentiable:
             every_code = np.minimum(np.arange(table.highest.max() + 1)[:, None], table.highest)

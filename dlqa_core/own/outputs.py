@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dlqa_core.data.names import spelling
+from dlqa_core.data.regression import Regression
 from dlqa_core.errors import InputError, unknown
 
 FORMS = ("logits", "probabilities", "log_probabilities", "classes")
@@ -133,3 +134,20 @@ def _as_array(outputs: Any) -> Any:
     if isinstance(values, np.ndarray) and values.dtype == object:
         values = pd.DataFrame(values).infer_objects().to_numpy()
     return values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
+
+
+class Estimates:
+    """Reading a regression's outputs. `scale` is None for a network that was trained on scaled targets."""
+
+    form = "estimates"
+
+    def __init__(self, outputs: int, scale: Regression | None) -> None:
+        self._outputs, self._scale = outputs, scale
+
+    def __call__(self, outputs: Any, rows: int) -> Tensor:
+        values = outputs if isinstance(outputs, Tensor) else torch.tensor(np.array(outputs, dtype=float))
+        if len(values) != rows or values.numel() != rows * self._outputs:
+            raise InputError(
+                f"For {rows:,} rows of {self._outputs} targets, the model's output is shaped {tuple(values.shape)}."
+            )
+        return (self._scale.scaled(values.double()) if self._scale else values).reshape(rows, self._outputs).float()

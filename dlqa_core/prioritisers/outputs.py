@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from dlqa_core.prioritisers.base import Prioritiser, Unlabelled, scores_of
@@ -16,9 +17,26 @@ class Shuffle(Prioritiser):
     """A random order."""
 
     name = "random"
+    needs = frozenset()
+    is_random = True
 
     def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
         return scores_of(pool.dice.permutation(len(pool.inputs)))
+
+
+def entropy(chances: Tensor) -> Tensor:
+    return -torch.xlogy(chances, chances).sum(dim=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entropy(Prioritiser):
+    """The entropy of the softmax."""
+
+    name = "entropy"
+    paper = "Byun 2022"
+
+    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+        return entropy(pool.chances)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,7 @@ _LAYERS: dict[str, Callable[[Trace], Tensor]] = {
 @dataclass(frozen=True, kw_only=True)
 class _Surprise(Prioritiser, ABC):
     paper = "Kim et al. 2019"
-    needs = frozenset({"activations"})
+    needs = frozenset({"classes", "activations"})
 
     # The last hidden layer, the logits, or both.
     layers: Literal["hidden", "last1", "last2"] = "hidden"

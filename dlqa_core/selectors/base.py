@@ -25,5 +25,5 @@ def select(method: Selector | Prioritiser, subject: Subject, pool: Tests, count:
     count = min(count, len(pool))
     if isinstance(method, Selector):
         return method.select(subject, pool, count, Dice(subject.model.device, "order", seed))
-    _, (scores,) = prioritise(subject, pool.inputs, [method], seed)
+    (scores,) = prioritise(subject, pool.inputs, [method], seed)
     return order_of(scores)[:count]

@@ -35,4 +35,4 @@ class FirstOrderLoss(Strength):
     def of(
         self, model: ModelUnderTest, inputs: Tensor, labels: Tensor, seeds: Tensor, attack: Attack, epsilon: float
     ) -> Tensor:
-        return first_order_loss(model, inputs, labels, seeds, epsilon, self.norm or attack.norm)
+        return first_order_loss(model, inputs, labels, seeds, attack.reach(epsilon)[0], self.norm or attack.norm)

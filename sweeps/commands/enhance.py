@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from analysis.report.sections.enhancement import METHOD, QUALITIES, changes
+from dlqa_core.auditing.images import hides_its_gradients
 from dlqa_core.auditing.retraining import table_subject
 from dlqa_core.data.pictures import Look
 from dlqa_core.enhancing.loop import STOPS, Enhanced, Rounds
@@ -22,8 +23,9 @@ from sweeps.auditing import prepare_table
 from sweeps.commands.one_model import holds_images, print_json, read_with_roles, table_options
 from sweeps.commands.output import print_table, say
 from sweeps.options import Roles
-from sweeps.own_model import ImageSource, with_images
+from sweeps.own_model import ImageFiles, with_images
 from sweeps.saving import require_free, write_files
+from sweeps.studyfile.entries import method_from_text
 from sweeps.tables import Format
 
 WEIGHTS = "weights.safetensors"
@@ -49,6 +51,8 @@ def enhance_command(
 ) -> int:
     if parameters["judged_by"] not in _QUALITIES:
         raise unknown("quality", parameters["judged_by"], _QUALITIES)
+    if rounds is not None and seconds is not None:
+        raise InputError("Give either --rounds or --seconds.")
     budget = Enhancement.budget if rounds is None and seconds is None else Rounds(rounds=rounds, seconds=seconds)
     experiment = Enhancement(budget=budget, **{name: each for name, each in parameters.items() if each is not None})
     require_free(out := out.expanduser())
@@ -59,8 +63,8 @@ def enhance_command(
     )
     menu = experiment.menus["images" if is_images else "tables"]
     default = "deepfait" if is_images and roles.sensitive else menu.default_generators[0]
-    maker: Any = Method.among(menu.generators, generator or default)()
-    chooser: Any = Method.among(menu.metrics, selector or menu.default_metrics[0])()
+    maker: Any = method_from_text(menu.generators, generator or default).method
+    chooser: Any = method_from_text(menu.metrics, selector or menu.default_metrics[0]).method
     # Whatever the user's model prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr):
         subject, notes = (
@@ -95,7 +99,7 @@ def _images(
 ) -> tuple[Subject, list[str]]:
     if len(roles.sensitive) > 1:
         raise InputError("Images have one sensitive attribute.")
-    source = ImageSource(
+    source = ImageFiles(
         data=data, look=Look(**look), root=root, label=roles.label, sensitive=next(iter(roles.sensitive), None)
     )
     return with_images(source, **model, seed=seed, only_to_test=False)
@@ -121,6 +125,8 @@ def _enhanced(procedure: Procedure, subject: Subject, seed: str) -> Enhanced:
             procedure.require_offers(subject)
             if subject.health().status == "diverged":
                 raise Undefined("its outputs are not finite")
+            if subject.table.modality == "images" and hides_its_gradients(subject):
+                raise Undefined("its gradients are all zero, so it would pass for robust without being so")
             return experiment.enhance(subject, procedure.generator, procedure.metric, seed, show)
         except Undefined as cause:
             raise InputError(f"The model cannot be enhanced: {str(cause).removeprefix('skipped: ')}.") from cause
@@ -136,6 +142,8 @@ def _findings(result: Enhanced, history: pd.DataFrame, experiment: Enhancement) 
     if result.stop != "met":
         left = f" (it left {accuracy:.1%})" if (accuracy := result.rolled_back.get("clean_accuracy")) else ""
         findings[0] += f" It stopped because {STOPS[result.stop]}{left}."
+    if result.history[0]["static_quality"] is None:
+        findings.append("No failure of the original model was found, so adaptive quality decided.")
     if result.subject.health().status == "one_class":
         findings.append("The model predicts one class for every input, which is neither fair nor robust.")
     if len(history) > 1:

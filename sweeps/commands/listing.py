@@ -8,6 +8,7 @@ from dlqa_core.methods import Method
 from dlqa_core.metrics.base import Metric
 from dlqa_core.models.base import Architecture
 from dlqa_core.pairs.base import PairMaker
+from dlqa_core.pools.base import Pool
 from dlqa_core.prioritisers.base import Prioritiser
 from dlqa_core.selectors.base import Selector
 from dlqa_core.strength.base import Strength
@@ -25,6 +26,7 @@ FAMILIES: tuple[type[Method], ...] = (
     Metric,
     Strength,
     Selector,
+    Pool,
     Prioritiser,
 )
 

@@ -45,7 +45,7 @@ def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
     if (table["rank"].isna() & ~table["control"] & table["median"].notna()).any():
         yield "A rank needs two values: raise `settings` or `replicas`, or say `unit: run`."
     if (table["usable"] < table["models"]).any():
-        yield "Diverged and one-class models are left out: finding nothing is not fairness or robustness."
+        yield "Diverged and one-class models are left out: finding nothing in them is no merit."
     if len(poor := table.loc[table["below_guessing"], "context"].unique()):
         yield f"Warning: models under {', '.join(poor)} are less accurate than always guessing the commonest class."
 

@@ -8,14 +8,16 @@ from dlqa_core.data.declaration import Partition, cut_at
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.image_loading import is_image_source
 from dlqa_core.data.pictures import Look
+from dlqa_core.data.regression import Task
 from dlqa_core.errors import InputError, Place, at, require, unknown
 from sweeps.studyfile.entries import alias_of, spelled_out
 from sweeps.studyfile.study import DatasetEntry
 from sweeps.studyfile.values import as_list, build, convert, default_alias, field_types, refuse_unknown_keys
 from sweeps.tables import Format
 
-_CHANGES = ("sensitive", "drop", "freeze", "max_rows")
-_IMAGE_CHANGES = ("label", "sensitive", "max_rows", *field_types(Look))
+_TASK: dict[str, Any] = {"task": Task, "error_threshold": float, "rotate": float}
+_CHANGES = ("sensitive", "drop", "freeze", "max_rows", "task", "error_threshold")
+_IMAGE_CHANGES = ("label", "sensitive", "max_rows", *field_types(Look), *_TASK)
 _OWN_FILE = ("path", "label", "positive", *field_types(Format))
 
 
@@ -30,7 +32,8 @@ def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
         raise unknown("dataset", name, [*CATALOGUE, *IMAGE_SETS])
     is_images = is_image_source(path) if path else name in IMAGE_SETS
     changes, of_own_file = (_IMAGE_CHANGES, ("path",)) if is_images else (_CHANGES, _OWN_FILE)
-    if path and not is_images and (lacking := [key for key in ("label", "positive", "sensitive") if key not in given]):
+    needed = ("label",) if given.get("task") == "regression" else ("label", "positive")
+    if path and not is_images and (lacking := [key for key in needed if key not in given]):
         if not path.exists() and not path.suffix:
             raise InputError(f"There is no folder {path}.", "path")
         raise InputError(f"A dataset with a `path` also needs {' and '.join(f'`{key}`' for key in lacking)}.")
@@ -56,6 +59,7 @@ def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
         label=_field(given, "label", str | None) or "",
         positive=given.get("positive"),
         look=build(Look, given, other_keys=given),
+        task={key: _field(given, key, kind) for key, kind in _TASK.items() if key in given},
     )
 
 

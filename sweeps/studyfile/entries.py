@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import yaml
+
 from dlqa_core.errors import InputError, Place, at
 from dlqa_core.methods import Method
 from dlqa_core.own.code import Reference
+from sweeps.studyfile.source import from_yaml
 from sweeps.studyfile.values import as_list, as_mapping, build, convert, default_alias, without_empty_parts
 
 MOST_ENTRIES = 1000
@@ -51,6 +54,9 @@ def read_method(
     ready: Mapping[str, Any] | None = None,
 ) -> NamedMethod:
     """`ready` has the parameters that the caller has read itself."""
+    if all(given[name_key] not in family.available() for family in families):
+        spelled = next(filter(None, (family.shorthand(given[name_key]) for family in families)), None)
+        given = {"alias": given[name_key], **given, **spelled} if spelled else given
     kind = Method.among(families, given[name_key], folder)
     method = build(kind, given, other_keys=[name_key, "alias", *other_keys], folder=folder)
     method = dataclasses.replace(method, **ready) if ready else method
@@ -81,3 +87,12 @@ def read_entries(key: str, given: object, read: Callable[[Any, Place], E]) -> li
 def _briefly(parameter: object, written: object) -> object:
     """The user's code goes by its name, without its path."""
     return parameter.attribute if isinstance(parameter, Reference) else written
+
+
+def method_from_text(families: Sequence[type[Method]], text: str) -> NamedMethod:
+    """As a command's option gives it: a name, or a mapping such as `{name: pgd, steps: 50}`."""
+    try:
+        entry = from_yaml(text) if text.lstrip().startswith("{") else text
+    except yaml.YAMLError as error:
+        raise InputError(f"{text!r} should be a name, or a mapping such as {{name: pgd, steps: 50}}.") from error
+    return read_method(families, spelled_out(entry), Path.cwd())

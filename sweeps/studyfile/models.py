@@ -8,6 +8,7 @@ from dlqa_core.data.table import Modality
 from dlqa_core.errors import InputError, Place, at, unknown
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Space
+from dlqa_core.models.trades import Trades
 from dlqa_core.models.weights import read_recipe, read_weights_file
 from dlqa_core.own.architectures import Factory, FixedWeights
 from dlqa_core.own.code import is_reference, refer_to
@@ -43,7 +44,17 @@ def _own_model(given: dict[str, Any], folder: Path, modalities: Sequence[Modalit
     # A factory's module for tables is trained on codes, which leaves nothing to preprocess.
     can_preprocess = "weights" in given or is_for_images
     refuse_unknown_keys(
-        given, ["name", "alias", "for", "hyperparameters", "outputs", "weights", *["preprocess"] * can_preprocess]
+        given,
+        [
+            "name",
+            "alias",
+            "for",
+            "hyperparameters",
+            "outputs",
+            "weights",
+            *["preprocess"] * can_preprocess,
+            *["trades"] * (is_for_images and "weights" not in given),
+        ],
     )
     if (outputs := given.get("outputs")) not in (None, *FORMS):
         raise unknown("form of outputs", outputs, FORMS, "outputs")
@@ -56,6 +67,9 @@ def _own_model(given: dict[str, Any], folder: Path, modalities: Sequence[Modalit
     resolved = given | {"alias": alias} | {key: reference.spec for key, reference in code.items()}
     parts: dict[str, Any] = {"factory": code.get("name"), "outputs": outputs}
     parts |= {"preprocess": code.get("preprocess")} if can_preprocess else {}
+    if "trades" in given:
+        with at("trades"):
+            parts["trades"] = convert(given["trades"], Trades | None, "trades")
     if "weights" not in given:
         return NamedMethod(alias, (ImageFactory if is_for_images else Factory)(**parts), resolved)
     with at("weights"):

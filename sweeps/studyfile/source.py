@@ -41,6 +41,10 @@ for _name, _pattern in {
         _side.add_implicit_resolver(_TAG + _name, re.compile(f"(?:{_pattern})$"), None)
 
 
+def from_yaml(text: str) -> object:
+    return _Loader(text).get_single_data()
+
+
 def to_yaml(content: object) -> str:
     return yaml.dump(content, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True)
 

@@ -68,6 +68,8 @@ class DatasetEntry(Entry):
     label: str
     positive: object
     look: Look
+    # Of a regression: `task`, `error_threshold` and `rotate`, where they are given.
+    task: dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,10 @@ from typing import Any, TypeVar
 
 import pydantic
 
+from dlqa_core.companions import ImageSource
+from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.errors import InputError, at, unknown
+from dlqa_core.methods import Method
 from dlqa_core.own.code import Reference, refer_to
 
 T = TypeVar("T")
@@ -67,7 +70,16 @@ def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) 
         return None
     if Reference in options:
         return refer_to(convert(value, str, name), folder or Path.cwd())
+    if ImageSource in options:
+        source = convert(value, str, name)
+        return source if source in IMAGE_SETS else _image_path(source, folder or Path.cwd())
+    if isinstance(annotation, type) and issubclass(annotation, Method):
+        given = {"name": value} if isinstance(value, str) else as_mapping(value, "{name: ...}, or a name")
+        kind = annotation.named(convert(given.get("name"), str, "name"), folder)
+        return build(kind, given, other_keys=["name"], folder=folder)
     if records := [each for each in options if isinstance(each, type) and dataclasses.is_dataclass(each)]:
+        if isinstance(value, bool) and type(None) in options and len(records) == 1:  # as in `trades: true`
+            return build(records[0], {}) if value else None
         given = as_mapping(value, f"{{{next(iter(field_types(records[0])))}: ...}}")
         refuse_unknown_keys(given, [key for each in records for key in field_types(each)])
         return build(max(records, key=lambda each: len(given.keys() & field_types(each))), given)
@@ -81,6 +93,13 @@ def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) 
         rule = error.errors()[0]["msg"].replace("Input should", "should").split(",")[0].replace("tuple", "list")
         rule = rule if rule.startswith("should") else f"is wrong ({rule.lower()})"
         raise InputError(f"{name} {rule}, but is {_shown(value)}.") from error
+
+
+def _image_path(source: str, folder: Path) -> str:
+    path = (folder / Path(source).expanduser()).resolve()
+    if not path.exists():
+        raise unknown("file, folder or set of images", source, IMAGE_SETS)
+    return str(path)
 
 
 @functools.cache

@@ -109,7 +109,7 @@ def test_a_function_has_gradients_unless_it_cuts_them(lenet):
     opaque = own_subject(lambda images: module(images).detach().cpu().numpy(), lenet.table)
     assert opaque.health().accuracy == lenet.health().accuracy
     (row, *_) = run_cell(Robustness(), opaque, Pgd(), Metric.named("none")()).rows
-    assert (row.value, row.note) == (None, "skipped: pgd needs backpropagation")
+    assert (row.value, row.note) == (None, "skipped: pgd needs a model that PyTorch can differentiate")
 
 
 @pytest.mark.parametrize(

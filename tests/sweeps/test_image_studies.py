@@ -198,7 +198,9 @@ def test_own_images_factories_transforms_and_saved_weights(done, tmp_path):
     assert (results.loc["accuracy", "value"] > 0.5).all()
     assert set(results.loc["idis", "generator"]) == {"deepfait(transform=mirror)"}
     assert (results.loc["idis", "value"] > 5).all()
-    assert results.loc["robust_accuracy", "note"].dropna().to_dict() == {"saved": "skipped: deepxplore needs a recipe"}
+    assert results.loc["robust_accuracy", "note"].dropna().to_dict() == {
+        "saved": "skipped: deepxplore needs a model that dlqa trained itself"
+    }
     assert run_here(tmp_path / "out" / "study.yaml", tmp_path / "out") == []
     (tmp_path / "own.py").write_text(OWN.replace("flip(3)", "flip(2)"))
     again = [batch.procedure.generator.name for job in run_here(study, tmp_path / "out") for batch in job.batches]

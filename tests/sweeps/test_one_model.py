@@ -156,10 +156,13 @@ def test_enhancing_a_table_model_lowers_its_discrimination(own, cli, tmp_path, p
         (["audit", "scans", "--epsilon", "8"], "a share of a pixel's range"),
         (["audit", "scans", "--attack", "pdg"], "Did you mean 'pgd'"),
         (["audit", "scans", "--model", "models.py:net", "--size", "12"], "see --size and --channels"),
-        (["audit", "scans", "--model", "models.py:net", "--attack", "deepxplore"], "deepxplore needs a recipe"),
+        (
+            ["audit", "scans", "--model", "models.py:net", "--attack", "deepxplore"],
+            "deepxplore needs a model that dlqa trained itself",
+        ),
         (["audit", "scans", "--model", "net.safetensors"], "Load them into their module"),
         (["audit", "scans", "--out", "loans.csv/report"], "is a file"),
-        (["enhance", "scans", "--rounds", "2", "--seconds", "3"], "either {rounds"),
+        (["enhance", "scans", "--rounds", "2", "--seconds", "3"], "either --rounds or --seconds"),
         (["enhance", "scans", "--generator", "adf"], "Unknown attack or pair generator"),
     ],
 )

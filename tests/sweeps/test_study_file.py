@@ -3,7 +3,8 @@ import pytest
 from dlqa_core import InputError
 from sweeps.bundled import bundled_studies
 from sweeps.plan import plan_study
-from sweeps.studyfile.reading import resolved_text
+from sweeps.studyfile.reading import read_study, resolved_text
+from sweeps.studyfile.source import Source
 from tests.helpers import loans
 
 MINIMAL = "datasets: [arrests]\nexperiments: [fairness]\n"
@@ -136,7 +137,12 @@ def test_a_study_pasted_from_a_web_page(plan):
 
 @pytest.mark.parametrize("name", bundled_studies())
 def test_bundled_studies_are_valid(name):
-    assert plan_study(name).cell_count > 0
+    source = Source(bundled_studies()[name])
+    study = read_study(source.content, source.path)
+    assert study.experiments
+    # The others would be downloaded.
+    if {each.name for each in study.datasets} <= {"arrests", "digits"}:
+        assert plan_study(name).cell_count > 0
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12))

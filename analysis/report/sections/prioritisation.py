@@ -1,0 +1,127 @@
+"""The `prioritisation` experiment."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from analysis.intervals import mean_intervals, with_margins
+from analysis.report import figures
+from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.evidence import Evidence, both_ways
+from analysis.report.wording import INTERVALS, labels, listed
+from analysis.table import BLOCK, MODEL, is_usable
+
+ORDER = 7
+_METHOD = (
+    "A fault curve is the share of the faults that are found once that much of the order has been labelled. "
+    "Normalised APFD sums it up: 1 for the ideal order, 0.5 for a random one, whatever the share of faults."
+)
+_OF_LOGIC = (
+    "A class's logic units are the channels that stand for it. Classes should share few of them. The activation "
+    "frequency should show a plateau and then a drop, with k before the drop; with no drop, the threshold does nothing."
+)
+_CONTEST = [*BLOCK, "generator"]
+_MOST_TOLD = 6
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    if "step" not in evidence.results:
+        return
+    rows = evidence.results[evidence.results["kind"] == "prioritisation"].dropna(subset="value")
+    for experiment, own in rows.groupby("experiment"):
+        if (own["measure"] == "faults_found").any():
+            title = "Which order finds the faults first?" + (
+                f" ({experiment})" if rows["experiment"].nunique() > 1 else ""
+            )
+            yield both_ways(str(experiment), title, f"{_METHOD} {INTERVALS}", own, partial(_answer, own))
+    if evidence.folder and len(logic := evidence.folder.samples("logic")):
+        yield Section("logic", "DeepLogic's class units", _OF_LOGIC, Answer(blocks=list(_logic_figures(logic))))
+
+
+def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
+    rows = rows[is_usable(rows)] if usable_only else rows
+    final, by = rows[rows["step"].isna()], ["dataset", "model", "variant", "generator", "context", "metric"]
+    scores = final[final["measure"] == "apfd_normalised"]
+    scores = scores.assign(contest=labels(scores, ["generator", "dataset", "model", "variant"]) if len(scores) else "")
+    findings = [_leaders(name, own) for name, own in scores.groupby("contest", sort=False)][:_MOST_TOLD]
+    blocks: list[Block] = [_curves(rows)]
+    if len(gaps := _against_deepgini(scores)):
+        ahead, behind = ((sign * gaps["mean"] > gaps["margin"]).sum() for sign in (1, -1))
+        findings.append(
+            f"In {len(gaps)} cases of a pool and a context, DeepLogic is clearly ahead of DeepGini in {ahead} and "
+            f"clearly behind in {behind}; on average it differs by {gaps['mean'].mean():+.3f}."
+        )
+        blocks.append(
+            Table("deeplogic", "DeepLogic's normalised APFD less DeepGini's, on the same models and pools.", gaps)
+        )
+    if len(gains := final[final["measure"] == "gain_over_random"].groupby("metric")["value"].mean()):
+        told = listed(f"{100 * gain:+.1f} for {name}" for name, gain in gains.sort_values(ascending=False).items())
+        findings.append(f"Against labelling at random, training again gains these points of held-out accuracy: {told}.")
+    blocks.append(
+        Table("orders", "Every order.", with_margins(mean_intervals(final, [*by, "measure"]), by), folded=True)
+    )
+    return Answer(findings, blocks)
+
+
+def _leaders(contest: str, scores: pd.DataFrame) -> str:
+    means = scores.groupby("metric")["value"].mean().sort_values(ascending=False)
+    best = listed(f"{name} ({mean:.3f})" for name, mean in means[:3].items())
+    return f"On {contest}, the mean normalised APFD is highest for {best}."
+
+
+def _against_deepgini(scores: pd.DataFrame) -> pd.DataFrame:
+    logic, gini = (scores[scores["metric"] == name] for name in ("deeplogic", "deepgini"))
+    paired = logic.merge(gini, on=["contest", "context", *MODEL, "run"], suffixes=("", "_gini"))
+    if paired.empty:
+        return paired
+    return mean_intervals(paired.assign(value=paired["value"] - paired["value_gini"]), ["contest", "context"])
+
+
+def _curves(rows: pd.DataFrame) -> Figure:
+    found, key = rows[rows["measure"] == "faults_found"], [*_CONTEST, "context", *MODEL, "run"]
+    rates = rows.loc[rows["measure"] == "fault_rate", [*key, "value"]].drop_duplicates(key)
+    ideal = found[[*key, "step"]].drop_duplicates().merge(rates)
+    ideal = ideal.assign(metric="(ideal)", value=(ideal["step"] / 100 / ideal["value"]).clip(upper=1).astype(float))
+    means = mean_intervals(pd.concat([ideal, found.astype({"metric": "str"})]), [*_CONTEST, "metric", "step"])
+    points = means.assign(
+        panel=labels(means, ["generator", "dataset", "model", "variant"]),
+        series=means["metric"],
+        x=means["step"],
+        margin=np.nan,
+    )
+    return Figure(
+        "curves",
+        "Fault curves, averaged over all contexts.",
+        figures.curves(points, "% of the pool labelled", "faults found", columns=min(3, points["panel"].nunique())),
+    )
+
+
+def _logic_figures(logic: pd.DataFrame) -> Iterator[Figure]:
+    """For the first model of each dataset and architecture."""
+    cell = logic.groupby([*_CONTEST, "context", *MODEL, "metric"]).ngroup()
+    first = logic[cell == cell.groupby([logic["dataset"], logic["model"]]).transform("first")]
+    for (dataset, model), own in list(first.groupby(["dataset", "model"]))[:_MOST_TOLD]:
+        own = own.head(20)
+        matrix = pd.DataFrame(np.stack(own["correlations"])[:, : len(own)], own["class"], own["class"])
+        about = f"{model} on {dataset}, under {own['context'].iloc[0]}"
+        yield Figure(
+            f"{dataset}-{model}-classes",
+            f"Class correlation of {about}.",
+            figures.heat_map(matrix, "share of units in common", shares=True),
+        )
+        points = own.head(10).explode("frequencies").astype({"frequencies": float})
+        points = points.assign(
+            panel="",
+            series=points["class"],
+            x=points.groupby("class").cumcount() + 1,
+            mean=points["frequencies"],
+            margin=np.nan,
+        )
+        caption = f"How often each channel passes the threshold, per class, in {about}. k is {own['k'].iloc[0]}."
+        yield Figure(
+            f"{dataset}-{model}-frequencies",
+            caption,
+            figures.curves(points, "channels, by falling frequency", "activation frequency"),
+        )

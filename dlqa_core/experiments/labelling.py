@@ -1,0 +1,74 @@
+"""What labelling some inputs of a pool is worth: the model is trained again with them, and tested on others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dlqa_core.data.images import Data
+from dlqa_core.data.table import Split
+from dlqa_core.dice import Dice
+from dlqa_core.errors import Undefined
+from dlqa_core.identity import digest
+from dlqa_core.judge import is_fault
+from dlqa_core.models.base import Lesson, Size
+from dlqa_core.models.fitting import as_floats
+from dlqa_core.models.health import DIVERGED
+from dlqa_core.models.space import Recipe
+from dlqa_core.models.under_test import ModelUnderTest
+from dlqa_core.pools.base import Labelled, Pool
+from dlqa_core.prerequisites import Prerequisite, Tensors
+from dlqa_core.subject import Subject
+
+
+def accuracy_on(model: ModelUnderTest, data: Data, inputs: Labelled) -> float:
+    scores = model.scores(inputs.inputs)
+    if not scores.isfinite().all():
+        raise Undefined(DIVERGED)
+    return 1 - is_fault(scores, inputs.labels, data.regression).double().mean().item()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labelling(Prerequisite):
+    """As a prerequisite, it is the accuracy after labelling at random, which every order is compared with."""
+
+    name = "labelling"
+
+    pool: Pool
+    inputs: int
+    # How many to label, as a share of the training rows.
+    share: float
+    seed: str
+
+    def parts(self, subject: Subject) -> tuple[Labelled, Labelled]:
+        """The half to choose from, and the half that is held out."""
+        both = self.pool.draw(subject, 2 * self.inputs, self.seed)
+        half = -(-len(both.labels) // 2)
+        return both.take(slice(half)), both.take(slice(half, None))
+
+    def accuracy_after(self, subject: Subject, order: Tensor) -> float:
+        """From scratch, with the model's own recipe."""
+        origin, training, model = subject.origin, subject.training, subject.model
+        if origin is None or "a recipe" not in subject.offers:
+            raise Undefined("skipped: training again needs the model's recipe")
+        pool, held_out = self.parts(subject)
+        added = pool.take(order[: max(1, round(self.share * len(training)))])
+        own = subject.training_inputs()
+        inputs = torch.cat(
+            [own, added.inputs] if own.dtype == added.inputs.dtype else [as_floats(own), as_floats(added.inputs)]
+        )
+        labels = np.concatenate([training.labels, added.labels.cpu().numpy().astype(training.labels.dtype)])
+        lesson = Lesson(origin.recipe, Split(inputs.cpu().numpy(), labels), digest(origin.seed, self.seed))
+        (network,) = origin.architecture.train(subject.table, [lesson], model.device)
+        return accuracy_on(ModelUnderTest(network, model.input_shape, model.device), subject.table, held_out)
+
+    def build(self, subject: Subject) -> Tensors:
+        order = Dice(subject.model.device, "order", self.seed).permutation(len(self.parts(subject)[0].labels))
+        return {"accuracy": torch.tensor([self.accuracy_after(subject, order)], dtype=torch.float64)}
+
+    def prerequisites(self, data: Data) -> list[Prerequisite]:
+        return [*self.pool.prerequisites(data), *self.pool.built_for(2 * self.inputs, self.seed)]
+
+    def seconds(self, data: Data, size: Size, recipe: Recipe) -> float:
+        return size.training_seconds(len(data.train), recipe) if recipe else 0

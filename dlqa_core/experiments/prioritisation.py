@@ -1,0 +1,186 @@
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dlqa_core.data.images import Data
+from dlqa_core.errors import Undefined, require
+from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.labelling import Labelling, accuracy_on
+from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
+from dlqa_core.judge import is_fault
+from dlqa_core.losses import of_class
+from dlqa_core.models.base import Size
+from dlqa_core.pools.base import Labelled, Pool
+from dlqa_core.prerequisites import Prerequisite
+from dlqa_core.prioritisers.base import Prioritiser, Unlabelled, order_of, read_once
+from dlqa_core.prioritisers.deeplogic import DeepLogic
+from dlqa_core.prioritisers.merit import found_in_first, merits, risk, severities
+from dlqa_core.subject import Subject
+
+_PERCENTS, _CURVE = (10, 25, 50), (0, 1, 2, *range(5, 101, 5))
+_OF_ORDER = [
+    Measure("apfd_normalised", "share", "higher", "normalised APFD", ranked=True),
+    Measure("apfd", "share", "higher", "APFD"),
+    Measure("apfd_best", "share", None, "best APFD"),
+    Measure("ratio_to_ideal", "share", "higher", "ratio to ideal"),
+    Measure("rda", "severity", "lower", "RDA"),
+    Measure("rda_best", "severity", None, "best RDA"),
+    *(Measure(f"faults_in_first_{each}", "share", "higher", f"faults in the first {each}%") for each in _PERCENTS),
+]
+_OTHERS = [
+    Measure("fault_rate", "share", None, "fault rate"),
+    Measure("faults_found", "share", "higher", "faults found"),
+    SECONDS,
+]
+_OF_RETRAINING = [
+    Measure("held_out_accuracy", "share", None, "held-out accuracy"),
+    Measure("retrained_accuracy", "share", "higher", "retrained accuracy", ranked=True),
+    Measure("gain_over_random", "share", "higher", "gain over random labelling"),
+]
+_OF_LOGIC = [
+    Measure("logic_units", "count", None, "logic units per input"),
+    Measure("change_rate", "share", None, "change rate"),
+]
+_MENU = Menu(
+    (Pool,), (Prioritiser,), ("clean",), ("deeplogic", "deepgini", "entropy", "mcp", "dropout", "dsa", "lsa", "random")
+)
+_MOST_INPUTS = 1_000_000
+_MOST_CLASSES_STORED = 100
+_USUAL_RECIPE = {"epochs": 10, "batch_size": 64}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prioritisation(Experiment):
+    """Order a pool without seeing its labels, and measure how early the faults come."""
+
+    name = "prioritisation"
+    paper = "Lin et al. 2024; Byun 2022"
+    menus = {"tables": _MENU, "images": _MENU}  # noqa: RUF012
+    headline = ("apfd_normalised", "apfd", "apfd_best")
+    rivals = ("metric",)
+    takes_regression = True
+
+    inputs: int = 10_000
+    # Label the first inputs, as many as this share of the training rows, and train again with them.
+    label_share: float = 0.0
+
+    def __post_init__(self) -> None:
+        require(2 <= self.inputs <= _MOST_INPUTS, "inputs", f"from 2 to {_MOST_INPUTS:,}", self.inputs)
+        require(0 <= self.label_share <= 1, "label_share", "from 0 to 1", self.label_share)
+
+    def _labelling(self, pool: Pool, seed: str) -> Labelling | None:
+        return Labelling(pool=pool, inputs=self.inputs, share=self.label_share, seed=seed) if self.label_share else None
+
+    def is_random(self, data: Data, generator: Pool, metric: Prioritiser) -> bool:
+        return metric.is_random or bool(self.label_share) or not generator.is_always_whole(data, self.inputs)
+
+    def cell_prerequisites(
+        self, data: Data, generator: Pool, metric: Prioritiser, seeds: Iterable[str]
+    ) -> list[Prerequisite]:
+        needed: list[Prerequisite] = []
+        for each in seeds:
+            labelling = self._labelling(generator, each)
+            needed += (
+                [labelling, *labelling.prerequisites(data)] if labelling else generator.built_for(self.inputs, each)
+            )
+        return needed
+
+    def measures(self, generator: Pool, metric: Prioritiser) -> list[Measure]:
+        return [
+            *_OF_ORDER,
+            *_OTHERS,
+            *_OF_RETRAINING * bool(self.label_share),
+            *_OF_LOGIC * isinstance(metric, DeepLogic),
+        ]
+
+    def run(self, subject: Subject, generator: Pool, metric: Prioritiser, seeds: dict[int, str]) -> Outcome:
+        ((run, seed),) = seeds.items()
+        labelling = self._labelling(generator, seed)
+        pool, held_out = labelling.parts(subject) if labelling else (generator.draw(subject, self.inputs, seed), None)
+        started, blind = time.perf_counter(), subject.blind()
+        (seen,) = read_once(blind, pool.inputs, [metric], seed)
+        if not seen.scores.isfinite().all():
+            raise Undefined("the model's outputs are not finite on some inputs")
+        order = order_of(metric.score(blind, seen))
+        outcome = Outcome([Row(run, SECONDS.name, time.perf_counter() - started)])
+        outcome.rows += _order_rows(subject, seen.scores[order], pool.labels[order], run)
+        if labelling and held_out:
+            outcome.rows += _retraining_rows(subject, labelling, order, held_out, run)
+        if isinstance(metric, DeepLogic):
+            outcome.rows += _logic_rows(blind, metric, pool, seen, run)
+            outcome.samples["logic"] = [] if run else _logic_records(blind, metric)
+        return outcome
+
+    def runs_per_batch(self, data: Data) -> int:
+        return 1
+
+    def seconds(self, data: Data, size: Size, generator: Pool, metric: Prioritiser, runs: int) -> float:
+        fitting = len(data.train) * size.forward_seconds * ("activations" in metric.needs)
+        retraining = size.training_seconds(len(data.train), _USUAL_RECIPE) * bool(self.label_share)
+        return runs * (0.01 + fitting / 2 + 2 * min(self.inputs, len(data.test)) * size.forward_seconds + retraining)
+
+
+def _order_rows(subject: Subject, scores: Tensor, labels: Tensor, run: int) -> Iterator[Row]:
+    faults = is_fault(scores, labels, subject.table.regression)
+    yield Row(run, "fault_rate", faults.double().mean().item())
+    if not faults.any():
+        yield from (Row(run, each.name, None, "the pool has no fault") for each in _OF_ORDER)
+        return
+    for name, value in merits(faults).items():
+        yield Row(run, name, value, "every input is a fault" if value is None else None)
+    if subject.table.regression:
+        yield from (Row(run, name, None, "a severity needs classes") for name in ("rda", "rda_best"))
+    else:
+        severity = severities(scores, labels)
+        yield from (Row(run, "rda", risk(severity)), Row(run, "rda_best", risk(severity.sort(descending=True).values)))
+    yield from (Row(run, f"faults_in_first_{each}", found_in_first(faults, each)) for each in _PERCENTS)
+    yield from (Row(run, "faults_found", found_in_first(faults, each), step=each) for each in _CURVE)
+
+
+def _retraining_rows(subject: Subject, labelling: Labelling, order: Tensor, held_out: Labelled, run: int) -> list[Row]:
+    try:
+        at_random = subject.shared(labelling)["accuracy"].item()
+        before, after = accuracy_on(subject.model, subject.table, held_out), labelling.accuracy_after(subject, order)
+    except Undefined as cause:
+        return [Row(run, each.name, None, str(cause)) for each in _OF_RETRAINING]
+    return [
+        Row(run, each.name, value)
+        for each, value in zip(_OF_RETRAINING, (before, after, after - at_random), strict=True)
+    ]
+
+
+def _logic_rows(subject: Subject, method: DeepLogic, pool: Labelled, seen: Unlabelled, run: int) -> Iterator[Row]:
+    logic, predicted = method.logic(subject), seen.scores.argmax(dim=1)
+    yield Row(run, "logic_units", logic.units(seen.kept).sum(dim=1).double().mean().item())
+    if pool.originals is not None:
+        wrong = (predicted != pool.labels).nonzero().squeeze(1)
+        (clean,) = read_once(subject, pool.originals[wrong], [method], "")
+        was_right = clean.scores.argmax(dim=1) == pool.labels[wrong]
+        changed = of_class(logic.distances(logic.units(clean.kept)), predicted[wrong])[was_right] > logic.usual_distance
+        yield (
+            Row(run, "change_rate", changed.double().mean().item())
+            if len(changed)
+            else Row(run, "change_rate", None, "no attack succeeded")
+        )
+
+
+def _logic_records(subject: Subject, method: DeepLogic) -> list[dict[str, Any]]:
+    logic, words = method.logic(subject), subject.table.label.words[:_MOST_CLASSES_STORED]
+    correlations = 1 - logic.distances(logic.class_units)[:, : len(words)]
+    return [
+        {
+            "run": 0,
+            "class": word,
+            "units": units.nonzero().flatten().tolist(),
+            "k": logic.count,
+            "correlations": correlation.tolist(),
+            "frequencies": torch.sort(frequencies, descending=True).values.tolist(),
+        }
+        for word, units, correlation, frequencies in zip(
+            words, logic.class_units, correlations, logic.frequencies, strict=False
+        )
+    ]

@@ -1,0 +1,1 @@
+"""Pools: the labelled inputs on which an order or a selection is judged."""

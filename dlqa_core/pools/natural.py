@@ -1,0 +1,45 @@
+"""Pools of real inputs."""
+
+from dataclasses import dataclass
+
+from dlqa_core.companions import Companion, ImageSource
+from dlqa_core.data.images import Data, Images
+from dlqa_core.errors import InputError
+from dlqa_core.pools.base import Labelled, Pool, from_test_split, sample
+from dlqa_core.prerequisites import Prerequisite
+from dlqa_core.subject import Subject
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clean(Pool):
+    """Test inputs as they are."""
+
+    name = "clean"
+
+    def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
+        return from_test_split(subject, count, seed)
+
+    def is_always_whole(self, data: Data, count: int) -> bool:
+        return count >= len(data.test)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shifted(Pool):
+    """Another set of images with the same classes, fitted to the data's size. A known set's name will do for this."""
+
+    name = "shifted"
+    paper = "Byun 2022"
+
+    dataset: ImageSource = ImageSource("usps")  # noqa: RUF009 (a string)
+
+    def check(self, data: Data) -> None:
+        if not isinstance(data, Images) or data.regression:
+            raise InputError("A shifted pool is for images in classes.")
+
+    def prerequisites(self, data: Data) -> list[Prerequisite]:
+        return [Companion(source=self.dataset, labelled=True)]
+
+    def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
+        other = subject.shared(*self.prerequisites(subject.table))
+        rows = other["labels"].new_tensor(sample(len(other["labels"]), count, seed))
+        return Labelled(other["inputs"][rows], other["labels"][rows])

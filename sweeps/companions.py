@@ -1,0 +1,27 @@
+"""The further sets of images that a dataset's cells need. Only the driver can read them."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from dlqa_core.companions import Companion
+from dlqa_core.data.images import Data, Images
+from dlqa_core.models.weights import weights_file
+from dlqa_core.prerequisites import Prerequisite, with_theirs
+
+
+class Companions:
+    def __init__(self, data: Data, root: Path | None) -> None:
+        self._data, self._root = data, root
+        # By key, the id and the content of each.
+        self.loaded: dict[str, tuple[str, bytes]] = {}
+
+    def load(self, needed: Iterable[Prerequisite]) -> list[str]:
+        """The ids of those among them and among what they need. An id is a hash of the content."""
+        companions = [each for each in with_theirs(needed, self._data) if isinstance(each, Companion)]
+        for companion in companions:
+            if companion.key not in self.loaded:
+                assert isinstance(self._data, Images)
+                content = weights_file(companion.load(self._data, self._root))
+                self.loaded[companion.key] = f"{companion.name}-{hashlib.sha256(content).hexdigest()[:24]}", content
+        return sorted(self.loaded[each.key][0] for each in companions)

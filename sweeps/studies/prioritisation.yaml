@@ -1,0 +1,30 @@
+# Ten ways to put failures first, on small digits and on their angles, under three contexts. Needs no download.
+seed: 0
+runs: 3
+
+datasets:
+  - digits
+  - {name: digits, rotate: 45, alias: angles}
+
+models:
+  - name: lenet5
+    alias: lenet5
+    dropout: 0.2
+    hyperparameters: {epochs: 20, learning_rate: 0.003}
+
+contexts:
+  baseline: {settings: 4}
+  selection_bias: {settings: 4}
+  label_bias: {settings: 4}
+
+experiments:
+  - kind: prioritisation
+    alias: classes
+    datasets: [digits]
+    generators: [clean, {name: mixed, alias: mixed, epsilon: 0.2, cw_steps: 100}]
+    metrics: [deeplogic, deepgini, entropy, mcp, dropout, dsa, lsa, ctm, cam, random]
+
+  - kind: prioritisation
+    alias: regression
+    datasets: [angles]
+    metrics: [{name: dropout, alias: dropout, passes: 50}, ctm, cam, random]
