@@ -88,6 +88,7 @@ class ResultFolder:
             seeds_only=[each["context"] for each in contexts if each["seeds_only"]],
             controls=sorted({each["generator"] for each in procedures if each["control"]}),
             lower_is_better=sorted(map(list, lower_is_better)),
+            single_runs_are_exact=any(each["runs"] > 1 for each in procedures),
         )
 
     def _derived(self) -> Iterator[pa.Table]:

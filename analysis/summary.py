@@ -66,6 +66,8 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
         values = _means(rows, measures[0], [*_MODEL, "metric", "run"])
     controls = set(procedures.loc[procedures["control"], "generator"])
     groups = {subject: group.to_numpy() for subject, group in values.groupby(_SUBJECT) if subject[1] not in controls}
+    if unit == "run":
+        groups = {subject: folder.conventions.as_runs(group) for subject, group in groups.items()}
     ranks = rank_groups(groups, higher_is_better=better != "lower")
     table["rank"] = pd.array([ranks.get(subject) for subject in table.index], dtype="Int64")
     table["median"] = values.groupby(_SUBJECT).median()

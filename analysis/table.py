@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
 
@@ -41,6 +42,12 @@ class Conventions:
     controls: list[str] = field(default_factory=list)
     # Each as [experiment, variant, metric, measure].
     lower_is_better: list[list[str]] = field(default_factory=list)
+    # Whether a cell with a single run has no more because nothing in it is random.
+    single_runs_are_exact: bool = False
+
+    def as_runs(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """An exact value is what a second run would give too, so it can be ranked among runs."""
+        return values.repeat(2) if self.single_runs_are_exact and len(values) == 1 else values
 
     @classmethod
     def of(cls, results: pd.DataFrame) -> "Conventions":

@@ -6,7 +6,14 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 # A parallel run hands out whole files in turn, so a long one that came late would end with the other core idle.
 # test_faults.py is third, so that test_cluster.py has made the `longer` study by the time it asks for it.
-FIRST_FILES = ["test_cluster.py", "test_on_ray.py", "test_faults.py", "test_audit.py", "test_own_code.py"]
+FIRST_FILES = [
+    "test_cluster.py",
+    "test_on_ray.py",
+    "test_faults.py",
+    "test_image_studies.py",
+    "test_audit.py",
+    "test_own_code.py",
+]
 
 
 def pytest_collection_modifyitems(config, items):

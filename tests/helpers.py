@@ -83,7 +83,7 @@ def loans_table(frame=None, **options):
 
 
 def image_subject(images, name="lenet5", **values):
-    architecture = Architecture.named(name)()
+    architecture = Architecture.named(name)() if isinstance(name, str) else name
     origin = Origin(architecture, recipe_of(architecture, **values), "test")
     (network,) = architecture.train(images, [Lesson(origin.recipe, images.train, origin.seed)], DEVICE)
     return Subject(ModelUnderTest(network, images.input_shape, DEVICE), images, images.train, origin)

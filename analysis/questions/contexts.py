@@ -44,7 +44,7 @@ def rank_contexts(
         ranking = _Ranking(
             rows,
             conventions.chosen_unit(unit),
-            conventions.controls,
+            conventions,
             {"higher_is_better": conventions.higher_is_better(names, measure, higher_is_better), "variant": variant},
         )
         stabilities = ranking.stabilities(resamples, np.random.default_rng(seed))
@@ -109,8 +109,8 @@ def count_verdicts(ranks: pd.DataFrame, baseline: str) -> pd.DataFrame:
 class _Ranking:
     """The subjects of one block and metric, each with the values of each of its models."""
 
-    def __init__(self, rows: pd.DataFrame, unit: Unit, controls: list[str], options: dict[str, Any]) -> None:
-        self._options, self._controls = options, controls
+    def __init__(self, rows: pd.DataFrame, unit: Unit, conventions: Conventions, options: dict[str, Any]) -> None:
+        self._options, self._controls = options, conventions.controls
         model = rows.groupby(["context", *MODEL]).ngroup().to_numpy()
         self._models = {context: np.unique(model[at]) for context, at in rows.groupby("context").indices.items()}
         self._can_resample = any(len(models) > 1 for models in self._models.values())
@@ -125,6 +125,9 @@ class _Ranking:
             if self._unit == "model":
                 own_model, index = np.unique(own_model, return_inverse=True)
                 own_values = np.bincount(index, own_values) / np.bincount(index)
+            elif len(own_values) == 1:
+                own_values = conventions.as_runs(own_values)
+                own_model = own_model.repeat(len(own_values))
             self._subjects[subject] = own_values, own_model
         self._model_count = int(model.max()) + 1
         self._ranks = self._rank(np.ones(self._model_count, dtype=np.int64))

@@ -46,7 +46,6 @@ class Upbringing:
         data = self.context.training_data(table, self.setting, random_stream("context", self.seed))
         inputs, labels = np.asarray(data.inputs), np.asarray(data.labels)
         is_shaped = len(labels) > 0 and inputs.shape == (len(labels), *table.input_shape)
-        is_labelled: object
         if table.regression:
             is_labelled = labels.shape[1:] == table.train.labels.shape[1:] and bool(np.isfinite(labels).all())
         else:
@@ -54,7 +53,10 @@ class Upbringing:
         if isinstance(table, Images):
             is_legal, what = inputs.dtype == table.train.inputs.dtype, "images like the data's"
         else:
-            is_legal, what = is_shaped and ((inputs >= 0) & (inputs <= table.highest)).all(), "rows of legal codes"
+            is_legal, what = (
+                is_shaped and bool(((inputs >= 0) & (inputs <= table.highest)).all()),
+                "rows of legal codes",
+            )
         if not (is_shaped and is_legal and is_labelled):
             raise ValueError(f"The context {self.context.name} must give {what}, each with a label like the data's.")
         like = table.train

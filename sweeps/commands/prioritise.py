@@ -59,7 +59,7 @@ def prioritise_command(
     contents = {ORDER: to_csv(table)}
     if is_images:
         top = table.head(MOST_IMAGES)
-        captions = [[f"{row[0]}. {row[2]}", str(row[1])] for row in top.round(3).to_numpy(object)]
+        captions = [[f"#{row[0]} predicted {row[2]}", str(row[1])] for row in top.round(3).to_numpy(object)]
         contents[SHEET] = contact_sheet(as_floats(candidates.inputs[top.index.tolist()]).cpu().numpy(), captions)
     write_files(out, contents)
     say(f"{len(table):,} inputs are ordered by {methods[0].alias}. Label them from the top.", bold=True)

@@ -13,13 +13,16 @@ from dlqa_core.generators.budget import Budget
 from dlqa_core.generators.draws import seed_order
 from dlqa_core.generators.eidig import Eidig
 from dlqa_core.generators.ledger import Ledger
+from dlqa_core.generators.phase import Phase
 from dlqa_core.identity import digest
 from dlqa_core.metrics.base import Metric
 from dlqa_core.metrics.coverage import NO_CELL, CellKey, CellMask
 from tests.helpers import hand_set_network, run_fairness, subject_of, trained_network, values_of
-from tests.plain.generators import PlainSearch
+from tests.plain.generators import PlainSearch, plain_fol_fuzz
 
 GENERATORS = list(Generator.available())
+# FOL-Fuzz has a plain version of its own, with the paper's queue.
+WITH_PLAIN_VERSION = [name for name in GENERATORS if name != "fol_fuzz"]
 METRICS = list(Metric.available())
 
 
@@ -52,7 +55,7 @@ def assert_same_search(plain, checks, outcome, run):
     assert values["idi_percent"] == pytest.approx(100 * len(plain.idis) / distinct)
 
 
-@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize("generator", WITH_PLAIN_VERSION)
 @pytest.mark.parametrize("budget", [{"checks": 400}, {"checks": 113}, {"seeds": 20, "local_steps": 25}], ids=str)
 def test_checks_the_same_inputs_as_the_plain_version(generator, budget, subject, loans, loans_network, checks):
     outcome = run_fairness(subject, generator, runs=[0, 1], budget=Budget(**budget))
@@ -62,7 +65,7 @@ def test_checks_the_same_inputs_as_the_plain_version(generator, budget, subject,
         assert_same_search(plain, checks, outcome, run)
 
 
-@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize("generator", WITH_PLAIN_VERSION)
 def test_global_phase_goes_on_only_in_runs_that_found_nothing(generator, arrests, arrests_network, checks):
     runs = range(60)
     outcome = run_fairness(subject_of(arrests_network, arrests), generator, runs=runs, budget=Budget(checks=20))
@@ -75,7 +78,7 @@ def test_global_phase_goes_on_only_in_runs_that_found_nothing(generator, arrests
 @pytest.mark.parametrize(
     ("generator", "metric", "direction"),
     [
-        *((generator, metric, "maximise") for generator in GENERATORS for metric in ("nc", "tknp")),
+        *((generator, metric, "maximise") for generator in WITH_PLAIN_VERSION for metric in ("nc", "tknp")),
         *(("eidig", metric, "maximise") for metric in ("kmnc", "nbc", "snac", "tknc", "lsa", "dsa")),
         ("aequitas", "kmnc", "minimise"),
     ],
@@ -224,3 +227,28 @@ def test_aequitas_updates_equal_a_loop_over_lanes_when_bounds_are_hit(seed):
         weights[run] /= weights[run].sum()
     np.testing.assert_allclose(batched[0], chances, atol=1e-12)
     np.testing.assert_allclose(batched[1], weights, atol=1e-9)
+
+
+def test_fol_fuzz_ends_where_the_papers_queue_does_and_takes_no_further_seed(arrests, arrests_network, monkeypatch):
+    lanes, check = {}, Phase.check
+
+    def spy(self, proposals):
+        checked = check(self, proposals)
+        for lane in self.active[0].nonzero().flatten().tolist():
+            lanes.setdefault(lane, []).append((tuple(checked.inputs[0, lane].tolist()), bool(checked.is_idi[0, lane])))
+        return checked
+
+    monkeypatch.setattr(Phase, "check", spy)
+    run_fairness(
+        subject_of(arrests_network, arrests),
+        Generator.named("fol_fuzz")(steps=2),
+        budget=Budget(seeds=80, local_steps=0),
+    )
+    compared = []
+    for walk in lanes.values():
+        visited, idi = plain_fol_fuzz(copy.deepcopy(arrests_network).cpu(), arrests, walk[0][0], steps=2)
+        # Ours steps at random where the plain one is stuck, and has a limit of checks.
+        if visited is not None and len(walk) < 9:
+            compared.append(idi is not None)
+            assert ({x for x, _ in walk}, walk[-1][1]) == (visited, idi is not None)
+    assert min(compared.count(True), compared.count(False)) >= 3

@@ -15,6 +15,7 @@ from dlqa_core.losses import steepness
 from dlqa_core.metrics.base import Metric
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.health import examine
+from dlqa_core.own.exported import load_exported
 from tests.helpers import DEVICE, image_subject, own_subject, plain_module, run_cell, values_of
 
 
@@ -124,3 +125,38 @@ def test_a_function_has_gradients_unless_it_cuts_them(lenet):
 def test_unfit_models_are_refused(digits, model, message):
     with pytest.raises(InputError, match=message):
         own_subject(model, digits)
+
+
+class Careful(nn.Module):
+    """A frozen first layer, a sigmoid as wide as its output, and a softmax in evaluation mode alone."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.last = (
+            nn.Linear(64, 32).requires_grad_(False),
+            nn.Linear(32, 10),
+            nn.Linear(10, 10),
+        )
+
+    def forward(self, images):
+        logits = self.last(self.second(self.first(images.flatten(1))).sigmoid())
+        return logits if self.training else logits.softmax(dim=1)
+
+
+def test_retraining_trains_the_layers_that_the_user_would(digits):
+    subject = own_subject(Careful().to(DEVICE), digits)
+    inputs, labels = subject.model.as_inputs(digits.test.inputs[:5]), torch.zeros(5, dtype=torch.long)
+    recipe = {"optimiser": "adam", "l2": 0, "learning_rate": 0.01, "epochs": 1, "batch_size": 256}
+    before, after = subject.model.weights(), subject.retrained(inputs, labels, recipe, "").model.weights()
+    assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"second", "last"}
+
+
+def test_an_exported_program_takes_a_single_image(lenet, tmp_path):
+    module, inputs = plain_module(lenet).append(nn.Softmax(1)), lenet.model.as_inputs(lenet.table.test.inputs[:3])
+    torch.export.save(
+        torch.export.export(module, (inputs,), dynamic_shapes=[{0: torch.export.Dim("rows")}]), tmp_path / "a.pt2"
+    )
+    theirs = own_subject(load_exported((tmp_path / "a.pt2").read_bytes()), lenet.table).model.trace(inputs[:1])
+    ours = lenet.model.trace(inputs[:1])
+    assert torch.allclose(theirs.logits, ours.logits, atol=1e-4)
+    assert torch.allclose(theirs.neurons, ours.neurons, atol=1e-4)

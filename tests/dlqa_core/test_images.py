@@ -130,6 +130,18 @@ def test_a_files_own_split_is_kept(tmp_path):
     assert (len(images.train), len(images.test), images.input_shape) == (12, 8, (1, 4, 4))
 
 
+def test_unnamed_and_unlabelled_splits(tmp_path):
+    np.savez(
+        tmp_path / "a.npz", x=PIXELS[:12] * 1.0, y=LABELS[:12], x_val=PIXELS[12:], y_val=LABELS[12:], x_test=PIXELS
+    )
+    images = load_images(tmp_path / "a.npz")
+    assert (len(images.train), len(images.test), images.remarks) == (
+        12,
+        8,
+        ("The images of the split test are not used.",),
+    )
+
+
 def test_a_folder_as_people_keep_one(tmp_path):
     grey = PIXELS[0, ..., 0]
     for split in ("Train", "test"):

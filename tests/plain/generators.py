@@ -234,3 +234,48 @@ class PlainSearch:
                 down_chances[feature] = min(max(down_chances[feature] + (0.001 if down == is_idi else -0.001), 0), 1)
                 weights[feature] = max(weights[feature] + (0.001 if is_idi else -0.001), 0)
                 weights = [weight / sum(weights) for weight in weights]
+
+
+def plain_fol_fuzz(network, table, seed, steps):
+    """The inputs that it visits and the first IDI, if any. It gives nothing if a step ever moves nothing."""
+    sensitive, highest = list(table.sensitive), torch.tensor(table.highest).float()
+
+    def twins(x):
+        copies = x.repeat(table.group_count, 1)
+        copies[:, sensitive] = torch.tensor(table.group_codes).float()
+        return copies
+
+    def chance(x):
+        return network(x.unsqueeze(0))[0].double().sigmoid()
+
+    def fol_and_gradient(x, direction):
+        x = x.clone().requires_grad_()
+        own = chance(x)
+        partner = max(twins(x.detach()), key=lambda twin: abs(chance(twin) - own)).clone().requires_grad_()
+        loss = -own.detach() * chance(partner).log() - (1 - own.detach()) * (1 - chance(partner)).log()
+        fol = torch.autograd.grad(loss, partner, create_graph=True)[0].norm()
+        gradients = torch.autograd.grad((-own if is_positive else own) + direction * fol, [x, partner])
+        return fol.item(), sum(gradients).index_fill(0, torch.tensor(sensitive), 0)
+
+    def is_idi(x):
+        return len(set((network(twins(x)) > 0).tolist())) > 1
+
+    start, visited = torch.tensor(seed), {seed}
+    is_positive = chance(start) > 0.5
+    if is_idi(start):
+        return visited, seed
+    for direction in (1, -1):
+        queue, (record, _) = [start], fol_and_gradient(start, direction)
+        while queue:
+            x = queue.pop(0)
+            for _ in range(steps):
+                before, x = x, (x + fol_and_gradient(x, direction)[1].sign()).clamp(min=0).minimum(highest)
+                if torch.equal(x, before):
+                    return None, None
+                visited.add(tuple(x.tolist()))
+                if is_idi(x):
+                    return visited, tuple(x.tolist())
+                if direction * (fol := fol_and_gradient(x, direction)[0]) > direction * record:
+                    record = fol
+                    queue.append(x)
+    return visited, None

@@ -17,6 +17,7 @@ from dlqa_core.peers import Peer
 from sweeps.jobs import BuildJob, CellsJob
 from sweeps.plan import plan_study
 from sweeps.studyfile.source import to_yaml
+from tests.helpers import loans
 from tests.studies import assert_same_rows, dlqa, run_here
 
 ROBUSTNESS = {"kind": "robustness", "alias": "robustness", "inputs": 40, "sweep": {"epsilon": [0.05, 0.2]}}
@@ -147,6 +148,8 @@ def test_tables_and_images_share_a_study_and_each_gets_its_own_methods(tmp_path)
         ({"datasets": ["arrests"], "models": ["mlp"]}, "robustness is for images, not for tables"),
         ({"models": ["mlp"]}, "mlp is a model for tables"),
         ({"experiments": ["fairness"]}, "no sensitive attribute"),
+        ({"datasets": [{"name": "digits", "rotate": 30}]}, "robustness needs classes"),
+        ({"experiments": [{"kind": "prioritisation", "generators": ["ups"]}]}, "Unknown pool 'ups'"),
         ({"experiments": ["landscape"]}, "is for tables"),
         ({"contexts": {"selection_bias": {"within": "positives"}}}, "`both` for images"),
         ({"experiments": [ROBUSTNESS | {"budget": {"queries": 50}}]}, "for all 40 inputs together"),
@@ -206,3 +209,53 @@ def test_own_images_factories_transforms_and_saved_weights(done, tmp_path):
     again = [batch.procedure.generator.name for job in run_here(study, tmp_path / "out") for batch in job.batches]
     assert again == ["deepfait"] * 2
     assert json.loads((tmp_path / "out" / "manifest.json").read_text())["format_version"] == 1
+
+
+def test_a_prioritisation_study_with_a_shift_a_regression_and_a_table(tmp_path, cli):
+    shifted = load_images("digits", seed=1).test
+    np.savez(tmp_path / "shifted.npz", x=np.roll(shifted.inputs, 1, axis=3), y=shifted.labels)
+    loans().to_csv(tmp_path / "loans.csv", index=False)
+    pools = [
+        "clean",
+        {"name": "mixed", "cw_steps": 20},
+        {"name": "shifted", "dataset": "shifted.npz", "alias": "shifted"},
+    ]
+    classes = {"generators": pools, "metrics": ["deeplogic", "deepgini", "nbc"], "inputs": 100, "label_share": 0.1}
+    study = write(
+        tmp_path,
+        runs=1,
+        datasets=[
+            *STUDY["datasets"],
+            {"name": "digits", "rotate": 60, "max_rows": 500, "alias": "angles"},
+            {"path": "loans.csv", "label": "repaid", "positive": "yes"},
+            {"path": "loans.csv", "label": "income", "task": "regression", "error_threshold": 9, "alias": "income"},
+        ],
+        models=[
+            STUDY["models"][0] | {"dropout": 0.1},
+            {"name": "mlp", "dropout": 0.1, "hyperparameters": {"epochs": 10, "learning_rate": 0.01}},
+        ],
+        contexts={"label_bias": 1},
+        experiments=[
+            {"kind": "prioritisation", "alias": "classes", "datasets": ["digits"], **classes},
+            {"kind": "prioritisation", "datasets": ["angles", "loans", "income"], "metrics": ["dropout", "dsa", "ctm"]},
+        ],
+    )
+    run_here(study, out := tmp_path / "out")
+    results = load_results(out)
+    final = results[results["step"].isna()].set_index("measure")
+    assert (final.loc["apfd", "value"].dropna() <= final.loc["apfd_best", "value"].dropna().to_numpy()).all()
+    assert final.loc["apfd"].dropna(subset="note")[["dataset", "metric", "note"]].to_numpy().tolist() == [
+        [name, "dsa", "skipped: dsa needs classes"] for name in ("angles", "income")
+    ]
+    assert final.loc["retrained_accuracy", "value"].between(0.1, 1).tolist() == [True] * 9
+    assert final.loc["mean_absolute_error"].set_index("dataset")["value"].between(2, 30).all()
+    assert cli("report", out).returncode == 0
+    for words in ("Fault curves", "Class correlation", "activation frequency", "Against labelling at random"):
+        assert words in (out / "report.html").read_text()
+    assert not list((out / "store" / "shared").glob("images*"))
+
+    assert run_here(out / "study.yaml", out) == []
+    np.savez(tmp_path / "shifted.npz", x=np.roll(shifted.inputs, 1, axis=2), y=shifted.labels)
+    jobs = run_here(study, out)
+    assert [job.prerequisite.name for job in jobs if isinstance(job, BuildJob)] == ["labelling"]
+    assert [batch.procedure.generator.name for job in jobs for batch in getattr(job, "batches", [])] == ["shifted"] * 3

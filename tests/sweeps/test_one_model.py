@@ -1,9 +1,10 @@
-"""`dlqa audit` on images, and `dlqa enhance`."""
+"""`dlqa audit` on images, `dlqa enhance` and `dlqa prioritise`."""
 
 import json
 import runpy
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
@@ -30,6 +31,12 @@ def load(module, name):
     return module
 
 net, scorer = load(make(), "net.safetensors"), load(for_rows(), "scorer.safetensors")
+
+class Round(nn.Module):
+    def forward(self, images):
+        return (255 * images).round()
+
+rounding = nn.Sequential(Round(), net)
 
 def encode(frame):
     return torch.tensor(frame.to_numpy("float32"))
@@ -146,6 +153,63 @@ def test_enhancing_a_table_model_lowers_its_discrimination(own, cli, tmp_path, p
     assert after.accuracy > 0.75
 
 
+def test_prioritising_images_names_the_files_and_skips_a_broken_one(own, cli, tmp_path):
+    digits, new = load_images("digits").test, tmp_path / "new"
+    (new / "deep").mkdir(parents=True)
+    names = [f"deep/{number}.png" if number else "=0.png" for number in range(300)]
+    for name, image in zip(names, digits.inputs, strict=False):
+        Image.fromarray(image[0]).resize((16, 16), Image.Resampling.NEAREST).save(new / name)
+    (new / "broken.jpg").write_bytes(b"not an image")
+    options = ["--model", f"{own}/models.py:net", "--bounds", "0,255", "--method", "dsa", "--method", "deeplogic"]
+    result = cli("prioritise", own / "scans", new, *options, "--out", tmp_path)
+    assert (result.returncode, "broken.jpg" in result.stdout) == (0, True), result.stderr
+    order = pd.read_csv(tmp_path / "order.csv")
+    assert list(order) == [
+        "position",
+        "file",
+        "prediction",
+        "score",
+        "score_deeplogic",
+        "logic_degree",
+        "tau",
+        "logic_units",
+    ]
+    assert sorted(order["file"]) == sorted(["'=0.png", *names[1:]])
+    assert order["score"].is_monotonic_decreasing
+    is_fault = order["prediction"] != order["file"].str.extract(r"(\d+)")[0].astype(int).map(digits.labels.__getitem__)
+    assert is_fault[:60].mean() > 2 * is_fault[60:].mean() > 0
+    assert Image.open(tmp_path / "top.png").width > 1000
+
+
+@pytest.mark.parametrize("method", ["entropy", "lsa", "nbc"])
+def test_prioritising_rows_matches_columns_by_name_and_fills_gaps(own, cli, tmp_path, method):
+    new = pd.read_csv(own / "loans.csv").drop(columns="repaid").head(200)
+    new.loc[5, "debt"] = np.nan
+    new.iloc[:, ::-1].rename(columns=str.upper).assign(id=7).to_csv(tmp_path / "new.csv", index=False, sep=";")
+    options = ["--label", "repaid", "--model", f"{own}/models.py:scorer", "--method", method, "--out", tmp_path]
+    result = cli("prioritise", own / "loans.csv", tmp_path / "new.csv", *options)
+    assert (result.returncode, "those in debt" in result.stdout) == (0, True), result.stderr
+    order = pd.read_csv(tmp_path / "order.csv").query("row != 5")
+    chances = module_of(own, "scorer", own / "scorer.safetensors")(torch.tensor(new.to_numpy("float32")))[
+        order["row"].tolist(), 0
+    ].detach()
+    assert order["prediction"].tolist() == np.where(chances > 0.5, "yes", "no").tolist()
+    assert method != "entropy" or np.allclose(
+        order["score"], torch.special.entr(chances) + torch.special.entr(1 - chances), atol=1e-4
+    )
+
+
+def test_prioritising_a_regression_gives_estimates_in_the_targets_units(own, cli, tmp_path):
+    (tmp_path / "r.py").write_text(
+        "from torch import nn\nnet = nn.Sequential(nn.Linear(3, 8), nn.Dropout(), nn.Linear(8, 1), nn.Sigmoid())"
+    )
+    options = ["--label", "income", "--drop", "repaid", "--task", "regression", "--model", f"{tmp_path}/r.py:net"]
+    assert cli("prioritise", own / "loans.csv", own / "loans.csv", *options, "--out", tmp_path).returncode == 0
+    order = pd.read_csv(tmp_path / "order.csv")
+    assert order["prediction"].between(-1e-4, 1 + 1e-4).all()
+    assert order["score"].iloc[0] > order["score"].iloc[-1] >= 0
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -162,6 +226,11 @@ def test_enhancing_a_table_model_lowers_its_discrimination(own, cli, tmp_path, p
         ),
         (["audit", "scans", "--model", "net.safetensors"], "Load them into their module"),
         (["audit", "scans", "--out", "loans.csv/report"], "is a file"),
+        (["enhance", "scans", "--model", "models.py:rounding"], "gradients are all zero"),
+        (["prioritise", "scans", "loans.csv"], "is not a folder of images"),
+        (["prioritise", "scans", "scans", "--model", "models.py:net", "--method", "dropout"], "has no dropout"),
+        (["prioritise", "scans", "scans", "--method", "{name: dsa, layer: 1}"], "Did you mean 'layers'"),
+        (["prioritise", "loans.csv", "loans.csv", "--label", "repaid"], "needs --label and --model"),
         (["enhance", "scans", "--rounds", "2", "--seconds", "3"], "either --rounds or --seconds"),
         (["enhance", "scans", "--generator", "adf"], "Unknown attack or pair generator"),
     ],

@@ -44,15 +44,11 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
     rows = rows[is_usable(rows)] if usable_only else rows
     final, by = rows[rows["step"].isna()], ["dataset", "model", "variant", "generator", "context", "metric"]
     scores = final[final["measure"] == "apfd_normalised"]
-    scores = scores.assign(contest=labels(scores, ["generator", "dataset", "model", "variant"]) if len(scores) else "")
-    findings = [_leaders(name, own) for name, own in scores.groupby("contest", sort=False)][:_MOST_TOLD]
+    scores = scores.assign(pool=labels(scores, ["generator", "dataset", "model", "variant"]) if len(scores) else "")
+    findings = [_leaders(name, own) for name, own in scores.groupby("pool", sort=False)][:_MOST_TOLD]
     blocks: list[Block] = [_curves(rows)]
     if len(gaps := _against_deepgini(scores)):
-        ahead, behind = ((sign * gaps["mean"] > gaps["margin"]).sum() for sign in (1, -1))
-        findings.append(
-            f"In {len(gaps)} cases of a pool and a context, DeepLogic is clearly ahead of DeepGini in {ahead} and "
-            f"clearly behind in {behind}; on average it differs by {gaps['mean'].mean():+.3f}."
-        )
+        findings.append(_verdict(gaps))
         blocks.append(
             Table("deeplogic", "DeepLogic's normalised APFD less DeepGini's, on the same models and pools.", gaps)
         )
@@ -71,12 +67,21 @@ def _leaders(contest: str, scores: pd.DataFrame) -> str:
     return f"On {contest}, the mean normalised APFD is highest for {best}."
 
 
+def _verdict(gaps: pd.DataFrame) -> str:
+    verdict = f"DeepLogic differs from DeepGini by {gaps['mean'].mean():+.3f} on average."
+    if len(tested := gaps.dropna(subset="margin")):
+        ahead, behind = ((sign * tested["mean"] > tested["margin"]).sum() for sign in (1, -1))
+        cases = f"{len(tested)} cases of a pool and a context"
+        verdict += f" Of {cases}, it is clearly ahead in {ahead} and clearly behind in {behind}."
+    return verdict
+
+
 def _against_deepgini(scores: pd.DataFrame) -> pd.DataFrame:
     logic, gini = (scores[scores["metric"] == name] for name in ("deeplogic", "deepgini"))
-    paired = logic.merge(gini, on=["contest", "context", *MODEL, "run"], suffixes=("", "_gini"))
+    paired = logic.merge(gini, on=["pool", "context", *MODEL, "run"], suffixes=("", "_gini"))
     if paired.empty:
         return paired
-    return mean_intervals(paired.assign(value=paired["value"] - paired["value_gini"]), ["contest", "context"])
+    return mean_intervals(paired.assign(value=paired["value"] - paired["value_gini"]), ["pool", "context"])
 
 
 def _curves(rows: pd.DataFrame) -> Figure:
