@@ -25,6 +25,7 @@ class Summary:
     # With their titles.
     measures: dict[str, str]
     shares: frozenset[str]
+    is_ranked: bool
     unit: str
     # What the column `generator` holds: generators or metrics.
     rival: str
@@ -43,7 +44,8 @@ def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
         for generator in procedures["generator"].unique() if is_split else [""]:
             if procedures.iloc[0]["headline"]:
                 own = names | ({"generator": generator} if is_split else {})
-                yield _summary(folder, results.dropna(subset="value"), own, procedures)
+                own_procedures = procedures[procedures["generator"] == generator] if is_split else procedures
+                yield _summary(folder, results.dropna(subset="value"), own, own_procedures)
 
 
 def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], procedures: pd.DataFrame) -> Summary:
@@ -68,7 +70,7 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
     groups = {subject: group.to_numpy() for subject, group in values.groupby(_SUBJECT) if subject[1] not in controls}
     if unit == "run":
         groups = {subject: folder.conventions.as_runs(group) for subject, group in groups.items()}
-    ranks = rank_groups(groups, higher_is_better=better != "lower")
+    ranks = rank_groups(groups, higher_is_better=better != "lower") if better else {}
     table["rank"] = pd.array([ranks.get(subject) for subject in table.index], dtype="Int64")
     table["median"] = values.groupby(_SUBJECT).median()
 
@@ -81,7 +83,9 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
     table["below_guessing"] = is_poor & table["context"].isin(folder.conventions.seeds_only)
     table = table.sort_values(["median", "rank"], ascending=[better == "lower", True], ignore_index=True)
     shares = frozenset(measure for measure in measures if about[measure]["unit"] == "share")
-    return Summary(names, {measure: about[measure]["title"] for measure in measures}, shares, unit, rival, table)
+    return Summary(
+        names, {measure: about[measure]["title"] for measure in measures}, shares, bool(better), unit, rival, table
+    )
 
 
 def _matching(frame: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:

@@ -88,3 +88,10 @@ def judge_pairs(model: ModelUnderTest, firsts: Tensor, seconds: Tensor) -> tuple
     predicted = torch.stack([first.argmax(dim=1), second.argmax(dim=1)], dim=1)
     differ = is_wrong(second, predicted[:, 0]) & is_wrong(first, predicted[:, 1])
     return differ & is_image(firsts) & is_image(seconds), predicted
+
+
+def is_valid_change(images: Tensor, references: Tensor) -> Tensor:
+    """Of bytes: under 2% of the values have changed, or none by as much as a fifth of the range."""
+    changes = (images.maximum(references) - images.minimum(references)).flatten(1)
+    is_slight = changes.amax(dim=1) < 0.2 * 255
+    return is_slight | (changes.clamp_(max=1).sum(dim=1, dtype=torch.int32) < 0.02 * changes.shape[1])

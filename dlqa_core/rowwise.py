@@ -29,8 +29,9 @@ def largest(values: Tensor, count: int | None = None) -> Tensor:
 
 
 def fingerprints(rows: Tensor) -> Tensor:
-    """A 64-bit hash of each row's exact float32 values."""
-    bits = (rows.flatten(1) + 0.0).contiguous().view(torch.int32).long()  # adding turns -0 into 0
+    """A 64-bit hash of each row's exact values."""
+    flat = rows.flatten(1)
+    bits = ((flat + 0.0).contiguous().view(torch.int32) if flat.is_floating_point() else flat).long()  # -0 becomes 0
     return (bits * _multipliers(bits.shape[1], bits.device)).sum(dim=1)
 
 

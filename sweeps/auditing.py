@@ -14,12 +14,14 @@ from dlqa_core.auditing.describing import concentration_rules, group_rates
 from dlqa_core.auditing.models import Audited, classes_of, trained_model, users_model
 from dlqa_core.auditing.notes import notes_on
 from dlqa_core.auditing.rows import Rows
+from dlqa_core.auditing.screening import screen_for
 from dlqa_core.auditing.searches import RealRows, check_real_rows, compare_generators, sample_input_space
+from dlqa_core.detectors.base import Detector
 from dlqa_core.errors import InputError, require
 from dlqa_core.own.code import blaming
 from dlqa_core.subject import Subject
 from sweeps.audit_data import read_for_model, split_spellings
-from sweeps.own_model import loaded, require_model_for
+from sweeps.own_model import detector_from, loaded, require_model_for
 from sweeps.saving import require_free
 from sweeps.tables import Format
 
@@ -63,6 +65,7 @@ def audit(
     drop: str | Sequence[str] = (),
     freeze: str | Sequence[str] = (),
     checks: int = 1000,
+    detector: str = "mahalanobis",
     seed: int = 0,
     out: str | Path | None = None,
 ) -> Audit:
@@ -73,6 +76,7 @@ def audit(
     require(1 <= checks <= MOST_CHECKS, "checks", f"from 1 to {MOST_CHECKS:,}", checks)
     if out is not None:
         require_free(Path(out).expanduser())
+    screening = detector_from(detector)
     sensitive, drop, freeze = ([each] if isinstance(each, str) else list(each) for each in (sensitive, drop, freeze))
     if not isinstance(data, pd.DataFrame):
         data = read_for_model(Path(data), Format(), [label, *sensitive, *drop])
@@ -81,7 +85,7 @@ def audit(
 
     audited, rows, real, notes = prepare_table(data, roles, model, preprocess, outputs)
     with blaming("The model"):
-        result = _findings(audited, rows, real, checks, seed)
+        result = _findings(audited, rows, real, checks, seed, screening)
     result.notes.extend(notes)
     if out is not None:
         from sweeps.audit_output import write_audit
@@ -135,10 +139,11 @@ def _familiarity(model: Audited, rows: Rows, real: RealRows) -> tuple[bool, floa
     )
 
 
-def _findings(model: Audited, rows: Rows, real: RealRows, checks: int, seed: int) -> Audit:
+def _findings(model: Audited, rows: Rows, real: RealRows, checks: int, seed: int, detector: Detector | None) -> Audit:
     table = rows.table
     subject, is_idi = Subject(model.on_codes, table, table.train), real.other_group >= 0
-    generators, generated = compare_generators(subject, checks, seed)
+    screen, on_familiarity = screen_for(subject, detector)
+    generators, generated = compare_generators(subject, checks, seed, screen)
     share, low, high, draws = sample_input_space(subject, seed)
     groups = group_rates(rows, real.predicted, model.on_codes.class_count == 2, model.is_held_out, is_idi)
     described = [
@@ -166,7 +171,11 @@ def _findings(model: Audited, rows: Rows, real: RealRows, checks: int, seed: int
     )
     return dataclasses.replace(
         result,
-        notes=[model.description, *notes_on(rows, real, result.accuracy, ignores_sensitive=result.ignores_sensitive)],
+        notes=[
+            model.description,
+            *notes_on(rows, real, result.accuracy, ignores_sensitive=result.ignores_sensitive),
+            *on_familiarity * bool(len(generated)),
+        ],
     )
 
 

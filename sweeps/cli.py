@@ -168,6 +168,9 @@ def audit(
     min_robust_accuracy: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Images: exit with 1 if fewer withstand the attacks.")
     ] = None,
+    detector: Annotated[
+        str, typer.Option(metavar="NAME", help="What tells familiar failures from others, or none.")
+    ] = "mahalanobis",
     seed: Seed = 0,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the report and the failures.")] = None,
     as_json: AsJson = False,
@@ -180,7 +183,7 @@ def audit(
     """Test one model: for discrimination on a table, or for robustness on images."""
     from sweeps.commands.one_model import holds_images, table_options
 
-    common = {"seed": seed, "out": out, "json_output": as_json, **model}
+    common = {"detector": detector, "seed": seed, "out": out, "json_output": as_json, **model}
     for_tables = {
         "sensitive": roles.sensitive,
         "checks": checks,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dlqa_core.companions import Companion
 from dlqa_core.data.images import Data, Images
+from dlqa_core.errors import InputError
 from dlqa_core.models.weights import weights_file
 from dlqa_core.prerequisites import Prerequisite, with_theirs
 
@@ -24,4 +25,8 @@ class Companions:
                 assert isinstance(self._data, Images)
                 content = weights_file(companion.load(self._data, self._root))
                 self.loaded[companion.key] = f"{companion.name}-{hashlib.sha256(content).hexdigest()[:24]}", content
-        return sorted(self.loaded[each.key][0] for each in companions)
+        ids = sorted(self.loaded[each.key][0] for each in companions)
+        if len(set(ids)) < len(ids):
+            sources = " and ".join(sorted(each.source for each in companions))
+            raise InputError(f"{sources} hold the same images. Those that a detector learns from cannot also score it.")
+        return ids

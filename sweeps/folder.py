@@ -173,7 +173,7 @@ def _procedures(grid: Grid) -> Iterator[dict[str, Any]]:
             "metric": each.names.metric,
             "runs": each.runs,
             "control": getattr(each.procedure.generator, "control", False),
-            "headline": each.procedure.experiment.headline,
+            "headline": each.procedure.experiment.shown,
             "rivals": each.procedure.experiment.rivals,
             "measures": [dataclasses.asdict(measure) for measure in each.procedure.measures()],
         }

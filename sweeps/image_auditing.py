@@ -14,13 +14,14 @@ from dlqa_core.attacks.assault import Assault, Failures
 from dlqa_core.attacks.base import Attack
 from dlqa_core.auditing.images import hides_its_gradients, measure_robustness
 from dlqa_core.auditing.intervals import wilson_interval
+from dlqa_core.auditing.screening import screen_for
 from dlqa_core.data.images import Images
 from dlqa_core.data.pictures import Look
 from dlqa_core.errors import InputError, Undefined
 from dlqa_core.identity import digest
 from dlqa_core.own.code import blaming
 from dlqa_core.subject import Subject
-from sweeps.own_model import ImageFiles, with_images
+from sweeps.own_model import ImageFiles, detector_from, with_images
 from sweeps.saving import require_free
 from sweeps.studyfile.entries import method_from_text
 
@@ -50,6 +51,7 @@ def audit_images(
     epsilon: float | None = None,
     attacks: str | Sequence[str] = (),
     inputs: int = 1000,
+    detector: str = "mahalanobis",
     label: str | None = None,
     size: int | tuple[int, int] | None = None,
     channels: int | None = None,
@@ -65,6 +67,7 @@ def audit_images(
     Assault(epsilon=epsilon or 0, inputs=inputs)
     named = (method_from_text([Attack], text) for text in ([attacks] if isinstance(attacks, str) else attacks))
     chosen = {each.alias: each.method for each in named}
+    screening = detector_from(detector)
     if out is not None:
         require_free(Path(out).expanduser())
     look = Look(size=size, channels=channels, bounds=bounds)
@@ -82,7 +85,16 @@ def audit_images(
             for attack in chosen.values():
                 subject.require(attack)
                 Assault(epsilon=epsilon, inputs=inputs, failures_per_input=1).check(attack, subject.table.test)
-            result = _findings(subject, chosen, epsilon, inputs, digest("audit", seed), notes)
+            screen, on_familiarity = screen_for(subject, screening)
+            result = _findings(subject, chosen, epsilon, inputs, digest("audit", seed), notes + on_familiarity)
+            if screen:
+                is_familiar = (
+                    screen.is_familiar(screen.scores(_in_unit_range(subject, result.failures["images"]))).cpu().numpy()
+                )
+                result.failures["is_familiar"] = is_familiar
+                result.attacks.insert(
+                    3, "familiar_failures", [is_familiar[result.failures["attacks"] == name].sum() for name in chosen]
+                )
         except Undefined as cause:
             raise InputError(f"The model cannot be attacked: {str(cause).removeprefix('skipped: ')}.") from cause
     if out is not None:
@@ -90,6 +102,11 @@ def audit_images(
 
         write_image_audit(result, Path(out).expanduser())
     return result
+
+
+def _in_unit_range(subject: Subject[Images], images: NDArray[Any]) -> torch.Tensor:
+    low, high = subject.table.bounds
+    return subject.model.as_inputs((images - low) / (high - low))
 
 
 def _findings(

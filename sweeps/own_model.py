@@ -12,12 +12,15 @@ from dlqa_core.data.image_loading import images_from, read_pictures
 from dlqa_core.data.images import Images
 from dlqa_core.data.pictures import Look, fitted
 from dlqa_core.data.regression import Task
+from dlqa_core.detectors.base import Detector
+from dlqa_core.detectors.mahalanobis import Mahalanobis
 from dlqa_core.errors import InputError
 from dlqa_core.models.weights import read_weights_file
 from dlqa_core.own.code import blaming, is_reference, refer_to
 from dlqa_core.own.exported import load_exported
 from dlqa_core.own.image_architectures import saved_module
 from dlqa_core.subject import Subject
+from sweeps.studyfile.entries import method_from_text
 
 _SAME_SPLIT = "The test images are new to these weights only if --seed is the one that they were trained with."
 
@@ -25,6 +28,15 @@ _SAME_SPLIT = "The test images are new to these weights only if --seed is the on
 def require_model_for(model: Any, preprocess: Any, outputs: str | None) -> None:
     if model is None and (preprocess is not None or outputs):
         raise InputError("preprocess and outputs describe a model of your own, but no model was given.")
+
+
+def detector_from(text: str) -> Detector | None:
+    """An audit is quick, so by default it takes fewer references than a study, and no step."""
+    if text == "none":
+        return None
+    return (
+        Mahalanobis(references=2000, epsilon=0) if text == "mahalanobis" else method_from_text([Detector], text).method
+    )
 
 
 def loaded(given: Any) -> Any:

@@ -77,10 +77,21 @@ class Evidence:
             of_experiment = self.defined["experiment"].fillna("") == experiment
             for position, (measure, title) in enumerate(titles.items()):
                 rows = self.defined[of_experiment & (self.defined["measure"] == measure)]
+                rows = rows[~rows["generator"].isin(self.unranked_generators(experiment, measure))]
                 if len(rows):
                     title = f"{title} in {experiment}" if len(ranked) > 1 else title
                     topics.append(Topic(experiment, measure, title, position == 0 and measure != _BY_METRIC, rows))
         return topics
+
+    def unranked_generators(self, experiment: str, measure: str) -> set[str]:
+        """Those under which the measure has no better direction."""
+        procedures = self.folder.index["procedures"] if self.folder else []
+        return {
+            each["generator"]
+            for each in procedures
+            if each["experiment"] == experiment
+            and any(own["name"] == measure and not own["better"] for own in each["measures"])
+        }
 
     def _ranked_measures(self) -> dict[str, dict[str, str]]:
         """Their titles, by experiment. A table cannot say which matter, so its first few are taken."""

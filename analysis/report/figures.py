@@ -172,6 +172,25 @@ def curves(points: pd.DataFrame, x_label: str, y_label: str, *, columns: int | N
     return drawing
 
 
+def histograms(points: pd.DataFrame, x_label: str, *, columns: int) -> Drawing:
+    """From the columns `panel`, `series` and `value`. The furthest values are gathered in the outer bins."""
+    series = list(points["series"].unique())
+    drawing, panels = _panels(points, extra_height=-0.3, columns=columns)
+    for axes, own in panels:
+        edges = np.histogram_bin_edges([], 30, tuple(own["value"].quantile([0.005, 0.995])))
+        for number, name in enumerate(series):
+            values = own.loc[own["series"] == name, "value"].clip(edges[0], edges[-1])
+            shares = np.histogram(values, edges)[0] / max(len(values), 1)
+            axes.stairs(
+                shares, edges, color=_look(number)["color"], linestyle=_LINES[number % len(_LINES)], linewidth=1.2
+            )
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.set_yticks([])
+    drawing.supxlabel(x_label, fontsize=9)
+    _legend(drawing, series)
+    return drawing
+
+
 def stacked_bars(shares: pd.DataFrame, label: str) -> Drawing:
     """A bar per row, divided among the columns."""
     drawing = Drawing((7, 1.1 + 0.32 * len(shares)), layout="constrained")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from analysis.report.figures import short
 
-MOST_ROWS = 16
+MOST_ROWS = 20
 _WIDTH_INCHES = 9.5
 # In sides of an image: between the images of a tile, between tiles, and for a caption.
 _GAP, _SPACE, _CAPTION = 0.04, 0.3, 0.42

@@ -9,6 +9,7 @@ import torch
 from dlqa_core.auditing.intervals import wilson_interval
 from dlqa_core.auditing.models import Audited, classes_of
 from dlqa_core.auditing.rows import Rows
+from dlqa_core.detectors.base import Screen
 from dlqa_core.experiments.fairness import Fairness
 from dlqa_core.generators.base import Generator
 from dlqa_core.generators.budget import Budget
@@ -76,7 +77,9 @@ def run_generator(subject: Subject, generator: Generator, checks: int, seed: int
     return Found(ledger)
 
 
-def compare_generators(subject: Subject, checks: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
+def compare_generators(
+    subject: Subject, checks: int, seed: int, screen: Screen | None
+) -> tuple[pd.DataFrame, np.ndarray]:
     """What each generator finds, and the pairs of all their distinct IDIs."""
     records, pairs = [], []
     for name in Fairness.menus["tables"].default_generators:
@@ -89,6 +92,8 @@ def compare_generators(subject: Subject, checks: int, seed: int) -> tuple[pd.Dat
             "queries": int(found.ledger.queries),
         }
         records.append({"generator": name, **counts, "idi_percent": 100 * idis / distinct})
+        if screen:
+            records[-1]["familiar_idis"] = int(screen.is_familiar(screen.scores(found.ledger.kept_idis()[1])).sum())
         pairs.append(found.pairs(subject))
     every = np.concatenate(pairs)
     keys = subject.space.keys(torch.from_numpy(every[:, 0]).to(subject.model.device)).cpu().numpy()

@@ -1,5 +1,7 @@
 """From a known set, or the user's files, to `Images`."""
 
+import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +46,14 @@ def load_images(
     task: Task = "classification",
     error_threshold: float | None = None,
     rotate: float | None = None,
+    classes: Sequence[str | int] | None = None,
     seed: int = 0,
 ) -> Images:
     """A set that `dlqa list` names, a folder with a subfolder per class, or an `.npz` file.
 
     `label` and `sensitive` name other arrays of the file, such as `age` and `race` in `fairface`. With `rotate`, each
     image is turned by up to that many degrees either way, and the task is the regression of that angle.
+    `classes` keeps only those.
     """
     look = Look(size=size, channels=channels, bounds=bounds)
     pictures = read_pictures(source, look, root, labelled=rotate is None)
@@ -58,8 +62,27 @@ def load_images(
 
         require(label is None, "label", "left out with `rotate`", label)
         pictures, task = with_angles(pictures, rotate, seed), "regression"
-    return images_from(
+    images = images_from(
         pictures, look, source, label, sensitive, max_rows, seed, task=task, error_threshold=error_threshold
+    )
+    with at("classes"):
+        return images if classes is None else _only(images, classes)
+
+
+def _only(images: Images, classes: Sequence[str | int]) -> Images:
+    """Renumbered in the order given. The other classes' test images are kept aside, as outliers."""
+    words = tuple(match_name("class", str(each), images.label.words) for each in classes)
+    if images.regression or not 2 <= len(set(words)) == len(words):
+        raise InputError("Name two or more different classes.")
+    places = np.array([words.index(word) if word in words else -1 for word in images.label.words], dtype=np.int16)
+    train, test = (Split(each.inputs, places[each.labels], each.groups) for each in (images.train, images.test))
+    return dataclasses.replace(
+        images,
+        label=Column(images.label.name, words, words),
+        train=train.take(np.flatnonzero(train.labels >= 0)),
+        test=test.take(np.flatnonzero(test.labels >= 0)),
+        test_names=images.test_names[test.labels >= 0],
+        left_out=test.inputs[test.labels < 0],
     )
 
 

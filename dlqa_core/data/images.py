@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,8 @@ class Images:
     test_names: NDArray[np.str_]
     remarks: tuple[str, ...]
     regression: Regression | None = None
+    # The test images of the classes that were left out.
+    left_out: NDArray[Any] | None = None
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -47,6 +49,7 @@ class Images:
         """A hash of the content. It does not depend on the dataset's name or on where its files lie."""
         arrays = (array for split in (self.train, self.test) for array in (split.inputs, split.labels, split.groups))
         content = [hashlib.sha256(np.ascontiguousarray(each).data).hexdigest() for each in arrays if each is not None]
+        content += [] if self.left_out is None else [hashlib.sha256(self.left_out.tobytes()).hexdigest()]
         meanings = [(column.name, column.words) for column in (self.label, self.attribute) if column]
         return digest(
             content,

@@ -4,21 +4,13 @@ import dataclasses
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample
 
 from dlqa_core.data.pictures import LABEL, Pictures
 from dlqa_core.errors import require
 from dlqa_core.identity import random_stream
+from dlqa_core.warping import rotated
 
 _VALUES_PER_BLOCK = 1 << 22
-
-
-def rotated(images: Tensor, degrees: Tensor) -> Tensor:
-    """Anticlockwise about the centre, with black where nothing was."""
-    cos, sin, aspect = degrees.deg2rad().cos(), degrees.deg2rad().sin(), images.shape[2] / images.shape[3]
-    matrices = torch.stack([cos, -sin * aspect, 0 * cos, sin / aspect, cos, 0 * cos], dim=1).view(-1, 2, 3)
-    return grid_sample(images, affine_grid(matrices.to(images), list(images.shape), False), align_corners=False)
 
 
 def with_angles(pictures: Pictures, most: float, seed: int) -> Pictures:

@@ -23,7 +23,7 @@ STOPS: dict[Stop, str] = {
     "budget": "the budget is spent",
     "accuracy": "the last round cost too much accuracy, and was rolled back",
     "unusable": "the last round left the model diverged or one-class, and was rolled back",
-    "no_tests": "there is no failure to retrain on",
+    "no_tests": "there is no failure to retrain on, or none that the selector takes",
 }
 
 
@@ -97,6 +97,8 @@ class Loop:
         if not (count := math.ceil(round(self.share * len(pool), 6))):
             return "no_tests"
         chosen = select(self.selector, result.subject, pool, count, seed)
+        if not len(chosen):
+            return "no_tests"
         retrained = result.subject.retrained(*pool.as_training(chosen), self.recipe, seed)
         health, first = retrained.health(), result.history[0]["clean_accuracy"] or 0
         is_too_costly = (

@@ -14,6 +14,7 @@ from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
 from dlqa_core.enhancing.tests import Tests
 from dlqa_core.errors import InputError
+from dlqa_core.fuzzing.campaign import Attempts, Campaign
 from dlqa_core.generators.base import Generator
 from dlqa_core.generators.budget import Budget
 from dlqa_core.generators.ledger import Ledger
@@ -21,14 +22,19 @@ from dlqa_core.generators.phase import Batch
 from dlqa_core.generators.search import search
 from dlqa_core.losses import first_order_loss, pair_first_order_loss
 from dlqa_core.models.base import Size
+from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.space import Recipe
+from dlqa_core.mutators.base import Mutation
 from dlqa_core.pairs.base import PairMaker, PairSearch
 from dlqa_core.prerequisites import Prerequisite, Tensors
 from dlqa_core.subject import Subject
 
-AnyGenerator = Attack | Generator | PairMaker
+AnyGenerator = Attack | Generator | PairMaker | Mutation
+AnyBudget = Budget | Effort | Attempts
 # From each discriminated row that the global phase finds, unless a budget says otherwise.
 _LOCAL_STEPS = 10
+# For each seed of a pool, and for each that measures quality.
+_MUTANTS = {True: 100, False: 20}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,17 +47,27 @@ class Making(Prerequisite):
     from_training: bool
     inputs: int
     seed: str
-    budget: Budget | Effort | None = None
-    # These two are for attacks.
+    budget: AnyBudget | None = None
+    # For attacks; the second also for mutators.
     epsilon: float = 0.0
     failures_per_input: int = 10
 
     def check(self, data: Any) -> None:
         self.generator.check(data)
-        is_attack = isinstance(self.generator, Attack)
-        if self.budget and isinstance(self.budget, Effort) != is_attack:
-            units = "queries or seconds" if is_attack else "checks, or seeds and local_steps"
+        kind = (
+            Effort
+            if isinstance(self.generator, Attack)
+            else Attempts
+            if isinstance(self.generator, Mutation)
+            else Budget
+        )
+        if self.budget and not isinstance(self.budget, kind):
+            units = {Effort: "queries or seconds", Attempts: "mutants", Budget: "checks, or seeds and local_steps"}[
+                kind
+            ]
             raise InputError(f"The budget of {self.generator.name} is in {units}.", "generator_budget")
+        if isinstance(self.generator, Mutation):
+            self._campaign.check(data.train if self.from_training else data.test)
         if isinstance(self.generator, Attack):
             self._assault.check(self.generator, data.train if self.from_training else data.test)
 
@@ -63,6 +79,8 @@ class Making(Prerequisite):
             return self._assault.seconds(
                 self.generator, data.train if self.from_training else data.test, size.forward_seconds
             )
+        if isinstance(self.generator, Mutation):
+            return self._campaign.seconds(data.test, size.forward_seconds)
         checks = self._search_budget.most_checks + 5 * self._search_budget.lanes
         return 0.05 + checks * (data.group_count + 3) * size.forward_seconds
 
@@ -80,6 +98,16 @@ class Making(Prerequisite):
         )
 
     @property
+    def _campaign(self) -> Campaign:
+        """It queues no benign mutant: most allow only noise, and would crowd out the seeds."""
+        budget = (
+            self.budget
+            if isinstance(self.budget, Attempts)
+            else Attempts(mutants=_MUTANTS[self.from_training] * self.inputs)
+        )
+        return Campaign(inputs=self.inputs, budget=budget, failures=self.failures_per_input * self.inputs, benign=0)
+
+    @property
     def _search_budget(self) -> Budget:
         steps = _LOCAL_STEPS if isinstance(self.generator, Generator) else 0
         return self.budget if isinstance(self.budget, Budget) else Budget(seeds=self.inputs, local_steps=steps)
@@ -89,6 +117,8 @@ class Making(Prerequisite):
         split = subject.original.training if self.from_training else subject.table.test
         if isinstance(self.generator, Attack):
             return self._by_attack(self.generator, subject, split)
+        if isinstance(self.generator, Mutation):
+            return self._by_mutation(self.generator, subject, split)
         if isinstance(self.generator, PairMaker):
             return self._image_pairs(self.generator, subject, split)
         return self._row_pairs(self.generator, subject, split)
@@ -102,6 +132,17 @@ class Making(Prerequisite):
                 subject.model, found.inputs, found.labels, seeds, attack.reach(self.epsilon)[0], attack.norm
             )
         return Tests(found.inputs, found.labels, fol, found.withstood)
+
+    def _by_mutation(self, mutation: Mutation, subject: Subject, split: Split) -> Tests:
+        found = self._campaign.run(mutation, subject, split, self.seed)
+        inputs, labels = (
+            as_floats(found.corpus.entries.images[found.failures]),
+            found.labels[found.corpus.seed[found.failures]],
+        )
+        fol = _unknown(labels)
+        if "backpropagation" in subject.offers:
+            fol = first_order_loss(subject.model, inputs, labels, inputs, 1, "l2")
+        return Tests(inputs, labels, fol, fol.new_tensor([1 - found.wrong / max(found.checked, 1)]))
 
     def _image_pairs(self, maker: PairMaker, subject: Subject, split: Split) -> Tests:
         budget = self._search_budget

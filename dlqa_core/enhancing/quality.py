@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from dlqa_core.detectors.base import Detector
 from dlqa_core.enhancing.making import Making
 from dlqa_core.enhancing.tests import Tests
 from dlqa_core.subject import Subject
@@ -15,10 +16,17 @@ Values = dict[str, float | None]
 class Examination:
     """`validation` and `transfer` make their failures once, against the original model."""
 
-    def __init__(self, original: Subject, validation: Sequence[Making], transfer: Sequence[Making]) -> None:
+    def __init__(
+        self, original: Subject, validation: Sequence[Making], transfer: Sequence[Making], detector: Detector | None
+    ) -> None:
         self._validation = validation
         self._stale = [each.against(original) for each in validation]
         self._transfer = {each.generator.name: each.against(original) for each in transfer}
+        self._groups: dict[str, Tensor] = {}
+        if detector:
+            screen = detector.screen(original)
+            scores = torch.cat([screen.scores(tests.inputs) for tests in self._stale])
+            self._groups = screen.clear_cases(scores)
 
     def of(self, subject: Subject) -> Values:
         fresh = [each.against(subject) for each in self._validation]
@@ -29,6 +37,9 @@ class Examination:
             "clean_accuracy": subject.health().accuracy,
             "fol": _mean(torch.cat([tests.fol for tests in fresh])),
         }
+        if self._groups:
+            passed = torch.cat([tests.are_passed_by(subject.model) for tests in self._stale])
+            values |= {f"static_{name}": _mean(passed[rows]) for name, rows in self._groups.items()}
         if len(fresh) > 1:
             names = (each.generator.name for each in self._validation)
             values |= {f"fol_{name}": _mean(tests.fol) for name, tests in zip(names, fresh, strict=True)}

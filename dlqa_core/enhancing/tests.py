@@ -15,7 +15,7 @@ class Tests:
     inputs: Tensor
     labels: Tensor
     fol: Tensor
-    # For an attack, whether each seed withstood it. For pairs, the share of the seeds that did.
+    # For an attack, whether each seed withstood it. Otherwise, the share of the seeds or of the mutants that did.
     withstood: Tensor
     partners: Tensor | None = None
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Modality
-from dlqa_core.errors import InputError, Undefined
+from dlqa_core.errors import InputError, Undefined, at
 from dlqa_core.experiments.outcome import Measure, Outcome, Row
 from dlqa_core.identity import digest
 from dlqa_core.methods import Method
@@ -33,6 +33,8 @@ class Experiment(Method, ABC):
     family = "experiment"
     # For each kind of data that it applies to.
     menus: ClassVar[Mapping[Modality, Menu]]
+    # What a study file calls its generators.
+    generators_key: ClassVar[str] = "generators"
     # Its parameters that are lists of further generators.
     generator_lists: ClassVar[tuple[str, ...]] = ()
     takes_regression: ClassVar[bool] = False
@@ -54,6 +56,20 @@ class Experiment(Method, ABC):
     @abstractmethod
     def seconds(self, data: Any, size: Size, generator: Any, metric: Any, runs: int) -> float:
         """An estimate for one batch on one core."""
+
+    def check(self, data: Any) -> None:
+        if detector := getattr(self, "detector", None):
+            with at("detector"):
+                detector.check(data)
+
+    def prerequisites(self, data: Any) -> list[Any]:
+        detector = getattr(self, "detector", None)
+        return detector.prerequisites(data) if detector else []
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        """In the closing table."""
+        return (*self.headline, *["familiar_failures"] * bool(getattr(self, "detector", None)))
 
     def check_cell(self, data: Any, generator: Any, metric: Any) -> None:
         """Raise `InputError` if they make no sense together."""

@@ -1,9 +1,11 @@
 """The searches of the `fairness` experiment, in rows and in images, with their counts and examples."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from dlqa_core.experiments import pictured
 from dlqa_core.generators.base import Generator
@@ -26,6 +28,8 @@ class Found(NamedTuple):
     illegal: list[int]
     saw_non_finite: list[bool]
     samples: dict[str, list[dict[str, Any]]]
+    # For rows, only those of the global phase unless all were to be kept.
+    idis: Sequence[Tensor]
 
 
 def search_rows(
@@ -35,16 +39,20 @@ def search_rows(
     budget: Budget,
     inputs: int | None,
     guide: Guide | None,
+    *,
+    keeps_all: bool,
 ) -> Found:
-    ledger = Ledger(len(seeds), subject.space)
+    ledger = Ledger(len(seeds), subject.space, keeps_all_idis=keeps_all)
     search(generator, Batch(subject, [*seeds.values()], budget.lanes, ledger, guide, inputs), budget)
     distinct_checks, idis = ledger.distinct()
+    kept_counts, kept, _ = ledger.kept_idis()
     counts = {"idis": idis, "checks": ledger.checks, "distinct_checks": distinct_checks, "queries": ledger.queries}
     return Found(
         {name: each.tolist() for name, each in counts.items()},
         ledger.illegal.tolist(),
         ledger.saw_non_finite.tolist(),
         {"pairs": _example_pairs(subject, ledger, list(seeds))},
+        kept.split(kept_counts.tolist()),
     )
 
 
@@ -60,7 +68,13 @@ def search_images(
     examples = pictured.image_records(
         data, run, found.rows[shown], *found.images[shown].unbind(1), *found.predicted[shown].unbind(1)
     )
-    return Found({name: [each] for name, each in counts.items()}, [0], [False], {pictured.SAMPLES: examples})
+    return Found(
+        {name: [each] for name, each in counts.items()},
+        [0],
+        [False],
+        {pictured.SAMPLES: examples},
+        [found.images[:, 0]],
+    )
 
 
 def _example_pairs(subject: Subject, ledger: Ledger, runs: list[int]) -> list[dict[str, Any]]:

@@ -5,23 +5,24 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dlqa_core.attacks.base import Attack
-from dlqa_core.attacks.effort import Effort
 from dlqa_core.attacks.gradient_sign import Fgsm, Pgd
 from dlqa_core.data.images import Data, Images
+from dlqa_core.detectors.base import Detector
 from dlqa_core.enhancing.loop import STOPS, Enhanced, Loop, Rounds, round_seed
-from dlqa_core.enhancing.making import AnyGenerator, Making
+from dlqa_core.enhancing.making import AnyBudget, AnyGenerator, Making
 from dlqa_core.enhancing.quality import Examination, Values
 from dlqa_core.errors import InputError, at, require
+from dlqa_core.experiments import familiarity
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.generators.adf import Adf
 from dlqa_core.generators.aequitas import Aequitas
 from dlqa_core.generators.base import Generator
-from dlqa_core.generators.budget import Budget
 from dlqa_core.methods import Method
 from dlqa_core.models.base import Size
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Recipe, Space
+from dlqa_core.mutators.base import Mutation
 from dlqa_core.pairs.base import PairMaker
 from dlqa_core.prerequisites import Prerequisite
 from dlqa_core.prioritisers.base import Prioritiser
@@ -40,6 +41,9 @@ _AT_THE_END = [
     Measure("rounds", "count", "lower", "rounds"),
     Measure("met", "share", "higher", "requirement met"),
     SECONDS,
+]
+_BY_FAMILIARITY = [
+    Measure(f"static_{each}", "share", "higher", f"quality on {each} failures") for each in ("familiar", "unfamiliar")
 ]
 _RECIPES = {
     "images": {"epochs": 5, "learning_rate": 1e-3, "batch_size": 64},
@@ -60,7 +64,7 @@ class Enhancement(Experiment):
     needs = frozenset({"weights"})
     menus = {  # noqa: RUF012
         "tables": Menu((Generator,), _SELECTORS, ("adf",), ("km_st",)),
-        "images": Menu((Attack, PairMaker), _SELECTORS, ("fgsm_pgd",), ("km_st",)),
+        "images": Menu((Attack, PairMaker, Mutation), _SELECTORS, ("fgsm_pgd",), ("km_st",)),
     }
     generator_lists = ("validation", "transfer")
     headline = ("static_quality", "adaptive_quality", "clean_accuracy")
@@ -75,12 +79,14 @@ class Enhancement(Experiment):
     # The test inputs that measure quality, and the training inputs that each pool starts from.
     inputs: int = 1000
     training_inputs: int = 5000
-    generator_budget: Budget | Effort | None = None
+    generator_budget: AnyBudget | None = None
     epsilon: float | None = None
     failures_per_input: int = 10
     # The generators that measure quality, and others on whose old failures it is measured too.
     validation: tuple[Method, ...] = ()
     transfer: tuple[Method, ...] = ()
+    # With one, static quality is also given for the clearly familiar and the clearly unfamiliar failures.
+    detector: Detector | None = None
     # Of each round's training with Adam. The defaults differ between tables and images.
     epochs: int | None = None
     learning_rate: float | None = None
@@ -104,6 +110,8 @@ class Enhancement(Experiment):
     def _validators(self, generator: AnyGenerator) -> Sequence[Method]:
         if self.validation:
             return self.validation
+        if isinstance(generator, Mutation):
+            return (generator,)
         if isinstance(generator, PairMaker):
             return (dataclasses.replace(generator, strategy="mixed"),)  # type: ignore[call-arg]
         return (Fgsm(random_start=True), Pgd()) if isinstance(generator, Attack) else (Aequitas(), Adf())
@@ -153,6 +161,8 @@ class Enhancement(Experiment):
                 if len(validators) > 1
             ),
             *(Measure(f"transfer_{each.name}", "share", "higher", f"quality on {each.name}") for each in self.transfer),
+            *_BY_FAMILIARITY * bool(self.detector),
+            *familiarity.measures(self.detector),
             *_AT_THE_END,
         ]
 
@@ -175,10 +185,10 @@ class Enhancement(Experiment):
             budget=self.budget,
             max_accuracy_drop=self.max_accuracy_drop,
         )
-        measuring = (
+        validation, transfer = (
             [self._making(data, each) for each in group] for group in (self._validators(generator), self.transfer)
         )
-        return loop.run(subject, Examination(subject, *measuring), seed, on_round)
+        return loop.run(subject, Examination(subject, validation, transfer, self.detector), seed, on_round)
 
     def run(
         self, subject: Subject, generator: AnyGenerator, metric: Selector | Prioritiser, seeds: dict[int, str]
@@ -187,6 +197,9 @@ class Enhancement(Experiment):
         started = time.perf_counter()
         result = self.enhance(subject, generator, metric, seed)
         outcome = Outcome([*_rows(result, run), Row(run, SECONDS.name, time.perf_counter() - started)])
+        if self.detector:
+            first_pool = self._making(subject.table, generator, round_seed(seed, 1)).against(subject)
+            outcome.rows += familiarity.rows(self.detector, subject, first_pool.inputs, run)
         if len(result.history) > 1:
             outcome.weights[run] = result.subject.weights_file()
         if self.budget.seconds or getattr(self.generator_budget, "seconds", None):

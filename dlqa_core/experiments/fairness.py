@@ -2,7 +2,9 @@ import time
 from dataclasses import dataclass
 
 from dlqa_core.data.images import Data, Images
+from dlqa_core.detectors.base import Detector
 from dlqa_core.errors import InputError, Undefined, require
+from dlqa_core.experiments import familiarity
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.discrimination import search_images, search_rows
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
@@ -48,6 +50,7 @@ class Fairness(Experiment):
     proposals: int = 4
     # How many test rows may serve as seeds; by default all.
     inputs: int | None = None
+    detector: Detector | None = None
 
     def __post_init__(self) -> None:
         require(1 <= self.proposals <= _MOST_PROPOSALS, "proposals", f"from 1 to {_MOST_PROPOSALS}", self.proposals)
@@ -60,7 +63,7 @@ class Fairness(Experiment):
             raise InputError(f"Images of this size allow {most:,} checks per run, since any may be kept.", "budget")
 
     def measures(self, generator: Generator | PairMaker, metric: Metric) -> list[Measure]:
-        return [*_MEASURES, *adequacy_measures(metric)]
+        return [*_MEASURES, *adequacy_measures(metric), *familiarity.measures(self.detector)]
 
     def run(self, subject: Subject, generator: Generator | PairMaker, metric: Metric, seeds: dict[int, str]) -> Outcome:
         guide, why_unguided = self._guide(subject, metric, len(seeds))
@@ -68,7 +71,9 @@ class Fairness(Experiment):
         if isinstance(generator, PairMaker):
             found = search_images(subject, generator, seeds, self.budget, self.inputs, guide)
         else:
-            found = search_rows(subject, generator, seeds, self.budget, self.inputs, guide)
+            found = search_rows(
+                subject, generator, seeds, self.budget, self.inputs, guide, keeps_all=bool(self.detector)
+            )
         values = found.counts | {
             "adequacy": guide.coverage.adequacy().tolist() if guide else [None] * len(seeds),
             "idi_percent": [
@@ -87,8 +92,10 @@ class Fairness(Experiment):
             if broken
             else Row(run, measure.name, values[measure.name][index], notes[index])
             for index, (run, broken) in enumerate(zip(seeds, found.saw_non_finite, strict=True))
-            for measure in self.measures(generator, metric)
+            for measure in (*_MEASURES, *adequacy_measures(metric))
         ]
+        for run, idis in zip(seeds, found.idis, strict=True):
+            rows += familiarity.rows(self.detector, subject, idis, run)
         return Outcome(rows, found.samples)
 
     def _guide(self, subject: Subject, metric: Metric, runs: int) -> tuple[Guide | None, str | None]:

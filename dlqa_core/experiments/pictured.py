@@ -16,20 +16,22 @@ def how_many(data: Images, run: int) -> int:
     return 0 if run else max(1, min(_MOST_IMAGES, _MOST_VALUES // data.test.inputs[0].size))
 
 
+def class_name(data: Images, number: int) -> str:
+    """A model may have classes that the data lacks."""
+    return data.label.words[number] if number < len(data.label.words) else str(number)
+
+
 def image_records(
     data: Images, run: int, rows: Tensor, seeds: Tensor, images: Tensor, expected: Tensor, predicted: Tensor
 ) -> list[dict[str, Any]]:
     """`rows` are places in the test split. For a pair, `seeds` are the first members, and `expected` their classes."""
-
-    def word(number: int) -> str:
-        return data.label.words[number] if number < len(data.label.words) else str(number)
-
     return [
         {
             "run": run,
             "source": str(data.test_names[row]),
-            "expected": word(label),
-            "prediction": word(prediction),
+            "expected": class_name(data, label),
+            "prediction": class_name(data, prediction),
+            "group": "",
             "shape": list(data.input_shape),
             "seed": seed.ravel(),
             "image": image.ravel(),

@@ -7,8 +7,9 @@ from dlqa_core.attacks.assault import Assault, Failures
 from dlqa_core.attacks.base import Attack
 from dlqa_core.attacks.effort import Effort
 from dlqa_core.data.images import Images
+from dlqa_core.detectors.base import Detector
 from dlqa_core.errors import Undefined
-from dlqa_core.experiments import pictured
+from dlqa_core.experiments import familiarity, pictured
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
 from dlqa_core.metrics.base import Metric
@@ -44,6 +45,7 @@ class Robustness(Experiment):
     inputs: int = 1000
     budget: Effort | None = None
     failures_per_input: int = 10
+    detector: Detector | None = None
 
     def __post_init__(self) -> None:
         self._assault(0)
@@ -61,9 +63,10 @@ class Robustness(Experiment):
         return generator.is_random or self.inputs < len(data.test)
 
     def measures(self, generator: Attack, metric: Strength | Metric) -> list[Measure]:
+        common = [*_MEASURES, *familiarity.measures(self.detector)]
         if isinstance(metric, Strength):
-            return [*_MEASURES, Measure(metric.name, "nats", None, f"mean {metric.name.upper()}")]
-        return [*_MEASURES, *adequacy_measures(metric)]
+            return [*common, Measure(metric.name, "nats", None, f"mean {metric.name.upper()}")]
+        return [*common, *adequacy_measures(metric)]
 
     def run(
         self, subject: Subject[Images], generator: Attack, metric: Strength | Metric, seeds: dict[int, str]
@@ -86,6 +89,7 @@ class Robustness(Experiment):
             row("epsilon", assault.epsilon),
             row("queries", found.queries),
             row("seconds", seconds),
+            *familiarity.rows(self.detector, subject, found.inputs, run),
         ]
         if isinstance(metric, Strength):
             values = metric.of(subject.model, found.inputs, found.labels, originals, generator, assault.epsilon)

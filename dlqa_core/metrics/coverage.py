@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from dlqa_core.models.under_test import Trace
+from dlqa_core.rowwise import first_of_each
 
 NO_CELL = -1
 
@@ -43,6 +44,10 @@ class Coverage(ABC):
 
     @abstractmethod
     def add(self, hits: Tensor, run: Tensor) -> None: ...
+
+    @abstractmethod
+    def first_to_cover(self, hits: Tensor) -> Tensor:
+        """In the first run: the positions, in order, of the rows that are the first to hit some uncovered cell."""
 
     @abstractmethod
     def end_round(self) -> None: ...
@@ -123,6 +128,10 @@ class _MaskCoverage(_TableCoverage):
         lane, cell = (hits & self._open[run, :-1]).nonzero(as_tuple=True)
         self._open_next_round[run[lane], cell] = False
 
+    def first_to_cover(self, hits: Tensor) -> Tensor:
+        row, cell = (hits & self._open[0, :-1]).nonzero(as_tuple=True)
+        return row[first_of_each(cell)].unique()
+
 
 class _IndexCoverage(_TableCoverage):
     def gain(self, hits: Tensor, run: Tensor) -> Tensor:
@@ -130,6 +139,13 @@ class _IndexCoverage(_TableCoverage):
 
     def add(self, hits: Tensor, run: Tensor) -> None:
         self._open_next_round[run.view(-1, 1), hits] = False
+
+    def first_to_cover(self, hits: Tensor) -> Tensor:
+        row, column = self._open[0][hits].nonzero(as_tuple=True)
+        firsts = torch.full_like(self._open[0], len(hits), dtype=torch.long).scatter_reduce_(
+            0, hits[row, column], row, "amin"
+        )
+        return firsts.bincount(minlength=len(hits) + 1)[:-1].nonzero().squeeze(1)
 
 
 class _KeyCoverage(Coverage):
@@ -147,6 +163,10 @@ class _KeyCoverage(Coverage):
     def add(self, hits: Tensor, run: Tensor) -> None:
         keys = keys_by_run(hits, run)
         self._added.append(torch.stack([keys, run])[:, self._is_new(keys)])
+
+    def first_to_cover(self, hits: Tensor) -> Tensor:
+        first = first_of_each(hits)
+        return first[self._is_new(hits[first])]
 
     def end_round(self) -> None:
         if not self._added:

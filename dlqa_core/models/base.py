@@ -77,8 +77,9 @@ class Network(nn.Module, ABC):
             each for each, frozen in zip(parameters, is_frozen, strict=True) if each.is_floating_point() and not frozen
         ]
 
-    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+    def load_weights(self, weights: Mapping[str, Tensor]) -> Self:
         self._innermost.load_state_dict(weights, assign=self._innermost is self)
+        return self
 
     @property
     def _innermost(self) -> nn.Module:

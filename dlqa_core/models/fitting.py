@@ -22,6 +22,10 @@ def as_floats(inputs: Tensor) -> Tensor:
     return inputs / 255 if inputs.dtype == torch.uint8 else inputs
 
 
+def as_bytes(images: Tensor) -> Tensor:
+    return images if images.dtype == torch.uint8 else (255 * images).round_().clamp_(0, 255).byte()
+
+
 @contextmanager
 def seeded(seed: str, device: torch.device) -> Iterator[None]:
     """Modules draw their first weights, and their dropout, from PyTorch's global generator."""

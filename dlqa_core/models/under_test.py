@@ -150,9 +150,14 @@ class ModelUnderTest:
                 traces.append(Trace(trace.logits.detach(), [layer.detach() for layer in trace.layers]))
         return Slope(torch.cat(values), gradients, joined(traces))
 
+    def changed_copy(self, change: Callable[[Network], Network]) -> "ModelUnderTest":
+        return ModelUnderTest(change(copy.deepcopy(self._network)), self.input_shape, self.device)
+
     def retrained(self, lesson: Lesson) -> "ModelUnderTest":
-        """A copy that has been trained further."""
-        return ModelUnderTest(fit(copy.deepcopy(self._network), lesson, self.device), self.input_shape, self.device)
+        return self.changed_copy(lambda network: fit(network, lesson, self.device))
+
+    def with_weights(self, weights: Mapping[str, Tensor]) -> "ModelUnderTest":
+        return self.changed_copy(lambda network: network.load_weights(weights))
 
     def weights(self) -> dict[str, Tensor]:
         return self._network.weights()

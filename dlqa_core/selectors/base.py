@@ -18,7 +18,7 @@ class Selector(Method, ABC):
 
     @abstractmethod
     def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
-        """The positions of `count` different tests. The pool has at least that many."""
+        """The positions of `count` different tests, of which the pool has enough. Only a band may give fewer."""
 
 
 def select(method: Selector | Prioritiser, subject: Subject, pool: Tests, count: int, seed: str) -> Tensor:

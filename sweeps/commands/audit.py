@@ -12,6 +12,12 @@ from sweeps.commands.output import print_table, say
 from sweeps.options import Roles
 from sweeps.tables import Format
 
+_GENERATOR_HEADERS = {
+    "idis": "distinct IDIs",
+    "familiar_idis": "familiar",
+    "idi_percent": "IDI %",
+    "queries": "queries",
+}
 _GROUP_HEADERS = {
     "rows": "rows",
     "discriminated_percent": "discri-\nminated %",
@@ -51,11 +57,12 @@ def _print(result: Audit) -> None:
     for finding in findings(result):
         say(finding, bold=True)
     say()
+    shown = {name: header for name, header in _GENERATOR_HEADERS.items() if name in result.generators}
     rows = [
-        [row.generator, f"{row.idis:,}", f"{row.idi_percent:.1f}", f"{row.queries:,}"]
-        for row in result.generators.itertuples()
+        [row["generator"], *(format(row[name], ".1f" if name == "idi_percent" else ",") for name in shown)]
+        for row in result.generators.to_dict("records")
     ]
-    print_table(["generator", "distinct IDIs", "IDI %", "queries"], rows, text_columns=[0])
+    print_table(["generator", *shown.values()], rows, text_columns=[0])
     say()
     forms = dict.fromkeys(_GROUP_HEADERS, ".3f") | {"rows": ",", "discriminated_percent": ".1f"}
     rows = [

@@ -23,10 +23,10 @@ def audit_images_command(data: str, *, limit: float | None, json_output: bool, *
             say(finding, bold=True)
         say()
         rows = [
-            [row.attack, f"{row.robust_accuracy:.3f}", f"{row.failures:,}", f"{row.queries:,}"]
-            for row in result.attacks.itertuples()
+            [name, f"{share:.3f}", *(f"{each:,}" for each in counts)]
+            for name, share, *counts in result.attacks.to_numpy(object)
         ]
-        print_table(["attack", "robust accuracy", "failures", "queries"], rows, text_columns=[0])
+        print_table([name.replace("_", " ") for name in result.attacks], rows, text_columns=[0])
         say()
         rows = [[f"{row.epsilon:g}", f"{row.robust_accuracy:.3f}"] for row in result.curve.itertuples()]
         print_table(["epsilon", "robust accuracy"], rows, text_columns=[])

@@ -2,11 +2,15 @@ from dlqa_core.attacks.base import Attack
 from dlqa_core.contexts.base import Context
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.image_catalogue import IMAGE_SETS
+from dlqa_core.detectors.base import Detector
 from dlqa_core.experiments.base import Experiment
 from dlqa_core.generators.base import Generator
 from dlqa_core.methods import Method
 from dlqa_core.metrics.base import Metric
 from dlqa_core.models.base import Architecture
+from dlqa_core.mutators.base import Mutation
+from dlqa_core.novelty.base import Novelty
+from dlqa_core.outliers.base import Outliers
 from dlqa_core.pairs.base import PairMaker
 from dlqa_core.pools.base import Pool
 from dlqa_core.prioritisers.base import Prioritiser
@@ -28,6 +32,10 @@ FAMILIES: tuple[type[Method], ...] = (
     Selector,
     Pool,
     Prioritiser,
+    Detector,
+    Outliers,
+    Mutation,
+    Novelty,
 )
 
 

@@ -35,6 +35,8 @@ def print_summary(folder: ResultFolder, exported: pd.DataFrame | None = None) ->
 
 def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
     table = summary.table
+    if not summary.is_ranked:
+        return
     compared = "each model's mean" if summary.unit == "model" else "single runs"
     first = "finds the most" if summary.rival == "generator" else "is best"
     yield f"Scott-Knott ranks of {ranked}, from {compared}; 1 {first}."

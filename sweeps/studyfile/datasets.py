@@ -15,7 +15,7 @@ from sweeps.studyfile.study import DatasetEntry
 from sweeps.studyfile.values import as_list, build, convert, default_alias, field_types, refuse_unknown_keys
 from sweeps.tables import Format
 
-_TASK: dict[str, Any] = {"task": Task, "error_threshold": float, "rotate": float}
+_TASK: dict[str, Any] = {"task": Task, "error_threshold": float, "rotate": float, "classes": tuple[str, ...]}
 _CHANGES = ("sensitive", "drop", "freeze", "max_rows", "task", "error_threshold")
 _IMAGE_CHANGES = ("label", "sensitive", "max_rows", *field_types(Look), *_TASK)
 _OWN_FILE = ("path", "label", "positive", *field_types(Format))

@@ -73,7 +73,10 @@ def _read_for(modality: Modality, given: Mapping[str, Any], folder: Path) -> _Re
     if modality not in kind.menus:
         raise InputError(f"{kind.name} is for {' and '.join(kind.menus)}, not for {modality}.", "kind")
     menu = kind.menus[modality]
-    lists = {"generators": (menu.generators, menu.default_generators), "metrics": (menu.metrics, menu.default_metrics)}
+    lists = {
+        kind.generators_key: (menu.generators, menu.default_generators),
+        "metrics": (menu.metrics, menu.default_metrics),
+    }
     other_keys = [*(key for key, (families, _) in lists.items() if families), "datasets", "models", "sweep"]
     further = {
         key: tuple(each.method for each in _methods(given, folder, key, menu.generators, ()))

@@ -68,7 +68,7 @@ class DatasetEntry(Entry):
     label: str
     positive: object
     look: Look
-    # Of a regression: `task`, `error_threshold` and `rotate`, where they are given.
+    # What is to be predicted: `task`, `error_threshold`, `rotate` and `classes`, where they are given.
     task: dict[str, Any]
 
 

@@ -65,17 +65,25 @@ def _field_types(cls: Any) -> dict[str, Any]:
 
 def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) -> Any:
     """`folder` is where the user's code is looked for."""
-    options = typing.get_args(annotation) if isinstance(annotation, types.UnionType) else (annotation,)
+    is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
+    options = typing.get_args(annotation) if is_union else (annotation,)
     if value is None and type(None) in options:
         return None
     if Reference in options:
         return refer_to(convert(value, str, name), folder or Path.cwd())
     if ImageSource in options:
         source = convert(value, str, name)
-        return source if source in IMAGE_SETS else _image_path(source, folder or Path.cwd())
-    if isinstance(annotation, type) and issubclass(annotation, Method):
+        words = [
+            word for each in options if typing.get_origin(each) is typing.Literal for word in typing.get_args(each)
+        ]
+        if source in words or source in IMAGE_SETS:
+            return source
+        if not (path := ((folder or Path.cwd()) / Path(source).expanduser()).resolve()).exists():
+            raise unknown("file, folder or set of images", source, [*words, *IMAGE_SETS])
+        return str(path)
+    if family := next((each for each in options if isinstance(each, type) and issubclass(each, Method)), None):
         given = {"name": value} if isinstance(value, str) else as_mapping(value, "{name: ...}, or a name")
-        kind = annotation.named(convert(given.get("name"), str, "name"), folder)
+        kind = family.named(convert(given.get("name"), str, "name"), folder)
         return build(kind, given, other_keys=["name"], folder=folder)
     if records := [each for each in options if isinstance(each, type) and dataclasses.is_dataclass(each)]:
         if isinstance(value, bool) and type(None) in options and len(records) == 1:  # as in `trades: true`
@@ -93,13 +101,6 @@ def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) 
         rule = error.errors()[0]["msg"].replace("Input should", "should").split(",")[0].replace("tuple", "list")
         rule = rule if rule.startswith("should") else f"is wrong ({rule.lower()})"
         raise InputError(f"{name} {rule}, but is {_shown(value)}.") from error
-
-
-def _image_path(source: str, folder: Path) -> str:
-    path = (folder / Path(source).expanduser()).resolve()
-    if not path.exists():
-        raise unknown("file, folder or set of images", source, IMAGE_SETS)
-    return str(path)
 
 
 @functools.cache

@@ -10,7 +10,6 @@ from dlqa_core.attacks.assault import Assault
 from dlqa_core.attacks.gradient_sign import Pgd
 from dlqa_core.contexts.base import Context
 from dlqa_core.contexts.strata import Strata
-from dlqa_core.data.rotating import rotated
 from dlqa_core.experiments.training import Upbringing, train_models
 from dlqa_core.identity import random_stream
 from dlqa_core.models.base import Lesson
@@ -18,6 +17,7 @@ from dlqa_core.models.convnets import Dense
 from dlqa_core.models.fitting import fit
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.trades import Trades
+from dlqa_core.warping import rotated
 from tests.helpers import DEVICE, image_subject, loans, loans_table, recipe_of
 
 

@@ -39,7 +39,7 @@ def _one_cell_each(records: pd.DataFrame) -> pd.Series:
 
 
 def _figure(dataset: str, experiment: str, images: pd.DataFrame) -> Figure:
-    named = images.assign(row=labels(images, ["generator", "variant"]))
+    named = images.assign(row=labels(images, ["generator", "variant", "group"]))
     rows = {name: failure_tiles(own) for name, own in named.groupby("row", sort=False)}
     variants = "".join(
         f", with {each}" for each in images["variant"].unique() if each and images["variant"].nunique() == 1

@@ -1,0 +1,71 @@
+"""How many failures are on familiar inputs, wherever a detector was named, and what else `fuzzing` measures."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+
+from analysis.intervals import mean_intervals, with_margins
+from analysis.report import figures
+from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.evidence import Evidence, both_ways
+from analysis.report.wording import labels, listed
+from analysis.table import is_usable
+
+ORDER = 9
+_METHOD = (
+    "A failure is familiar if the detector scores it no higher than most real inputs. Those point to the model or its "
+    "training; the others may only show what the data lacks. A detector that reads confidence finds failures "
+    "unfamiliar partly because they are failures, so check with one that does not."
+)
+_SHARES = {"failures_tpr_99": "failures", "benign_tpr_99": "benign tests"}
+_PEERS = ["peer_accuracy_familiar", "peer_accuracy_unfamiliar"]
+_SHOWN = ["idis", "failures", "familiar_failures", "familiar_share", "failure_rate", "benign", *_SHARES, *_PEERS]
+_MOST_TOLD = 4
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    rows = evidence.defined[evidence.defined["measure"].isin(_SHOWN)]
+    experiments = rows.loc[rows["measure"] == "familiar_failures", "experiment"].unique()
+    for experiment in experiments:
+        own, title = (
+            rows[rows["experiment"] == experiment],
+            "Are the failures realistic?" + f" ({experiment})" * (len(experiments) > 1),
+        )
+        yield both_ways(f"{experiment}-familiar", title, _METHOD, own, partial(_answer, own))
+
+
+def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
+    rows = rows[is_usable(rows)] if usable_only else rows
+    findings = [each for dataset, own in list(rows.groupby("dataset"))[:_MOST_TOLD] for each in _findings(dataset, own)]
+    blocks: list[Block] = []
+    if len(shares := rows[rows["measure"].isin(_SHARES)]):
+        for side, noun in (("generator", "mutator"), ("metric", "criterion")):
+            if side == "generator" or shares[side].nunique() > 1:
+                blocks.append(_flagged_by(shares, side, noun))
+    by = ["dataset", "model", "context", "variant", "generator", "metric"]
+    table = Table("familiar", "Every generator.", with_margins(mean_intervals(rows, [*by, "measure"]), by), folded=True)
+    return Answer(findings, [*blocks, table])
+
+
+def _findings(dataset: str, rows: pd.DataFrame) -> Iterator[str]:
+    means = rows.astype({"measure": "str"}).pivot_table("value", "generator", "measure")
+    if "familiar_share" in means:
+        told = listed(
+            f"{share:.0%} for {name}"
+            for name, share in means["familiar_share"].dropna().sort_values(ascending=False).items()
+        )
+        yield f"On {dataset}, the share of the failures that are familiar is {told}."
+        raw = next((name for name in ("failures", "idis") if name in means), None)
+        if raw and (most := means[raw].idxmax()) != (realistic := means["familiar_failures"].idxmax()):
+            yield f"{most} finds the most failures, but {realistic} the most familiar ones."
+    if set(_PEERS) <= set(means) and len(both := means[_PEERS].dropna()):
+        familiar, unfamiliar = both.mean()
+        yield f"Peers get {familiar:.0%} of familiar failures right, and {unfamiliar:.0%} of unfamiliar ones."
+
+
+def _flagged_by(shares: pd.DataFrame, side: str, noun: str) -> Figure:
+    named = shares.assign(kind=shares["measure"].astype("str").map(_SHARES))
+    means = named.assign(row=labels(named, ["kind", "dataset", "model", "variant"])).pivot_table("value", "row", side)
+    caption = f"The share of the tests that score above 99% of the references, by {noun}."
+    return Figure(f"by-{noun}", caption, figures.heat_map(means, "unfamiliar share", shares=True))

@@ -1,0 +1,95 @@
+"""The `ood` experiment."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from analysis.intervals import mean_intervals, with_margins
+from analysis.report import figures
+from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.evidence import Evidence, both_ways
+from analysis.report.wording import labels, listed
+from analysis.table import BLOCK, MODEL, is_usable
+
+ORDER = 8
+_METHOD = (
+    "AUROC is the chance that an outlier scores higher than a test input: 0.5 is guessing. TPR-N is the share of a set "
+    "that scores higher than N% of the detector's references. On the data's own test split it should be near 100 - N%."
+)
+_MOST_TOLD, _MOST_DETECTORS = 6, 6
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    if "step" not in evidence.results:
+        return
+    rows = evidence.results[evidence.results["kind"] == "ood"].dropna(subset="value")
+    scores = evidence.folder.samples("scores") if evidence.folder and len(rows) else None
+    for experiment, own in rows.groupby("experiment"):
+        if (own["measure"] == "roc").any():
+            title = "Which detector finds the outliers?" + (
+                f" ({experiment})" if rows["experiment"].nunique() > 1 else ""
+            )
+            stored = None if scores is None else scores[scores["experiment"] == experiment]
+            calibrating = evidence.unranked_generators(str(experiment), "auroc")
+            yield both_ways(str(experiment), title, _METHOD, own, partial(_answer, own, stored, calibrating))
+
+
+def _answer(rows: pd.DataFrame, scores: pd.DataFrame | None, calibrating: set[str], usable_only: bool) -> Answer:
+    rows = rows[is_usable(rows)] if usable_only else rows
+    final, by = rows[rows["step"].isna()], ["dataset", "model", "variant", "generator", "context", "metric"]
+    final = final.assign(case=labels(final, ["generator", "dataset", "model", "variant"]))
+    is_own = final["generator"].isin(calibrating)
+    findings = []
+    for case, own in list(final[~is_own & (final["measure"] == "auroc")].groupby("case", sort=False))[:_MOST_TOLD]:
+        means = own.groupby("metric")["value"].mean().sort_values(ascending=False)
+        findings.append(
+            f"Against {case}, the mean AUROC is {listed(f'{mean:.3f} for {name}' for name, mean in means.items())}."
+        )
+    if len(alarms := final[is_own & (final["measure"] == "tpr_99")].groupby("metric")["value"].mean()):
+        told = listed(f"{share:.1%} by {name}" for name, share in alarms.items())
+        findings.append(f"At the threshold for 1%, the data's own test inputs are flagged: {told}.")
+    blocks: list[Block] = [_curves(rows[rows["measure"] == "roc"])]
+    if scores is not None and len(scores):
+        blocks += [_histograms(dataset, own) for dataset, own in list(scores.groupby("dataset"))[:_MOST_TOLD]]
+    table = with_margins(mean_intervals(final, [*by, "measure"]), by).rename(
+        columns={"generator": "outliers", "metric": "detector"}
+    )
+    return Answer(findings, [*blocks, Table("detectors", "Every detector.", table, folded=True)])
+
+
+def _curves(rows: pd.DataFrame) -> Figure:
+    means = mean_intervals(rows, [*BLOCK, "generator", "metric", "step"])
+    points = means.assign(
+        panel=labels(means, ["generator", "dataset", "model", "variant"]),
+        series=means["metric"],
+        x=means["step"],
+        margin=np.nan,
+    )
+    drawing = figures.curves(
+        points, "% of the familiar inputs flagged", "outliers flagged", columns=min(3, points["panel"].nunique())
+    )
+    return Figure("roc", "ROC curves, averaged over all contexts.", drawing)
+
+
+def _histograms(dataset: str, scores: pd.DataFrame) -> Figure:
+    """Of the first model, since each has a scale of its own."""
+    first = scores[scores.groupby([*BLOCK, "context", *MODEL]).ngroup() == 0]
+    parts = []
+    for metric, own in list(first.groupby("metric"))[:_MOST_DETECTORS]:
+        sides = {"(familiar)": own["familiar"].iloc[0], **dict(zip(own["generator"], own["outliers"], strict=True))}
+        finite = {name: values[np.isfinite(values)] for name, values in sides.items()}
+        # A doubt spans many powers of ten, and a distance has a long tail.
+        is_positive = all((values > 0).all() for values in finite.values())
+        for name, values in finite.items():
+            parts.append(
+                pd.DataFrame(
+                    {"panel": metric, "series": name, "value": np.log10(values) if is_positive else np.arcsinh(values)}
+                )
+            )
+    points = pd.concat(parts)
+    drawing = figures.histograms(
+        points, "log10 of the score, or asinh where some are not positive", columns=min(3, points["panel"].nunique())
+    )
+    return Figure(f"{dataset}-scores", f"The scores of the first model on {dataset}.", drawing)

@@ -1,0 +1,1 @@
+"""Detectors: how unlike the training data an input is. A higher score always means more unfamiliar."""

@@ -1,0 +1,23 @@
+"""How well scores tell outliers from familiar inputs."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def auroc(familiar: Tensor, outliers: Tensor) -> float:
+    """The chance that an outlier scores higher than a familiar input, with a tie as a half."""
+    ordered = familiar.sort().values
+    below, up_to = (torch.searchsorted(ordered, outliers.contiguous(), right=right) for right in (False, True))
+    return int((below + up_to).sum()) / (2 * len(familiar) * len(outliers))
+
+
+def threshold(references: Tensor, percent: float) -> float:
+    """The score that leaves that much of the references at or below it. It is always one of them."""
+    rank = math.ceil(round(percent * len(references) / 100, 6))
+    return references.kthvalue(rank).values.item() if rank else -math.inf
+
+
+def flagged(scores: Tensor, above: float) -> float:
+    return (scores > above).double().mean().item()

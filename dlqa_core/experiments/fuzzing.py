@@ -1,0 +1,197 @@
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dlqa_core.data.images import Images
+from dlqa_core.detectors.base import Detector
+from dlqa_core.detectors.mahalanobis import Mahalanobis
+from dlqa_core.detectors.rates import flagged
+from dlqa_core.errors import InputError, Undefined, at, require
+from dlqa_core.experiments import familiarity, pictured
+from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
+from dlqa_core.fuzzing.campaign import Attempts, Campaign, Fuzzed
+from dlqa_core.fuzzing.corpus import Picking
+from dlqa_core.fuzzing.gates import gate_of
+from dlqa_core.metrics.base import Metric
+from dlqa_core.models.base import Architecture, Size
+from dlqa_core.models.fitting import as_floats
+from dlqa_core.mutators.base import Mutation
+from dlqa_core.novelty.base import Novelty
+from dlqa_core.peers import Peer
+from dlqa_core.prerequisites import Prerequisite
+from dlqa_core.rowwise import first_of_each
+from dlqa_core.subject import Subject
+
+_PERCENTS = (85, 99)
+_MEASURES = [
+    Measure("failure_rate", "share", "higher", "failure rate", ranked=True),
+    Measure("failures", "count", "higher", "distinct failures"),
+    Measure("benign", "count", None, "benign tests"),
+    Measure("mutants", "count", None, "mutants checked"),
+    *(
+        Measure(f"{kind}_tpr_{each}", "share", None, f"TPR {each} of {kind}")
+        for kind in ("failures", "benign")
+        for each in _PERCENTS
+    ),
+    *familiarity.MEASURES,
+    SECONDS,
+]
+_OF_PEERS = [
+    Measure(f"peer_accuracy_{each}", "share", None, f"peers' accuracy on {each} failures")
+    for each in ("familiar", "unfamiliar")
+]
+_MOST_TESTS = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fuzzing(Experiment):
+    """Mutate test images under the guidance of coverage, and see how unfamiliar the results are."""
+
+    name = "fuzzing"
+    paper = "Berend et al. 2020"
+    menus = {"images": Menu((Mutation,), (Novelty, Metric), ("all",), ("none",))}  # noqa: RUF012
+    headline = ("failure_rate", "failures")
+    rivals = ("generator", "metric")
+
+    inputs: int = 200
+    # The most that are kept of each kind: failures, and benign tests.
+    tests: int = 2000
+    budget: Attempts = Attempts(mutants=20_000)  # noqa: RUF009 (frozen)
+    picking: Picking = "cycle"
+    detector: Detector = Mahalanobis()  # noqa: RUF009
+    # Networks to train on the same rows, and to try on the familiar and the unfamiliar failures.
+    peers: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for key in ("inputs", "tests"):
+            require(1 <= getattr(self, key) <= _MOST_TESTS, key, f"from 1 to {_MOST_TESTS:,}", getattr(self, key))
+        for name in self.peers:
+            with at("peers"):
+                if name not in Architecture.available() or Architecture.named(name).modality != "images":
+                    raise InputError(f"A peer is one of the models for images that `dlqa list` shows, not {name!r}.")
+
+    @property
+    def _campaign(self) -> Campaign:
+        return Campaign(
+            inputs=self.inputs, budget=self.budget, failures=self.tests, benign=self.tests, picking=self.picking
+        )
+
+    def _peers(self) -> list[Peer]:
+        return [Peer(epochs=1, architecture=name) for name in self.peers]
+
+    def check_cell(self, data: Images, generator: Mutation, metric: Metric | Novelty) -> None:
+        self._campaign.check(data.test)
+        if isinstance(metric, Metric) and metric.direction == "minimise":
+            raise InputError("A fuzzer keeps what adds coverage, so its metrics cannot be minimised.", "metrics")
+
+    def cell_prerequisites(
+        self, data: Images, generator: Mutation, metric: Metric | Novelty, seeds: Iterable[str]
+    ) -> list[Prerequisite]:
+        return [*self._peers()]
+
+    def measures(self, generator: Mutation, metric: Metric | Novelty) -> list[Measure]:
+        adequacy = (
+            adequacy_measures(metric)
+            if isinstance(metric, Metric)
+            else [Measure("adequacy", "count", "higher", "adequacy", ranked=True)]
+        )
+        return [*_MEASURES, *adequacy, *_OF_PEERS * bool(self.peers)]
+
+    def run(
+        self, subject: Subject[Images], generator: Mutation, metric: Metric | Novelty, seeds: dict[int, str]
+    ) -> Outcome:
+        ((run, seed),) = seeds.items()
+        gate, screen, started = gate_of(metric, subject), self.detector.screen(subject), time.perf_counter()
+        found = self._campaign.run(generator, subject, subject.table.test, seed, gate)
+        rows = [Row(run, SECONDS.name, time.perf_counter() - started), *_counts(found, run)]
+        images = found.corpus.entries.images[: found.corpus.size]
+        scores = screen.scores(images)
+        for kind, tests in (("failures", found.failures), ("benign", found.benign)):
+            rows += [
+                Row(run, f"{kind}_tpr_{each}", flagged(scores[tests], screen.threshold(each)))
+                if len(tests)
+                else Row(run, f"{kind}_tpr_{each}", None, "no such test was found")
+                for each in _PERCENTS
+            ]
+        rows += familiarity.rows(self.detector, subject, images[found.failures], run, scores[found.failures])
+        rows += [Row(run, "adequacy", gate.adequacy())] if gate else []
+        groups = {name: found.failures[mask] for name, mask in screen.clear_cases(scores[found.failures]).items()}
+        rows += self._peer_rows(subject, found, groups, run) if self.peers else []
+        samples = {
+            "tests": _records(subject.table, generator, found, scores, run),
+            pictured.SAMPLES: _examples(subject.table, found, groups, run),
+        }
+        return Outcome(rows, samples)
+
+    def _peer_rows(self, subject: Subject, found: Fuzzed, groups: dict[str, Tensor], run: int) -> Iterator[Row]:
+        for name, tests in groups.items():
+            try:
+                if not len(tests):
+                    raise Undefined(f"no failure is {name}")
+                images, labels = found.corpus.entries.images[tests], found.labels[found.corpus.seed[tests]]
+                right = torch.stack(
+                    [peer.model(subject).scores(images).argmax(dim=1) == labels for peer in self._peers()]
+                )
+                yield Row(run, f"peer_accuracy_{name}", right.double().mean().item())
+            except Undefined as cause:
+                yield Row(run, f"peer_accuracy_{name}", None, str(cause))
+
+    def runs_per_batch(self, data: Images) -> int:
+        return 1
+
+    def seconds(self, data: Images, size: Size, generator: Mutation, metric: Metric | Novelty, runs: int) -> float:
+        scoring = min(2 * self.tests, self.budget.mutants) * self.detector.passes() * size.forward_seconds
+        return runs * (self._campaign.seconds(data.test, size.forward_seconds) + scoring)
+
+
+def _counts(found: Fuzzed, run: int) -> Iterator[Row]:
+    yield (
+        Row(run, "failure_rate", found.wrong / found.checked)
+        if found.checked
+        else Row(run, "failure_rate", None, "no mutant was valid")
+    )
+    yield from (
+        Row(run, "failures", len(found.failures)),
+        Row(run, "benign", len(found.benign)),
+        Row(run, "mutants", found.checked),
+    )
+
+
+def _records(data: Images, mutation: Mutation, found: Fuzzed, scores: Tensor, run: int) -> list[dict[str, Any]]:
+    corpus, names, chains = found.corpus, [each.name for each in mutation.mutators()], found.corpus.chains()
+    tests = torch.cat([found.failures, found.benign])
+    columns = (each[tests].tolist() for each in (corpus.seed, corpus.predicted, corpus.is_failure, scores))
+    return [
+        {
+            "run": run,
+            "seed_row": int(found.rows[seed]),
+            "source": str(data.test_names[found.rows[seed]]),
+            "mutators": [names[number] for number, _ in chains[test]],
+            "parameters": [parameter for _, parameter in chains[test]],
+            "expected": data.label.words[data.test.labels[found.rows[seed]]],
+            "prediction": pictured.class_name(data, predicted),
+            "is_failure": is_failure,
+            "score": score,
+        }
+        for test, seed, predicted, is_failure, score in zip(tests.tolist(), *columns, strict=True)
+    ]
+
+
+def _examples(data: Images, found: Fuzzed, groups: dict[str, Tensor], run: int) -> list[dict[str, Any]]:
+    """Each from another seed."""
+    corpus, records = found.corpus, []
+    for name, tests in groups.items():
+        shown = tests[first_of_each(corpus.seed[tests])[: pictured.how_many(data, run)]]
+        seeds = corpus.seed[shown]
+        images = (as_floats(corpus.entries.images[each]) for each in (seeds, shown))
+        rows = torch.from_numpy(found.rows)[seeds.cpu()]
+        made = pictured.image_records(
+            data, run, rows, next(images), next(images), found.labels[seeds], corpus.predicted[shown]
+        )
+        records += [record | {"group": name} for record in made]
+    return records

@@ -1,0 +1,104 @@
+import time
+from dataclasses import dataclass
+
+import torch
+
+from dlqa_core.data.images import Data
+from dlqa_core.detectors.base import Detector
+from dlqa_core.detectors.rates import auroc, flagged, threshold
+from dlqa_core.errors import InputError, require
+from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
+from dlqa_core.models.base import Size
+from dlqa_core.outliers.base import Outliers
+from dlqa_core.subject import Subject
+
+_PERCENTS = {"tpr_85": 85, "tpr_95": 95, "tpr_99": 99, "tpr_99_9": 99.9}
+_MEASURES = [
+    Measure("auroc", "share", "higher", "AUROC", ranked=True),
+    *(Measure(name, "share", "higher", f"TPR {percent}") for name, percent in _PERCENTS.items()),
+    Measure("roc", "share", "higher", "true positive rate"),
+    SECONDS,
+]
+# In percent.
+_FALSE_POSITIVE_RATES = (0, 1, 2, 3, *range(5, 101, 5))
+_SCORES_STORED = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutOfDistribution(Experiment):
+    """Score detectors on how well they tell `outliers` from the data's test inputs."""
+
+    name = "ood"
+    paper = "Berend et al. 2020"
+    menus = {  # noqa: RUF012
+        "tables": Menu((Outliers,), (Detector,), ("noise", "test"), ("msp", "mahalanobis")),
+        "images": Menu((Outliers,), (Detector,), ("photos", "test"), ("msp", "odin", "mahalanobis")),
+    }
+    generators_key = "outliers"
+    headline = ("auroc", "tpr_95", "tpr_99")
+    rivals = ("metric",)
+
+    # The most on either side.
+    inputs: int = 10_000
+
+    def __post_init__(self) -> None:
+        require(self.inputs >= 2, "inputs", "at least 2", self.inputs)
+
+    def check_cell(self, data: Data, generator: Outliers, metric: Detector) -> None:
+        if generator.origin in metric.fitted_on():
+            raise InputError(
+                f"{metric.name} learns from {generator.origin} outliers, so those cannot also score it. Give it others "
+                "as its own `outliers`."
+            )
+
+    def is_random(self, data: Data, generator: Outliers, metric: Detector) -> bool:
+        return False
+
+    def measures(self, generator: Outliers, metric: Detector) -> list[Measure]:
+        if not generator.is_familiar:
+            return _MEASURES
+        # These are false alarms, of which fewer are better.
+        return [Measure(each.name, each.unit, None, each.title) if each.unit == "share" else each for each in _MEASURES]
+
+    def run(self, subject: Subject, generator: Outliers, metric: Detector, seeds: dict[int, str]) -> Outcome:
+        ((run, _),), screen = seeds.items(), metric.screen(subject)
+        references, test = screen.references, screen.familiar_split.inputs[: self.inputs]
+        started = time.perf_counter()
+        familiar = subject.remember((metric, self.inputs), lambda: screen.scores(subject.model.stored(test)))
+        familiar, outliers = (
+            (references, familiar)
+            if generator.is_familiar
+            else (familiar, screen.scores(generator.draw(subject, self.inputs)))
+        )
+        note = f"fitted on {' and '.join(sorted(metric.fitted_on()))} outliers" if metric.fitted_on() else None
+        rows = [
+            Row(run, SECONDS.name, time.perf_counter() - started),
+            Row(run, "auroc", auroc(familiar, outliers), note),
+        ]
+        for name, percent in _PERCENTS.items():
+            is_coarse = len(references) * (100 - percent) < 100 - 1e-6
+            rows.append(
+                Row(
+                    run,
+                    name,
+                    flagged(outliers, screen.threshold(percent)),
+                    "too few references for this threshold" if is_coarse else None,
+                )
+            )
+        rows += [
+            Row(run, "roc", flagged(outliers, threshold(familiar, 100 - each)), step=each)
+            for each in _FALSE_POSITIVE_RATES
+        ]
+        stored = {
+            side: each[:_SCORES_STORED].to("cpu", torch.float64).numpy()
+            for side, each in (("familiar", familiar), ("outliers", outliers))
+        }
+        return Outcome(rows, {"scores": [{"run": run, **stored}]})
+
+    def runs_per_batch(self, data: Data) -> int:
+        return 1
+
+    def seconds(self, data: Data, size: Size, generator: Outliers, metric: Detector, runs: int) -> float:
+        inputs = min(self.inputs, len(data.test)) + min(metric.references, len(data.train)) / 2
+        return 0.01 + inputs * metric.passes() * size.forward_seconds

@@ -1,0 +1,1 @@
+"""Mutators: small changes to an image that should leave its class as it is."""

@@ -1,0 +1,1 @@
+"""Guidance for a fuzzer that has no cells, only inputs that are new or not."""

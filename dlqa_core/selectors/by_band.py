@@ -1,0 +1,80 @@
+"""Selectors that take the failures within a band of a detector's scores (Berend et al. 2020)."""
+
+import math
+from abc import ABC
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from dlqa_core.detectors.base import Detector
+from dlqa_core.detectors.mahalanobis import Mahalanobis
+from dlqa_core.dice import Dice
+from dlqa_core.enhancing.tests import Tests
+from dlqa_core.selectors.base import Selector
+from dlqa_core.subject import Subject
+
+_PERCENTS = (85, 95, 99)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Band(Selector, ABC):
+    """At random, and never padded: a short band gives fewer tests."""
+
+    paper = "Berend et al. 2020"
+    band: ClassVar[int | None]
+
+    detector: Detector = Mahalanobis()  # noqa: RUF009 (frozen)
+    # The two middle bands then reach to their own end of the scale.
+    cumulative: bool = False
+    # Take no more than the smallest of the four bands has, so that they compare.
+    equal_sizes: bool = True
+
+    def check(self, data: Any) -> None:
+        self.detector.check(data)
+
+    def prerequisites(self, data: Any) -> list[Any]:
+        return self.detector.prerequisites(data)
+
+    def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
+        screen = self.detector.screen(subject)
+        edges = [-math.inf, *map(screen.threshold, _PERCENTS), math.inf]
+        ends = list(pairwise(edges))
+        if self.cumulative:
+            ends[1], ends[2] = (edges[0], edges[2]), (edges[2], edges[4])
+        shuffled = dice.permutation(len(pool))
+        scores = screen.scores(pool.inputs)[shuffled]
+        bands = [shuffled[(scores > low) & (scores <= high)] for low, high in ends]
+        most = min(count, *map(len, bands)) if self.equal_sizes else count
+        return (shuffled if self.band is None else bands[self.band])[:most]
+
+
+class Id85(_Band):
+    """The most familiar failures: up to the references' 85th percentile."""
+
+    name, band = "id85", 0
+
+
+class Id95(_Band):
+    """From the 85th percentile to the 95th."""
+
+    name, band = "id95", 1
+
+
+class Ood95(_Band):
+    """From the 95th percentile to the 99th."""
+
+    name, band = "ood95", 2
+
+
+class Ood99(_Band):
+    """The least familiar failures: above the 99th percentile."""
+
+    name, band = "ood99", 3
+
+
+class AnyBand(_Band):
+    """Any failures, as many as a band gives: their control."""
+
+    name, band = "any_band", None
