@@ -6,6 +6,7 @@ from typing import NewType
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.image_loading import coded, read_pictures
@@ -13,12 +14,29 @@ from dlqa_core.data.images import Images
 from dlqa_core.data.pictures import LABEL, Look
 from dlqa_core.errors import InputError
 from dlqa_core.models.base import Size
+from dlqa_core.models.fitting import as_bytes
 from dlqa_core.models.space import Recipe
 from dlqa_core.prerequisites import Prerequisite, Tensors
+from dlqa_core.rowwise import fingerprints
 from dlqa_core.subject import Subject
 
 # The name of a known set, or an absolute path.
 ImageSource = NewType("ImageSource", str)
+# Some images, such as blank ones, recur by chance.
+_IMAGES_COMPARED, _MOST_SHARED = 2000, 0.02
+
+
+def look_like(data: Images, bounds: tuple[float, float] = (0, 1)) -> Look:
+    channels, height, width = data.input_shape
+    if channels not in (1, 3) or min(height, width) < 2:
+        raise InputError(
+            f"Other images can be fitted only to grey or colour ones, not to the shape {data.input_shape}."
+        )
+    return Look(size=(height, width), channels=channels, bounds=bounds)
+
+
+def _fingerprints(images: Tensor) -> Tensor:
+    return torch.cat([fingerprints(as_bytes(part)) for part in images.split(_IMAGES_COMPARED)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +50,13 @@ class Companion(Prerequisite):
     labelled: bool
 
     def load(self, data: Images, root: Path | None = None) -> Tensors:
-        channels, height, width = data.input_shape
         is_known = self.source in IMAGE_SETS
-        look = Look(size=(height, width), channels=min(channels, 3), bounds=(0, 1) if is_known else data.bounds)
+        look = look_like(data, (0, 1) if is_known else data.bounds)
         pictures = read_pictures(self.source if is_known else Path(self.source), look, root, labelled=self.labelled)
         tensors = {"inputs": torch.tensor(pictures.pixels)}
+        own = _fingerprints(torch.tensor(data.train.inputs[:_IMAGES_COMPARED]))
+        if (share := torch.isin(own, _fingerprints(tensors["inputs"])).float().mean()) > _MOST_SHARED:
+            raise InputError(f"{self.source} is not another set: it holds {share:.0%} of the training images.")
         if self.labelled:
             column, codes = coded(pictures, LABEL)
             if strange := [
@@ -48,7 +68,7 @@ class Companion(Prerequisite):
         return tensors
 
     def build(self, subject: Subject[Images]) -> Tensors:
-        return self.load(subject.table)
+        return self.load(subject.table, subject.data_root)
 
     def seconds(self, data: Images, size: Size, recipe: Recipe) -> float:
         return 0

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -55,6 +56,8 @@ class Subject(Generic[D]):
         self.origin = origin
         # By key, how to get each prerequisite that has been built elsewhere.
         self.delivered: Mapping[str, Callable[[], Tensors]] = {}
+        # Where one that is built here finds a known set of images.
+        self.data_root: Path | None = None
         self._parent: Subject | None = None
         self._remembered: OrderedDict[Hashable, Any] = OrderedDict()
 
@@ -88,6 +91,8 @@ class Subject(Generic[D]):
         def make() -> Subject[D]:
             data: Any = copy.copy(self.table)
             vars(data).update(identity=data.identity, test=Split(data.test.inputs, np.zeros(0)))
+            # A file's name often holds its class.
+            vars(data).pop("test_names", None)
             return Subject(self.model, data, self.training)
 
         return self.remember("blind", make)

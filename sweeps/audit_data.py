@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -12,8 +13,8 @@ _SPELLINGS = "dlqa_spellings"
 _ROWS_FOR_SPELLINGS = 50_000
 
 
-def read_for_model(path: Path, form: Format, expected: Sequence[str]) -> pd.DataFrame:
-    table = read_table(path, form, expected=expected)
+def read_for_model(path: Path, form: Format, expected: Sequence[str], **options: Any) -> pd.DataFrame:
+    table = read_table(path, form, expected=expected, **options)
     for name, values in table.select_dtypes("str").items():
         if set(map(str.lower, values.dropna().unique())) <= {"true", "false"}:
             table[name] = values.str.lower().map({"true": True, "false": False})

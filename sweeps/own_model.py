@@ -113,7 +113,7 @@ def with_images(
         with blaming(f"The model, on images shaped {images.input_shape} (see --size and --channels),"):
             subject, description = image_subject(images, module, preprocess, outputs, seed, dropout)
             doubts = doubts_about(subject)
-        subject.origin = subject.origin or origin
+        subject.origin, subject.data_root = subject.origin or origin, given.root
         return subject, [
             description,
             *doubts,

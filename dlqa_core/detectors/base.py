@@ -76,6 +76,8 @@ class Screen:
     @cached_property
     def references(self) -> Tensor:
         subject, is_training = self._subject, self._detector.reference == "training"
+        if not is_training and subject.table.train is subject.table.test:
+            raise Undefined("held_out references need data with a test split")
         inputs = subject.original.training.inputs if is_training else subject.table.test.inputs[::2]
         scores = self.scores(subject.model.stored(inputs[: self._detector.references]))
         if not scores.isfinite().any() or scores.min() == scores.max():

@@ -34,6 +34,10 @@ class Gaussians:
         self._means = (sums / counts) @ self._whitening
         return self
 
+    @property
+    def dimensions(self) -> int:
+        return self._whitening.shape[1]
+
     def distances(self, features: Tensor) -> Tensor:
         """Squared, to the nearest class."""
         points = features.double() @ self._whitening

@@ -18,6 +18,8 @@ from dlqa_core.subject import Subject
 _COMBINING_INPUTS = 1000
 _MOST_FEATURES = 8192
 _ROWS_PER_PART = 4096
+# With fewer, the fitted rows lie so much nearer than new ones that every new input looks unfamiliar.
+_ROWS_PER_DIMENSION = 3
 # Stands for a layer, where the features are the input's own values.
 _INPUT = -1
 
@@ -100,7 +102,8 @@ class _Distances:
             for at, features in self._features(as_floats(part)).items():
                 self.gaussians[at].add(features, classes)
         for each in self.gaussians.values():
-            each.settle()
+            if len(labels) < (needed := _ROWS_PER_DIMENSION * each.settle().dimensions):
+                raise Undefined(f"mahalanobis needs at least {needed:,} training rows here, and has {len(labels):,}")
 
     def _features(self, inputs: Tensor) -> dict[int, Tensor]:
         if _INPUT in self.gaussians:

@@ -69,7 +69,7 @@ class Experiment(Method, ABC):
     @property
     def shown(self) -> tuple[str, ...]:
         """In the closing table."""
-        return (*self.headline, *["familiar_failures"] * bool(getattr(self, "detector", None)))
+        return tuple(dict.fromkeys([*self.headline, *["familiar_failures"] * bool(getattr(self, "detector", None))]))
 
     def check_cell(self, data: Any, generator: Any, metric: Any) -> None:
         """Raise `InputError` if they make no sense together."""
@@ -114,6 +114,9 @@ class Procedure:
         for method in self._methods:
             method.check(data)
         self.experiment.check_cell(data, self.generator, self.metric)
+        for detector in filter(None, (getattr(each, "detector", None) for each in self._methods)):
+            if "fgsm" in detector.fitted_on() and self.generator and self.generator.name in ("fgsm", "fgsm_pgd"):
+                raise InputError(f"{detector.name} learns from fgsm outliers, so it cannot also judge that attack.")
 
     def is_random(self, data: Data) -> bool:
         return self.experiment.is_random(data, self.generator, self.metric)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dlqa_core.data.images import Images
-from dlqa_core.detectors.base import Detector
+from dlqa_core.detectors.base import Detector, Screen
 from dlqa_core.detectors.mahalanobis import Mahalanobis
 from dlqa_core.detectors.rates import flagged
 from dlqa_core.errors import InputError, Undefined, at, require
@@ -29,7 +29,8 @@ from dlqa_core.subject import Subject
 
 _PERCENTS = (85, 99)
 _MEASURES = [
-    Measure("failure_rate", "share", "higher", "failure rate", ranked=True),
+    # It falls as the queue fills with entries that allow only noise, so it is no ground for a rank.
+    Measure("failure_rate", "share", None, "failure rate"),
     Measure("failures", "count", "higher", "distinct failures"),
     Measure("benign", "count", None, "benign tests"),
     Measure("mutants", "count", None, "mutants checked"),
@@ -55,7 +56,7 @@ class Fuzzing(Experiment):
     name = "fuzzing"
     paper = "Berend et al. 2020"
     menus = {"images": Menu((Mutation,), (Novelty, Metric), ("all",), ("none",))}  # noqa: RUF012
-    headline = ("failure_rate", "failures")
+    headline = ("familiar_failures", "failures", "failures_tpr_99")
     rivals = ("generator", "metric")
 
     inputs: int = 200
@@ -106,22 +107,30 @@ class Fuzzing(Experiment):
         self, subject: Subject[Images], generator: Mutation, metric: Metric | Novelty, seeds: dict[int, str]
     ) -> Outcome:
         ((run, seed),) = seeds.items()
-        gate, screen, started = gate_of(metric, subject), self.detector.screen(subject), time.perf_counter()
+        gate, started = gate_of(metric, subject), time.perf_counter()
         found = self._campaign.run(generator, subject, subject.table.test, seed, gate)
         rows = [Row(run, SECONDS.name, time.perf_counter() - started), *_counts(found, run)]
-        images = found.corpus.entries.images[: found.corpus.size]
-        scores = screen.scores(images)
-        for kind, tests in (("failures", found.failures), ("benign", found.benign)):
-            rows += [
-                Row(run, f"{kind}_tpr_{each}", flagged(scores[tests], screen.threshold(each)))
-                if len(tests)
-                else Row(run, f"{kind}_tpr_{each}", None, "no such test was found")
-                for each in _PERCENTS
-            ]
-        rows += familiarity.rows(self.detector, subject, images[found.failures], run, scores[found.failures])
         rows += [Row(run, "adequacy", gate.adequacy())] if gate else []
-        groups = {name: found.failures[mask] for name, mask in screen.clear_cases(scores[found.failures]).items()}
-        rows += self._peer_rows(subject, found, groups, run) if self.peers else []
+        images = found.corpus.entries.images[: found.corpus.size]
+        try:
+            screen = self.detector.screen(subject)
+            scores = screen.scores(images)
+            groups = {name: found.failures[mask] for name, mask in screen.clear_cases(scores[found.failures]).items()}
+        except Undefined as cause:
+            scores, groups, known = (
+                torch.full((len(images),), torch.nan, device=images.device),
+                {},
+                {row.measure for row in rows},
+            )
+            rows += [
+                Row(run, each.name, None, str(cause))
+                for each in self.measures(generator, metric)
+                if each.name not in known
+            ]
+        else:
+            rows += _flagged_rows(screen, found, scores, run)
+            rows += familiarity.rows(self.detector, subject, images[found.failures], run, scores[found.failures])
+            rows += self._peer_rows(subject, found, groups, run) if self.peers else []
         samples = {
             "tests": _records(subject.table, generator, found, scores, run),
             pictured.SAMPLES: _examples(subject.table, found, groups, run),
@@ -160,6 +169,15 @@ def _counts(found: Fuzzed, run: int) -> Iterator[Row]:
         Row(run, "benign", len(found.benign)),
         Row(run, "mutants", found.checked),
     )
+
+
+def _flagged_rows(screen: Screen, found: Fuzzed, scores: Tensor, run: int) -> Iterator[Row]:
+    for kind, tests in (("failures", found.failures), ("benign", found.benign)):
+        for percent in _PERCENTS:
+            if len(tests):
+                yield Row(run, f"{kind}_tpr_{percent}", flagged(scores[tests], screen.threshold(percent)))
+            else:
+                yield Row(run, f"{kind}_tpr_{percent}", None, "no such test was found")
 
 
 def _records(data: Images, mutation: Mutation, found: Fuzzed, scores: Tensor, run: int) -> list[dict[str, Any]]:

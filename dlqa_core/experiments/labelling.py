@@ -53,7 +53,10 @@ class Labelling(Prerequisite):
         if origin is None or "a recipe" not in subject.offers:
             raise Undefined("skipped: training again needs the model's recipe")
         pool, held_out = self.parts(subject)
-        added = pool.take(order[: max(1, round(self.share * len(training)))])
+        if (count := max(1, round(self.share * len(training)))) >= len(order):
+            raise Undefined("label_share takes the whole pool, so its order makes no difference")
+        # Sorted, so that only the choice counts, and not the batches that its order would give.
+        added = pool.take(order[:count].sort().values)
         own = subject.training_inputs()
         inputs = torch.cat(
             [own, added.inputs] if own.dtype == added.inputs.dtype else [as_floats(own), as_floats(added.inputs)]

@@ -90,6 +90,8 @@ class Campaign:
             parents = corpus.pick(queued, picks, self.picking, dice).repeat_interleave(MUTANTS_PER_PICK)[:left]
             if not len(parents):
                 continue
+            # Shuffled, so that the last of the room does not all go to the first few entries.
+            parents = parents[dice.permutation(len(parents))]
             mutants, made = mutating.from_each(corpus.entries.take(parents))
             left, parents = left - len(parents), parents[made]
             trace = model.trace(mutants.images) if gate and room[False] else Trace(model.logits(mutants.images), [])

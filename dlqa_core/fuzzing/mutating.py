@@ -91,5 +91,7 @@ def replay(images: Images, seed_row: int, mutators: Sequence[str], parameters: S
     for name, parameter in zip(mutators, parameters, strict=True):
         if not isinstance(mutator := Mutation.named(name)(), Mutator):
             raise InputError(f"{name!r} is not one mutator.")
+        if not mutator.span[0] - 1e-6 <= parameter <= mutator.span[1] + 1e-6:
+            raise InputError(f"{name} takes a number from {mutator.span[0]} to {mutator.span[1]}, not {parameter}.")
         image = mutator.apply(image, torch.tensor([parameter], dtype=torch.float32))
     return image[0].numpy()

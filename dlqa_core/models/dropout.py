@@ -39,7 +39,7 @@ class DropoutSampler:
         with _Dropping(1, drops=False) as plain:
             usual = network(probe)
         if not plain.first_size:
-            raise Undefined("skipped: the model has no dropout")
+            raise Undefined("skipped: the model has no dropout that dlqa can switch on")
         try:
             with _Dropping(2, drops=False):
                 self._can_copy_late = torch.allclose(network(probe), torch.cat([usual, usual]), atol=1e-4)

@@ -48,7 +48,8 @@ def _shifts(images: Tensor, size: int) -> Sequence[Sequence[Tensor]]:
 
 
 def _padded(images: Tensor, size: int) -> Tensor:
-    return pad(images, [size // 2, (size - 1) // 2] * 2)
+    """By repeating the edge, since black would draw a frame."""
+    return pad(images, [size // 2, (size - 1) // 2] * 2, mode="replicate")
 
 
 def _separable(images: Tensor, weights: Sequence[float]) -> Tensor:

@@ -42,7 +42,7 @@ class Noise(Mutator):
     """Faint Gaussian noise (1), salt and pepper (2), or speckle (3)."""
 
     name = "noise"
-    unchecked_in, span = (), (1, 3)
+    unchecked_in, span = (), (1, _VARIANTS * _PLACES - 1)
 
     def draw(self, count: int, dice: Dice) -> Tensor:
         """The variant, plus four times the place in a fixed stream at which the image's random numbers begin."""

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dlqa_core.companions import Companion, ImageSource
+from dlqa_core.companions import Companion, ImageSource, look_like
 from dlqa_core.data.images import Data, Images
-from dlqa_core.data.pictures import Look, fitted
+from dlqa_core.data.pictures import fitted
 from dlqa_core.detectors.fitting_outliers import require_images
 from dlqa_core.dice import Dice
 from dlqa_core.errors import InputError
@@ -95,6 +95,8 @@ class Photos(Outliers):
 
     def check(self, data: Data) -> None:
         require_images(self.name, data)
+        assert isinstance(data, Images)
+        look_like(data)
 
     def draw(self, subject: Subject, count: int) -> Tensor:
         from sklearn.datasets import load_sample_images
@@ -103,5 +105,4 @@ class Photos(Outliers):
             np.stack(load_sample_images().images), (_PATCH_SIDE,) * 2, (1, 2)
         )
         places = random_stream("photos").integers(windows.shape[:3], size=(min(count, len(subject.table.test)), 3))
-        channels, height, width = subject.model.input_shape
-        return subject.model.stored(fitted(windows[tuple(places.T)], Look(size=(height, width), channels=channels)))
+        return subject.model.stored(fitted(windows[tuple(places.T)], look_like(subject.table)))

@@ -22,6 +22,7 @@ from dlqa_core.subject import Subject
 
 # A row's number travels as a float32.
 MOST_ROWS = 1 << 24
+_FEW_CLASSES = 50
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,10 @@ def numbered_subject(
         own, words, labels = make(probe.reset_index(drop=True), regression), (name,), regression.scaled(targets)
     else:
         labels, values = pd.factorize(answers.astype(object), sort=True)
+        if pd.api.types.is_numeric_dtype(answers) and len(values) > max(_FEW_CLASSES, len(answers) / 5):
+            raise InputError(
+                f"{name} has {len(values):,} different numbers. If it is a target, give --task regression."
+            )
         words = tuple(map(spelling, values))
         chosen = len(words) - 1 if positive is None else words.index(match_name(f"value of {name}", positive, words))
         own = make(probe.reset_index(drop=True), Labels(words, chosen))

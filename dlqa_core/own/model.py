@@ -35,10 +35,14 @@ class OwnModel:
         *,
         preprocess: Preprocess | None,
         outputs: str | None,
+        wants_confidence: bool = False,
     ) -> None:
+        """With `wants_confidence`, its probabilities or margins count for more than its own decisions."""
         self.runner = Runner(model) if isinstance(model, nn.Module) else None
         self.preprocess, self._model = preprocess, model
         self._predict = getattr(model, "predict_proba", None) or getattr(model, "predict", None) or model
+        if wants_confidence and not hasattr(model, "predict_proba") and hasattr(model, "decision_function"):
+            self._predict, outputs = model.decision_function, "logits"
         if isinstance(model, type) or not callable(self._predict):
             raise InputError(
                 "The model must be a trained nn.Module, an object with predict_proba, or a function of a DataFrame, "
@@ -50,6 +54,8 @@ class OwnModel:
             self.scores(probe)
         else:
             self._settle_classes(probe, labels, outputs)
+            if not wants_confidence and hasattr(model, "predict_proba") and hasattr(model, "predict"):
+                self._prefer_own_decisions(probe, labels)
 
     def _settle_classes(self, probe: pd.DataFrame, labels: Labels, outputs: str | None) -> None:
         model = self._model
@@ -70,8 +76,6 @@ class OwnModel:
                 "The model gives different outputs for the same rows, so chance would pass for discrimination. "
                 "Switch off its randomness, such as dropout that ignores evaluation mode."
             )
-        if self._predict == getattr(model, "predict_proba", None) and hasattr(model, "predict"):
-            self._prefer_own_decisions(probe, labels)
 
     def _prefer_own_decisions(self, probe: pd.DataFrame, labels: Labels) -> None:
         """A model with a threshold of its own does not always predict its likeliest class."""

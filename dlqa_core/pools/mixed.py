@@ -9,7 +9,7 @@ from dlqa_core.attacks.gradient_sign import Fgsm, Pgd
 from dlqa_core.attacks.target import Target
 from dlqa_core.data.images import Data, Images
 from dlqa_core.dice import Dice
-from dlqa_core.errors import InputError, require
+from dlqa_core.errors import InputError, Undefined, require
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.space import Recipe
@@ -78,6 +78,8 @@ class _Attacked(Prerequisite):
         subject.require(self.pool)
         clean, dice = from_test_split(subject, self.count, self.seed), Dice(subject.model.device, "attack", self.seed)
         size, attacked = len(clean.labels) // _PARTS, []
+        if not size:
+            raise Undefined(f"a mixed pool needs at least {_PARTS} inputs")
         for number, (attack, epsilon) in enumerate(self.pool.attacks()):
             part = clean.take(slice(number * size, (number + 1) * size))
             options = {"epsilon": epsilon, "most_per_seed": 1, "wants_strongest": True}

@@ -12,6 +12,7 @@ from dlqa_core.detectors.base import Detector
 from dlqa_core.detectors.mahalanobis import Mahalanobis
 from dlqa_core.dice import Dice
 from dlqa_core.enhancing.tests import Tests
+from dlqa_core.errors import Undefined
 from dlqa_core.selectors.base import Selector
 from dlqa_core.subject import Subject
 
@@ -38,7 +39,8 @@ class _Band(Selector, ABC):
         return self.detector.prerequisites(data)
 
     def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
-        screen = self.detector.screen(subject)
+        # Fitted again after a round, it would learn that the added failures are familiar.
+        screen = self.detector.screen(subject.original)
         edges = [-math.inf, *map(screen.threshold, _PERCENTS), math.inf]
         ends = list(pairwise(edges))
         if self.cumulative:
@@ -47,6 +49,9 @@ class _Band(Selector, ABC):
         scores = screen.scores(pool.inputs)[shuffled]
         bands = [shuffled[(scores > low) & (scores <= high)] for low, high in ends]
         most = min(count, *map(len, bands)) if self.equal_sizes else count
+        if not most and subject is subject.original:
+            sizes = ", ".join(f"{len(each):,}" for each in bands)
+            raise Undefined(f"the four bands hold {sizes} failures, so they cannot have equal_sizes")
         return (shuffled if self.band is None else bands[self.band])[:most]
 
 

@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import itertools
 import sys
 from pathlib import Path
@@ -65,6 +66,8 @@ def enhance_command(
     default = "deepfait" if is_images and roles.sensitive else menu.default_generators[0]
     maker: Any = method_from_text(menu.generators, generator or default).method
     chooser: Any = method_from_text(menu.metrics, selector or menu.default_metrics[0]).method
+    if hasattr(chooser, "equal_sizes"):  # there is no other band to compare with
+        chooser = dataclasses.replace(chooser, equal_sizes=False)
     # Whatever the user's model prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr):
         subject, notes = (

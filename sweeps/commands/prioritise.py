@@ -1,10 +1,12 @@
 import contextlib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from analysis.report.formats import to_csv
 from dlqa_core.data.pictures import Look
@@ -52,7 +54,7 @@ def prioritise_command(
     with contextlib.redirect_stdout(sys.stderr):
         if is_images:
             files = ImageFiles(data=data, look=Look(**look), root=root, label=roles.label, task=task)
-            candidates = image_candidates(files, unlabelled, model, seed)
+            candidates = image_candidates(files, unlabelled, model, seed, out / SHEET)
         else:
             candidates = table_candidates(data, unlabelled, form, roles, model, is_regression=estimates)
         table = _ordered(candidates, methods, digest("prioritise", seed))
@@ -75,24 +77,52 @@ def prioritise_command(
 
 def _ordered(candidates: Candidates, methods: list[NamedMethod], seed: str) -> pd.DataFrame:
     """Its index is each input's place among the candidates."""
-    subject, prioritisers = candidates.subject.blind(), [each.method for each in methods]
-    with blaming("The model"):
+    subject, scored = candidates.subject.blind(), []
+
+    @contextlib.contextmanager
+    def trying(each: NamedMethod) -> Iterator[None]:
         try:
-            for each in prioritisers:
-                subject.require(each)
-            pools = read_once(subject, candidates.inputs, prioritisers, seed)
-            first, *others = (each.score(subject, pool) for each, pool in zip(prioritisers, pools, strict=True))
-        except Undefined as cause:
-            raise InputError(f"These inputs cannot be ordered: {str(cause).removeprefix('skipped: ')}.") from cause
-    columns = {candidates.key: candidates.names, **_predictions(subject, pools[0]), "score": first.cpu().numpy()}
-    columns |= {f"score_{each.alias}": scores.cpu().numpy() for each, scores in zip(methods[1:], others, strict=True)}
-    for each, pool in zip(prioritisers, pools, strict=True):
-        columns |= each.details(subject, pool)
-    if broken := int((~pools[0].scores.isfinite().all(dim=1)).sum()):
-        candidates.notes.append(f"The model's outputs are not finite for {broken:,} inputs, which have no prediction.")
+            yield
+        except Undefined as error:
+            cause = str(error).removeprefix("skipped: ")
+            if each is methods[0]:
+                raise InputError(f"These inputs cannot be ordered: {cause}.") from error
+            candidates.notes.append(f"{each.alias} was left out: {cause}.")
+
+    with blaming("The model"):
+        allowed = []
+        for each in methods:
+            with trying(each):
+                subject.require(each.method)
+                allowed.append(each)
+        with trying(methods[0]):
+            pools = read_once(subject, candidates.inputs, [each.method for each in allowed], seed)
+        for each, pool in zip(allowed, pools, strict=True):
+            with trying(each):
+                scored.append((each.alias, each.method.score(subject, pool), each.method.details(subject, pool)))
+    first = scored[0][1]
+    _check(pools[0].scores, first, candidates.notes)
+    (key, names), *further_names = candidates.names.items()
+    columns = {key: names, **_predictions(subject, pools[0]), "score": first.cpu().numpy()}
+    columns |= {f"score_{alias}": scores.cpu().numpy() for alias, scores, _ in scored[1:]}
+    for alias, _, details in scored:
+        columns |= {f"{name}_{alias}" if name in columns else name: values for name, values in details.items()}
+    columns |= dict(further_names)
     table = pd.DataFrame(columns).iloc[order_of(first).cpu().numpy()]
     table.insert(0, "position", np.arange(1, len(table) + 1))
     return table
+
+
+def _check(outputs: Tensor, scores: Tensor, notes: list[str]) -> None:
+    broken = int((~outputs.isfinite().all(dim=1)).sum())
+    if broken == len(outputs):
+        raise InputError("The model's outputs are not finite for any of these inputs.")
+    if broken:
+        notes.append(f"The model's outputs are not finite for {broken:,} inputs, which have no prediction.")
+    if len(scores) > 1 and scores.min() == scores.max():
+        notes.append(
+            "All inputs have the same score, so this is only their own order. Does the model give confidences?"
+        )
 
 
 def _predictions(subject: Subject, pool: Unlabelled) -> dict[str, Any]:

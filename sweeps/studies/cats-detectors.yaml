@@ -39,3 +39,4 @@ experiments:
       - odin
       - {name: mahalanobis, alias: mahalanobis, references: 2000}
       - {name: outlier_exposure, alias: outlier_exposure, epochs: 3, learning_rate: 0.01}
+      - {name: likelihood_ratio, alias: complexity, references: 1000, steps: 400}

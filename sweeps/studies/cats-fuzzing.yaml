@@ -22,10 +22,10 @@ experiments:
 
   - kind: fuzzing
     alias: criteria
-    generators: [all]
+    generators: [rotation, contrast, brightness, blur, all]
     metrics: [none, nc, {name: kmnc, alias: kmnc, sections: 1000}, nbc, snac, {name: tknc, alias: tknc, k: 10}, fann]
-    tests: 1000
-    budget: {mutants: 8000}
+    tests: 500
+    budget: {mutants: 4000}
     detector: *exposure
 
   # Again with a detector that does not read confidence, under which a failure need not be unfamiliar.

@@ -34,7 +34,7 @@ experiments:
 
   - kind: fuzzing
     alias: criteria
-    metrics: [none, nc, kmnc, nbc, snac, tknc, fann]
+    metrics: [none, nc, {name: kmnc, alias: kmnc, sections: 1000}, nbc, snac, {name: tknc, alias: tknc, k: 10}, fann]
     inputs: 50
     tests: 200
     budget: {mutants: 3000}

@@ -25,15 +25,23 @@ _DETECT_ALL = Format()
 _MOST_NOTES = 10
 
 
-def read_table(path: Path, form: Format = _DETECT_ALL, *, expected: Sequence[str] = ()) -> pd.DataFrame:
+def read_table(
+    path: Path,
+    form: Format = _DETECT_ALL,
+    *,
+    expected: Sequence[str] = (),
+    text: Sequence[str] = (),
+    by_line: bool = False,
+) -> pd.DataFrame:
     """A table with unique names and columns of `int64`, `float64` or `str`, in which NaN is missing.
 
     `expected` holds names that the caller will ask for. They help to find the header, the separator and the sheet,
-    but need not exist. Whatever had to be assumed is logged.
+    but need not exist. Columns named in `text` stay text, whatever they hold. `by_line` makes the index each row's
+    line in the file. Whatever had to be assumed is logged.
     """
     notes: list[str] = []
     try:
-        frame = _read(path, form, expected, notes)
+        frame = _read(path, form, expected, text, notes)
     except InputError as error:
         raise InputError(f"Cannot read {path}: {error}", *error.place) from error
     except MemoryError as error:
@@ -45,10 +53,10 @@ def read_table(path: Path, form: Format = _DETECT_ALL, *, expected: Sequence[str
         _log.info("%s: %s.", path, note)
     if len(notes) > _MOST_NOTES:
         _log.info("%s: and %d more such notes.", path, len(notes) - _MOST_NOTES)
-    return frame
+    return frame if by_line else frame.reset_index(drop=True)
 
 
-def _read(path: Path, form: Format, expected: Sequence[str], notes: list[str]) -> pd.DataFrame:
+def _read(path: Path, form: Format, expected: Sequence[str], text: Sequence[str], notes: list[str]) -> pd.DataFrame:
     kind, content = unpack(path)
     separator = None
     if kind == "parquet":
@@ -61,4 +69,6 @@ def _read(path: Path, form: Format, expected: Sequence[str], notes: list[str]) -
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which are not read
             rows = sheet_rows(content, kind, form.sheet, expected, notes)
             grid = grid_of_rows(rows, form.header, expected, notes, is_sheet=True)
-    return pd.DataFrame(Typing(grid, form.decimal, separator, notes).columns(name_columns(grid, notes)))
+    return pd.DataFrame(Typing(grid, form.decimal, separator, notes).columns(name_columns(grid, notes), text)).set_axis(
+        grid.lines
+    )

@@ -41,13 +41,14 @@ class Typing:
         lower = pc.ascii_lower(grid.spellings)
         self._is_missing, self._may_be_missing = _among(lower, MISSING), _among(lower, MISSING_AMONG_NUMBERS)
 
-    def columns(self, positions: dict[str, int]) -> dict[str, pd.Series]:
+    def columns(self, positions: dict[str, int], text: Iterable[str]) -> dict[str, pd.Series]:
+        as_text = {name.casefold() for name in text}
         # Factorised twice rather than held, which would take twice the memory of the grid.
         numeric: set[str] = set()
         marks: set[str] = set()
         for name, position in positions.items():
             column = self._column(name, position)
-            if self._is_numeric(column):
+            if name.casefold() not in as_text and self._is_numeric(column):
                 numeric.add(name)
                 marks |= self._marks_proven(column)
         return {

@@ -10,7 +10,7 @@ import torch
 
 from analysis import load_results
 from analysis.folder import ResultFolder
-from dlqa_core import InputError, load_images
+from dlqa_core import InputError, load_images, replay
 from dlqa_core.models.convnets import LeNet1
 from dlqa_core.models.weights import read_weights
 from dlqa_core.peers import Peer
@@ -150,13 +150,15 @@ def test_tables_and_images_share_a_study_and_each_gets_its_own_methods(tmp_path)
         ({"experiments": ["fairness"]}, "no sensitive attribute"),
         ({"datasets": [{"name": "digits", "rotate": 30}]}, "robustness needs classes"),
         ({"experiments": [{"kind": "prioritisation", "generators": ["ups"]}]}, "Unknown pool 'ups'"),
+        ({"experiments": [{"kind": "robustness", "detector": {"name": "odin", "outliers": "fgsm"}}]}, "also judge"),
+        ({"experiments": [{"kind": "ood", "outliers": ["digits"]}]}, "is not another set"),
         ({"experiments": ["landscape"]}, "is for tables"),
         ({"contexts": {"selection_bias": {"within": "positives"}}}, "`both` for images"),
         ({"experiments": [ROBUSTNESS | {"budget": {"queries": 50}}]}, "for all 40 inputs together"),
         ({"experiments": [ROBUSTNESS | {"budget": 50}]}, "a mapping such as {queries"),
         ({"experiments": [{"kind": "robustness", "epsilon": 8}]}, "a share of a pixel's range"),
         ({"experiments": [ENHANCEMENT | {"generator_budget": {"checks": 5}}]}, "in queries or seconds"),
-        ({"experiments": [ENHANCEMENT | {"transfer": ["adf"]}]}, "Unknown attack or pair generator 'adf'"),
+        ({"experiments": [ENHANCEMENT | {"transfer": ["adf"]}]}, "Unknown attack or pair generator or mutator 'adf'"),
     ],
 )
 def test_what_makes_no_sense_is_refused(tmp_path, changes, message):
@@ -259,3 +261,32 @@ def test_a_prioritisation_study_with_a_shift_a_regression_and_a_table(tmp_path, 
     jobs = run_here(study, out)
     assert [job.prerequisite.name for job in jobs if isinstance(job, BuildJob)] == ["labelling"]
     assert [batch.procedure.generator.name for job in jobs for batch in getattr(job, "batches", [])] == ["shifted"] * 3
+
+
+def test_a_study_of_detectors_fuzzing_and_bands(tmp_path, cli):
+    np.save(tmp_path / "mirrored.npy", load_images("digits").test.inputs[:, :, ::-1])
+    exposure = {"name": "outlier_exposure", "epochs": 1}
+    fuzzing = {"inputs": 20, "tests": 100, "budget": {"mutants": 500}, "detector": exposure, "peers": ["dense"]}
+    bands = ENHANCEMENT | {"generators": ["all"], "metrics": ["id85", "any_band"], "transfer": [], "detector": "msp"}
+    experiments = [
+        {"kind": "ood", "outliers": ["other_classes", "mirrored.npy", "test"], "metrics": ["mahalanobis", exposure]},
+        {"kind": "fuzzing", "generators": ["rotation", "all"], "metrics": ["none", "nbc", "fann"], **fuzzing},
+        bands | {"budget": {"rounds": 1}},
+    ]
+    data = [{"name": "digits", "classes": [0, 1, 2, 3, 4], "alias": "digits"}]
+    jobs = run_here(write(tmp_path, runs=1, datasets=data, experiments=experiments), out := tmp_path / "out")
+    assert [job.prerequisite.name for job in jobs if isinstance(job, BuildJob)].count("exposed") == 2
+    folder, results = ResultFolder(out), load_results(out)
+    assert folder.failures.empty
+    areas = results.query("measure == 'auroc' and metric == 'mahalanobis'").groupby("generator")["value"].mean()
+    assert areas["other_classes"] > 0.7 > areas["test"] > 0.4
+    assert results.query("measure == 'static_familiar'")["value"].between(0, 1).any()
+
+    record, module = next(folder.samples("tests").query("is_failure").itertuples()), LeNet1().fitted_to((1, 8, 8), 5)
+    module.load_state_dict(read_weights(folder.layout.weights(record.model_id).read_bytes()))
+    image = replay(load_images("digits", classes=[0, 1, 2, 3, 4]), record.seed_row, record.mutators, record.parameters)
+    assert str(module(torch.tensor(image)[None] / 255).argmax().item()) == record.prediction != record.expected
+    assert cli("report", out).returncode == 0
+    for words in ("ROC curves", "Are the failures realistic?", "by criterion", "Examples of failures"):
+        assert words in (out / "report.html").read_text()
+    assert run_here(out / "study.yaml", out) == []

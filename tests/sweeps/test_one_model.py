@@ -105,6 +105,7 @@ def test_an_audit_of_images_gates_and_its_failures_hold_when_loaded(own, cli, tm
         assert np.abs(saved["images"] - saved["seeds"]).max() == pytest.approx(0.08 * 255)
         assert np.allclose(saved["seeds"][0, 0], Image.open(own / "scans" / saved["sources"][0]), atol=1e-3)
     assert "20.4 of 255" in (tmp_path / "report.html").read_text()
+    assert all(0 < each["familiar_failures"] < each["failures"] for each in found["attacks"])
 
 
 def test_wrong_bounds_are_pointed_out_and_a_black_box_gets_square(own):
@@ -161,9 +162,10 @@ def test_prioritising_images_names_the_files_and_skips_a_broken_one(own, cli, tm
         Image.fromarray(image[0]).resize((16, 16), Image.Resampling.NEAREST).save(new / name)
     (new / "broken.jpg").write_bytes(b"not an image")
     options = ["--model", f"{own}/models.py:net", "--bounds", "0,255", "--method", "dsa", "--method", "deeplogic"]
-    result = cli("prioritise", own / "scans", new, *options, "--out", tmp_path)
+    Image.new("L", (99, 99)).save(new / "top.png")  # as an earlier run would leave it
+    result = cli("prioritise", own / "scans", new, *options, "--out", new)
     assert (result.returncode, "broken.jpg" in result.stdout) == (0, True), result.stderr
-    order = pd.read_csv(tmp_path / "order.csv")
+    order = pd.read_csv(new / "order.csv")
     assert list(order) == [
         "position",
         "file",
@@ -178,7 +180,7 @@ def test_prioritising_images_names_the_files_and_skips_a_broken_one(own, cli, tm
     assert order["score"].is_monotonic_decreasing
     is_fault = order["prediction"] != order["file"].str.extract(r"(\d+)")[0].astype(int).map(digits.labels.__getitem__)
     assert is_fault[:60].mean() > 2 * is_fault[60:].mean() > 0
-    assert Image.open(tmp_path / "top.png").width > 1000
+    assert Image.open(new / "top.png").width > 1000
 
 
 @pytest.mark.parametrize("method", ["entropy", "lsa", "nbc"])
@@ -231,11 +233,55 @@ def test_prioritising_a_regression_gives_estimates_in_the_targets_units(own, cli
         (["prioritise", "scans", "scans", "--model", "models.py:net", "--method", "dropout"], "has no dropout"),
         (["prioritise", "scans", "scans", "--method", "{name: dsa, layer: 1}"], "Did you mean 'layers'"),
         (["prioritise", "loans.csv", "loans.csv", "--label", "repaid"], "needs --label and --model"),
+        (
+            ["prioritise", "loans.csv", "loans.csv", "--label", "income", "--model", "models.py:scorer"],
+            "--task regression",
+        ),
         (["enhance", "scans", "--rounds", "2", "--seconds", "3"], "either --rounds or --seconds"),
-        (["enhance", "scans", "--generator", "adf"], "Unknown attack or pair generator"),
+        (["enhance", "scans", "--generator", "adf"], "Unknown attack or pair generator or mutator"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(own, cli, monkeypatch, arguments, message):
     monkeypatch.chdir(own)
     result = cli(*arguments)
     assert (result.returncode, message in result.stderr) == (2, True), result.stderr
+
+
+PIPELINES = """
+from pathlib import Path
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import LinearSVC
+
+def fitted(model):
+    rows = pd.read_csv(Path(__file__).with_name("old.csv"))
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    coding = make_column_transformer((encoder, ["region", "children"]), remainder="passthrough")
+    return make_pipeline(coding, model).fit(rows.drop(columns="repaid"), rows["repaid"])
+
+logistic, margin = fitted(LogisticRegression(max_iter=500)), fitted(LinearSVC())
+"""
+
+
+@pytest.mark.parametrize("name", ["logistic", "margin"])
+def test_new_rows_reach_a_pipeline_as_its_training_rows_did(cli, tmp_path, name):
+    old = loans().drop(columns=["branch", "job"]).astype({"children": str}).replace({"children": {"3": "3plus"}})
+    old["region"] = " " + old["region"]
+    old.to_csv(tmp_path / "old.csv", index=False)
+    new = old.query("children != '3plus'").drop(columns="repaid").head(50)
+    lines = new.assign(id=[f"n{number}" for number in range(50)]).to_csv(index=False).splitlines()
+    (tmp_path / "new.csv").write_text("\n".join([*lines[:3], ",,,,", *lines[3:]]))
+    (tmp_path / "m.py").write_text(PIPELINES)
+    options = ["--label", "repaid", "--model", f"{tmp_path}/m.py:{name}", "--method", "deepgini", "--method", "dropout"]
+    result = cli("prioritise", tmp_path / "old.csv", tmp_path / "new.csv", *options, "--out", tmp_path)
+    assert (result.returncode, "dropout was left out" in result.stdout) == (0, True), result.stderr
+    order = pd.read_csv(tmp_path / "order.csv")
+    assert (
+        order["row"].tolist()
+        == np.abs(runpy.run_path(tmp_path / "m.py")[name].decision_function(new)).argsort().tolist()
+    )
+    assert order["input_id"].tolist() == [f"n{row}" for row in order["row"]]
+    assert order.sort_values("row")["line"].tolist() == [2, 3, *range(5, 53)]

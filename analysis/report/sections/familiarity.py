@@ -21,7 +21,7 @@ _METHOD = (
 _SHARES = {"failures_tpr_99": "failures", "benign_tpr_99": "benign tests"}
 _PEERS = ["peer_accuracy_familiar", "peer_accuracy_unfamiliar"]
 _SHOWN = ["idis", "failures", "familiar_failures", "familiar_share", "failure_rate", "benign", *_SHARES, *_PEERS]
-_MOST_TOLD = 4
+_MOST_TOLD = 6
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
@@ -37,25 +37,26 @@ def sections(evidence: Evidence) -> Iterator[Section]:
 
 def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
     rows = rows[is_usable(rows)] if usable_only else rows
-    findings = [each for dataset, own in list(rows.groupby("dataset"))[:_MOST_TOLD] for each in _findings(dataset, own)]
+    cases = list(rows.groupby(labels(rows, ["dataset", "model", "variant"])))[:_MOST_TOLD]
+    findings = [each for case, own in cases for each in _findings(case, own)]
     blocks: list[Block] = []
     if len(shares := rows[rows["measure"].isin(_SHARES)]):
         for side, noun in (("generator", "mutator"), ("metric", "criterion")):
-            if side == "generator" or shares[side].nunique() > 1:
+            if shares[side].nunique() > 1 or (side == "generator" and shares["metric"].nunique() == 1):
                 blocks.append(_flagged_by(shares, side, noun))
     by = ["dataset", "model", "context", "variant", "generator", "metric"]
     table = Table("familiar", "Every generator.", with_margins(mean_intervals(rows, [*by, "measure"]), by), folded=True)
     return Answer(findings, [*blocks, table])
 
 
-def _findings(dataset: str, rows: pd.DataFrame) -> Iterator[str]:
+def _findings(case: str, rows: pd.DataFrame) -> Iterator[str]:
     means = rows.astype({"measure": "str"}).pivot_table("value", "generator", "measure")
     if "familiar_share" in means:
         told = listed(
             f"{share:.0%} for {name}"
             for name, share in means["familiar_share"].dropna().sort_values(ascending=False).items()
         )
-        yield f"On {dataset}, the share of the failures that are familiar is {told}."
+        yield f"On {case}, the share of the failures that are familiar is {told}."
         raw = next((name for name in ("failures", "idis") if name in means), None)
         if raw and (most := means[raw].idxmax()) != (realistic := means["familiar_failures"].idxmax()):
             yield f"{most} finds the most failures, but {realistic} the most familiar ones."

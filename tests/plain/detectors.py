@@ -1,0 +1,33 @@
+"""pytorch-ood's detectors, each beside dlqa's and on its scale."""
+
+import copy
+
+import torch
+from pytorch_ood import detector as theirs
+
+from dlqa_core.detectors.mahalanobis import Mahalanobis
+from dlqa_core.detectors.softmax import MaximumSoftmax, Odin
+from dlqa_core.models.fitting import as_floats
+from tests.helpers import plain_module
+
+
+def counterparts(subject):
+    module = plain_module(subject)
+    encoder = copy.deepcopy(module)
+    last = [name for name, each in encoder.named_modules() if isinstance(each, torch.nn.Linear)][-1]
+    encoder.set_submodule(last, torch.nn.Identity())
+    with torch.no_grad():
+        features = encoder(as_floats(subject.training_inputs()))
+    labels = torch.tensor(subject.training.labels, device=features.device).long()
+    msp, odin = theirs.MaxSoftmax(module), theirs.ODIN(module, eps=0.0014, temperature=1000)
+    plain, stepping = theirs.Mahalanobis(encoder), theirs.MahalanobisODIN(encoder, eps=0.001)
+    for each in (plain, stepping):
+        each.fit_features(features, labels)
+    # They give half the distance, under a covariance that is not divided by the number of rows.
+    scale = 2 * len(labels)
+    return {
+        "msp": (MaximumSoftmax(), torch.no_grad()(lambda inputs: 1 + msp(inputs))),
+        "odin": (Odin(), lambda inputs: 1 + odin(inputs).detach()),
+        "mahalanobis": (Mahalanobis(layers="last", epsilon=0), torch.no_grad()(lambda inputs: scale * plain(inputs))),
+        "mahalanobis with a step": (Mahalanobis(layers="last"), lambda inputs: scale * stepping(inputs).detach()),
+    }
