@@ -274,6 +274,45 @@ def prioritise(
 
 
 @app.command()
+@with_options(look=options.image_look)
+def select(
+    data: Annotated[
+        str, typer.Argument(help="Images like the training data. They need no labels.", show_default=False)
+    ],
+    unlabelled: Annotated[str | None, typer.Argument(help="The images to choose from. By default DATA.")] = None,
+    *,
+    count: Annotated[int, typer.Option(metavar="N", help="How many to choose.", show_default=False)],
+    dimensions: Annotated[int, typer.Option(min=1, max=64, help="Of the code that describes an image.")] = 4,
+    epochs: Annotated[int | None, typer.Option(help="Of the VAE. By default enough for 100,000 images.")] = None,
+    seed: Seed = 0,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the suite.")] = Path("dlqa-suite"),
+    root: Data = None,
+    look: dict[str, Any],
+) -> None:
+    """Choose a suite of images that spreads over all the kinds in the data. It needs no model."""
+    given = dict(locals())
+    from sweeps.commands.selecting import select_command
+
+    select_command(**given)
+
+
+@app.command()
+def verdicts(
+    results: Annotated[Path, typer.Argument(help="A result folder.", show_default=False)],
+    *,
+    mismatches: Annotated[
+        bool, typer.Option("--mismatches", help="Only those that some model disagrees with.")
+    ] = False,
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Where the study has several.")] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("dlqa-verdicts"),
+) -> None:
+    """Write contact sheets of a study's generated tests, and a table for your verdicts on them."""
+    from sweeps.commands.verdicts import verdicts_command
+
+    verdicts_command(results, out, dataset, mismatches=mismatches)
+
+
+@app.command()
 def check(
     method: Annotated[str, typer.Argument(help="file.py:Name, or an installed method.", show_default=False)],
 ) -> None:

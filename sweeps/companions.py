@@ -1,4 +1,4 @@
-"""The further sets of images that a dataset's cells need. Only the driver can read them."""
+"""The further sets of images, and the verdicts, that a dataset's cells need. Only the driver can read them."""
 
 import hashlib
 from collections.abc import Iterable
@@ -7,8 +7,10 @@ from pathlib import Path
 from dlqa_core.companions import Companion
 from dlqa_core.data.images import Data, Images
 from dlqa_core.errors import InputError
+from dlqa_core.manifold.verdicts import VerdictFile
 from dlqa_core.models.weights import weights_file
 from dlqa_core.prerequisites import Prerequisite, with_theirs
+from sweeps.tables import read_table
 
 
 class Companions:
@@ -23,7 +25,11 @@ class Companions:
         for companion in companions:
             if companion.key not in self.loaded:
                 assert isinstance(self._data, Images)
-                content = weights_file(companion.load(self._data, self._root))
+                if isinstance(companion, VerdictFile):
+                    table = read_table(Path(companion.source), expected=["test", "verdict"], text=["test", "verdict"])
+                    content = weights_file(companion.of_table(table, self._data))
+                else:
+                    content = weights_file(companion.load(self._data, self._root))
                 self.loaded[companion.key] = f"{companion.name}-{hashlib.sha256(content).hexdigest()[:24]}", content
         ids = sorted(self.loaded[each.key][0] for each in companions)
         if len(set(ids)) < len(ids):

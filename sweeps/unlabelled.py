@@ -36,29 +36,37 @@ class Candidates(NamedTuple):
     notes: list[str]
 
 
-def unlabelled_pictures(source: str | Path, look: Look, root: Path | None) -> tuple[Pictures, str]:
-    """With what their names are. Of a source that has a split, the test images."""
+def unlabelled_pictures(
+    source: str | Path, look: Look, root: Path | None, *, is_training: bool = False
+) -> tuple[Pictures, str]:
+    """With what their names are. Of a source that has a split, only one part."""
     pictures = read_pictures(source, look, root, labelled=False)
-    if pictures.is_test is not None:
-        remarks = (*pictures.remarks, "The unlabelled images have a split, so only their test part was taken.")
-        pictures = Pictures(pictures.pixels[pictures.is_test], pictures.names[pictures.is_test], remarks=remarks)
+    if pictures.is_test is not None and (is_kept := pictures.is_test != is_training).any():
+        remark = f"{source} has a split, so only its {'training' if is_training else 'test'} part was taken."
+        pictures = Pictures(pictures.pixels[is_kept], pictures.names[is_kept], remarks=(*pictures.remarks, remark))
     return pictures, "file" if isinstance(source, Path) and source.is_dir() else "row"
 
 
+def without_file(pictures: Pictures, source: str, file: Path) -> Pictures:
+    """For a picture that the command itself writes, which may lie among its inputs."""
+    is_kept = pictures.names != Path(os.path.relpath(file.resolve(), Path(source).expanduser().resolve())).as_posix()
+    return (
+        pictures
+        if is_kept.all()
+        else Pictures(pictures.pixels[is_kept], pictures.names[is_kept], remarks=pictures.remarks)
+    )
+
+
 def image_candidates(given: ImageFiles, unlabelled: str, model: dict[str, Any], seed: int, sheet: Path) -> Candidates:
-    """`sheet` is the picture that the command writes, which may lie among the inputs."""
     if not is_image_source(unlabelled):
         raise InputError(f"{unlabelled} is not a folder of images, an .npz or .npy file, or a known set.")
     subject, notes = with_images(given, **model, seed=seed, only_to_test=True, dropout=_DROPOUT)
     channels, height, width = subject.table.input_shape
     look = Look(size=(height, width), channels=channels if channels < 4 else None, bounds=given.look.bounds)
     pictures, key = unlabelled_pictures(ImageFiles(data=unlabelled, look=look).source, look, given.root)
+    pictures = without_file(pictures, unlabelled, sheet)
     names = pictures.names if key == "file" else pictures.names.astype(int)
-    is_input = (
-        pictures.names != Path(os.path.relpath(sheet.resolve(), Path(unlabelled).expanduser().resolve())).as_posix()
-    )
-    pixels = pictures.pixels if is_input.all() else pictures.pixels[is_input]
-    return Candidates(subject, subject.model.stored(pixels), {key: names[is_input]}, [*notes, *pictures.remarks])
+    return Candidates(subject, subject.model.stored(pictures.pixels), {key: names}, [*notes, *pictures.remarks])
 
 
 def table_candidates(

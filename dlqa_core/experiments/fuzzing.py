@@ -18,8 +18,9 @@ from dlqa_core.fuzzing.campaign import Attempts, Campaign, Fuzzed
 from dlqa_core.fuzzing.corpus import Picking
 from dlqa_core.fuzzing.gates import gate_of
 from dlqa_core.metrics.base import Metric
-from dlqa_core.models.base import Architecture, Size
+from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_floats
+from dlqa_core.models.for_images import require_image_models
 from dlqa_core.mutators.base import Mutation
 from dlqa_core.novelty.base import Novelty
 from dlqa_core.peers import Peer
@@ -71,10 +72,8 @@ class Fuzzing(Experiment):
     def __post_init__(self) -> None:
         for key in ("inputs", "tests"):
             require(1 <= getattr(self, key) <= _MOST_TESTS, key, f"from 1 to {_MOST_TESTS:,}", getattr(self, key))
-        for name in self.peers:
-            with at("peers"):
-                if name not in Architecture.available() or Architecture.named(name).modality != "images":
-                    raise InputError(f"A peer is one of the models for images that `dlqa list` shows, not {name!r}.")
+        with at("peers"):
+            require_image_models(self.peers)
 
     @property
     def _campaign(self) -> Campaign:

@@ -96,10 +96,12 @@ class CellIndex(Criterion):
 
 @dataclass(frozen=True)
 class CellKey(Criterion):
-    """`hits` gives one 64-bit key per row, and every new key is a cell."""
+    """`hits` gives one 64-bit key per row, and every new key is a cell. Adequacy is their number over `cells`."""
+
+    cells: float = 1
 
     def coverage(self, runs: int, device: torch.device) -> Coverage:
-        return _KeyCoverage(runs, device)
+        return _KeyCoverage(runs, self.cells, device)
 
     def fitness(self, trace: Trace) -> Tensor:
         return trace.logits.new_ones(len(trace.logits), dtype=torch.float64)
@@ -149,7 +151,8 @@ class _IndexCoverage(_TableCoverage):
 
 
 class _KeyCoverage(Coverage):
-    def __init__(self, runs: int, device: torch.device) -> None:
+    def __init__(self, runs: int, cells: float, device: torch.device) -> None:
+        self._cells = cells
         self._counts = torch.zeros(runs, dtype=torch.long, device=device)
         self._seen = torch.empty(0, dtype=torch.long, device=device)
         self._added: list[Tensor] = []
@@ -179,4 +182,4 @@ class _KeyCoverage(Coverage):
         self._seen = torch.cat([self._seen, distinct]).sort().values
 
     def adequacy(self) -> Tensor:
-        return self._counts.double()
+        return self._counts.double() / self._cells

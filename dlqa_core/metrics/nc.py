@@ -32,3 +32,16 @@ class NeuronCoverage(Metric):
         # Compared without dividing, so a constant layer covers nothing.
         low, high = layer.amin(dim=1, keepdim=True), layer.amax(dim=1, keepdim=True)
         return layer - low > self.threshold * (high - low)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RawNeuronCoverage(Metric):
+    """Neurons above `threshold`, with no scaling."""
+
+    name = "raw_nc"
+    paper = "Byun 2022"
+
+    threshold: float = 1.5
+
+    def fit(self, subject: Subject) -> Criterion:
+        return CellMask(lambda trace: trace.neurons > self.threshold, sum(subject.model.widths))

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from dlqa_core.data.images import Images
-from dlqa_core.errors import InputError
+from dlqa_core.errors import InputError, unknown
 from dlqa_core.models.base import Architecture, Lesson, Network, Size
 from dlqa_core.models.fitting import fit_new
 from dlqa_core.models.image_network import ImageNetwork
@@ -89,3 +89,10 @@ class KnownArchitecture(ImageArchitecture, ABC):
             return self.module(shape, classes)
         larger = (channels, *(side * scale for side in sides))
         return nn.Sequential(nn.Upsample(scale_factor=scale), self.module(larger, classes))
+
+
+def require_image_models(names: Sequence[str]) -> None:
+    known = [name for name, each in Architecture.available().items() if each.modality == "images"]
+    for name in names:
+        if name not in known:
+            raise unknown("model for images", name, known)

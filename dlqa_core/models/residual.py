@@ -29,3 +29,11 @@ class ResNet20(KnownArchitecture):
             layers.append(BasicBlock(channels, width, 2 if halving else 1, halving))
             channels = width
         return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResNet32(ResNet20):
+    """Three stages of five residual blocks."""
+
+    name = "resnet32"
+    blocks = 5

@@ -30,6 +30,8 @@ class Trace(NamedTuple):
     layers: list[Tensor]
     # For the layers that were asked for, the Frobenius norm of each channel's map.
     norms: Mapping[int, Tensor] = MappingProxyType({})
+    # For a metric that looks at the inputs themselves. Images may be bytes.
+    inputs: Tensor | None = None
 
     @property
     def scores(self) -> Tensor:
@@ -114,7 +116,7 @@ class ModelUnderTest:
         Each `together` consecutive rows stay in one pass.
         """
         for batch in self._batches(inputs, together):
-            yield Trace(*self._network.trace_with_norms(batch, norms))
+            yield Trace(*self._network.trace_with_norms(batch, norms), batch)
 
     def dropout_scores(self, inputs: Tensor, passes: int) -> Iterator[Tensor]:
         """With dropout on, shaped (passes, some rows, classes). It draws from PyTorch's global generator."""
@@ -124,7 +126,7 @@ class ModelUnderTest:
             yield per_class(sampler(as_floats(batch)).flatten(0, 1)).unflatten(0, (passes, len(batch)))
 
     def trace(self, inputs: Tensor) -> Trace:
-        return joined(list(self.traces(inputs)))
+        return joined([each._replace(inputs=None) for each in self.traces(inputs)])._replace(inputs=inputs)
 
     def slope(
         self,
@@ -201,9 +203,10 @@ def _own_lead(inputs: Tensor, trace: Trace) -> Tensor:
 def joined(traces: Sequence[Trace]) -> Trace:
     if len(traces) == 1:
         return traces[0]
-    logits, layers, norms = zip(*traces, strict=True)
+    logits, layers, norms, inputs = zip(*traces, strict=True)
     return Trace(
         torch.cat(logits),
         [torch.cat(parts) for parts in zip(*layers, strict=True)],
         {at: torch.cat([each[at] for each in norms]) for at in norms[0]},
+        None if inputs[0] is None else torch.cat(inputs),
     )

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import torch
+
 from dlqa_core.companions import Companion, ImageSource
 from dlqa_core.data.images import Data, Images
 from dlqa_core.errors import InputError
+from dlqa_core.models.fitting import as_floats
 from dlqa_core.pools.base import Labelled, Pool, from_test_split, sample
 from dlqa_core.prerequisites import Prerequisite
 from dlqa_core.subject import Subject
@@ -31,6 +34,8 @@ class Shifted(Pool):
     paper = "Byun 2022"
 
     dataset: ImageSource = ImageSource("usps")  # noqa: RUF009 (a string)
+    # Mix the data's own test images in.
+    with_test: bool = False
 
     def check(self, data: Data) -> None:
         if not isinstance(data, Images) or data.regression:
@@ -41,5 +46,10 @@ class Shifted(Pool):
 
     def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
         other = subject.shared(*self.prerequisites(subject.table))
-        rows = other["labels"].new_tensor(sample(len(other["labels"]), count, seed))
-        return Labelled(other["inputs"][rows], other["labels"][rows])
+        inputs, labels = other["inputs"], other["labels"]
+        if self.with_test:
+            own = from_test_split(subject, len(subject.table.test), seed)
+            parts = [inputs, own.inputs]
+            inputs = torch.cat(parts if inputs.dtype == own.inputs.dtype else [*map(as_floats, parts)])
+            labels = torch.cat([labels, own.labels])
+        return Labelled(inputs, labels).take(labels.new_tensor(sample(len(labels), count, seed)))

@@ -23,7 +23,7 @@ from tests.plain.generators import PlainSearch, plain_fol_fuzz
 GENERATORS = list(Generator.available())
 # FOL-Fuzz has a plain version of its own, with the paper's queue.
 WITH_PLAIN_VERSION = [name for name in GENERATORS if name != "fol_fuzz"]
-METRICS = list(Metric.available())
+METRICS = [name for name in Metric.available() if name != "mcc"]  # which is for images
 
 
 @pytest.fixture

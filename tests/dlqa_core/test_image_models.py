@@ -12,6 +12,7 @@ from dlqa_core import InputError
 from dlqa_core.attacks.gradient_sign import Pgd
 from dlqa_core.experiments.robustness import Robustness
 from dlqa_core.losses import steepness
+from dlqa_core.manifold.vae import Vae
 from dlqa_core.metrics.base import Metric
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.health import examine
@@ -28,6 +29,8 @@ from tests.helpers import DEVICE, image_subject, own_subject, plain_module, run_
         ("convnet1", (1, 28, 28), 594_922),
         ("convnet2", (3, 32, 32), 2_915_114),
         ("resnet20", (3, 32, 32), 272_474),
+        ("resnet32", (3, 32, 32), 466_906),
+        ("nin", (3, 32, 32), 966_986),
         ("resnet18", (3, 32, 32), 11_173_962),
         ("vgg11", (3, 32, 32), 9_231_114),
     ],
@@ -37,7 +40,9 @@ def test_networks_have_their_published_sizes(name, shape, parameters):
         assert sum(each.numel() for each in Architecture.named(name)().fitted_to(shape, 10).parameters()) == parameters
 
 
-@pytest.mark.parametrize("name", ["lenet1", "convnet1", "convnet2", "resnet20", "resnet50", "vgg16", "densenet121"])
+@pytest.mark.parametrize(
+    "name", ["lenet1", "convnet1", "convnet2", "nin", "resnet20", "resnet50", "vgg16", "densenet121"]
+)
 def test_every_family_takes_small_and_oblong_images(name):
     module = Architecture.named(name)().fitted_to((1, 8, 11), 3)
     assert module(torch.rand(2, 1, 8, 11)).shape == (2, 3)
@@ -67,7 +72,10 @@ def test_a_neuron_is_a_channels_mean_and_the_shortcuts_change_nothing(lenet):
 
 @pytest.mark.parametrize("name", [name for name in Metric.available() if name != "none"])
 def test_every_adequacy_metric_streams_over_a_convolutional_network(lenet, name, monkeypatch):
-    metric, inputs = Metric.named(name)(), lenet.model.as_inputs(lenet.table.test.inputs[:60])
+    metric, inputs = (
+        Metric.named(name)(**{"vae": Vae(epochs=1)} if name == "mcc" else {}),
+        lenet.model.as_inputs(lenet.table.test.inputs[:60]),
+    )
     odd = torch.cat([inputs, (inputs + inputs.flip(0)).clamp(max=1)])
     whole = metric.adequacy(lenet, odd)
     assert 0 < metric.adequacy(lenet, odd[-20:]) <= whole

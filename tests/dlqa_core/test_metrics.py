@@ -10,7 +10,7 @@ from dlqa_core.metrics.base import Metric
 from dlqa_core.metrics.surprise import score_by_class
 from tests.helpers import DEVICE, hand_set_network, run_fairness, subject_of, trained_network, values_of
 
-METRICS = [name for name in Metric.available() if name != "none"]
+METRICS = [name for name in Metric.available() if name not in ("none", "mcc")]
 
 
 def metric(name, **parameters):

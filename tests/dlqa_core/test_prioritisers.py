@@ -224,7 +224,7 @@ def test_the_scores_share_one_pass(dropping):
     assert dropping.model.queries - before == len(inputs)
 
 
-@pytest.mark.parametrize("name", [name for name in Metric.available() if name != "none"])
+@pytest.mark.parametrize("name", [name for name in Metric.available() if name not in ("none", "mcc")])
 def test_any_criterion_gives_an_additional_order_that_covers_at_once(subject, name):
     metric, inputs = (
         Metric.named(name)(),

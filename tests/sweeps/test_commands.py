@@ -83,7 +83,7 @@ def test_the_summary_ranks_usable_models_and_leaves_the_control_out(cli, tmp_pat
     assert set(folder.results.query("context == 'hyperparameters'")["status"]) == {"diverged", "one_class"}
     printed = cli("run", study, "--out", tmp_path / "out").stdout
     assert "[bold]fair" in printed
-    assert "finding nothing is not fairness" in printed
+    assert "finding nothing in them is no merit" in printed
 
 
 def test_the_summary_fits_80_columns(finished, capsys, monkeypatch):

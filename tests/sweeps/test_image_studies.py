@@ -290,3 +290,32 @@ def test_a_study_of_detectors_fuzzing_and_bands(tmp_path, cli):
     for words in ("ROC curves", "Are the failures realistic?", "by criterion", "Examples of failures"):
         assert words in (out / "report.html").read_text()
     assert run_here(out / "study.yaml", out) == []
+
+
+def test_one_vae_serves_all_models_and_the_users_verdicts_replace_the_panels(tmp_path, cli):
+    vae = {"dimensions": 4, "vae": {"epochs": 3}}
+    selection = {"kind": "selection", "budget": 20, "metrics": ["none", {"name": "mcc", **vae}]}
+    generation = {
+        "kind": "manifold",
+        "tests": 30,
+        "panel": ["lenet1", "dense"],
+        "generators": [{"name": "random", **vae}],
+    }
+    jobs = run_here(write(tmp_path, runs=1, experiments=[selection, generation]), out := tmp_path / "out")
+    built = [job.prerequisite.name for job in jobs if isinstance(job, BuildJob)]
+    assert sorted(built) == ["panellist", "panellist", "sampled", "vae", "vae"]
+    assert set(load_results(out).query("measure == 'failures'")["note"]) == {"model-labelled"}
+    assert cli("report", out).returncode == 0
+    for words in ("Failures against suite size", "two dimensions that vary most", "lack: cells", "label / verdict"):
+        assert words in (out / "report.html").read_text()
+
+    assert [cli("verdicts", out, "--out", tmp_path / "mine").returncode for _ in range(2)] == [0, 2]
+    table, file = pd.read_csv(tmp_path / "mine/verdicts.csv"), "mine/verdicts.csv"
+    study = write(tmp_path, runs=1, experiments=[selection, generation | {"verdicts": file}])
+    table.assign(verdict="seven").to_csv(tmp_path / file, index=False)
+    with pytest.raises(InputError, match="'seven'"):
+        plan_study(str(study))
+    table.assign(verdict=["Invalid"] * 12 + [7] * 18).to_csv(tmp_path / file, index=False, sep=";")
+    assert [type(job) for job in run_here(study, out)] == [CellsJob] * 2
+    validity = load_results(out).query("measure == 'validity'")
+    assert validity[["value", "note"]].to_numpy().tolist() == [[0.6, "30 by the user's verdicts, 0 model-labelled"]] * 2

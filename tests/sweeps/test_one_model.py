@@ -285,3 +285,16 @@ def test_new_rows_reach_a_pipeline_as_its_training_rows_did(cli, tmp_path, name)
     )
     assert order["input_id"].tolist() == [f"n{row}" for row in order["row"]]
     assert order.sort_values("row")["line"].tolist() == [2, 3, *range(5, 53)]
+
+
+def test_a_selected_suite_finds_the_rare_kinds_with_no_model_and_no_labels(own, cli, tmp_path):
+    digits = load_images("digits").train
+    rows = np.concatenate([np.flatnonzero(digits.labels == 0).repeat(8), np.arange(100)])
+    np.save(tmp_path / "new.npy", digits.inputs[rows])
+    result = cli("select", own / "scans", tmp_path / "new.npy", "--count", 40, "--epochs", 10, "--out", tmp_path)
+    assert result.returncode == 0, result.stderr
+    suite = pd.read_csv(tmp_path / "suite.csv")
+    assert suite["row"].nunique() == len(suite) == 40
+    assert (digits.labels[rows[suite["row"]]] == 0).mean() < 0.4 < 0.9 < (digits.labels[rows] == 0).mean()
+    assert Image.open(tmp_path / "gaps.png").width > 500
+    assert "only 420 images" in cli("select", own / "scans", "--count", 421).stderr

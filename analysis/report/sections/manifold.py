@@ -1,0 +1,122 @@
+"""The `selection` and `manifold` experiments."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from analysis.intervals import mean_intervals, with_margins
+from analysis.report import figures
+from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.evidence import Evidence, both_ways
+from analysis.report.pictures import Tile, covered_plane, gallery
+from analysis.report.wording import labels, listed
+from analysis.table import BLOCK, MODEL, is_usable
+
+ORDER = 10
+_OF_SELECTION = (
+    "Every criterion walks the same pool in the same order, and keeps an input only if it covers something new. "
+    "`none` keeps them all, up to the budget. A curve goes flat where its criterion ran out of inputs."
+)
+_OF_GENERATION = (
+    "A generated label may be wrong, so a mismatch is no failure. A failure is a valid image on which the model "
+    "disagrees with the verdict. Verdicts are model-labelled, by a panel of classifiers, unless the study names a file "
+    "of your own. A panel rejects the hardest valid images too, so its figures are a proxy."
+)
+_OF_PICTURES = "From the first model of each dataset."
+_MOST_TOLD = 6
+_CELL = [*BLOCK, "context", *MODEL]
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    if "step" not in evidence.results:
+        return
+    for kind, title, method, answer in (
+        ("selection", "Which criterion builds the best suite?", _OF_SELECTION, _suites),
+        ("manifold", "Do generated tests find real failures?", _OF_GENERATION, _tests),
+    ):
+        rows = evidence.results[evidence.results["kind"] == kind].dropna(subset="value")
+        for experiment, own in rows.groupby("experiment"):
+            named = title + f" ({experiment})" * (rows["experiment"].nunique() > 1)
+            yield both_ways(str(experiment), named, method, own, partial(answer, own))
+    if evidence.folder and (blocks := list(_pictures(evidence))):
+        yield Section("manifold-pictures", "The manifold in pictures", _OF_PICTURES, Answer(blocks=[*blocks]))
+
+
+def _final(rows: pd.DataFrame, name: str) -> Table:
+    by = ["dataset", "model", "context", "variant", "generator", "metric"]
+    means = mean_intervals(rows[rows["step"].isna()], [*by, "measure"])
+    return Table(name, "Every measure.", with_margins(means, by), folded=True)
+
+
+def _suites(rows: pd.DataFrame, usable_only: bool) -> Answer:
+    rows = rows[is_usable(rows)] if usable_only else rows
+    case, findings = ["dataset", "model", "generator", "variant"], []
+    found = rows[rows["measure"] == "failures_per_budget"]
+    for name, own in list(found.groupby(labels(found, case)))[:_MOST_TOLD]:
+        means = own.groupby("metric")["value"].mean().sort_values(ascending=False)
+        told = listed(f"{100 * share:.1f} for {metric}" for metric, share in means.items())
+        findings.append(f"On {name}, the failures for each 100 of the budget are {told}.")
+    means = mean_intervals(rows[rows["measure"] == "failures_so_far"], [*BLOCK, "generator", "metric", "step"])
+    points = means.assign(panel=labels(means, case), series=means["metric"], x=means["step"], margin=np.nan)
+    curves = figures.curves(points, "suite size", "failures", columns=min(3, points["panel"].nunique()))
+    return Answer(
+        findings, [Figure("curves", "Failures against suite size, over all contexts.", curves), _final(rows, "suites")]
+    )
+
+
+def _tests(rows: pd.DataFrame, usable_only: bool) -> Answer:
+    rows = rows[is_usable(rows)] if usable_only else rows
+    cases = rows.astype({"measure": "str"}).assign(case=labels(rows, ["generator", "dataset", "model", "variant"]))
+    means = cases.pivot_table("value", "case", "measure").reindex(
+        columns=["tests", "validity", "mismatches", "failures"]
+    )
+    findings = [
+        f"Of {row.tests:,.0f} tests by {row.Index}, {row.validity:.0%} are valid. The model has {row.mismatches:,.1f} "
+        f"raw mismatches and {row.failures:,.1f} confirmed failures."
+        for row in means.dropna().head(2 * _MOST_TOLD).itertuples()
+    ]
+    return Answer(findings, [_final(rows, "tests")])
+
+
+def _of_first_models(records: pd.DataFrame) -> pd.Series:
+    cell = records.groupby(_CELL).ngroup()
+    return cell == cell.groupby([records["dataset"], records["experiment"]]).transform("min")
+
+
+def _tiles(records: pd.DataFrame, captions: pd.Series) -> list[Tile]:
+    rows = zip(records["image"].head(12), records["shape"], captions, strict=False)
+    return [Tile([np.reshape(image, shape) / 255], caption) for image, shape, caption in rows]
+
+
+def _pictures(evidence: Evidence) -> Iterator[Block]:
+    assert evidence.folder is not None
+    planes, gaps, tests = (
+        evidence.folder.samples(name, keep=_of_first_models) for name in ("planes", "gaps", "generated")
+    )
+    for row in planes.drop_duplicates("dataset").head(_MOST_TOLD).itertuples() if len(planes) else ():
+        caption = (
+            f"Training images of {row.dataset} in the two dimensions that vary most. Cells that the suite of "
+            f"{row.metric} reaches are shaded. A dimension with a variance near 0 is noise; they are "
+            f"{listed(f'{each:.2g}' for each in row.variances)}."
+        )
+        points, covered = np.reshape(row.points, (-1, 2)), np.reshape(row.covered, (-1, 2))
+        yield Figure(
+            f"{row.dataset}-plane",
+            caption,
+            covered_plane(np.reshape(row.cuts, (2, -1)), covered, points, row.uncertainty),
+        )
+    for dataset, own in list(gaps.groupby("dataset"))[:_MOST_TOLD] if len(gaps) else ():
+        suites = own.groupby(labels(own, ["metric", "generator", "experiment"]))
+        rows = {name: _tiles(each, each["training_images"].astype(str)) for name, each in suites}
+        caption = f"What suites on {dataset} lack: cells that they miss, decoded, with the training images in each."
+        yield Figure(f"{dataset}-gaps", caption, gallery(rows))
+    for dataset, own in list(tests.groupby("dataset"))[:_MOST_TOLD] if len(tests) else ():
+        rows = {}
+        for name, each in own.groupby(labels(own, ["generator", "experiment"])):
+            failures = each[(each["verdict"] != "invalid") & (each["verdict"] != each["prediction"])]
+            rows[name] = _tiles(each, each["label"] + " / " + each["verdict"])
+            rows[f"failures of {name}"] = _tiles(failures, failures["verdict"] + " → " + failures["prediction"])
+        caption = f"Tests on {dataset} with their label / verdict, and failures with their verdict → prediction."
+        yield Figure(f"{dataset}-tests", caption, gallery({name: tiles for name, tiles in rows.items() if tiles}))

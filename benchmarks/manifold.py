@@ -1,0 +1,69 @@
+"""Searching with all swarms at once against one at a time, and coverage of a million codes."""
+
+import resource
+
+import torch
+
+from benchmarks.common import arguments, report, timed, use_one_core
+from dlqa_core import load_images
+from dlqa_core.dice import Dice
+from dlqa_core.manifold.grid import Grid
+from dlqa_core.manifold.vae import Vae
+from dlqa_core.metrics.coverage import CellKey
+from dlqa_core.samplers.base import Sampler
+from dlqa_core.subject import Subject
+from tests.helpers import image_subject
+from tests.plain.swarms import one_swarm, plain_fitness
+
+_TESTS, _TIMED_ALONE = 1000, 20
+
+
+def compare_search(subject: Subject, name: str) -> None:
+    sampler, dice = Sampler.named(name)(vae=Vae(epochs=1)), Dice(subject.model.device, "benchmark")
+    fitness, shape = plain_fitness(sampler, subject), (sampler.dimensions,) * 2
+    propose, labels = sampler.proposer(subject, dice), dice.whole((_TESTS,), 0, 9)
+
+    def alone(label: int) -> None:
+        best = one_swarm(lambda codes: fitness(codes, label), dice.normal(shape), dice.uniform((10, 2, *shape)))
+        sampler.decoded(subject, best[None], torch.tensor([label]))
+
+    fast, _ = timed(lambda: [propose(part) for part in labels.split(250)])
+    slow = timed(lambda: [alone(each) for each in labels[:_TIMED_ALONE].tolist()])[0] * _TESTS / _TIMED_ALONE
+    report(
+        f"1,000 tests by {name} search",
+        f"{fast:.1f} s against {slow:.0f}, {slow / fast:.1f} times",
+        slow / fast,
+        at_least=20,
+    )
+
+
+def measure_coverage(sections: int, dimensions: int) -> None:
+    codes = torch.randn(1_000_000, dimensions, generator=torch.Generator().manual_seed(0))
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+    def cover() -> float:
+        grid = Grid.of(codes[:60_000], sections)
+        coverage = CellKey(lambda trace: trace.logits).coverage(1, codes.device)
+        for part in codes.split(50_000):
+            coverage.add(grid.keys(part), torch.zeros(len(part), dtype=torch.long))
+            coverage.end_round()
+        return float(coverage.adequacy())
+
+    seconds, cells = timed(cover)
+    growth = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    figures = f"{seconds:.1f} s and {growth:.0f} MB, for {cells:,.0f} cells hit"
+    report(f"A million codes among {sections}^{dimensions} cells", figures, seconds, at_most=10)
+
+
+def main() -> None:
+    data = arguments(__doc__).data
+    use_one_core()
+    measure_coverage(5, 7)
+    measure_coverage(10, 32)
+    subject = image_subject(load_images("mnist", root=data, max_rows=3000), epochs=1)
+    for name in ("unconditional", "conditional"):
+        compare_search(subject, name)
+
+
+if __name__ == "__main__":
+    main()

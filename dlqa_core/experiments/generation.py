@@ -1,0 +1,153 @@
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from dlqa_core.companions import ImageSource
+from dlqa_core.data.images import Images
+from dlqa_core.errors import InputError, Undefined, at, require
+from dlqa_core.experiments import pictured
+from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
+from dlqa_core.judge import is_wrong
+from dlqa_core.manifold.features import frechet_distance, own_features
+from dlqa_core.manifold.verdicts import INVALID, Panellist, VerdictFile, Verdicts, ids_of, verdicts_on
+from dlqa_core.models.base import Size
+from dlqa_core.models.for_images import require_image_models
+from dlqa_core.own.code import Reference
+from dlqa_core.prerequisites import Prerequisite
+from dlqa_core.samplers.base import Sampled, Sampler
+from dlqa_core.subject import Subject
+
+_MEASURES = [
+    Measure("failures", "count", "higher", "confirmed failures", ranked=True),
+    Measure("tests", "count", None, "tests"),
+    Measure("validity", "share", "higher", "validity"),
+    Measure("label_accuracy", "share", "higher", "label accuracy"),
+    Measure("corrected_accuracy", "share", None, "accuracy on corrected tests"),
+    Measure("mismatches", "count", None, "raw mismatches"),
+    Measure("false_positive_ratio", "share", "lower", "false-positive ratio"),
+    Measure("fid", "distance", "lower", "FID"),
+    SECONDS,
+]
+_MOST_TESTS, _FID_REFERENCES, _MOST_VALUES_STORED = 100_000, 10_000, 1 << 22
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation(Experiment):
+    """Make tests with a VAE, and count only the failures that a verdict on the image confirms."""
+
+    name = "manifold"
+    paper = "Byun 2022"
+    menus = {"images": Menu((Sampler,), (), ("random", "conditional", "unconditional", "in_the_loop"), ())}  # noqa: RUF012
+    headline = ("failures", "validity", "label_accuracy", "false_positive_ratio")
+
+    tests: int = 1000
+    # The classifiers that judge an image, and their training.
+    panel: tuple[str, ...] = ("lenet5", "lenet1", "dense")
+    panel_epochs: int = 10
+    # A table of the user's own verdicts, which come before the panel's.
+    verdicts: ImageSource | None = None
+    # A function from images to their features for FID; by default the last hidden layer of the panel's first.
+    features: Reference | None = None
+
+    def __post_init__(self) -> None:
+        require(2 <= self.tests <= _MOST_TESTS, "tests", f"from 2 to {_MOST_TESTS:,}", self.tests)
+        require(1 <= self.panel_epochs <= 10_000, "panel_epochs", "from 1 to 10,000", self.panel_epochs)
+        with at("panel"):
+            require_image_models(self.panel)
+            if len(set(self.panel)) < 2:
+                raise InputError("A panel needs at least two different models, or every image would be valid.")
+
+    def _panel(self) -> list[Panellist]:
+        return [Panellist(architecture=name, epochs=self.panel_epochs) for name in self.panel]
+
+    def _file(self) -> VerdictFile | None:
+        return VerdictFile(source=self.verdicts, labelled=True) if self.verdicts else None
+
+    def prerequisites(self, data: Images) -> list[Prerequisite]:
+        return [*self._panel(), *filter(None, [self._file()])]
+
+    def cell_prerequisites(
+        self, data: Images, generator: Sampler, metric: None, seeds: Iterable[str]
+    ) -> list[Prerequisite]:
+        return [
+            Sampled(sampler=generator, count=self.tests, seed=each) for each in seeds if not generator.asks_the_model
+        ]
+
+    def measures(self, generator: Sampler, metric: None) -> list[Measure]:
+        return _MEASURES
+
+    def run(self, subject: Subject[Images], generator: Sampler, metric: None, seeds: dict[int, str]) -> Outcome:
+        ((run, seed),), started = seeds.items(), time.perf_counter()
+        sampled = Sampled(sampler=generator, count=self.tests, seed=seed)
+        made = sampled.build(subject) if generator.asks_the_model else subject.shared(sampled)
+        images, labels = made["images"], made["labels"]
+        if not len(images):
+            rows = [Row(run, each.name, 0 if each.unit == "count" else None, "no test was found") for each in _MEASURES]
+            return Outcome(rows)
+        verdicts, scores = verdicts_on(subject, images, self._panel(), self._file()), subject.model.scores(images)
+        if not scores.isfinite().all():
+            raise Undefined("the model's outputs are not finite on some tests")
+        shortfall = (
+            f"{self.tests - len(images):,} short when the attempts ran out" if len(images) < self.tests else None
+        )
+        rows = [Row(run, "tests", len(images), shortfall), *judged_rows(scores, labels, verdicts, run)]
+        rows += [self._fid(subject, images, run), Row(run, SECONDS.name, time.perf_counter() - started)]
+        return Outcome(rows, {"generated": [] if run else _records(subject.table, images, labels, scores, verdicts)})
+
+    def _fid(self, subject: Subject[Images], images: Tensor, run: int) -> Row:
+        def features(images: Tensor) -> Tensor:
+            if self.features:
+                return own_features(self.features, images)
+            return self._panel()[0].model(subject).trace(images).layers[-1]
+
+        if len(images) < 2:
+            return Row(run, "fid", None, "it needs two tests")
+        training = subject.model.stored(subject.table.train.inputs[:_FID_REFERENCES])
+        real = subject.remember(("features", self.features, self._panel()[0]), lambda: features(training))
+        extractor = self.features.attribute if self.features else f"the last hidden layer of {self.panel[0]}"
+        return Row(run, "fid", frechet_distance(real, features(images)), f"by {extractor}")
+
+    def runs_per_batch(self, data: Images) -> int:
+        return 1
+
+    def seconds(self, data: Images, size: Size, generator: Sampler, metric: None, runs: int) -> float:
+        judging = (5 * self.tests + min(len(data.train), _FID_REFERENCES) / 4) * size.forward_seconds
+        return runs * (0.02 + judging + generator.asks_the_model * self.tests * generator.seconds_per_test())
+
+
+def judged_rows(scores: Tensor, labels: Tensor, verdicts: Verdicts, run: int) -> Iterator[Row]:
+    own, valid = int(verdicts.is_by_user.sum()), verdicts.is_valid
+    note = "model-labelled" if not own else f"{own:,} by the user's verdicts, {len(labels) - own:,} model-labelled"
+    is_mismatch, is_right = scores.argmax(dim=1) != labels, verdicts.classes == labels
+    is_failure = is_wrong(scores[valid], verdicts.classes[valid])
+    yield from (Row(run, "failures", int(is_failure.sum()), note), Row(run, "mismatches", int(is_mismatch.sum())))
+    for name, cases, cause in (
+        ("validity", valid, ""),
+        ("label_accuracy", is_right[valid], "no test is valid"),
+        ("corrected_accuracy", ~is_failure, "no test is valid"),
+        ("false_positive_ratio", ~is_right[is_mismatch], "there is no mismatch"),
+    ):
+        yield Row(run, name, cases.double().mean().item(), note) if len(cases) else Row(run, name, None, cause)
+
+
+def _records(data: Images, images: Tensor, labels: Tensor, scores: Tensor, verdicts: Verdicts) -> list[dict[str, Any]]:
+    images = images[: max(1, _MOST_VALUES_STORED // images[0].numel())]
+    columns = (each.tolist() for each in (labels, scores.argmax(dim=1), verdicts.classes))
+    return [
+        {
+            "run": 0,
+            "test": test,
+            "label": pictured.class_name(data, label),
+            "prediction": pictured.class_name(data, predicted),
+            "verdict": pictured.class_name(data, verdict) if verdict >= 0 else INVALID,
+            "shape": list(data.input_shape),
+            "image": image,
+        }
+        for test, image, label, predicted, verdict in zip(
+            ids_of(images), images.flatten(1).cpu().numpy(), *columns, strict=False
+        )
+    ]

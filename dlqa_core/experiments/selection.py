@@ -1,0 +1,185 @@
+import math
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from dlqa_core.data.images import Data, Images
+from dlqa_core.errors import InputError, Undefined, require
+from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.labelling import accuracy_on
+from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
+from dlqa_core.fuzzing.gates import gate_of
+from dlqa_core.judge import is_fault
+from dlqa_core.metrics.base import Metric
+from dlqa_core.metrics.mcc import ManifoldCoverage
+from dlqa_core.models.base import Size
+from dlqa_core.models.fitting import as_bytes, as_floats
+from dlqa_core.pools.base import Labelled, Pool
+from dlqa_core.prerequisites import Prerequisite
+from dlqa_core.prioritisers.base import Prioritiser, order_of, prioritise
+from dlqa_core.subject import Subject
+
+_MEASURES = [
+    Measure("failures_per_budget", "share", "higher", "failures per budget", ranked=True),
+    Measure("failure_share", "share", "higher", "failure share"),
+    Measure("suite_size", "count", None, "suite size"),
+    Measure("failures_so_far", "count", "higher", "failures"),
+    Measure("balance", "share", "higher", "balance"),
+    Measure("balance_distance", "share", "higher", "balance, as a distance", ranked=True),
+    Measure("fault_rate", "share", None, "fault rate"),
+    SECONDS,
+]
+_RETRAINED = Measure("retrained_accuracy", "share", "higher", "retrained accuracy", ranked=True)
+_RETRAINED_ERROR = Measure("retrained_error", "target", "lower", "retrained mean absolute error")
+_MOST_INPUTS, _CURVE_POINTS, _TARGET_BINS = 1_000_000, 20, 10
+_GAPS_STORED, _POINTS_STORED = 12, 600
+
+
+def divergence(first: Tensor, second: Tensor) -> float:
+    """Jensen and Shannon's, in nats, between two histograms."""
+    shares = torch.stack([each.double() / each.sum() for each in (first, second)])
+    return max(0.0, float(torch.special.entr(shares.mean(dim=0)).sum() - torch.special.entr(shares).sum() / 2))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(Experiment):
+    """Walk a pool, keep each input that adds coverage, and see what that suite is worth."""
+
+    name = "selection"
+    paper = "Byun 2022"
+    menus = {  # noqa: RUF012
+        "tables": Menu((Pool,), (Metric,), ("clean",), ("none", "kmnc", "nbc")),
+        "images": Menu((Pool,), (Metric,), ("clean",), ("none", "mcc", "kmnc", "nbc")),
+    }
+    headline = ("failures_per_budget", "suite_size", "balance_distance")
+    rivals = ("metric",)
+    takes_regression = True
+
+    inputs: int = 50_000
+    budget: int = 10_000
+    # By entropy or, in a regression, by dropout.
+    order: Literal["shuffled", "prioritised"] = "shuffled"
+    # Also select this many from a third of the pool, train `epochs` more with them, and test on the rest.
+    retrain_on: int = 0
+    epochs: int = 20
+
+    def __post_init__(self) -> None:
+        for key, least in (("inputs", 3), ("budget", 1), ("retrain_on", 0), ("epochs", 1)):
+            value = getattr(self, key)
+            require(least <= value <= _MOST_INPUTS, key, f"from {least} to {_MOST_INPUTS:,}", value)
+
+    def check_cell(self, data: Data, generator: Pool, metric: Metric) -> None:
+        if metric.direction == "minimise":
+            raise InputError("A suite keeps what adds coverage, so its metrics cannot be minimised.", "metrics")
+
+    def cell_prerequisites(
+        self, data: Data, generator: Pool, metric: Metric, seeds: Iterable[str]
+    ) -> list[Prerequisite]:
+        return [each for seed in seeds for each in generator.built_for(self.inputs, seed)]
+
+    def measures(self, generator: Pool, metric: Metric) -> list[Measure]:
+        coverage = [Measure(each.name, each.unit, None, each.title) for each in adequacy_measures(metric)]
+        return [*_MEASURES, *coverage, *[_RETRAINED, _RETRAINED_ERROR] * bool(self.retrain_on)]
+
+    def _suite(
+        self, subject: Subject, metric: Metric, pool: Labelled, most: int, seed: str
+    ) -> tuple[Labelled, float | None]:
+        """With its adequacy."""
+        if self.order == "prioritised":
+            prioritiser = Prioritiser.named("dropout" if subject.table.regression else "entropy")()
+            pool = pool.take(order_of(prioritise(subject, pool.inputs, [prioritiser], seed)[0]))
+        if (gate := gate_of(metric, subject)) is None:
+            return pool.take(slice(most)), None
+        kept, seen = [], 0
+        for trace in subject.model.traces(pool.inputs):
+            kept.append(seen + gate.admit(trace, torch.ones_like(trace.predicted, dtype=torch.bool), most))
+            seen, most = seen + len(trace.logits), most - len(kept[-1])
+            if not most:
+                break
+        if not len(rows := torch.cat(kept)):
+            raise Undefined("no input of the pool covers anything")
+        return pool.take(rows), gate.adequacy()
+
+    def run(self, subject: Subject, generator: Pool, metric: Metric, seeds: dict[int, str]) -> Outcome:
+        ((run, seed),) = seeds.items()
+        pool, started = generator.draw(subject, self.inputs, seed), time.perf_counter()
+        suite, adequacy = self._suite(subject, metric, pool, self.budget, seed)
+        outcome = Outcome([Row(run, SECONDS.name, time.perf_counter() - started)])
+        outcome.rows += [Row(run, "fault_rate", 1 - accuracy_on(subject.model, subject.table, pool))]
+        outcome.rows += [*self._suite_rows(subject, suite, run), *[Row(run, "adequacy", adequacy)] * bool(metric.unit)]
+        if self.retrain_on:
+            outcome.rows += self._retraining_rows(subject, metric, pool, run, seed)
+        if isinstance(metric, ManifoldCoverage) and not run:
+            outcome.samples.update(_manifold_records(subject, metric, suite))
+        return outcome
+
+    def _suite_rows(self, subject: Subject, suite: Labelled, run: int) -> Iterator[Row]:
+        found = is_fault(subject.model.scores(suite.inputs), suite.labels, subject.table.regression).cumsum(0).tolist()
+        yield Row(run, "suite_size", len(found))
+        yield Row(run, "failure_share", found[-1] / len(found))
+        yield Row(run, "failures_per_budget", found[-1] / self.budget)
+        for size in sorted({math.ceil(self.budget * (each + 1) / _CURVE_POINTS) for each in range(_CURVE_POINTS)}):
+            yield Row(run, "failures_so_far", found[min(size, len(found)) - 1], step=size)
+        both = [suite.labels, suite.labels.new_tensor(subject.training.labels)]
+        if subject.table.regression:  # whose targets are scaled to run from -1 to 1
+            both = [((each[:, 0] + 1) * _TARGET_BINS / 2).long().clamp(0, _TARGET_BINS - 1) for each in both]
+        nats = divergence(*(each.bincount(minlength=1 + int(torch.cat(both).max())) for each in both))
+        yield from (Row(run, "balance", 1 - nats / math.log(2)), Row(run, "balance_distance", 1 - math.sqrt(nats)))
+
+    def _retraining_rows(self, subject: Subject, metric: Metric, pool: Labelled, run: int, seed: str) -> list[Row]:
+        third, regression = len(pool.labels) // 3, subject.table.regression
+        try:
+            if subject.origin is None or "a recipe" not in subject.offers:
+                raise Undefined("skipped: training further needs the model's recipe")
+            added, _ = self._suite(subject, metric, pool.take(slice(third)), self.retrain_on, seed)
+            recipe, held_out = subject.origin.recipe | {"epochs": self.epochs}, pool.take(slice(third, None))
+            model = subject.retrained(as_floats(added.inputs), added.labels, recipe, seed).model
+            rows = [Row(run, _RETRAINED.name, accuracy_on(model, subject.table, held_out))]
+        except Undefined as cause:
+            return [Row(run, each.name, None, str(cause)) for each in (_RETRAINED, _RETRAINED_ERROR)]
+        if regression:
+            error = (model.scores(held_out.inputs) - held_out.labels).abs().mean().item()
+            rows.append(Row(run, _RETRAINED_ERROR.name, error * regression.half_range))
+        return rows
+
+    def runs_per_batch(self, data: Data) -> int:
+        return 1
+
+    def seconds(self, data: Data, size: Size, generator: Pool, metric: Metric, runs: int) -> float:
+        retraining = size.training_seconds(len(data.train), {"epochs": self.epochs, "batch_size": 64})
+        passes = 4 * min(self.inputs, len(data.test)) + len(data.train) / 2
+        return runs * (0.01 + passes * size.forward_seconds + retraining * bool(self.retrain_on))
+
+
+def _manifold_records(
+    subject: Subject[Images], metric: ManifoldCoverage, suite: Labelled
+) -> dict[str, list[dict[str, Any]]]:
+    """The two dimensions that vary most, and pictures of what the suite lacks."""
+    grid, training, own = metric.grid(subject), metric.training_codes(subject), metric.codes(subject, suite.inputs)
+    variances = training.var(dim=0)
+    shown = variances.argsort(descending=True)[:2].repeat(2)[:2]
+    doubt = torch.zeros(_POINTS_STORED)
+    if not subject.table.regression:
+        chances = subject.model.scores(subject.model.stored(subject.table.train.inputs[:_POINTS_STORED])).softmax(dim=1)
+        doubt = torch.special.entr(chances).sum(dim=1) / math.log(2)
+    plane = {
+        "run": 0,
+        "variances": variances.tolist(),
+        "cuts": grid.cuts[shown].flatten().tolist(),
+        "covered": grid.bins(own)[:, shown].unique(dim=0).flatten().tolist(),
+        "points": training[:_POINTS_STORED, shown].flatten().tolist(),
+        "uncertainty": doubt[: len(training)].tolist(),
+    }
+    points, counts = grid.gaps(training, own, 0 if metric.encoder else _GAPS_STORED)
+    images: Any = (
+        as_bytes(metric.manifold.coder(subject).decode(points)).flatten(1).cpu().numpy() if len(points) else []
+    )
+    gaps = [
+        {"run": 0, "training_images": count, "shape": list(subject.table.input_shape), "image": image}
+        for count, image in zip(counts.tolist(), images, strict=True)
+    ]
+    return {"planes": [plane], "gaps": gaps}

@@ -1,0 +1,94 @@
+"""The manifold classifier: the class of a code, and how uncertain that is."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from dlqa_core.data.images import Data, Images
+from dlqa_core.dice import Dice
+from dlqa_core.manifold.vae import Coder, Manifold, labelled_images
+from dlqa_core.models.base import Size
+from dlqa_core.models.fitting import seeded
+from dlqa_core.models.space import Recipe
+from dlqa_core.prerequisites import Prerequisite, Tensors
+from dlqa_core.subject import Subject
+
+PASSES, DROPOUT = 40, 0.3
+_STEPS, _BATCH = 1500, 64
+
+
+def bits(chances: Tensor) -> Tensor:
+    return torch.special.entr(chances).sum(dim=-1) / math.log(2)
+
+
+def _network(features: int, classes: int) -> nn.Sequential:
+    hidden = (nn.Linear(features, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU())
+    return nn.Sequential(*hidden, nn.Dropout(DROPOUT), nn.Linear(64, classes))
+
+
+def features_of(coder: Coder, codes: Tensor, labels: Tensor) -> Tensor:
+    """From the second stage's codes. A conditional one says nothing of the class, but what it decodes to does."""
+    if not coder.classes:
+        return torch.special.ndtr(codes)
+    return coder.first.hidden(coder.lowered(codes, labels), coder.given(codes, labels))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ManifoldClassifier(Prerequisite):
+    name = "manifold_classifier"
+    is_per_model = False
+
+    manifold: Manifold
+
+    def prerequisites(self, data: Data) -> list[Prerequisite]:
+        return [self.manifold]
+
+    def build(self, subject: Subject[Images]) -> Tensors:
+        coder, (images, labels) = self.manifold.coder(subject), labelled_images(subject)
+        dice, (mean, spread) = Dice(images.device, self.key), coder.encode(images, labels)
+        assert coder.second is not None
+
+        def batch(second: nn.Module, rows: Tensor) -> Tensor:
+            lower = mean[rows] + spread[rows] * dice.normal(mean[rows].shape)
+            given = coder.given(lower, labels[rows])
+            if coder.classes:
+                return coder.first.hidden(lower, given)
+            centre, width = second.encode(lower, given)  # type: ignore[operator]
+            return features_of(coder, centre + width * dice.normal(centre.shape), labels[rows])
+
+        with seeded(self.key, images.device):
+            width = batch(coder.second, labels.new_zeros(1)).shape[1]
+            network = _network(width, len(subject.table.label.words)).to(images.device)
+            optimiser = torch.optim.Adam(network.parameters(), 2e-3, fused=True)
+            for rows in dice.whole((_STEPS, _BATCH), 0, len(labels) - 1):
+                with torch.enable_grad():
+                    nn.functional.cross_entropy(network(batch(coder.second, rows)), labels[rows]).backward()
+                optimiser.step()
+                optimiser.zero_grad()
+        return network.state_dict()
+
+    def seconds(self, data: Images, size: Size, recipe: Recipe) -> float:
+        return _STEPS * 0.003
+
+    def network(self, subject: Subject[Images]) -> nn.Sequential:
+        weights = subject.shared(self)
+        network = _network(weights["0.weight"].shape[1], len(subject.table.label.words))
+        network.load_state_dict(weights)
+        return network.to(subject.model.device).requires_grad_(False)
+
+    def chances(self, subject: Subject[Images]) -> Callable[[Tensor, Tensor], Tensor]:
+        """The mean softmax over passes of dropout. All codes meet the same masks, so the passes are one product."""
+        coder, network = self.manifold.coder(subject), self.network(subject)
+        hidden, weight, bias = network[:-2], network.state_dict()["5.weight"], network.state_dict()["5.bias"]
+        masks = (Dice(weight.device, self.key, "masks").uniform((PASSES, weight.shape[1])) >= DROPOUT) / (1 - DROPOUT)
+        weights, biases = (weight.unsqueeze(1) * masks).flatten(0, 1), bias.repeat_interleave(PASSES).unsqueeze(1)
+
+        def mean_softmax(codes: Tensor, labels: Tensor) -> Tensor:
+            # Classes first: a softmax across a few adjacent values is not vectorised.
+            logits = torch.addmm(biases, weights, hidden(features_of(coder, codes, labels)).T)
+            return logits.view(len(bias), PASSES, -1).softmax(dim=0).mean(dim=1).T
+
+        return mean_softmax

@@ -1,0 +1,107 @@
+"""The two stages of Dai and Wipf's (2019) VAE. `given` is a one-hot label, or else has no columns."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad, softplus
+
+_LEAST_GAMMA = 1e-6
+
+
+def vae_loss(inputs: Tensor, decoded: Tensor, log_gamma: Tensor, mean: Tensor, spread: Tensor) -> Tensor:
+    """For each input: its negative log-likelihood under the variance gamma, plus its code's divergence."""
+    log_gamma = log_gamma.clamp(min=math.log(_LEAST_GAMMA))
+    errors = (inputs - decoded).flatten(1).square()
+    reconstruction = errors.sum(dim=1) / log_gamma.exp() + errors.shape[1] * (math.log(2 * math.pi) + log_gamma)
+    return 0.5 * (reconstruction + (mean.square() + spread.square() - 1 - 2 * spread.log()).sum(dim=1))
+
+
+class Stage(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_gamma = nn.Parameter(torch.zeros(()))
+
+    def heads(self, inputs: Tensor, given: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def decode(self, codes: Tensor, given: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def encode(self, inputs: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the standard deviation of each code."""
+        mean, spread = self.heads(inputs, given).chunk(2, dim=1)
+        return mean, softplus(spread) + 1e-6
+
+
+class ImageStage(Stage):
+    def __init__(self, shape: Sequence[int], dimensions: int, classes: int, channels: int, dense: int) -> None:
+        super().__init__()
+        colours, self._height, self._width = shape
+        maps = (2 * channels, -(-self._height // 4), -(-self._width // 4))
+        self.convolutions = nn.Sequential(
+            *(nn.Conv2d(colours, channels, 4, 2, 1), nn.LeakyReLU(0.2)),
+            *(nn.Conv2d(channels, maps[0], 4, 2, 1), nn.BatchNorm2d(maps[0]), nn.LeakyReLU(0.2), nn.Flatten()),
+        )
+        self.to_code = nn.Sequential(
+            nn.Linear(math.prod(maps) + classes, dense),
+            *(nn.BatchNorm1d(dense), nn.LeakyReLU(0.2), nn.Linear(dense, 2 * dimensions)),
+        )
+        self.from_code = nn.Sequential(
+            *(nn.Linear(dimensions + classes, dense), nn.BatchNorm1d(dense), nn.ReLU()),
+            *(nn.Linear(dense, math.prod(maps)), nn.BatchNorm1d(math.prod(maps)), nn.ReLU()),
+        )
+        self.to_image = nn.Sequential(
+            *(nn.Unflatten(1, maps), nn.ConvTranspose2d(maps[0], channels, 4, 2, 1), nn.BatchNorm2d(channels)),
+            *(nn.ReLU(), nn.ConvTranspose2d(channels, colours, 4, 2, 1), nn.Sigmoid()),
+        )
+
+    def heads(self, inputs: Tensor, given: Tensor) -> Tensor:
+        features = self.convolutions(pad(inputs, (0, -self._width % 4, 0, -self._height % 4)))
+        return self.to_code(torch.cat([features, given], dim=1))
+
+    def hidden(self, codes: Tensor, given: Tensor) -> Tensor:
+        """The decoder's last dense layer."""
+        return self.from_code(torch.cat([codes, given], dim=1))
+
+    def decode(self, codes: Tensor, given: Tensor) -> Tensor:
+        return self.to_image(self.hidden(codes, given))[..., : self._height, : self._width]
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, dense: int, outputs: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            *(layer for width in (inputs, dense, dense) for layer in (nn.Linear(width, dense), nn.ReLU()))
+        )
+        self.head = nn.Linear(inputs + dense, outputs)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, inputs: Tensor, given: Tensor) -> Tensor:
+        inputs = torch.cat([inputs, given], dim=1)
+        return self.head(torch.cat([inputs, self.layers(inputs)], dim=1))
+
+
+class CodeStage(Stage):
+    """Models the first stage's codes, which do not quite follow the prior.
+
+    It starts as the identity, with a small `gamma`. Those codes are so near the prior that, from a random start, it
+    takes them all for noise, and every code of its own decodes to one image.
+    """
+
+    def __init__(self, dimensions: int, classes: int, dense: int, gamma: float) -> None:
+        super().__init__()
+        self.encoder, self.decoder = (_Block(dimensions + classes, dense, each * dimensions) for each in (2, 1))
+        with torch.no_grad():
+            self.log_gamma.fill_(math.log(gamma))
+            self.encoder.head.bias[dimensions:] = math.log(math.expm1(math.sqrt(gamma)))
+            for block in (self.encoder, self.decoder):
+                block.head.weight[:dimensions, :dimensions].fill_diagonal_(1)
+
+    def heads(self, inputs: Tensor, given: Tensor) -> Tensor:
+        return self.encoder(inputs, given)
+
+    def decode(self, codes: Tensor, given: Tensor) -> Tensor:
+        return self.decoder(codes, given)

@@ -1,0 +1,41 @@
+"""Particle swarms, all advancing as one batch."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from dlqa_core.dice import Dice
+
+INERTIA, OWN_PULL, NEIGHBOURS_PULL = 0.2, 0.8, 0.3
+NEIGHBOURS, LEAST_PARTICLES = 4, 8
+# It spans the prior.
+REACH = 3
+
+
+def fitness_of(codes: Tensor, uncertainty: Tensor, plausibility_weight: float, uncertainty_weight: float) -> Tensor:
+    return (
+        plausibility_weight * codes.square().neg_().exp_().mean(dim=-1) + uncertainty_weight * (uncertainty / 2).tanh()
+    )
+
+
+def _each(positions: Tensor, particles: Tensor) -> Tensor:
+    return positions.gather(1, particles.unsqueeze(2).expand(-1, -1, positions.shape[2]))
+
+
+def best_positions(
+    fitness: Callable[[Tensor], Tensor], swarms: int, dimensions: int, iterations: int, dice: Dice
+) -> Tensor:
+    """One for each swarm. `fitness` takes positions shaped (swarms, particles, dimensions)."""
+    positions = dice.normal((swarms, max(LEAST_PARTICLES, dimensions), dimensions)).clamp_(-REACH, REACH)
+    velocities, bests, records = torch.zeros_like(positions), positions, fitness(positions)
+    for _ in range(iterations):
+        nearest = torch.cdist(positions, positions, p=1).topk(NEIGHBOURS, largest=False).indices
+        leaders = nearest.gather(2, records.gather(1, nearest.flatten(1)).view_as(nearest).argmax(dim=2, keepdim=True))
+        own, shared = dice.uniform((2, *positions.shape))
+        velocities.mul_(INERTIA).addcmul_(own, bests - positions, value=OWN_PULL)
+        velocities.addcmul_(shared, _each(bests, leaders.squeeze(2)) - positions, value=NEIGHBOURS_PULL)
+        positions = (positions + velocities).clamp_(-REACH, REACH)
+        values = fitness(positions)
+        bests, records = torch.where((values > records).unsqueeze(2), positions, bests), values.fmax(records)
+    return _each(bests, records.argmax(dim=1, keepdim=True)).squeeze(1)

@@ -1,0 +1,182 @@
+"""Training a VAE once for a dataset, and using it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from dlqa_core.data.images import Data, Images
+from dlqa_core.dice import Dice
+from dlqa_core.errors import InputError, Undefined, require
+from dlqa_core.manifold.networks import CodeStage, ImageStage, Stage, vae_loss
+from dlqa_core.models.base import Size
+from dlqa_core.models.fitting import as_floats, seeded
+from dlqa_core.models.space import Recipe
+from dlqa_core.prerequisites import Prerequisite, Tensors
+from dlqa_core.subject import Subject
+
+_BATCH, _VALUES_PER_PASS = 64, 1 << 18
+_LARGEST_SIDE, _MOST_DIMENSIONS = 128, 512
+# The share of the epochs after which the rate is halved, each time.
+_HALVING = 3 / 8
+_GAMMA_OF_CODES = 0.01
+
+
+class _Preset(NamedTuple):
+    channels: int
+    dense: int
+    epochs: int
+    learning_rate: float
+    # Gamma must fall by several powers of e, which a short training at the common rate would not reach.
+    gamma_rate: float
+
+
+_PRESETS = {"small": _Preset(16, 256, 20, 1e-3, 1e-2), "published": _Preset(64, 1024, 400, 1e-4, 1e-4)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vae:
+    size: Literal["small", "published"] = "small"
+    # Of the first stage; the second has twice as many. By default 20, or the published 400.
+    epochs: int | None = None
+    # `fixed` at 1 is the plain VAE.
+    gamma: Literal["learnt", "fixed"] = "learnt"
+
+    def __post_init__(self) -> None:
+        require(self.epochs is None or 1 <= self.epochs <= 100_000, "epochs", "from 1 to 100,000", self.epochs)
+
+    @property
+    def preset(self) -> _Preset:
+        return _PRESETS[self.size]._replace(epochs=self.epochs or _PRESETS[self.size].epochs)
+
+
+def in_passes(compute: Callable[..., Tensor], values_per_row: int, *columns: Tensor) -> Tensor:
+    rows = max(1, _VALUES_PER_PASS * (1 if columns[0].is_cpu else 64) // values_per_row)
+    return torch.cat([compute(*parts) for parts in zip(*(each.split(rows) for each in columns), strict=True)])
+
+
+class Coder(nn.Module):
+    """`classes` is 0 unless it is conditional, and labels are then ignored."""
+
+    def __init__(self, manifold: "Manifold", shape: tuple[int, ...], classes: int) -> None:
+        super().__init__()
+        preset, self._values, self.classes = manifold.vae.preset, math.prod(shape), classes * manifold.is_conditional
+        self.first = ImageStage(shape, manifold.dimensions, self.classes, preset.channels, preset.dense)
+        gamma = _GAMMA_OF_CODES if manifold.vae.gamma == "learnt" else 1
+        self.second = (
+            CodeStage(manifold.dimensions, self.classes, preset.dense, gamma) if manifold.stages == 2 else None
+        )
+
+    def given(self, like: Tensor, labels: Tensor | None) -> Tensor:
+        if not self.classes or labels is None:
+            return torch.zeros(len(like), 0, device=like.device)
+        return nn.functional.one_hot(labels, self.classes).float()
+
+    def encode(self, images: Tensor, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The first stage's means and standard deviations."""
+
+        def both(part: Tensor, given: Tensor) -> Tensor:
+            return torch.stack(self.first.encode(as_floats(part), given), dim=1)
+
+        mean, spread = in_passes(both, self._values, images, self.given(images, labels)).unbind(1)
+        return mean, spread
+
+    def decode(self, codes: Tensor, labels: Tensor | None = None) -> Tensor:
+        return in_passes(self.first.decode, self._values, codes, self.given(codes, labels))
+
+    def lowered(self, codes: Tensor, labels: Tensor | None, dice: Dice | None = None) -> Tensor:
+        """From the second stage's codes to the first's. With no dice there is no noise, so one code is one image."""
+        assert self.second is not None
+        lower = self.second.decode(codes, self.given(codes, labels))
+        return lower + (self.second.log_gamma / 2).exp() * dice.normal(lower.shape) if dice else lower
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifold(Prerequisite):
+    """Of the dataset's own training images, whatever a context does to them."""
+
+    name = "vae"
+    is_per_model = False
+
+    vae: Vae
+    dimensions: int
+    stages: int = 1
+    is_conditional: bool = False
+
+    def __post_init__(self) -> None:
+        require(
+            1 <= self.dimensions <= _MOST_DIMENSIONS, "dimensions", f"from 1 to {_MOST_DIMENSIONS}", self.dimensions
+        )
+
+    @staticmethod
+    def check(data: Data) -> None:
+        if not isinstance(data, Images):
+            raise InputError("A VAE is for images.")
+        require_small(data.input_shape)
+
+    def trained(self, images: Tensor, labels: Tensor | None = None, classes: int = 0, seed: str = "") -> Coder:
+        if len(images) < 2:
+            raise Undefined("a VAE needs at least two images")
+        with seeded(self.key + seed, images.device):
+            coder = Coder(self, tuple(images.shape[1:]), classes).to(images.device)
+        dice, given, epochs = Dice(images.device, self.key, seed), coder.given(images, labels), self.vae.preset.epochs
+        self._fit(coder.first, lambda rows: as_floats(images[rows]), given, epochs, dice)
+        if coder.second:
+            mean, spread = coder.encode(images, labels)
+            self._fit(coder.second, lambda rows: _drawn(mean[rows], spread[rows], dice), given, 2 * epochs, dice)
+        if not all(each.isfinite().all() for each in coder.parameters()):
+            raise Undefined("training the VAE diverged")
+        return coder.eval()
+
+    def _fit(self, stage: Stage, batch: Callable[[Tensor], Tensor], given: Tensor, epochs: int, dice: Dice) -> None:
+        preset = self.vae.preset
+        groups: list[dict[str, object]] = [
+            {"params": [each for each in stage.parameters() if each is not stage.log_gamma]},
+            {"params": [stage.log_gamma], "lr": preset.gamma_rate * (self.vae.gamma == "learnt")},
+        ]
+        optimiser = torch.optim.Adam(groups, preset.learning_rate, fused=True)
+        schedule = torch.optim.lr_scheduler.StepLR(optimiser, math.ceil(_HALVING * epochs), 0.5)
+        for _ in range(epochs):
+            # Even parts, as batch norm cannot train on one row left over.
+            for rows in dice.permutation(len(given)).tensor_split(math.ceil(len(given) / _BATCH)):
+                with torch.enable_grad():
+                    mean, spread = stage.encode(inputs := batch(rows), given[rows])
+                    decoded = stage.decode(_drawn(mean, spread, dice), given[rows])
+                    vae_loss(inputs, decoded, stage.log_gamma, mean, spread).mean().backward()
+                optimiser.step()
+                optimiser.zero_grad()
+            schedule.step()
+        stage.eval().requires_grad_(False)
+
+    def build(self, subject: Subject[Images]) -> Tensors:
+        return self.trained(*labelled_images(subject), len(subject.table.label.words)).state_dict()
+
+    def seconds(self, data: Images, size: Size, recipe: Recipe) -> float:
+        preset = self.vae.preset
+        step = 0.004 * self.stages**2 + 2e-5 * math.prod(data.input_shape[1:]) * (preset.channels / 16) ** 2
+        return preset.epochs * len(data.train) / _BATCH * step
+
+    def coder(self, subject: Subject[Images]) -> Coder:
+        def load() -> Coder:
+            coder = Coder(self, subject.table.input_shape, len(subject.table.label.words))
+            coder.load_state_dict(subject.shared(self))
+            return coder.to(subject.model.device).eval().requires_grad_(False)
+
+        return subject.original.remember(self, load)
+
+
+def require_small(shape: tuple[int, ...]) -> None:
+    if max(shape[1:]) > _LARGEST_SIDE:
+        raise InputError(f"A VAE takes images of up to {_LARGEST_SIDE} pixels a side. Give a smaller size.")
+
+
+def labelled_images(subject: Subject[Images]) -> tuple[Tensor, Tensor]:
+    train = subject.table.train
+    return subject.model.stored(train.inputs), torch.tensor(train.labels, device=subject.model.device).long()
+
+
+def _drawn(mean: Tensor, spread: Tensor, dice: Dice) -> Tensor:
+    return mean + spread * dice.normal(mean.shape)

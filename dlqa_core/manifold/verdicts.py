@@ -1,0 +1,118 @@
+"""Whether a generated image is valid, and its true class: by the user's verdicts, or else by a panel of classifiers."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from dlqa_core.companions import Companion
+from dlqa_core.data.images import Images
+from dlqa_core.data.names import match_name, spelling
+from dlqa_core.errors import InputError, Undefined
+from dlqa_core.models.base import Architecture, Lesson, Size
+from dlqa_core.models.health import examine
+from dlqa_core.models.space import Recipe, Space
+from dlqa_core.models.under_test import ModelUnderTest
+from dlqa_core.prerequisites import Prerequisite, Tensors
+from dlqa_core.rowwise import fingerprints
+from dlqa_core.subject import Subject
+
+INVALID = "invalid"
+_NO_CLASS = -1
+# Short enough to stand under a picture, and text to a spreadsheet.
+_ID_BITS, _ID_PREFIX = 44, "t"
+
+
+def keys_of(images: Tensor) -> Tensor:
+    return (fingerprints(images) >> (64 - _ID_BITS)) & ((1 << _ID_BITS) - 1)
+
+
+def ids_of(images: Tensor) -> list[str]:
+    return [f"{_ID_PREFIX}{key:011x}" for key in keys_of(images).tolist()]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panellist(Prerequisite):
+    """Trained on the dataset as it is, apart from every model under test."""
+
+    name = "panellist"
+    is_per_model = False
+
+    architecture: str
+    epochs: int
+
+    def _recipe(self) -> Recipe:
+        values = {"epochs": self.epochs, "learning_rate": 0.003}
+        return Space(Architecture.named(self.architecture)().hyperparameters(), values).default_recipe
+
+    def build(self, subject: Subject[Images]) -> Tensors:
+        data, device = subject.table, subject.model.device
+        (network,) = Architecture.named(self.architecture)().train(
+            data, [Lesson(self._recipe(), data.train, self.key)], device
+        )
+        model = ModelUnderTest(network, data.input_shape, device)
+        if examine(model, data.test).status != "ok":
+            raise Undefined(f"the panel's {self.architecture} diverged, or predicts one class")
+        return model.weights()
+
+    def seconds(self, data: Images, size: Size, recipe: Recipe) -> float:
+        return Architecture.named(self.architecture)().training_seconds(data, self._recipe(), 1)
+
+    def model(self, subject: Subject[Images]) -> ModelUnderTest:
+        def load() -> ModelUnderTest:
+            network = Architecture.named(self.architecture)().build(subject.table, self._recipe())
+            return ModelUnderTest(
+                network.load_weights(subject.shared(self)), subject.table.input_shape, subject.model.device
+            )
+
+        return subject.original.remember(self, load)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerdictFile(Companion):
+    """A table with the columns `test` and `verdict`. The driver reads it."""
+
+    name = "verdicts"
+
+    def of_table(self, table: pd.DataFrame, data: Images) -> Tensors:
+        columns = [
+            match_name(f"column of {self.source}, which needs", name, table.columns) for name in ("test", "verdict")
+        ]
+        classes: dict[int, int] = {}
+        words = [*data.label.words, INVALID]
+        for test, verdict in table[columns].dropna().itertuples(index=False):
+            try:
+                key = int(str(test).removeprefix(_ID_PREFIX), 16) % (1 << _ID_BITS)
+            except ValueError:
+                raise InputError(f"In {self.source}, {test!r} is not the id of a test.") from None
+            place = words.index(match_name(f"verdict on {test} in {self.source}:", spelling(verdict), words))
+            if classes.setdefault(key, place) != place:
+                raise InputError(f"{self.source} has two different verdicts on {test}.")
+        if not classes:
+            raise InputError(f"{self.source} has no verdict. Give each test its class, or {INVALID!r}.")
+        keys, places = torch.tensor(sorted(classes.items())).T.contiguous()
+        return {"keys": keys.clone(), "classes": places.where(places < len(data.label.words), _NO_CLASS)}
+
+
+class Verdicts(NamedTuple):
+    # Of the valid images; `_NO_CLASS` for the others.
+    classes: Tensor
+    is_by_user: Tensor
+
+    @property
+    def is_valid(self) -> Tensor:
+        return self.classes != _NO_CLASS
+
+
+def verdicts_on(subject: Subject[Images], images: Tensor, panel: list[Panellist], file: VerdictFile | None) -> Verdicts:
+    """Where the user has said nothing, an image is valid if the whole panel gives it one class."""
+    votes = torch.stack([each.model(subject).scores(images).argmax(dim=1) for each in panel])
+    classes = votes[0].where((votes == votes[0]).all(dim=0), _NO_CLASS)
+    if file is None:
+        return Verdicts(classes, torch.zeros_like(classes, dtype=torch.bool))
+    own, keys = subject.shared(file), keys_of(images)
+    places = torch.searchsorted(own["keys"], keys).clamp_(max=len(own["keys"]) - 1)
+    is_by_user = own["keys"][places] == keys
+    return Verdicts(own["classes"][places].where(is_by_user, classes), is_by_user)

@@ -1,0 +1,1 @@
+"""Samplers: the ways to draw tests from a VAE."""
