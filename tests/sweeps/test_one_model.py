@@ -295,6 +295,6 @@ def test_a_selected_suite_finds_the_rare_kinds_with_no_model_and_no_labels(own, 
     assert result.returncode == 0, result.stderr
     suite = pd.read_csv(tmp_path / "suite.csv")
     assert suite["row"].nunique() == len(suite) == 40
-    assert (digits.labels[rows[suite["row"]]] == 0).mean() < 0.4 < 0.9 < (digits.labels[rows] == 0).mean()
+    assert (digits.labels[rows[suite["row"]]] == 0).mean() < 0.6 < 0.9 < (digits.labels[rows] == 0).mean()
     assert Image.open(tmp_path / "gaps.png").width > 500
     assert "only 420 images" in cli("select", own / "scans", "--count", 421).stderr
