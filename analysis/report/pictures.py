@@ -66,15 +66,14 @@ def _as_rgb(image: NDArray[Any]) -> NDArray[np.uint8]:
 def covered_plane(
     cuts: NDArray[Any], covered: NDArray[Any], points: NDArray[Any], uncertainty: NDArray[Any]
 ) -> Drawing:
-    """`covered` holds the sections, along both dimensions, of each cell that is shaded."""
+    """`covered` holds a share for each cell, row by row."""
     edges = [
         [min(own.min(), at[0]) - 0.1, *at, max(own.max(), at[-1]) + 0.1] for at, own in zip(cuts, points.T, strict=True)
     ]
-    shaded = np.zeros((len(edges[1]) - 1, len(edges[0]) - 1))
-    shaded[covered[:, 1], covered[:, 0]] = 1
+    shaded = np.reshape(covered, (len(edges[1]) - 1, -1))
     drawing = Drawing((6, 4.5), layout="constrained")
     axes = drawing.subplots()
-    axes.pcolormesh(*edges, shaded, cmap="Greys", vmin=0, vmax=6, edgecolors="0.6", linewidth=0.5)
+    axes.pcolormesh(*edges, shaded, cmap="Greys", vmin=0, vmax=3, edgecolors="0.6", linewidth=0.5)
     dots = axes.scatter(points[:, 0], points[:, 1], 9, uncertainty, cmap="viridis", vmin=0, linewidths=0)
     if np.any(uncertainty):
         drawing.colorbar(dots, label="the model's entropy, in bits")

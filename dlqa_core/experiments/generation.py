@@ -3,6 +3,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from dlqa_core.companions import ImageSource
@@ -22,7 +23,6 @@ from dlqa_core.samplers.base import Sampled, Sampler
 from dlqa_core.subject import Subject
 
 _MEASURES = [
-    Measure("failures", "count", "higher", "confirmed failures", ranked=True),
     Measure("tests", "count", None, "tests"),
     Measure("validity", "share", "higher", "validity"),
     Measure("label_accuracy", "share", "higher", "label accuracy"),
@@ -30,9 +30,10 @@ _MEASURES = [
     Measure("mismatches", "count", None, "raw mismatches"),
     Measure("false_positive_ratio", "share", "lower", "false-positive ratio"),
     Measure("fid", "distance", "lower", "FID"),
+    Measure("reconstruction_fid", "distance", "lower", "reconstruction FID"),
     SECONDS,
 ]
-_MOST_TESTS, _FID_REFERENCES, _MOST_VALUES_STORED = 100_000, 10_000, 1 << 22
+_MOST_TESTS, _FID_REFERENCES, _MOST_VALUES_STORED = 100_000, 10_000, 1 << 24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +79,12 @@ class Generation(Experiment):
         ]
 
     def measures(self, generator: Sampler, metric: None) -> list[Measure]:
-        return _MEASURES
+        title = "confirmed failures" if self.verdicts else "model-labelled failures"
+        return [Measure("failures", "count", "higher", title, ranked=True), *_MEASURES]
+
+    def is_random(self, data: Images, generator: Sampler, metric: None) -> bool:
+        """Only the first run's tests are stored, so only those can have the user's verdicts."""
+        return self.verdicts is None
 
     def run(self, subject: Subject[Images], generator: Sampler, metric: None, seeds: dict[int, str]) -> Outcome:
         ((run, seed),), started = seeds.items(), time.perf_counter()
@@ -86,7 +92,10 @@ class Generation(Experiment):
         made = sampled.build(subject) if generator.asks_the_model else subject.shared(sampled)
         images, labels = made["images"], made["labels"]
         if not len(images):
-            rows = [Row(run, each.name, 0 if each.unit == "count" else None, "no test was found") for each in _MEASURES]
+            rows = [
+                Row(run, each.name, 0 if each.unit == "count" else None, "no test was found")
+                for each in self.measures(generator, None)
+            ]
             return Outcome(rows)
         verdicts, scores = verdicts_on(subject, images, self._panel(), self._file()), subject.model.scores(images)
         if not scores.isfinite().all():
@@ -95,21 +104,32 @@ class Generation(Experiment):
             f"{self.tests - len(images):,} short when the attempts ran out" if len(images) < self.tests else None
         )
         rows = [Row(run, "tests", len(images), shortfall), *judged_rows(scores, labels, verdicts, run)]
-        rows += [self._fid(subject, images, run), Row(run, SECONDS.name, time.perf_counter() - started)]
+        rows += [
+            *self._fid_rows(subject, generator, images, run),
+            Row(run, SECONDS.name, time.perf_counter() - started),
+        ]
         return Outcome(rows, {"generated": [] if run else _records(subject.table, images, labels, scores, verdicts)})
 
-    def _fid(self, subject: Subject[Images], images: Tensor, run: int) -> Row:
+    def _fid_rows(self, subject: Subject[Images], sampler: Sampler, images: Tensor, run: int) -> Iterator[Row]:
         def features(images: Tensor) -> Tensor:
             if self.features:
                 return own_features(self.features, images)
             return self._panel()[0].model(subject).trace(images).layers[-1]
 
-        if len(images) < 2:
-            return Row(run, "fid", None, "it needs two tests")
-        training = subject.model.stored(subject.table.train.inputs[:_FID_REFERENCES])
-        real = subject.remember(("features", self.features, self._panel()[0]), lambda: features(training))
+        model, coder, test = subject.model, sampler.manifold.coder(subject), subject.table.test
+        labels = torch.tensor(test.labels[: self.tests], device=model.device).long()
+        rebuilt = coder.decode(coder.encode(model.stored(test.inputs[: self.tests]), labels)[0], labels)
+        training = subject.table.train.inputs[:_FID_REFERENCES]
         extractor = self.features.attribute if self.features else f"the last hidden layer of {self.panel[0]}"
-        return Row(run, "fid", frechet_distance(real, features(images)), f"by {extractor}")
+        for name, own in (("fid", images), ("reconstruction_fid", rebuilt)):
+            try:
+                if len(own) < self.tests:
+                    raise Undefined("there are too few images, which would raise it")
+                key = ("features", self.features, self._panel()[0])
+                real = subject.remember(key, lambda: features(model.stored(training)))
+                yield Row(run, name, frechet_distance(real, features(own)), f"by {extractor}")
+            except Undefined as cause:
+                yield Row(run, name, None, str(cause))
 
     def runs_per_batch(self, data: Images) -> int:
         return 1
@@ -120,8 +140,9 @@ class Generation(Experiment):
 
 
 def judged_rows(scores: Tensor, labels: Tensor, verdicts: Verdicts, run: int) -> Iterator[Row]:
-    own, valid = int(verdicts.is_by_user.sum()), verdicts.is_valid
-    note = "model-labelled" if not own else f"{own:,} by the user's verdicts, {len(labels) - own:,} model-labelled"
+    own, valid, note = verdicts.by_user, verdicts.is_valid, "model-labelled"
+    if own is not None:
+        note = f"{own:,} by the user's verdicts, {len(labels) - own:,} {note}"
     is_mismatch, is_right = scores.argmax(dim=1) != labels, verdicts.classes == labels
     is_failure = is_wrong(scores[valid], verdicts.classes[valid])
     yield from (Row(run, "failures", int(is_failure.sum()), note), Row(run, "mismatches", int(is_mismatch.sum())))
@@ -135,8 +156,10 @@ def judged_rows(scores: Tensor, labels: Tensor, verdicts: Verdicts, run: int) ->
 
 
 def _records(data: Images, images: Tensor, labels: Tensor, scores: Tensor, verdicts: Verdicts) -> list[dict[str, Any]]:
-    images = images[: max(1, _MOST_VALUES_STORED // images[0].numel())]
-    columns = (each.tolist() for each in (labels, scores.argmax(dim=1), verdicts.classes))
+    """Where there is no room for all, the mismatches come first."""
+    predicted, most = scores.argmax(dim=1), max(1, _MOST_VALUES_STORED // images[0].numel())
+    kept = (predicted == labels).byte().argsort(stable=True)[:most].sort().values
+    images, columns = images[kept], (each[kept].tolist() for each in (labels, predicted, verdicts.classes))
     return [
         {
             "run": 0,
@@ -148,6 +171,6 @@ def _records(data: Images, images: Tensor, labels: Tensor, scores: Tensor, verdi
             "image": image,
         }
         for test, image, label, predicted, verdict in zip(
-            ids_of(images), images.flatten(1).cpu().numpy(), *columns, strict=False
+            ids_of(images), images.flatten(1).cpu().numpy(), *columns, strict=True
         )
     ]

@@ -12,10 +12,11 @@ from dlqa_core.errors import InputError, Undefined, require
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.labelling import accuracy_on
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
-from dlqa_core.fuzzing.gates import gate_of
+from dlqa_core.fuzzing.gates import CoverageGate
 from dlqa_core.judge import is_fault
 from dlqa_core.metrics.base import Metric
 from dlqa_core.metrics.mcc import ManifoldCoverage
+from dlqa_core.metrics.surprise import SurpriseBuckets
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_bytes, as_floats
 from dlqa_core.pools.base import Labelled, Pool
@@ -29,7 +30,7 @@ _MEASURES = [
     Measure("suite_size", "count", None, "suite size"),
     Measure("failures_so_far", "count", "higher", "failures"),
     Measure("balance", "share", "higher", "balance"),
-    Measure("balance_distance", "share", "higher", "balance, as a distance", ranked=True),
+    Measure("balance_distance", "share", "higher", "balance distance", ranked=True),
     Measure("fault_rate", "share", None, "fault rate"),
     SECONDS,
 ]
@@ -92,9 +93,11 @@ class Selection(Experiment):
         if self.order == "prioritised":
             prioritiser = Prioritiser.named("dropout" if subject.table.regression else "entropy")()
             pool = pool.take(order_of(prioritise(subject, pool.inputs, [prioritiser], seed)[0]))
-        if (gate := gate_of(metric, subject)) is None:
+        if (criterion := metric.fitted(subject)) is None:
             return pool.take(slice(most)), None
-        kept, seen = [], 0
+        if isinstance(criterion, SurpriseBuckets):
+            criterion = criterion.spanning(subject.model.traces(pool.inputs))
+        gate, kept, seen = CoverageGate(criterion, subject.model.device), [], 0
         for trace in subject.model.traces(pool.inputs):
             kept.append(seen + gate.admit(trace, torch.ones_like(trace.predicted, dtype=torch.bool), most))
             seen, most = seen + len(trace.logits), most - len(kept[-1])
@@ -166,11 +169,14 @@ def _manifold_records(
     if not subject.table.regression:
         chances = subject.model.scores(subject.model.stored(subject.table.train.inputs[:_POINTS_STORED])).softmax(dim=1)
         doubt = torch.special.entr(chances).sum(dim=1) / math.log(2)
+    places = (grid.bins(training)[:, shown] * shown.new_tensor([1, grid.sections])).sum(dim=1)
+    is_covered = torch.isin(grid.keys(training), grid.keys(own))
+    covered, totals = (each.bincount(minlength=grid.sections**2) for each in (places[is_covered], places))
     plane = {
         "run": 0,
         "variances": variances.tolist(),
         "cuts": grid.cuts[shown].flatten().tolist(),
-        "covered": grid.bins(own)[:, shown].unique(dim=0).flatten().tolist(),
+        "covered": (covered / totals.clamp(min=1)).tolist(),
         "points": training[:_POINTS_STORED, shown].flatten().tolist(),
         "uncertainty": doubt[: len(training)].tolist(),
     }

@@ -14,10 +14,10 @@ def gate_of(guidance: Metric | Novelty, subject: Subject) -> Gate | None:
     if isinstance(guidance, Novelty):
         return guidance.gate()
     criterion = guidance.fitted(subject)
-    return None if criterion is None else _CoverageGate(criterion, subject.model.device)
+    return None if criterion is None else CoverageGate(criterion, subject.model.device)
 
 
-class _CoverageGate:
+class CoverageGate:
     def __init__(self, criterion: Criterion, device: torch.device) -> None:
         self._criterion, self._coverage = criterion, criterion.coverage(1, device)
 

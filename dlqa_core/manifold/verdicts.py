@@ -1,5 +1,6 @@
 """Whether a generated image is valid, and its true class: by the user's verdicts, or else by a panel of classifiers."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -82,12 +83,14 @@ class VerdictFile(Companion):
         ]
         classes: dict[int, int] = {}
         words = [*data.label.words, INVALID]
+        if INVALID in map(str.casefold, data.label.words):
+            raise InputError(f"A class is called {INVALID!r}, which is also the verdict on no class. Rename it.")
         for test, verdict in table[columns].dropna().itertuples(index=False):
-            try:
-                key = int(str(test).removeprefix(_ID_PREFIX), 16) % (1 << _ID_BITS)
-            except ValueError:
-                raise InputError(f"In {self.source}, {test!r} is not the id of a test.") from None
-            place = words.index(match_name(f"verdict on {test} in {self.source}:", spelling(verdict), words))
+            if not re.fullmatch(f"{_ID_PREFIX}[0-9a-f]{{{_ID_BITS // 4}}}", str(test), re.IGNORECASE):
+                raise InputError(f"In {self.source}, {test!r} is not the id of a test.")
+            key, said = int(test[1:], 16), spelling(verdict)
+            said = said if said in words else said.removesuffix(".0")
+            place = words.index(match_name(f"verdict on {test} in {self.source}:", said, words))
             if classes.setdefault(key, place) != place:
                 raise InputError(f"{self.source} has two different verdicts on {test}.")
         if not classes:
@@ -99,7 +102,8 @@ class VerdictFile(Companion):
 class Verdicts(NamedTuple):
     # Of the valid images; `_NO_CLASS` for the others.
     classes: Tensor
-    is_by_user: Tensor
+    # How many are the user's; None if there is no file.
+    by_user: int | None
 
     @property
     def is_valid(self) -> Tensor:
@@ -108,11 +112,13 @@ class Verdicts(NamedTuple):
 
 def verdicts_on(subject: Subject[Images], images: Tensor, panel: list[Panellist], file: VerdictFile | None) -> Verdicts:
     """Where the user has said nothing, an image is valid if the whole panel gives it one class."""
-    votes = torch.stack([each.model(subject).scores(images).argmax(dim=1) for each in panel])
-    classes = votes[0].where((votes == votes[0]).all(dim=0), _NO_CLASS)
-    if file is None:
-        return Verdicts(classes, torch.zeros_like(classes, dtype=torch.bool))
-    own, keys = subject.shared(file), keys_of(images)
-    places = torch.searchsorted(own["keys"], keys).clamp_(max=len(own["keys"]) - 1)
-    is_by_user = own["keys"][places] == keys
-    return Verdicts(own["classes"][places].where(is_by_user, classes), is_by_user)
+    classes = torch.full((len(images),), _NO_CLASS, device=images.device)
+    is_by_user = torch.zeros_like(classes, dtype=torch.bool)
+    if file:
+        own, keys = subject.shared(file), keys_of(images)
+        places = torch.searchsorted(own["keys"], keys).clamp_(max=len(own["keys"]) - 1)
+        classes, is_by_user = own["classes"][places], own["keys"][places] == keys
+    if not is_by_user.all():
+        votes = torch.stack([each.model(subject).scores(images[~is_by_user]).argmax(dim=1) for each in panel])
+        classes[~is_by_user] = votes[0].where((votes == votes[0]).all(dim=0), _NO_CLASS)
+    return Verdicts(classes, int(is_by_user.sum()) if file else None)

@@ -17,7 +17,7 @@ from dlqa_core.own.code import Reference
 from dlqa_core.prerequisites import Prerequisite
 from dlqa_core.subject import Subject
 
-_MOST_ITEMS, _MOST_DIMENSIONS, _MOST_WAYS = 1 << 24, 64, 4
+_MOST_ITEMS, _MOST_CHOICES, _MOST_DIMENSIONS, _MOST_WAYS = 1 << 24, 5000, 64, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,8 @@ class ManifoldCoverage(Metric):
         if self.ways not in (None, self.dimensions):
             most = min(_MOST_WAYS, self.dimensions)
             require(1 <= (self.ways or 0) <= most, "ways", f"from 1 to {most}, or all the dimensions", self.ways)
-            require(self._cells <= _MOST_ITEMS, "ways", f"few enough for {_MOST_ITEMS:,} items", self.ways)
+            fits = self._cells <= _MOST_ITEMS and math.comb(self.dimensions, self.ways or 1) <= _MOST_CHOICES
+            require(fits, "ways", f"few enough for {_MOST_CHOICES:,} choices and {_MOST_ITEMS:,} items", self.ways)
 
     @property
     def _cells(self) -> int:

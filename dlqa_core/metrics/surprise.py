@@ -1,7 +1,7 @@
 """What LSA and DSA share: reference traces per predicted class, and buckets of surprise."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -33,6 +33,14 @@ class SurpriseBuckets(CellIndex):
 
     def fitness(self, trace: Trace) -> Tensor:
         return self.surprise(trace)
+
+    def spanning(self, traces: Iterable[Trace]) -> CellIndex:
+        """Buckets that leave none of those inputs out, from 0 or below."""
+        values = torch.cat([self.surprise(trace) for trace in traces]).nan_to_num_(0, 0, 0)
+        low, high = min(0, values.min().item()), values.max().item()
+        return CellIndex(
+            lambda trace: section_cells(self.surprise(trace).unsqueeze(1), low, high, self.cells, 0), self.cells
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,8 +16,9 @@ from dlqa_core.prerequisites import Prerequisite, Tensors
 from dlqa_core.subject import Subject
 
 _WIDTH, _BLOCKS, _BATCH = 16, 2, 8
-_CYCLE_WEIGHT, _IDENTITY_WEIGHT = 10, 5
-_LEARNING_RATE, _BETAS = 2e-4, (0.5, 0.999)
+# The paper has 10, and may add an identity loss. Either holds a translator that starts as the identity right there.
+_CYCLE_WEIGHT = 2
+_LEARNING_RATE, _BETAS = 5e-4, (0.5, 0.999)
 
 
 def _step(inputs: int, outputs: int, *, stride: int = 1) -> nn.Module:
@@ -86,11 +87,10 @@ class CycleGan(Prerequisite):
             made, losses = [], []
             critics.requires_grad_(False)
             for side, other in ((0, 1), (1, 0)):
-                translated, unchanged = translators[side](torch.cat([real[side], real[other]])).chunk(2)
+                translated = translators[side](real[side])
                 losses += [
                     doubt(other, translated, 1),
                     _CYCLE_WEIGHT * l1_loss(translators[other](translated), real[side]),
-                    _IDENTITY_WEIGHT * l1_loss(unchanged, real[other]),
                 ]
                 made.append(translated.detach())
             _descend(of_translators, losses)

@@ -13,6 +13,7 @@ from dlqa_core.errors import InputError, Undefined, require
 from dlqa_core.manifold.grid import Grid
 from dlqa_core.manifold.vae import Manifold, Vae, require_small
 from dlqa_core.models.fitting import as_floats
+from dlqa_core.rowwise import fingerprints, turn_within
 from sweeps.commands.one_model import holds_images
 from sweeps.commands.output import say
 from sweeps.contact_sheet import MOST_IMAGES, contact_sheet
@@ -22,7 +23,7 @@ from sweeps.unlabelled import unlabelled_pictures, without_file
 
 SUITE, SHEET, GAPS = "suite.csv", "suite.png", "gaps.png"
 _MOST_TRAINING_IMAGES, _TRAINING_IMAGES_SEEN, _MOST_EPOCHS = 20_000, 100_000, 200
-_GAPS_SHOWN = 20
+_GAPS_SHOWN, _IMAGES_PER_PART = 20, 256
 
 
 def _read(source: str, look: Look, root: Path | None, out: Path, *, is_training: bool) -> tuple[Pictures, str]:
@@ -67,18 +68,21 @@ def select_command(
         coder = manifold.trained(training.to(device), seed=str(seed))
     except Undefined as cause:
         raise InputError(f"No suite can be chosen: {cause}.") from cause
-    known, codes = (coder.encode(each.to(device))[0].cpu() for each in (training, torch.tensor(candidates.pixels)))
+    pixels = torch.tensor(candidates.pixels)
+    known, codes = (coder.encode(each.to(device))[0].cpu() for each in (training, pixels))
     # With far more cells than tests, nearly every input is new, and the choice would be a random one.
     grid = Grid.of(known, max(2, round(count ** (1 / dimensions))))
     shuffled = dice.permutation(len(codes))
-    chosen = shuffled[grid.spread_out(codes[shuffled])[:count]]
+    order = shuffled[grid.spread_out(codes[shuffled])]
+    keys = torch.cat([fingerprints(part) for part in pixels.split(_IMAGES_PER_PART)])
+    chosen = order[turn_within(keys[order]).argsort(stable=True)[:count]]  # copies come last
 
     names = candidates.names[chosen.numpy()]
     cells = ["c" + "_".join(map(str, each)) for each in grid.bins(codes[chosen]).tolist()]
     table = pd.DataFrame(
         {"position": np.arange(1, count + 1), key: names if key == "file" else names.astype(int), "cell": cells}
     )
-    shown = as_floats(torch.tensor(candidates.pixels[chosen[:MOST_IMAGES].numpy()])).numpy()
+    shown = as_floats(pixels[chosen[:MOST_IMAGES]]).numpy()
     contents = {SUITE: to_csv(table), SHEET: contact_sheet(shown, [[str(name)] for name in names[:MOST_IMAGES]])}
     points, counts = grid.gaps(known, codes[chosen], _GAPS_SHOWN)
     if len(points):

@@ -15,6 +15,7 @@ contexts:
 
 experiments:
   - kind: selection
+    alias: selection
     budget: 100
     metrics:
       - none
@@ -25,6 +26,7 @@ experiments:
     sweep: {order: [shuffled, prioritised]}
 
   - kind: manifold
+    alias: generation
     tests: 200
     panel_epochs: 30
     generators:

@@ -100,6 +100,13 @@ def test_a_suite_is_the_first_input_of_each_cell(lenet):
     assert 0 < len(outcome.samples["gaps"]) <= 81 - 50
 
 
+def test_surprise_buckets_reach_the_most_surprising_input_of_the_pool(lenet):
+    pool = torch.cat([lenet.model.stored(lenet.table.test.inputs[:50]), 255 - lenet.training_inputs()[:20]])
+    buckets = Metric.named("dsa")(buckets=10).fitted(lenet).spanning(lenet.model.traces(pool))
+    cells = buckets.hits(lenet.model.trace(pool))
+    assert (cells.min() >= 0, cells.max()) == (True, 9)
+
+
 def test_prioritising_matters_more_than_the_criterion(lenet):
     found = {
         (order, metric.name): values_of(run_cell(Selection(budget=40, order=order), lenet, Clean(), metric))[
@@ -155,7 +162,7 @@ def test_conditional_samples_are_digits_and_unconditional_search_finds_doubtful_
         assert (each["tests"], each["validity"] * each["label_accuracy"] > 0.8) == (100, True)
     assert unconditional["mismatches"] > 3 * random["mismatches"]
     assert unconditional["label_accuracy"] > 0.3  # by chance, as under a collapsed second stage, it is 0.1
-    assert unconditional["fid"] > random["fid"]
+    assert (unconditional["fid"] > random["fid"], random["reconstruction_fid"] > 0, looped["fid"]) == (True, True, None)
     assert looped["failures"] <= looped["mismatches"] == looped["tests"] < 100
 
 
@@ -166,6 +173,6 @@ def test_close_codes_of_one_label_are_dropped(lenet):
 def test_a_mismatch_is_a_failure_only_if_the_verdict_confirms_it():
     # Right; a real failure; an invalid image; a wrong label; and one that the model shares.
     labels, predicted, classes = torch.tensor([[0, 0, 0, 0, 0], [0, 1, 1, 1, 0], [0, 0, -1, 1, 1]])
-    rows = judged_rows(torch.eye(2)[predicted], labels, Verdicts(classes, classes > 5), 0)
+    rows = judged_rows(torch.eye(2)[predicted], labels, Verdicts(classes, None), 0)
     expected = {"failures": 2, "mismatches": 3, "validity": 0.8, "label_accuracy": 0.5, "corrected_accuracy": 0.5}
     assert {row.measure: row.value for row in rows} == pytest.approx(expected | {"false_positive_ratio": 2 / 3})

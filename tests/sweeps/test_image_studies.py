@@ -311,11 +311,11 @@ def test_one_vae_serves_all_models_and_the_users_verdicts_replace_the_panels(tmp
 
     assert [cli("verdicts", out, "--out", tmp_path / "mine").returncode for _ in range(2)] == [0, 2]
     table, file = pd.read_csv(tmp_path / "mine/verdicts.csv"), "mine/verdicts.csv"
-    study = write(tmp_path, runs=1, experiments=[selection, generation | {"verdicts": file}])
+    study = write(tmp_path, runs=3, experiments=[generation | {"verdicts": file}])
     table.assign(verdict="seven").to_csv(tmp_path / file, index=False)
     with pytest.raises(InputError, match="'seven'"):
         plan_study(str(study))
-    table.assign(verdict=["Invalid"] * 12 + [7] * 18).to_csv(tmp_path / file, index=False, sep=";")
+    table.assign(verdict=["Invalid"] * 12 + [7.0] * 18).to_csv(tmp_path / file, index=False, sep=";")
     assert [type(job) for job in run_here(study, out)] == [CellsJob] * 2
     validity = load_results(out).query("measure == 'validity'")
     assert validity[["value", "note"]].to_numpy().tolist() == [[0.6, "30 by the user's verdicts, 0 model-labelled"]] * 2

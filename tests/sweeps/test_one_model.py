@@ -294,7 +294,7 @@ def test_a_selected_suite_finds_the_rare_kinds_with_no_model_and_no_labels(own, 
     result = cli("select", own / "scans", tmp_path / "new.npy", "--count", 40, "--epochs", 10, "--out", tmp_path)
     assert result.returncode == 0, result.stderr
     suite = pd.read_csv(tmp_path / "suite.csv")
-    assert suite["row"].nunique() == len(suite) == 40
+    assert len(np.unique(digits.inputs[rows[suite["row"]]], axis=0)) == len(suite) == 40
     assert (digits.labels[rows[suite["row"]]] == 0).mean() < 0.6 < 0.9 < (digits.labels[rows] == 0).mean()
     assert Image.open(tmp_path / "gaps.png").width > 500
     assert "only 420 images" in cli("select", own / "scans", "--count", 421).stderr

@@ -74,9 +74,12 @@ def _tests(rows: pd.DataFrame, usable_only: bool) -> Answer:
     )
     findings = [
         f"Of {row.tests:,.0f} tests by {row.Index}, {row.validity:.0%} are valid. The model has {row.mismatches:,.1f} "
-        f"raw mismatches and {row.failures:,.1f} confirmed failures."
+        f"raw mismatches and {row.failures:,.1f} failures."
         for row in means.dropna().head(2 * _MOST_TOLD).itertuples()
     ]
+    for measure, sentence in (("validity", "The verdicts are: {}."), ("fid", "FID is {}.")):
+        if len(notes := rows.loc[rows["measure"] == measure, "note"].dropna().unique()):
+            findings.append(sentence.format("; ".join(notes[:_MOST_TOLD])))
     return Answer(findings, [_final(rows, "tests")])
 
 
@@ -97,11 +100,11 @@ def _pictures(evidence: Evidence) -> Iterator[Block]:
     )
     for row in planes.drop_duplicates("dataset").head(_MOST_TOLD).itertuples() if len(planes) else ():
         caption = (
-            f"Training images of {row.dataset} in the two dimensions that vary most. Cells that the suite of "
-            f"{row.metric} reaches are shaded. A dimension with a variance near 0 is noise; they are "
+            f"Training images of {row.dataset} in the two dimensions that vary most. The darker a cell, the more of "
+            f"them the suite of {row.metric} covers. A dimension with a variance near 0 is noise; they are "
             f"{listed(f'{each:.2g}' for each in row.variances)}."
         )
-        points, covered = np.reshape(row.points, (-1, 2)), np.reshape(row.covered, (-1, 2))
+        points, covered = np.reshape(row.points, (-1, 2)), row.covered
         yield Figure(
             f"{row.dataset}-plane",
             caption,
