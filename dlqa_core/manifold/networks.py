@@ -87,9 +87,13 @@ class _Block(nn.Module):
 class CodeStage(Stage):
     """Models the first stage's codes, which do not quite follow the prior.
 
-    It starts as the identity, with a small `gamma`. Those codes are so near the prior that, from a random start, it
-    takes them all for noise, and every code of its own decodes to one image.
+    It starts as one Gaussian for each class, with a small `gamma`. From a random start, a short training takes all the
+    codes for noise, so that every code of its own decodes to one image.
     """
+
+    centres: Tensor
+    roots: Tensor
+    inverse_roots: Tensor
 
     def __init__(self, dimensions: int, classes: int, dense: int, gamma: float) -> None:
         super().__init__()
@@ -99,9 +103,33 @@ class CodeStage(Stage):
             self.encoder.head.bias[dimensions:] = math.log(math.expm1(math.sqrt(gamma)))
             for block in (self.encoder, self.decoder):
                 block.head.weight[:dimensions, :dimensions].fill_diagonal_(1)
+        self.register_buffer("centres", torch.zeros(max(1, classes), dimensions))
+        for name in ("roots", "inverse_roots"):
+            self.register_buffer(name, torch.eye(dimensions).repeat(max(1, classes), 1, 1))
+
+    def start_from(self, mean: Tensor, spread: Tensor, given: Tensor) -> None:
+        """The first stage's codes."""
+        classes = _classes(given)
+        for each in classes.unique().tolist():
+            own, noise = mean[classes == each].double(), spread[classes == each].double().square().mean(dim=0)
+            variances, directions = torch.linalg.eigh(own.T.cov(correction=0) + noise.diag())
+            self.centres[each] = own.mean(dim=0)
+            self.roots[each], self.inverse_roots[each] = (
+                directions * variances**power @ directions.T for power in (0.5, -0.5)
+            )
 
     def heads(self, inputs: Tensor, given: Tensor) -> Tensor:
-        return self.encoder(inputs, given)
+        classes = _classes(given)
+        return self.encoder(_times(self.inverse_roots, classes, inputs - self.centres[classes]), given)
 
     def decode(self, codes: Tensor, given: Tensor) -> Tensor:
-        return self.decoder(codes, given)
+        classes = _classes(given)
+        return self.centres[classes] + _times(self.roots, classes, self.decoder(codes, given))
+
+
+def _classes(given: Tensor) -> Tensor:
+    return given.argmax(dim=1) if given.shape[1] else given.new_zeros(len(given), dtype=torch.long)
+
+
+def _times(matrices: Tensor, classes: Tensor, codes: Tensor) -> Tensor:
+    return (matrices[classes] * codes.unsqueeze(1)).sum(dim=2)

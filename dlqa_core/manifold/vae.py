@@ -126,6 +126,8 @@ class Manifold(Prerequisite):
         self._fit(coder.first, lambda rows: as_floats(images[rows]), given, epochs, dice)
         if coder.second:
             mean, spread = coder.encode(images, labels)
+            if mean.isfinite().all() and spread.isfinite().all():
+                coder.second.start_from(mean, spread, given)
             self._fit(coder.second, lambda rows: _drawn(mean[rows], spread[rows], dice), given, 2 * epochs, dice)
         if not all(each.isfinite().all() for each in coder.parameters()):
             raise Undefined("training the VAE diverged")
