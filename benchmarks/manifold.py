@@ -18,9 +18,12 @@ from tests.plain.swarms import one_swarm, plain_fitness
 _TESTS, _TIMED_ALONE = 1000, 20
 
 
-def compare_search(subject: Subject, name: str) -> None:
-    sampler, dice = Sampler.named(name)(vae=Vae(epochs=1)), Dice(subject.model.device, "benchmark")
-    fitness, shape = plain_fitness(sampler, subject), (sampler.dimensions,) * 2
+def compare_search(subject: Subject, name: str, dimensions: int) -> None:
+    sampler, dice = (
+        Sampler.named(name)(dimensions=dimensions, vae=Vae(epochs=1)),
+        Dice(subject.model.device, "benchmark"),
+    )
+    fitness, shape = plain_fitness(sampler, subject), (max(8, dimensions), dimensions)
     propose, labels = sampler.proposer(subject, dice), dice.whole((_TESTS,), 0, 9)
 
     def alone(label: int) -> None:
@@ -30,7 +33,7 @@ def compare_search(subject: Subject, name: str) -> None:
     fast, _ = timed(lambda: [propose(part) for part in labels.split(250)])
     slow = timed(lambda: [alone(each) for each in labels[:_TIMED_ALONE].tolist()])[0] * _TESTS / _TIMED_ALONE
     report(
-        f"1,000 tests by {name} search",
+        f"1,000 tests by {name} search in {dimensions} dimensions",
         f"{fast:.1f} s against {slow:.0f}, {slow / fast:.1f} times",
         slow / fast,
         at_least=20,
@@ -62,7 +65,8 @@ def main() -> None:
     measure_coverage(10, 32)
     subject = image_subject(load_images("mnist", root=data, max_rows=3000), epochs=1)
     for name in ("unconditional", "conditional"):
-        compare_search(subject, name)
+        for dimensions in (6, 32):
+            compare_search(subject, name, dimensions)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from dlqa_core.novelty.spacing import Spacing
 from dlqa_core.prerequisites import Prerequisite, Tensors
 from dlqa_core.subject import Subject
 
-_PER_ROUND, _PUBLISHED_DIMENSIONS = 250, 32
+_PER_ROUND, _SMALL_DIMENSIONS, _PUBLISHED_DIMENSIONS = 250, 6, 32
 
 
 class Proposals(NamedTuple):
@@ -37,7 +37,8 @@ class Sampler(Method, ABC):
     needs = frozenset({"classes"})
     is_conditional: ClassVar[bool] = True
 
-    dimensions: int = 32
+    # By default 6, or the published 32. With more, a small VAE puts the class in its code and ignores the label.
+    dimensions: int | None = None
     vae: Vae = Vae()  # noqa: RUF009 (frozen)
     # The least distance between two codes of one label, at 32 dimensions.
     spacing: float = 1.0
@@ -51,7 +52,13 @@ class Sampler(Method, ABC):
 
     @property
     def manifold(self) -> Manifold:
-        return Manifold(vae=self.vae, dimensions=self.dimensions, stages=2, is_conditional=self.is_conditional)
+        usual = _PUBLISHED_DIMENSIONS if self.vae.size == "published" else _SMALL_DIMENSIONS
+        return Manifold(
+            vae=self.vae,
+            dimensions=usual if self.dimensions is None else self.dimensions,
+            stages=2,
+            is_conditional=self.is_conditional,
+        )
 
     @property
     def asks_the_model(self) -> bool:
@@ -77,7 +84,7 @@ class Sampler(Method, ABC):
     def sample(self, subject: Subject[Images], count: int, seed: str) -> Tensors:
         """At most `count` images, as bytes, with the labels that they were made for."""
         dice, spacing = Dice(subject.model.device, "sampling", seed), self.spacing
-        spaced = Spacing(spacing * math.sqrt(self.dimensions / _PUBLISHED_DIMENSIONS))
+        spaced = Spacing(spacing * math.sqrt(self.manifold.dimensions / _PUBLISHED_DIMENSIONS))
         propose, kept, left = self.proposer(subject, dice), [], self.attempts * count
         while count and left:
             size = min(left, _PER_ROUND)

@@ -50,7 +50,9 @@ class _Searching(Sampler, ABC):
 
     def seconds_per_test(self) -> float:
         return (
-            self.iterations * self.dimensions * (3e-4 if self.asks_the_model else 3e-5 if self.is_conditional else 5e-6)
+            self.iterations
+            * self.manifold.dimensions
+            * (3e-4 if self.asks_the_model else 3e-5 if self.is_conditional else 5e-6)
         )
 
     def _bonus(self, chances: Tensor, labels: Tensor) -> Tensor | float:
@@ -71,7 +73,7 @@ class _Searching(Sampler, ABC):
                 values = fitness_of(codes, bits(chances), self.plausibility_weight, self.uncertainty_weight)
                 return (values + self._bonus(chances, held)).view(len(labels), -1)
 
-            codes = best_positions(fitness, len(labels), self.dimensions, self.iterations, dice)
+            codes = best_positions(fitness, len(labels), self.manifold.dimensions, self.iterations, dice)
             return self.decoded(
                 subject, codes, labels if self.is_conditional else of_classifier(codes, labels).argmax(dim=1)
             )

@@ -18,7 +18,7 @@ class AtRandom(Sampler):
     name = "random"
 
     def proposer(self, subject: Subject[Images], dice: Dice) -> Callable[[Tensor], Proposals]:
-        return lambda labels: self.decoded(subject, dice.normal((len(labels), self.dimensions)), labels, dice)
+        return lambda labels: self.decoded(subject, dice.normal((len(labels), self.manifold.dimensions)), labels, dice)
 
 
 @dataclass(frozen=True, kw_only=True)

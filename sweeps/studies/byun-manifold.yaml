@@ -36,7 +36,7 @@ experiments:
   - kind: manifold
     panel_epochs: 5
     generators:
-      - {name: random, alias: random, dimensions: 6, vae: *vae}
-      - {name: conditional, alias: conditional, dimensions: 6, vae: *vae}
-      - {name: unconditional, alias: unconditional, dimensions: 6, vae: *vae}
-      - {name: in_the_loop, alias: in_the_loop, dimensions: 6, vae: *vae, attempts: 10}
+      - {name: random, alias: random, vae: *vae}
+      - {name: conditional, alias: conditional, vae: *vae}
+      - {name: unconditional, alias: unconditional, vae: *vae}
+      - {name: in_the_loop, alias: in_the_loop, vae: *vae, attempts: 10}

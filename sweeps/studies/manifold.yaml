@@ -30,7 +30,7 @@ experiments:
     tests: 200
     panel_epochs: 30
     generators:
-      - {name: random, alias: random, dimensions: 8, vae: &vae {epochs: 40}}
-      - {name: conditional, alias: conditional, dimensions: 8, vae: *vae}
-      - {name: unconditional, alias: unconditional, dimensions: 8, vae: *vae}
-      - {name: in_the_loop, alias: in_the_loop, dimensions: 8, vae: *vae, attempts: 25}
+      - {name: random, alias: random, vae: &vae {epochs: 40}}
+      - {name: conditional, alias: conditional, vae: *vae}
+      - {name: unconditional, alias: unconditional, vae: *vae}
+      - {name: in_the_loop, alias: in_the_loop, vae: *vae, attempts: 25}
