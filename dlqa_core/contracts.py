@@ -40,6 +40,7 @@ def check_method(method: Method) -> None:
 
 
 def promises_of(method: Method) -> Promises:
+    method.check(_subject().table)  # the contracts are tried on a table
     checks: dict[type, Callable[..., Promises]] = {Generator: _of_generator, Metric: _of_metric, Context: _of_context}
     check = next((each for family, each in checks.items() if isinstance(method, family)), None)
     if check is None:

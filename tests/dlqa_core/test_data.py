@@ -12,6 +12,7 @@ from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.coding import code_feature
 from dlqa_core.data.declaration import cut_at
 from dlqa_core.data.loading import read_clean
+from dlqa_core.generators.base import Generator
 from tests.helpers import loans, loans_table
 
 # Rows, positives and the size of each sensitive value, as documented with the raw files.
@@ -148,7 +149,6 @@ def test_own_tables_match_names_loosely_and_cut_numbers():
         ({"positive": "yess"}, "Did you mean 'yes'"),
         ({"sensitive": ["branch"]}, "has one value"),
         ({"sensitive": ["repaid"]}, "different columns"),
-        ({"sensitive": []}, "at least one"),
         ({"sensitive": [cut_at("job", [1])]}, "holds text"),
         ({"sensitive": [cut_at("income", [1000])]}, "No row has income '>1000'"),
         ({"drop": ["region"]}, "cannot be dropped"),
@@ -159,6 +159,12 @@ def test_own_tables_match_names_loosely_and_cut_numbers():
 def test_tables_that_cannot_be_tested_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         loans_table(**options)
+
+
+def test_only_a_search_for_discrimination_needs_a_sensitive_column():
+    table = loans_table(sensitive=[])
+    with pytest.raises(InputError, match="at least one `sensitive` column"):
+        Generator.named("adf")().check(table)
 
 
 def test_the_core_loads_none_of_the_sweep_libraries():

@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 from dlqa_core.contexts.base import Context
+from dlqa_core.errors import InputError
 from dlqa_core.extend import check_method
 from dlqa_core.generators.base import Generator
 from dlqa_core.metrics.base import Metric
@@ -74,8 +75,13 @@ def test_a_model_with_no_visible_neurons_skips_metrics_with_the_reason(loans):
 
 @pytest.mark.parametrize(
     "method",
-    [each for family in (Generator, Metric, Context) for each in family.available().values()],
+    [each for family in (Generator, Metric, Context) for each in family.available().values() if each.name != "mcc"],
     ids=lambda each: each.name,
 )
 def test_our_methods_keep_the_contracts_that_we_ask_of_others(method):
     assert check_method(method()) is None
+
+
+def test_a_method_for_images_alone_is_refused_by_the_contracts():
+    with pytest.raises(InputError, match="is for images"):
+        check_method(Metric.named("mcc")())

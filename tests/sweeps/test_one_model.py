@@ -297,4 +297,4 @@ def test_a_selected_suite_finds_the_rare_kinds_with_no_model_and_no_labels(own, 
     assert len(np.unique(digits.inputs[rows[suite["row"]]], axis=0)) == len(suite) == 40
     assert (digits.labels[rows[suite["row"]]] == 0).mean() < 0.6 < 0.9 < (digits.labels[rows] == 0).mean()
     assert Image.open(tmp_path / "gaps.png").width > 500
-    assert "only 420 images" in cli("select", own / "scans", "--count", 421).stderr
+    assert f"only {len(rows):,} images" in cli("select", tmp_path / "new.npy", "--count", 5000).stderr

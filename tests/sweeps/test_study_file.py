@@ -197,7 +197,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9
             "datasets: [{name: arrests, sensitive: [color]}]\nexperiments: [fairness]",
             "datasets[0].sensitive[0]: Unknown column 'color'. Did you mean 'colour'?",
         ),
-        ("datasets: [{path: loans.csv}]\nexperiments: [fairness]", "also needs `label` and `positive` and `sensitive`"),
+        ("datasets: [{path: loans.csv}]\nexperiments: [fairness]", "also needs `label` and `positive`."),
         (
             "datasets: [{path: no.csv, label: a, positive: 1, sensitive: b}]\nexperiments: [fairness]",
             "datasets[0].path: Cannot read",
