@@ -14,6 +14,7 @@ from dlqa_core.experiments.labelling import accuracy_on
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
 from dlqa_core.fuzzing.gates import CoverageGate
 from dlqa_core.judge import is_fault
+from dlqa_core.manifold.classifier import bits
 from dlqa_core.metrics.base import Metric
 from dlqa_core.metrics.mcc import ManifoldCoverage
 from dlqa_core.metrics.surprise import SurpriseBuckets
@@ -168,7 +169,7 @@ def _manifold_records(
     doubt = torch.zeros(_POINTS_STORED)
     if not subject.table.regression:
         chances = subject.model.scores(subject.model.stored(subject.table.train.inputs[:_POINTS_STORED])).softmax(dim=1)
-        doubt = torch.special.entr(chances).sum(dim=1) / math.log(2)
+        doubt = bits(chances)
     places = (grid.bins(training)[:, shown] * shown.new_tensor([1, grid.sections])).sum(dim=1)
     is_covered = torch.isin(grid.keys(training), grid.keys(own))
     covered, totals = (each.bincount(minlength=grid.sections**2) for each in (places[is_covered], places))
