@@ -17,7 +17,18 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from analysis import landscape
-from analysis.layout import COLUMNS, MODEL_COLUMNS, PROCEDURE_COLUMNS, ROW_SCHEMA, Layout, read_json, read_lines
+from analysis.layout import (
+    COLUMNS,
+    MODEL_COLUMNS,
+    PROCEDURE_COLUMNS,
+    ROW_SCHEMA,
+    TRAINING,
+    Layout,
+    read_json,
+    read_lines,
+    read_stops,
+)
+from analysis.searches import Search
 from analysis.table import Conventions, plain_text
 
 log = logging.getLogger(__name__)
@@ -33,11 +44,16 @@ class ResultFolder:
         self.layout = Layout(Path(path).expanduser())
         self.manifest = self.layout.read_manifest()
         self.index = read_json(self.layout.index)
+        self.searches = [Search.read(self.layout, each) for each in self.index.get("searches", [])]
+        # A search lists its own models and procedures as it goes.
+        for key in ("models", "procedures"):
+            self.index[key] += [each for search in self.searches for each in search.record[key]]
+        self._stops = read_stops(self.layout)
         self._parts = self.layout.parts()
 
     @cached_property
     def models(self) -> pd.DataFrame:
-        return pd.DataFrame(self.index["models"])
+        return pd.DataFrame(self.index["models"], columns=["model_id", *MODEL_COLUMNS])
 
     @cached_property
     def procedures(self) -> pd.DataFrame:
@@ -54,12 +70,28 @@ class ResultFolder:
         """Every cell of the study in its order, trainings included. Text columns are categorical."""
         models = _categorical(self.models[["model_id", *MODEL_COLUMNS]])
         procedures = _categorical(self.procedures[["procedure_id", *PROCEDURE_COLUMNS, "runs"]])
+        pairs = self._pairs().sort_values(["left", "right"], kind="stable")
+        sides = models.iloc[pairs["left"]], procedures.iloc[pairs["right"]]
+        cells = pd.concat([side.reset_index(drop=True) for side in sides], axis=1)
+        runs = pairs["runs"].to_numpy(np.int64)
+        if rule := self.index.get("stopping_rule"):
+            ids = zip(*(cells[name].tolist() for name in _IDS), runs, strict=True)
+            runs = np.array([min(most, self._stops.get((rule, *cell), most)) for *cell, most in ids], np.int64)
+        return cells.assign(runs=runs)
+
+    def _pairs(self) -> pd.DataFrame:
+        """The place of each cell's model and of its procedure, and the most runs that it gets."""
+        crossed = self.procedures[self.procedures["kind"] == TRAINING] if self.searches else self.procedures
         pairs = pd.merge(
             self.models[["dataset", "model"]].reset_index(names="left"),
-            self.procedures[["dataset", "model"]].reset_index(names="right"),
-        ).sort_values(["left", "right"])
-        sides = models.iloc[pairs["left"]], procedures.iloc[pairs["right"]]
-        return pd.concat([side.reset_index(drop=True) for side in sides], axis=1)
+            crossed[["dataset", "model", "runs"]].reset_index(names="right"),
+        )[["left", "right", "runs"]]
+        listed, first_model, first_procedure = [], 0, len(crossed)
+        for record in (each.record for each in self.searches):
+            places = {each["model_id"]: place for place, each in enumerate(record["models"], first_model)}
+            listed += [(places[model_id], first_procedure + place, runs) for model_id, place, runs in record["cells"]]
+            first_model, first_procedure = first_model + len(places), first_procedure + len(record["procedures"])
+        return pd.concat([pairs, pd.DataFrame(listed, columns=pairs.columns, dtype="int64")])
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -93,7 +125,8 @@ class ResultFolder:
 
     def _derived(self) -> Iterator[pa.Table]:
         """Rows that are computed from samples. One model's are read at a time, as all would not fit in memory."""
-        runs = {each["procedure_id"]: each["runs"] for each in self.index["procedures"]}
+        sampled = self.cells[self.cells["kind"] == landscape.KIND]
+        runs = sampled.groupby(_IDS)["runs"].max().to_dict()
         by_model = defaultdict(list)
         for path in self._sample_files(landscape.SAMPLES):
             if (keys := _read_files([path], [], columns=["model_id"])) is not None:
@@ -103,8 +136,9 @@ class ResultFolder:
                 continue
             procedure, run = samples["procedure_id"].to_numpy(), samples["run"].to_numpy()
             rows: list[dict[str, object]] = []
-            for procedure_id in runs.keys() & set(procedure):
-                if len(wanted := np.flatnonzero((procedure == procedure_id) & (run < runs[procedure_id]))):
+            for procedure_id in set(procedure):
+                most = runs.get((model_id, procedure_id), 0)
+                if len(wanted := np.flatnonzero((procedure == procedure_id) & (run < most))):
                     rows += landscape.landscape_rows(samples.take(wanted))
             yield _as_categories(pa.Table.from_pylist(rows, ROW_SCHEMA))
 

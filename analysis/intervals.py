@@ -1,12 +1,45 @@
 """Means with their 95% intervals."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from numpy.typing import ArrayLike
 
 from analysis.table import MODEL
+
+
+class Estimate(NamedTuple):
+    mean: float
+    # The half-width of its 95% interval; NaN from a single value.
+    margin: float
+
+
+def estimate(values: ArrayLike) -> Estimate:
+    """From a row of runs per model, with NaN where a run is lacking. Each model counts once.
+
+    The interval is over models, or over the runs of a single one. Run r has the same seed on every model, so the
+    models' means do not show what a run adds to all alike. That variance is added to theirs.
+    """
+    table = np.asarray(values, dtype=float)
+    if len(table) == 1:
+        table = table[np.isfinite(table)][:, np.newaxis]
+    means, count = np.nanmean(table, axis=1), len(table)
+    if count < 2:
+        return Estimate(float(means[0]), np.nan)
+    variance, common = means.var(ddof=1) / count, table[:, np.isfinite(table).all(axis=0)]
+    if (runs := common.shape[1]) > 1:
+        within = common - common.mean(axis=1, keepdims=True)
+        residual = ((within - within.mean(axis=0)) ** 2).sum() / ((count - 1) * (runs - 1))
+        variance += max(0, within.mean(axis=0).var(ddof=1) - residual / count) / runs
+    return Estimate(float(means.mean()), float(_critical_t(count - 1) * np.sqrt(variance)))
+
+
+def _critical_t(freedom: ArrayLike) -> np.ndarray:
+    from scipy.special import stdtrit  # slow to import
+
+    return stdtrit(freedom, 0.975)
 
 
 def mean_intervals(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
@@ -17,13 +50,13 @@ def mean_intervals(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     rows = rows.dropna(subset="value")
     model = [name for name in ("context", *MODEL) if name not in by]
     over_runs = rows.groupby([*by, *model, "run"])["value"].mean()
-    over_models = over_runs.groupby([*by, *model]).mean()
+    # Cell by cell, as some may have more runs than others.
+    cell = [name for name in ("variant", "generator", "metric") if name in rows and name not in by]
+    over_models = rows.groupby([*by, *model, *cell])["value"].mean().groupby([*by, *model]).mean()
     runs, models = (each.groupby(list(by)).agg(["mean", "std", "size"]) for each in (over_runs, over_models))
     summary = models.where(models["size"] > 1, runs)
     # Two values give an interval so wide that it would only hide the means.
-    margin = (
-        stats.t.ppf(0.975, (summary["size"] - 1).where(summary["size"] > 2)) * summary["std"] / np.sqrt(summary["size"])
-    )
+    margin = _critical_t((summary["size"] - 1).where(summary["size"] > 2)) * summary["std"] / np.sqrt(summary["size"])
     return summary[["mean"]].assign(margin=margin, values=summary["size"].astype(int)).reset_index()
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from analysis.statistics.landscape import nearest_distances, row_autocorrelations, row_correlations
 
-SAMPLES = "landscapes"
+KIND, SAMPLES = "landscape", "landscapes"
 
 # A walk this smooth would otherwise have no finite length, and spoil every mean.
 _STRONGEST_AUTOCORRELATION = 0.999

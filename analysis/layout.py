@@ -20,6 +20,10 @@ COLUMNS = [*MODEL_COLUMNS, "status", *PROCEDURE_COLUMNS, "run", "step", "measure
 # The procedure, kind and experiment under which a model's own measures are stored.
 TRAINING = "training"
 
+# The contexts of a search's models: of its trials, of its best trials trained again, and of the winners.
+SEARCH, FINALS, CONFIRMATION = "search", "finals", "confirmation"
+HISTORY, WINNER, POINT = "optuna.db", "winner.yaml", "trial-{}.yaml"
+
 ROW_SCHEMA = pa.schema(
     {
         "model_id": pa.string(),
@@ -91,6 +95,21 @@ class Layout:
     def tuning(self, tuning_id: str) -> Path:
         return self.store / "tuning" / f"{tuning_id}.json"
 
+    @property
+    def stops(self) -> Path:
+        return self.store / "stops.jsonl"
+
+    def search_record(self, search_id: str) -> Path:
+        return self.store / "searches" / f"{search_id}.json"
+
+    def search(self, name: str) -> Path:
+        """The folder of what one search exports."""
+        return self.root / "search" / name
+
+    def search_exports(self) -> list[Path]:
+        names = (HISTORY, WINNER, POINT.format("[0-9]*"))
+        return [path for name in names for path in self.search("").glob(f"*/{name}")]
+
     def parts(self) -> list[Path]:
         return sorted(self.rows.glob("[!.]*.parquet"))
 
@@ -113,6 +132,11 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise ResultsError(f"Cannot read {path}: {error}") from error
+
+
+def read_stops(layout: Layout) -> dict[tuple[str, str, str], int]:
+    """By stopping rule, model and procedure: the runs after which a cell was precise enough."""
+    return {(each["rule"], each["model_id"], each["procedure_id"]): each["runs"] for each in read_lines(layout.stops)}
 
 
 def read_lines(path: Path) -> Iterator[Any]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from analysis.folder import ResultFolder
 from analysis.layout import MODEL_COLUMNS, TRAINING
+from analysis.pooling import weighed_equally
 from analysis.ranks import rank_groups
 from analysis.table import swapped
 
@@ -65,7 +66,8 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
     # With one model per context there is nothing to compare but its runs.
     unit = folder.index["unit"] if (values.groupby(_SUBJECT).size() > 1).any() else "run"
     if unit == "run":
-        values = _means(rows, measures[0], [*_MODEL, "metric", "run"])
+        runs = _means(rows, measures[0], [*_MODEL, "metric", "run"]).reset_index()
+        values = weighed_equally(runs, _SUBJECT, [*_MODEL, "metric"]).set_index(_SUBJECT)["value"]
     controls = set(procedures.loc[procedures["control"], "generator"])
     groups = {subject: group.to_numpy() for subject, group in values.groupby(_SUBJECT) if subject[1] not in controls}
     if unit == "run":
@@ -95,4 +97,6 @@ def _matching(frame: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:
 
 
 def _means(rows: pd.DataFrame, measure: str, within: list[str]) -> pd.Series:
-    return rows[rows["measure"] == measure].groupby([*_SUBJECT, *within])["value"].mean()
+    """Each cell counts once, however many runs it has."""
+    by, own = [*_SUBJECT, *within], rows[rows["measure"] == measure]
+    return own.groupby([*dict.fromkeys([*by, "metric"])])["value"].mean().groupby(by).mean()

@@ -112,8 +112,10 @@ def observations(results: pd.DataFrame, measure: str, *, usable_only: bool) -> p
 
 
 def model_means(rows: pd.DataFrame, within: Sequence[str]) -> pd.DataFrame:
-    """One row per trained model and combination of `within`, with its mean `value`."""
-    return rows.groupby([*within, *MODEL])["value"].mean().reset_index()
+    """One row per trained model and combination of `within`, with the mean `value` of its cells' means."""
+    by = [*within, *MODEL]
+    cells = rows.groupby([*dict.fromkeys([*by, "generator", "metric"])])["value"].mean()
+    return cells.groupby(by).mean().reset_index()
 
 
 def each_group(rows: pd.DataFrame, by: Sequence[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:

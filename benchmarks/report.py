@@ -12,8 +12,9 @@ import pandas as pd
 from benchmarks.common import command_cost, report
 from dlqa_core.experiments.outcome import Outcome, Row
 from sweeps.folder import open_folder
+from sweeps.grid import PlannedProcedure
 from sweeps.jobs import CellResult
-from sweeps.plan import PlannedProcedure, plan_study
+from sweeps.plan import plan_study
 from sweeps.store import Store
 from sweeps.studyfile.source import to_yaml
 

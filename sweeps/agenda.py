@@ -1,69 +1,57 @@
 """The jobs of a backlog, in the order to start them. It knows nothing of Ray.
 
 A cell needs its model and perhaps things that it shares with others, and a model may need the tuned recipe.
-Each result that arrives is stored, and releases the jobs that waited for it.
+Each result that arrives is stored, and releases the jobs that waited for it. Once nothing is under way for a model,
+its values decide what follows: more runs, or the next round of a search.
 """
 
 import dataclasses
 import heapq
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
+from analysis.layout import TRAINING
 from dlqa_core.data.images import Data
 from dlqa_core.experiments.training import TUNING_SHARE, Upbringing
 from dlqa_core.models.space import Recipe
-from dlqa_core.prerequisites import Prerequisite
 from sweeps.backlog import Backlog, Unfinished
-from sweeps.estimate import GridEstimate, stacks
+from sweeps.chunking import cells_jobs
+from sweeps.estimate import GridEstimate, search_seconds, stacks
+from sweeps.grid import Grid, PlannedModel
 from sweeps.jobs import BuildJob, CellsJob, Failure, Job, ModelJob, Report, RunBatch, TrainingJob, TuningJob
-from sweeps.limits import GRACE_SECONDS, past_limit
-from sweeps.plan import Grid, Plan, PlannedModel
-from sweeps.progress import Tally
+from sweeps.plan import Plan
+from sweeps.retries import after_death
+from sweeps.search.hunt import Hunt
 from sweeps.store import Store
 from sweeps.supplies import Supplies
-from sweeps.tuning import StoredSearch
+from sweeps.tuning import StoredTuning
 
 # Tuning holds up models, and models hold up cells. Within a stage, the longest job starts first.
 _TUNING, _TRAINING, _CELLS = range(3)
 
-# A trial is about this long where its cells allow, so that a sweep has no long tail. Tune keeps some
-# memory for each trial, so those of a very large study are longer.
-_SECONDS_PER_TRIAL = 3.0
-_MOST_TRIALS = 20_000
-
-# How often a job's worker may die in a row before the job itself is blamed.
-_MOST_ATTEMPTS = 4
-
 
 class Agenda:
     def __init__(self, plan: Plan, store: Store) -> None:
-        self._store, self._options = store, plan.study.options
-        self.backlog = Backlog(plan, store)
-        self.tally = Tally(self.backlog.cells, self.backlog.cells_stored)
-        self._estimates = {grid: GridEstimate(grid, plan.study) for grid in plan.grids}
+        self._store, self._study = store, plan.study
+        self.backlog = Backlog(store, plan.study.stopping)
+        self.tally = self.backlog.tally
+        self._estimates: dict[Grid, GridEstimate] = {}
         self._queue: list[tuple[int, float, int, Job | Unfinished]] = []
         self._turns = itertools.count()
         # For each job that is out, how many of its batches have been reported.
         self._running: dict[Job, int] = {}
         self._deaths: dict[Job, float] = {}
-        self._open_batches: Counter[tuple[str, str]] = Counter()
-        self._searches: dict[str, StoredSearch] = {}
+        # By model.
+        self._open_batches: Counter[str] = Counter()
+        self._tunings: dict[str, StoredTuning] = {}
         self._waiting: dict[str, list[Grid]] = {}
         self._supplies = Supplies(store, self._start, self._abandon)
-
-        for grid in plan.grids:
-            self._expect(grid)
-            self._release_models(grid, waits_for_tuning=False)
-            if grid.tuning_id and any(each.model.waits_for_tuning for each in self._unfinished(grid)):
-                self._waiting.setdefault(grid.tuning_id, []).append(grid)
-        for tuning_id, (grid, *_) in self._waiting.items():
-            record = store.tuning(tuning_id)
-            record["recipe"] = record["recipe"] or self.backlog.recipe_of_stored_models(grid)
-            self._searches[tuning_id] = StoredSearch(grid.model.space, plan.study.tuning, tuning_id, record)
-            self.tally.expect(tuning_id, self._estimates[grid].tuning_seconds)
-            self._release_rung(tuning_id)
+        self._hunts = [Hunt(space, self.backlog, store) for space in plan.searches]
+        self._hunt_seconds = {hunt: sum(search_seconds(hunt.space)) for hunt in self._hunts}
+        self._admit(plan.grids)
+        self._steer()
 
     @property
     def is_finished(self) -> bool:
@@ -87,7 +75,10 @@ class Agenda:
                 self._running[item] = 0
                 return item
             # A model's jobs are made only now, so that a million cells are never in memory at once.
-            for job, prerequisites in self._cells_jobs(item):
+            upbringing = self._upbringing(item.grid, item.model)
+            jobs = cells_jobs(item, upbringing, self.backlog, self._study.options.time_limit_seconds)
+            self._open_batches[item.model.id] = sum(len(job.batches) for job, _ in jobs)
+            for job, prerequisites in jobs:
                 self._supplies.admit(job, item.grid, prerequisites)
         return None
 
@@ -99,8 +90,7 @@ class Agenda:
         if isinstance(job, CellsJob):
             first = self._running[job]
             self._running[job] += len(report.results) + len(report.failures)
-            for batch in job.batches[first : self._running[job]]:
-                self._close(job, batch)
+            self._close(job.model_id, job.batches[first : self._running[job]])
         elif isinstance(job, BuildJob) and report.built is not None:
             self.tally.seconds_done += job.seconds
             self._supplies.add(job, report.built)
@@ -112,33 +102,31 @@ class Agenda:
 
     def lose(self, job: Job, cause: str, silent_seconds: float | None = 0) -> None:
         """The job's worker died this long after its last word, or (None) never started. What is left is done again."""
-        reported = self._running[job]
-        # A worker that cannot start says more about its node than about the job.
-        deaths = (0 if reported else self._deaths.get(job, 0)) + (0.25 if silent_seconds is None else 1)
-        suspect, verdict = job.batches[reported] if isinstance(job, CellsJob) else None, None
-        limit = job.time_limit if isinstance(job, CellsJob) else None
-        # Only the second time, since a node that vanishes is silent for about as long.
-        if limit and deaths >= 2 and (silent_seconds or 0) > limit + GRACE_SECONDS:
-            verdict = past_limit(limit)
-        elif deaths >= _MOST_ATTEMPTS and isinstance(job, TrainingJob) and len(job.models) > 1:
-            # As when the system kills a worker for its memory: half the stack may fit.
-            for models in (list(job.models.items())[start::2] for start in (0, 1)):
-                half = dataclasses.replace(job, models=dict(models), seconds=job.seconds / 2, is_part=True)
-                self._push(_TUNING, half.seconds, half)
-            reported = 1
-        elif deaths >= _MOST_ATTEMPTS:
-            verdict = f"its worker died {_MOST_ATTEMPTS} times: {cause}"
-        if verdict:
-            self.receive(job, Report(last=False, failures=[Failure(verdict, batch=suspect)]))
-            reported, deaths = reported + 1, 0
-        del self._running[job]
-        self._deaths.pop(job, None)
-        if isinstance(job, CellsJob) and job.batches[reported:]:
-            job = dataclasses.replace(job, batches=job.batches[reported:], reports_each=True)
-        elif reported:
-            return
-        self._deaths[job] = deaths
-        self._push(_TUNING, job.seconds, job)
+        sequel = after_death(job, self._running[job], self._deaths.pop(job, 0), cause, silent_seconds)
+        self.receive(job, Report(failures=[sequel.failure] if sequel.failure else []))
+        for again in sequel.jobs:
+            self._deaths[again] = sequel.deaths
+            self._push(_TUNING, again.seconds, again)
+
+    def _admit(self, grids: list[Grid]) -> bool:
+        """Whether they lack anything."""
+        needed = {each.grid for each in self.backlog.add(grids)}
+        for grid in filter(needed.__contains__, grids):
+            self._estimates[grid] = GridEstimate(grid, self._study)
+            self._expect(grid)
+            self._release_models(grid, waits_for_tuning=False)
+            if grid.tuning_id and any(each.model.waits_for_tuning for each in self._unfinished(grid)):
+                self._await_tuning(grid, grid.tuning_id)
+        return bool(needed)
+
+    def _steer(self) -> None:
+        """Take each search on through the rounds that are stored, to one that lacks something."""
+        for hunt in self._hunts:
+            while hunt.round and not any(model.id in self.backlog.models for model in hunt.round.models):
+                if not self._admit([hunt.round]):
+                    hunt.advance()
+            hunt.save()
+            self.tally.expect(hunt, self._hunt_seconds[hunt] * hunt.share_left)
 
     def _push(self, stage: int, seconds: float, item: Job | Unfinished) -> None:
         heapq.heappush(self._queue, (stage, -seconds, next(self._turns), item))
@@ -154,14 +142,15 @@ class Agenda:
         assert isinstance(job, CellsJob)
         for batch in job.batches:
             self._fail(job, dataclasses.replace(failure, batch=batch))
-            self._close(job, batch)
+        self._close(job.model_id, job.batches)
 
     def _unfinished(self, grid: Grid) -> list[Unfinished]:
         found = (self.backlog.models.get(model.id) for model in grid.models)
         return list(dict.fromkeys(each for each in found if each and each.grid is grid))
 
     def _cells_seconds(self, each: Unfinished) -> float:
-        return self._estimates[each.grid].cells_seconds(each.model) * len(each.procedures) / len(each.grid.procedures)
+        share = len(each.procedures) / max(1, len(each.grid.procedures))
+        return share * self._estimates[each.grid].cells_seconds(each.model)
 
     def _expect(self, grid: Grid) -> None:
         unfinished = self._unfinished(grid)
@@ -174,33 +163,43 @@ class Agenda:
         return {"table_id": grid.table.identity, "architecture": grid.model.architecture}
 
     def _upbringing(self, grid: Grid, model: PlannedModel) -> Upbringing:
-        tuned = self._searches[grid.tuning_id].recipe if grid.tuning_id and model.waits_for_tuning else None
+        tuned = self._tunings[grid.tuning_id].recipe if grid.tuning_id and model.waits_for_tuning else None
         return model.upbringing(tuned or grid.model.space.default_recipe)
 
     def _release_after(self, job: Job, report: Report) -> None:
         self.tally.seconds_done += job.seconds
         if isinstance(job, TuningJob):
-            search = self._searches[job.tuning_id]
-            completes_rung = search.add(job.candidates, report.scores)
-            self._store.save_tuning(job.tuning_id, search.record)
+            tuning = self._tunings[job.tuning_id]
+            completes_rung = tuning.add(job.candidates, report.scores)
+            self._store.save_record(self._store.layout.tuning(job.tuning_id), tuning.record)
             self.tally.spent[job.tuning_id] += job.seconds
             if completes_rung:
                 self._release_rung(job.tuning_id)
         for result in report.results:
             self._release_cells(self.backlog.models[result.model_id])
 
+    def _await_tuning(self, grid: Grid, tuning_id: str) -> None:
+        self._waiting.setdefault(tuning_id, []).append(grid)
+        if is_new := tuning_id not in self._tunings:
+            record = self._store.record(self._store.layout.tuning(tuning_id)) or {"recipe": None, "scores": []}
+            record["recipe"] = record["recipe"] or self.backlog.recipe_of_stored_models(grid)
+            self._tunings[tuning_id] = StoredTuning(grid.model.space, self._study.tuning, tuning_id, record)
+            self.tally.expect(tuning_id, self._estimates[grid].tuning_seconds)
+        if is_new or self._tunings[tuning_id].recipe is not None:
+            self._release_rung(tuning_id)
+
     def _release_rung(self, tuning_id: str) -> None:
-        search, grids = self._searches[tuning_id], self._waiting[tuning_id]
-        for stack in stacks(grids[0], [(candidate, candidate.recipe) for candidate in search.rung]):
-            if candidates := [candidate for candidate, _ in stack if search.score(candidate) is None]:
-                seconds = TUNING_SHARE * self._estimates[grids[0]].stack_seconds(stack[0][1], len(candidates))
-                job = TuningJob(**self._common(grids[0]), seconds=seconds, tuning_id=tuning_id, candidates=candidates)
+        tuning, (first, *_) = self._tunings[tuning_id], self._waiting[tuning_id]
+        for stack in stacks(first, [(candidate, candidate.recipe) for candidate in tuning.rung]):
+            if candidates := [candidate for candidate, _ in stack if tuning.score(candidate) is None]:
+                seconds = TUNING_SHARE * self._estimates[first].stack_seconds(stack[0][1], len(candidates))
+                job = TuningJob(**self._common(first), seconds=seconds, tuning_id=tuning_id, candidates=candidates)
                 self._push(_TUNING, seconds, job)
-        if search.recipe is not None:
-            self._store.save_tuning(tuning_id, search.record)
+        if tuning.recipe is not None:
+            self._store.save_record(self._store.layout.tuning(tuning_id), tuning.record)
             self.tally.expect(tuning_id, self.tally.spent[tuning_id])
-            for grid in grids:
-                self._estimates[grid].tuned = search.recipe
+            for grid in self._waiting.pop(tuning_id):
+                self._estimates[grid].tuned = tuning.recipe
                 self._expect(grid)
                 self._release_models(grid, waits_for_tuning=True)
 
@@ -229,80 +228,52 @@ class Agenda:
     def _release_cells(self, each: Unfinished) -> None:
         if each.procedures:
             self._push(_CELLS, self._cells_seconds(each), each)
+        else:
+            self._retire([each.model.id])
 
-    def _cells_jobs(self, each: Unfinished) -> list[tuple[CellsJob, list[Prerequisite]]]:
-        grid, model_id, upbringing = each.grid, each.model.id, self._upbringing(each.grid, each.model)
-        size = grid.model.architecture.size(grid.table, upbringing.recipe)
-        batches = [
-            RunBatch(planned.id, planned.procedure, runs, planned.procedure.seconds(grid.table, size, len(runs)))
-            # Cells of one metric stay together, so that it is fitted to the model as seldom as can be.
-            for planned in sorted(each.procedures, key=lambda planned: planned.names.metric)
-            for runs in self.backlog.missing_batches(model_id, planned)
-        ]
-        self._open_batches.update((model_id, batch.procedure_id) for batch in batches)
-        # Only batches with the same needs share a job, so that none waits for, or fails with, another's.
-        by_needs: dict[tuple[Prerequisite, ...], list[RunBatch]] = {}
-        is_testable = self._store.status(model_id) != "diverged"
-        for batch in batches:
-            needs = batch.procedure.prerequisites(grid.table, batch.runs, self._options.seed) if is_testable else []
-            by_needs.setdefault(tuple(needs), []).append(batch)
-        length = max(_SECONDS_PER_TRIAL, self.tally.seconds_expected / _MOST_TRIALS)
-        about = {
-            "model_id": model_id,
-            "upbringing": upbringing,
-            "status": self._store.status(model_id),
-            "seed": self._options.seed,
-            "time_limit": self._options.time_limit_seconds,
-            "reports_each": self._options.time_limit_seconds is not None,
-        }
-        jobs = [
-            (
-                CellsJob(**self._common(grid), **about, seconds=sum(batch.seconds for batch in chunk), batches=chunk),
-                [*needs],
-            )
-            for needs, alike in by_needs.items()
-            for chunk in _chunks(alike, length)
-        ]
-        return sorted(jobs, key=lambda each: -each[0].seconds)
+    def _close(self, model_id: str, batches: list[RunBatch]) -> None:
+        if not batches:
+            return
+        self.tally.seconds_done += sum(batch.seconds for batch in batches)
+        each, closed = self.backlog.models[model_id], {batch.procedure_id for batch in batches}
+        touched = [planned for planned in each.procedures if planned.id in closed]
+        ended = closed - {planned.id for planned in self.backlog.lacking(model_id, touched)}
+        self.tally.cells_left -= sum(
+            (model_id, planned.id) not in self.tally.failed for planned in touched if planned.id in ended
+        )
+        each.procedures = [planned for planned in each.procedures if planned.id not in ended]
+        self._open_batches[model_id] -= len(batches)
+        if not self._open_batches[model_id]:
+            del self._open_batches[model_id]
+            self._release_cells(each)
 
-    def _close(self, job: CellsJob, batch: RunBatch) -> None:
-        cell = job.model_id, batch.procedure_id
-        self.tally.seconds_done += batch.seconds
-        self._open_batches[cell] -= 1
-        if not self._open_batches[cell]:
-            del self._open_batches[cell]
-            self.tally.cells_done += cell not in self.tally.failed
+    def _retire(self, model_ids: Iterable[str]) -> None:
+        for model_id in model_ids:
+            del self.backlog.models[model_id]
+        self._steer()
 
     def _fail(self, job: Job, failure: Failure) -> None:
         """A failed training or tuning fails every cell that waits for it."""
         if isinstance(job, BuildJob):
             self._supplies.fail(job, failure)
-            return
-        if isinstance(job, CellsJob) and failure.batch:
-            cells, cause = [(job.model_id, failure.batch.procedure_id)], failure.cause
+        elif isinstance(job, CellsJob):
+            assert failure.batch
+            self._note_failed([(job.model_id, failure.batch.procedure_id)], failure.cause, failure)
+        elif isinstance(job, TuningJob):
+            waiting = (each.model for grid in self._waiting[job.tuning_id] for each in self._unfinished(grid))
+            self._fail_models([model.id for model in waiting if model.waits_for_tuning], "tuning", failure)
         else:
-            if isinstance(job, TuningJob):
-                waiting = (each.model for grid in self._waiting[job.tuning_id] for each in self._unfinished(grid))
-                model_ids, cause = (
-                    [model.id for model in waiting if model.waits_for_tuning],
-                    f"tuning failed: {failure.cause}",
-                )
-            else:
-                assert isinstance(job, TrainingJob)
-                model_ids = [failure.model_id] if failure.model_id else list(job.models)
-                cause = f"training failed: {failure.cause}"
-            cells = [(key, planned.id) for key in model_ids for planned in self.backlog.models[key].procedures]
+            assert isinstance(job, TrainingJob)
+            model_ids = [failure.model_id] if failure.model_id else list(job.models)
+            self._fail_models(model_ids, "training", failure)
+            self._retire(model_ids)
+
+    def _fail_models(self, model_ids: list[str], stage: str, failure: Failure) -> None:
+        self.tally.failed_models.update(model_ids)
+        by_model = {key: [planned.id for planned in self.backlog.models[key].procedures] for key in model_ids}
+        cells = [(key, procedure_id) for key, own in by_model.items() for procedure_id in own or [TRAINING]]
+        self._note_failed(cells, f"{stage} failed: {failure.cause}", failure)
+
+    def _note_failed(self, cells: list[tuple[str, str]], cause: str, failure: Failure) -> None:
         self.tally.failed.update(cells)
         self._store.add_failure(cells, cause, failure.traceback)
-
-
-def _chunks(batches: list[RunBatch], seconds: float) -> Iterator[list[RunBatch]]:
-    chunk: list[RunBatch] = []
-    length = 0.0
-    for batch in batches:
-        if chunk and length + batch.seconds > seconds:
-            yield chunk
-            chunk, length = [], 0.0
-        chunk.append(batch)
-        length += batch.seconds
-    yield chunk

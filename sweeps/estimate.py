@@ -1,24 +1,27 @@
 """How long work will take on one core. It orders and sizes trials, and feeds `dlqa plan` and the progress bar."""
 
+import dataclasses
 import math
 import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TypeVar
 
+from analysis.layout import SEARCH
 from dlqa_core.experiments.training import TUNING_SHARE
-from dlqa_core.hypercube import latin_hypercube
 from dlqa_core.identity import random_stream
 from dlqa_core.models.base import Size
-from dlqa_core.models.space import Recipe
+from dlqa_core.models.space import Recipe, spread_over
 from dlqa_core.prerequisites import Prerequisite, with_theirs
-from sweeps.plan import Grid, PlannedModel
+from sweeps.grid import Grid, PlannedModel
+from sweeps.search.space import SearchSpace
 from sweeps.studyfile.study import Study
 from sweeps.tuning import rung_sizes, shortened
 
 T = TypeVar("T")
 
 _SAMPLED_RECIPES = 63
+_SAMPLED_TRIALS = 16
 
 
 def stacks(grid: Grid, members: Sequence[tuple[T, Recipe]]) -> Iterator[list[tuple[T, Recipe]]]:
@@ -32,8 +35,8 @@ def stacks(grid: Grid, members: Sequence[tuple[T, Recipe]]) -> Iterator[list[tup
         yield from (alike[first : first + size] for first in range(0, len(alike), size))
 
 
-def _prerequisites(grid: Grid, seed: int) -> set[Prerequisite]:
-    needs = (each.procedure.prerequisites(grid.table, range(each.runs), seed) for each in grid.procedures)
+def _prerequisites(grid: Grid) -> set[Prerequisite]:
+    needs = (each.procedure.prerequisites(grid.table, range(each.runs), grid.seed) for each in grid.procedures)
     return with_theirs((each for own in needs for each in own), grid.table)
 
 
@@ -42,14 +45,14 @@ class GridEstimate:
 
     def __init__(self, grid: Grid, study: Study) -> None:
         self._grid, self._architecture = grid, grid.model.architecture
-        self._prerequisites = _prerequisites(grid, study.options.seed)
+        self._prerequisites = _prerequisites(grid)
         self._cells: dict[Size, float] = {}
         self.tuned = grid.model.space.default_recipe
         self.tuning_seconds = 0.0
         if grid.tuning_id:
-            space = grid.model.space
-            points = latin_hypercube(_SAMPLED_RECIPES, len(space.free), random_stream("estimate"))
-            recipes = sorted(map(space.recipe_at, points), key=self.stack_seconds)
+            recipes = sorted(
+                grid.model.space.sample(_SAMPLED_RECIPES, random_stream("estimate")), key=self.stack_seconds
+            )
             self.tuned = recipes[len(recipes) // 2]
             self.tuning_seconds = TUNING_SHARE * sum(
                 count * statistics.mean(self.stack_seconds(shortened(recipe, rung)) for recipe in recipes)
@@ -84,3 +87,14 @@ class GridEstimate:
                 for runs, count in Counter(map(len, each.batches())).items()
             )
         return self._cells[size]
+
+
+def search_seconds(space: SearchSpace) -> tuple[float, float]:
+    """For training and for cells, from a sample of trials. About half the runs of a search's trials are cut."""
+    training = cells = 0.0
+    for parameters in spread_over(space.dimensions, _SAMPLED_TRIALS, random_stream("estimate")):
+        (model,), procedures = space.models(SEARCH, 0, parameters), space.procedures(parameters)
+        estimate = GridEstimate(dataclasses.replace(space.grid, procedures=procedures), space.study)
+        training += estimate.training_seconds([model]) / _SAMPLED_TRIALS
+        cells += estimate.cells_seconds(model) / _SAMPLED_TRIALS
+    return training * space.most_models, cells * (space.fresh_models + space.search.trials / 2)

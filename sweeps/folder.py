@@ -1,6 +1,5 @@
 """Opening a result folder for a run, and the files in it that describe the study."""
 
-import dataclasses
 import json
 import logging
 from collections.abc import Iterator, Mapping
@@ -15,22 +14,31 @@ import pyarrow.parquet as pq
 
 from analysis.errors import ResultsError
 from analysis.folder import ResultFolder
-from analysis.layout import FORMAT_VERSION, PROCEDURE_COLUMNS, TRAINING, Layout, read_json
-from dlqa_core.contexts.base import SeedsOnly
+from analysis.layout import FORMAT_VERSION, PROCEDURE_COLUMNS, Layout, read_json
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.images import Data, Images
 from dlqa_core.errors import InputError
-from dlqa_core.experiments import training
 from dlqa_core.files import PARTIAL_FILES, atomically, write_atomically
 from dlqa_core.identity import digest
+from sweeps.grid import Grid
+from sweeps.index import index_of
 from sweeps.lock import locked
-from sweeps.plan import Grid, Plan
+from sweeps.plan import Plan
 from sweeps.store import discard_exports, write_json
 from sweeps.studyfile.reading import resolved_text
 
 log = logging.getLogger(__name__)
 
-_OUR_NAMES = ("study.yaml", "results.parquet", "settings.parquet", "store", "weights", "report", "report.html")
+_OUR_NAMES = (
+    "study.yaml",
+    "results.parquet",
+    "settings.parquet",
+    "store",
+    "weights",
+    "report",
+    "report.html",
+    "search",
+)
 
 
 @contextmanager
@@ -58,7 +66,7 @@ def _adopt(layout: Layout, plan: Plan) -> None:
     for folder in (layout.store, layout.weights("").parent):
         for partial in folder.rglob(PARTIAL_FILES):
             partial.unlink()
-    text, index = resolved_text(plan.study).encode(), json.dumps(_index(plan)).encode()
+    text, index = resolved_text(plan.study).encode(), json.dumps(index_of(plan)).encode()
     files = {layout.store / "studies" / f"{digest(text.decode())}.yaml": text, layout.study: text, layout.index: index}
     for path, content in files.items():
         if not path.exists() or path.read_bytes() != content:
@@ -122,58 +130,3 @@ def _accuracy_of_guessing(data: Data) -> float:
     if data.regression:
         return float((np.abs(labels - np.median(labels, axis=0)).mean(axis=1) <= data.regression.threshold).mean())
     return float(np.bincount(labels).max() / len(labels))
-
-
-def _index(plan: Plan) -> dict[str, Any]:
-    return {
-        "name": plan.study.options.name,
-        "unit": plan.study.options.unit,
-        "datasets": {grid.dataset.alias: grid.table.identity for grid in plan.grids},
-        "contexts": [
-            {"context": entry.alias, "name": entry.context.name, "seeds_only": isinstance(entry.context, SeedsOnly)}
-            for entry in plan.study.contexts
-        ],
-        "tunings": [_names(grid) | {"tuning_id": grid.tuning_id} for grid in plan.grids if grid.tuning_id],
-        "models": [
-            {
-                "model_id": model.id,
-                **_names(grid),
-                "context": model.context.alias,
-                "setting": model.number,
-                "replica": model.replica,
-            }
-            for grid in plan.grids
-            for model in grid.models
-        ],
-        "procedures": [_names(grid) | procedure for grid in plan.grids for procedure in _procedures(grid)],
-    }
-
-
-def _names(grid: Grid) -> dict[str, Any]:
-    return {"dataset": grid.dataset.alias, "model": grid.model.alias}
-
-
-def _procedures(grid: Grid) -> Iterator[dict[str, Any]]:
-    yield dict.fromkeys(PROCEDURE_COLUMNS, "") | {
-        "procedure_id": TRAINING,
-        "kind": TRAINING,
-        "experiment": TRAINING,
-        "runs": 1,
-        "control": False,
-        "headline": [],
-        "measures": [dataclasses.asdict(measure) for measure in training.measures(grid.table)],
-    }
-    for each in grid.procedures:
-        yield {
-            "procedure_id": each.id,
-            "kind": each.procedure.experiment.name,
-            "experiment": each.experiment,
-            "variant": each.names.variant,
-            "generator": each.names.generator,
-            "metric": each.names.metric,
-            "runs": each.runs,
-            "control": getattr(each.procedure.generator, "control", False),
-            "headline": each.procedure.experiment.shown,
-            "rivals": each.procedure.experiment.rivals,
-            "measures": [dataclasses.asdict(measure) for measure in each.procedure.measures()],
-        }

@@ -17,12 +17,18 @@ _SECONDS_BEFORE_ESTIMATE = 60
 class Tally:
     """Seconds here are estimates for one core; only their ratio to the clock is used."""
 
-    def __init__(self, cells: int, cells_done: int) -> None:
-        self.cells, self.cells_done = cells, cells_done
+    def __init__(self) -> None:
+        # A search adds to both as it goes. A cell that failed is still left.
+        self.cells = self.cells_left = 0
         self.failed: set[tuple[str, str]] = set()
+        self.failed_models: set[str] = set()
         self.seconds_done = self.seconds_expected = 0.0
         self.spent: dict[Hashable, float] = defaultdict(float)
         self._expected: dict[Hashable, float] = defaultdict(float)
+
+    @property
+    def cells_done(self) -> int:
+        return self.cells - self.cells_left
 
     def expect(self, part: Hashable, seconds: float) -> None:
         """Set, or correct, the estimate for a part of the work."""
@@ -62,7 +68,7 @@ def showing_progress(tally: Tally, console: Console) -> Iterator[Callable[[], No
             nonlocal first_result, next_line
             if first_result is None and tally.seconds_done:
                 first_result = time.monotonic(), tally.seconds_done
-            bar.update(task, completed=tally.cells_done, description=text())
+            bar.update(task, total=tally.cells, completed=tally.cells_done, description=text())
             if not console.is_terminal and time.monotonic() > next_line:
                 console.print(text())
                 next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES

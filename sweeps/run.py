@@ -31,7 +31,7 @@ def compute(plan: Plan, layout: Layout, placement: Placement, console: Console, 
             "%s stored cells are no longer part of this study. They are kept, but left out of its results.",
             f"{leftovers:,}",
         )
-    if repeats := plan.cell_count - agenda.tally.cells:
+    if (repeats := plan.cell_count - agenda.tally.cells) > 0:
         log.info("%s cells are the same as others, which leaves %s.", f"{repeats:,}", f"{agenda.tally.cells:,}")
     if agenda.tally.cells_done:
         log.info("%s of %s cells are already stored.", f"{agenda.tally.cells_done:,}", f"{agenda.tally.cells:,}")

@@ -17,10 +17,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors
 
-from analysis.layout import ROW_SCHEMA, TRAINING, Layout, read_lines
+from analysis.layout import ROW_SCHEMA, TRAINING, Layout, read_lines, read_stops
 from dlqa_core.files import write_atomically
 from dlqa_core.identity import digest
 from sweeps.jobs import CellResult
+from sweeps.stored_values import StoredValues, Values
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ class Store:
         self._known_parts = layout.store / "known-parts.jsonl"
         self._shared: dict[str, Path] = {}
         self._lent: dict[str, bytes] = {}
+        self._stops = read_stops(layout)
         self._scan()
 
     def _scan(self) -> None:
@@ -41,6 +43,7 @@ class Store:
         self._runs: dict[str, dict[str, int]] = defaultdict(dict)
         self._statuses: dict[str, Any] = {}
         self._weight_checksums: dict[str, int] = {}
+        self._values: StoredValues | None = None
         for part, footer in self._footers():
             if footer is None:
                 self._set_aside(part, "it is damaged")
@@ -82,6 +85,23 @@ class Store:
     def stored_runs(self, model_id: str) -> Mapping[str, int]:
         """By procedure, the stored runs as the bits of a number."""
         return self._runs.get(model_id, {})
+
+    def values(self, model_id: str, procedure_id: str, runs: int) -> Values:
+        """The final values of a cell's first `runs`."""
+        if self._values is None:
+            self._values = StoredValues(self.layout)
+            for part, footer in self._footers():
+                self._values.note(part, footer["cells"] if footer else [])
+        return self._values.of(model_id, procedure_id, runs)
+
+    def stop(self, rule: str, model_id: str, procedure_id: str) -> int | None:
+        """After how many runs that rule stopped the cell, if it has."""
+        return self._stops.get((rule, model_id, procedure_id))
+
+    def add_stop(self, rule: str, model_id: str, procedure_id: str, runs: int) -> None:
+        self.begin_changes()
+        self._stops[rule, model_id, procedure_id] = runs
+        append_line(self.layout.stops, {"rule": rule, "model_id": model_id, "procedure_id": procedure_id, "runs": runs})
 
     def model_ids(self) -> Iterable[str]:
         return self._runs.keys()
@@ -164,27 +184,30 @@ class Store:
             self._known_parts, {"part": name, "checksum": _write(self.layout.rows / name, rows), "footer": footer}
         )
         self._note(footer)
+        if self._values:
+            self._values.note(self.layout.rows / name, cells)
 
     def add_failure(self, cells: Sequence[tuple[str, str]], cause: str, traceback: str) -> None:
         append_line(self.layout.failures, {"cells": cells, "cause": cause, "traceback": traceback})
 
-    def tuning(self, tuning_id: str) -> dict[str, Any]:
-        """The `scores` so far, and the tuned `recipe` once there is one."""
+    def record(self, path: Path) -> dict[str, Any]:
+        """That of a tuning or a search; empty if there is none."""
         try:
-            return json.loads(self.layout.tuning(tuning_id).read_bytes())
+            return json.loads(path.read_bytes())
         except ValueError:
-            self._set_aside(self.layout.tuning(tuning_id), "it is damaged")
+            self._set_aside(path, "it is damaged")
         except FileNotFoundError:
             pass
-        return {"recipe": None, "scores": []}
+        return {}
 
-    def save_tuning(self, tuning_id: str, record: Mapping[str, Any]) -> None:
-        write_json(self.layout.tuning(tuning_id), record)
+    def save_record(self, path: Path, record: Mapping[str, Any]) -> None:
+        self.begin_changes()
+        write_json(path, record)
 
 
 def discard_exports(layout: Layout) -> None:
     """They are made from the store, and would pass for current once the study or its rows change."""
-    for path in (layout.results, layout.settings, layout.report):
+    for path in (layout.results, layout.settings, layout.report, *layout.search_exports()):
         path.unlink(missing_ok=True)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dlqa_core.data.images import Data
 from dlqa_core.identity import digest
 from dlqa_core.prerequisites import Prerequisite
+from sweeps.grid import Grid
 from sweeps.jobs import BuildJob, Failure, ModelJob
-from sweeps.plan import Grid
 from sweeps.store import Store
 
 

@@ -13,13 +13,12 @@ from dataclasses import asdict
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from dlqa_core.hypercube import latin_hypercube
 from dlqa_core.identity import digest, random_stream
 from dlqa_core.models.health import Health
-from dlqa_core.models.space import Choices, Dimension, Recipe, Space
+from dlqa_core.models.space import Recipe, Space, spread_over
+from sweeps.distributions import distributions_of
 from sweeps.jobs import Candidate
 from sweeps.studyfile.study import Tuning
 
@@ -30,19 +29,18 @@ _LOSS_OF_DIVERGED = 1e30
 # On lopsided data a one-class model can be the most accurate by a hair, and would leave a study nothing to find.
 _ONE_CLASS_HANDICAP = 0.02
 
-Search = Generator[list[Candidate], list[Health], Recipe]
+Rungs = Generator[list[Candidate], list[Health], Recipe]
 
 
-def tune(space: Space, tuning: Tuning, tuning_id: str) -> Search:
+def tune(space: Space, tuning: Tuning, tuning_id: str) -> Rungs:
     """Yields each rung's candidates, takes their scores, and returns the best recipe."""
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
     random = random_stream("tuning", tuning_id)
     first = min(tuning.generation, tuning.trials)
     sampler = optuna.samplers.TPESampler(seed=int(random.integers(2**31)), n_startup_trials=first)
     study = optuna.create_study(direction="minimize", sampler=sampler)
-    distributions = {name: _distribution(dimension) for name, dimension in space.free.items()}
-    for point in latin_hypercube(first, len(distributions), random):
-        study.enqueue_trial({name: space.recipe_at(point)[name] for name in distributions})
+    distributions = distributions_of(space.free)
+    for values in spread_over(space.free, first, random):
+        study.enqueue_trial(values)
 
     finalists: list[tuple[Health, Recipe]] = []
     for size in _generation_sizes(tuning):
@@ -68,8 +66,8 @@ def tune(space: Space, tuning: Tuning, tuning_id: str) -> Search:
     return space.default_recipe | max(finalists, key=lambda finalist: _merit(finalist[0]))[1]
 
 
-class StoredSearch:
-    """A search, brought as far as the scores in `record` allow. `record` is what the result folder keeps."""
+class StoredTuning:
+    """A tuning, brought as far as the scores in `record` allow. `record` is what the result folder keeps."""
 
     def __init__(self, space: Space, tuning: Tuning, tuning_id: str, record: dict[str, Any]) -> None:
         self.record = record
@@ -79,8 +77,8 @@ class StoredSearch:
         }
         self.rung: list[Candidate] = []
         if self.recipe is None:
-            self._search = tune(space, tuning, tuning_id)
-            self.rung = next(self._search)
+            self._rungs = tune(space, tuning, tuning_id)
+            self.rung = next(self._rungs)
             self._advance()
 
     @property
@@ -103,7 +101,7 @@ class StoredSearch:
     def _advance(self) -> None:
         try:
             while len(scores := [*filter(None, map(self.score, self.rung))]) == len(self.rung):
-                self.rung = self._search.send(scores)
+                self.rung = self._rungs.send(scores)
         except StopIteration as end:
             self.rung, self.record["recipe"] = [], end.value
 
@@ -130,11 +128,3 @@ def _merit(score: Health) -> tuple[float, float]:
     if score.accuracy is None or score.loss is None:
         return -1, 0
     return score.accuracy - _ONE_CLASS_HANDICAP * (score.status == "one_class"), -score.loss
-
-
-def _distribution(dimension: Dimension) -> BaseDistribution:
-    if isinstance(dimension, Choices):
-        return CategoricalDistribution(dimension.values)
-    if dimension.whole:
-        return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.log)
-    return FloatDistribution(dimension.low, dimension.high, log=dimension.log)

@@ -45,9 +45,9 @@ def dlqa(*arguments, cwd=None, **environment):
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, timeout=300)
 
 
-def run_here(study, out, *, stop_after=None, newest_first=False):
+def run_here(study, out, *, stop_after=None, newest_first=False, data=None):
     """Do the study's jobs with the real agenda, store and worker. Returns the jobs that were done."""
-    plan, done, worker = plan_study(str(study)), [], Worker(torch.device("cpu"))
+    plan, done, worker = plan_study(str(study), data), [], Worker(torch.device("cpu"))
     tables = {grid.table.identity: grid.table for grid in plan.grids}
     with open_folder(Path(out), plan) as layout:
         store, ready = Store(layout), []

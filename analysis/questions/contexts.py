@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
+from analysis.pooling import cut_equally, weighed_equally
 from analysis.ranks import ALPHA, combined_p, difference_p, rank_groups
 from analysis.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
@@ -111,6 +112,11 @@ class _Ranking:
 
     def __init__(self, rows: pd.DataFrame, unit: Unit, conventions: Conventions, options: dict[str, Any]) -> None:
         self._options, self._controls = options, conventions.controls
+        # What is compared in a test, where that is not what is ranked.
+        self._tested: dict[Subject, NDArray[np.float64]] = {}
+        if unit == "run" and (weighed := weighed_equally(rows, _SUBJECT)) is not rows:
+            self._tested = {key: own.to_numpy() for key, own in cut_equally(rows, _SUBJECT).groupby(_SUBJECT)["value"]}
+            rows = weighed
         model = rows.groupby(["context", *MODEL]).ngroup().to_numpy()
         self._models = {context: np.unique(model[at]) for context, at in rows.groupby("context").indices.items()}
         self._can_resample = any(len(models) > 1 for models in self._models.values())
@@ -152,7 +158,7 @@ class _Ranking:
         # Runs may stand in for a rank. In a test, they would turn training noise into significance.
         if subject == reference or self._runs_stand_in or not {subject, reference} <= self._ranks.keys():
             return np.nan
-        return difference_p(self._subjects[subject][0], self._subjects[reference][0])
+        return difference_p(*(self._tested.get(each, self._subjects[each][0]) for each in (subject, reference)))
 
     def stabilities(self, resamples: int, random: np.random.Generator) -> dict[Subject, dict[str, Any]]:
         """Models are drawn within each context, and bring all their generators and runs with them."""

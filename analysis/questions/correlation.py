@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from analysis.pooling import cut_equally, weighed_equally
 from analysis.statistics import spearman
 from analysis.statistics.correlation import band
 from analysis.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
@@ -30,10 +31,13 @@ def correlate_measures(
     unit, records = Conventions.of(results).chosen_unit(unit), []
     for names, rows in each_group(paired(results, x, y, unit=unit, usable_only=usable_only), _BY):
         record = names | {"unit": unit, "values": len(rows)}
+        tested = cut_equally(rows, _BY, _CELL) if unit == "run" else rows
+        rows = weighed_equally(rows, _BY, _CELL, order="run") if unit == "run" else rows
         xs, ys = rows["x"].to_numpy(), rows["y"].to_numpy()
-        if len(rows) >= _FEWEST_POINTS:
+        if len(tested) >= _FEWEST_POINTS:
             pooled = spearman(xs, ys)
-            record |= {"rho": pooled.rho, "p": pooled.p, "band": pooled.band}
+            p = pooled.p if tested is rows else spearman(tested["x"], tested["y"]).p
+            record |= {"rho": pooled.rho, "p": p, "band": pooled.band}
         groups = rows.groupby(["dataset", "model", "generator"]).indices.values()
         within = [spearman(xs[at], ys[at]).rho for at in groups if len(at) >= _FEWEST_POINTS]
         within = [rho for rho in within if not np.isnan(rho)]

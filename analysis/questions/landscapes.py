@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from analysis.pooling import cut_equally, weighed_equally
 from analysis.ranks import difference_p
 from analysis.statistics import coefficient_of_variation, effect_sizes
-from analysis.table import BLOCK, Conventions, Unit, answer, each_group, model_means, observations
+from analysis.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, model_means, observations
 
 _CASE = [*BLOCK, "generator", "metric"]
 _COLUMNS = ["models", "mean", "deviation", "cv_percent", "change", "cliffs_delta", "magnitude", "p"]
@@ -30,9 +31,9 @@ def compare_landscapes(
     for name in [measure] if isinstance(measure, str) else measure:
         rows = observations(results, name, usable_only=usable_only)
         if conventions.chosen_unit(unit) == "model":
-            rows = model_means(rows, [*_CASE, "context"])
+            rows = model_means(rows, [*_CASE, "context"]).assign(run=0)
         for names, case in each_group(rows, _CASE):
-            reference = case.loc[case["context"] == (baseline or conventions.baseline), "value"].to_numpy()
+            reference = case[case["context"] == (baseline or conventions.baseline)]
             records += [
                 names | context | {"measure": name} | _describe(own, reference)
                 for context, own in each_group(case, ["context"])
@@ -40,8 +41,9 @@ def compare_landscapes(
     return answer(records, [*_CASE, "context", "measure", *_COLUMNS])
 
 
-def _describe(rows: pd.DataFrame, reference: np.ndarray) -> dict[str, object]:
-    values, settings = rows["value"], rows.groupby("setting")["value"].mean()
+def _describe(rows: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, object]:
+    values, reference = (weighed_equally(each, ["context"])["value"] for each in (rows, baseline))
+    settings = rows.groupby([*MODEL])["value"].mean().groupby("setting").mean()
     record = {
         "models": len(set(zip(rows["setting"], rows["replica"], strict=True))),
         "mean": values.mean(),
@@ -54,5 +56,5 @@ def _describe(rows: pd.DataFrame, reference: np.ndarray) -> dict[str, object]:
     if min(len(values), len(reference)) < 2:  # one value against another is always a "large" effect
         return record
     effect = effect_sizes(values, reference)
-    p = difference_p(values.to_numpy(), reference)
+    p = difference_p(*(cut_equally(each, ["context"])["value"].to_numpy() for each in (rows, baseline)))
     return record | {"cliffs_delta": effect.cliffs_delta, "magnitude": effect.cliffs_delta_magnitude, "p": p}

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
+from analysis.pooling import weighed_equally
 from analysis.ranks import rank_groups
 from analysis.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
@@ -62,16 +63,18 @@ def _leads(
     """For each (leader, follower) in one context: the lead, and its p-value."""
     method, methods = pd.factorize(rows[of])
     model = rows.groupby(MODEL).ngroup().to_numpy()
-    values = rows["value"].to_numpy() * (1 if higher else -1)
+    sign = 1 if higher else -1
+    values = rows["value"].to_numpy() * sign
     shape = model.max() + 1, len(methods)
     cell = np.ravel_multi_index((model, method), shape)
     with np.errstate(invalid="ignore"):
         means = np.divide(*(np.bincount(cell, each, shape[0] * shape[1]) for each in (values, None))).reshape(shape)
     unit = unit if shape[0] > 1 else "run"
-    samples = {
-        index: column[~np.isnan(column)] if unit == "model" else values[method == index]
-        for index, column in enumerate(means.T)
-    }
+    if unit == "model":
+        samples = {index: column[~np.isnan(column)] for index, column in enumerate(means.T)}
+    else:
+        pooled = weighed_equally(rows.assign(method=method), ["method"]).groupby("method")["value"]
+        samples = {index: sign * own.to_numpy() for index, own in pooled}
     ranks, leads = rank_groups(samples, variant=variant), {}
     for leader, follower in itertools.permutations(ranks, 2):
         # Rivals ran on the same models, so they are compared model by model.

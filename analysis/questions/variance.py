@@ -42,18 +42,15 @@ def variance_shares(
 
 
 def _components(rows: pd.DataFrame) -> pd.DataFrame:
-    def mean_over(*columns: str) -> pd.Series:
-        return rows.groupby([*_KEY, *columns])["value"].transform("mean")
-
-    deviation = rows["value"] - mean_over(*MODEL)
+    deviation = rows["value"] - rows.groupby([*_KEY, *MODEL])["value"].transform("mean")
     # Run number r has the same seed on every model. What those runs share is no noise in a comparison of models.
-    residual = deviation - mean_over("run") + mean_over()
+    residual = deviation - deviation.groupby([rows[name] for name in (*_KEY, "run")]).transform("mean")
     sums = rows.assign(within=deviation**2, residual=residual**2).groupby(_KEY)
     sums = sums.agg(
         within=("within", "sum"), residual=("residual", "sum"), values=("run", "size"), runs=("run", "nunique")
     )
 
-    models = rows.groupby([*_KEY, *MODEL])["value"].agg(["mean", "size"])
+    models = rows.groupby([*_KEY, *MODEL])["value"].agg(["mean", "size", "var"])
     settings = models["mean"].groupby([*_KEY, "setting"]).agg(["mean", "size", "var"])
     count = models.groupby(_KEY).size()
 
@@ -63,9 +60,11 @@ def _components(rows: pd.DataFrame) -> pd.DataFrame:
     def mean_reciprocal(sizes: pd.Series) -> pd.Series:
         return (1 / sizes).groupby(_KEY).mean()
 
-    within_models = per_freedom(sums["within"], sums["values"] - count)
-    run_noise = per_freedom(sums["residual"], sums["values"] - count - sums["runs"] + 1).fillna(within_models)
-    noise_in_mean = run_noise * mean_reciprocal(models["size"])
+    # Each model counts once: under a stopping rule, the noisy ones have the most runs.
+    within_models = models["var"].groupby(_KEY).mean()
+    pooled = per_freedom(sums["within"], sums["values"] - count)
+    unshared = per_freedom(sums["residual"], sums["values"] - count - sums["runs"] + 1) / pooled
+    noise_in_mean = unshared.fillna(1) * (models["var"] / models["size"]).groupby(_KEY).mean()
     squares = (settings["var"] * (settings["size"] - 1)).groupby(_KEY).sum()
     among_replicas = per_freedom(squares, count - settings.groupby(_KEY).size())
     among_settings = settings["mean"].groupby(_KEY).var()

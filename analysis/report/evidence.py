@@ -9,6 +9,7 @@ import pandas as pd
 
 from analysis.errors import ResultsError
 from analysis.folder import ResultFolder
+from analysis.layout import CONFIRMATION
 from analysis.report.content import Answer, Section
 from analysis.table import Conventions, as_long, is_final_value, is_usable, plain_text
 
@@ -43,7 +44,11 @@ class Evidence:
 
     @classmethod
     def of_folder(cls, folder: ResultFolder) -> "Evidence":
-        return cls(folder.index["name"], folder.results, folder)
+        """A search chose its trials by their values, so only its confirmed models are evidence for anything else."""
+        results = folder.results
+        return cls(
+            folder.index["name"], results[results["context"] == CONFIRMATION] if folder.searches else results, folder
+        )
 
     @classmethod
     def of_table(cls, name: str, table: pd.DataFrame) -> "Evidence":
@@ -74,6 +79,8 @@ class Evidence:
         ranked = self._ranked_measures()
         topics = []
         for experiment, titles in ranked.items():
+            if experiment in self._searched:
+                continue
             of_experiment = self.defined["experiment"].fillna("") == experiment
             for position, (measure, title) in enumerate(titles.items()):
                 rows = self.defined[of_experiment & (self.defined["measure"] == measure)]
@@ -82,6 +89,11 @@ class Evidence:
                     title = f"{title} in {experiment}" if len(ranked) > 1 else title
                     topics.append(Topic(experiment, measure, title, position == 0 and measure != _BY_METRIC, rows))
         return topics
+
+    @property
+    def _searched(self) -> set[str]:
+        searches = self.folder.searches if self.folder else []
+        return {each["experiment"] for search in searches for each in search.about["objectives"]}
 
     def unranked_generators(self, experiment: str, measure: str) -> set[str]:
         """Those under which the measure has no better direction."""

@@ -172,6 +172,23 @@ def curves(points: pd.DataFrame, x_label: str, y_label: str, *, columns: int | N
     return drawing
 
 
+def traced(points: pd.DataFrame, line: pd.Series, x_label: str, y_label: str) -> Drawing:
+    """From the columns `series`, `x` and `y`, with steps through `line`."""
+    drawing = scatters(points.assign(panel=""), x_label, y_label)
+    drawing.axes[0].step(line.index, line.to_numpy(float), where="post", color="black", linewidth=1, zorder=1)
+    return drawing
+
+
+def bars(values: pd.Series, label: str) -> Drawing:
+    drawing = Drawing((_WIDTH_INCHES, 0.8 + 0.24 * len(values)), layout="constrained")
+    axes = drawing.subplots()
+    axes.barh(range(len(values)), values, color=_COLOURS[0])
+    axes.set_yticks(range(len(values)), [short(name, 2 * _LONGEST_LABEL) for name in values.index])
+    axes.set_xlabel(label)
+    axes.invert_yaxis()
+    return drawing
+
+
 def histograms(points: pd.DataFrame, x_label: str, *, columns: int) -> Drawing:
     """From the columns `panel`, `series` and `value`. The furthest values are gathered in the outer bins."""
     series = list(points["series"].unique())

@@ -12,7 +12,7 @@ from dlqa_core.data.images import Data
 from dlqa_core.data.table import Modality, Split
 from dlqa_core.errors import require, unknown
 from dlqa_core.methods import Method
-from dlqa_core.models.space import Recipe, Space
+from dlqa_core.models.space import Dimension, Recipe, Space, spread_over
 
 EVERY_MODALITY: tuple[Modality, ...] = ("tables", "images")
 
@@ -63,6 +63,32 @@ class SeedsOnly(Context, ABC):
                 raise unknown("key", key, ["seed"], key)
         require(type(setting.get("seed")) is int, "seed", "a whole number", setting.get("seed"))
         return dict(setting)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Searchable(Context, ABC):
+    """A context whose settings are points in a box of named dimensions, so that a search can move among them."""
+
+    modalities = EVERY_MODALITY
+
+    @abstractmethod
+    def dimensions(self, table: Data, space: Space) -> dict[str, Dimension]: ...
+
+    @abstractmethod
+    def setting_at(self, values: Mapping[str, Any], table: Data, space: Space) -> Setting:
+        """From a value of each dimension."""
+
+    def sample(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]:
+        points = spread_over(self.dimensions(table, space), count, random)
+        return [self.setting_at(values, table, space) for values in points]
+
+
+def flattened(setting: Setting) -> Setting:
+    """With the parts of a combined one under names such as `label_bias.sex=Female`."""
+    flat: Setting = {}
+    for name, value in setting.items():
+        flat |= {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
+    return flat
 
 
 def checked_share(key: str, value: Any, lowest: int = 0) -> float:

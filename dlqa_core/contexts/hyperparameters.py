@@ -5,26 +5,30 @@ from typing import Any
 import numpy as np
 
 from dlqa_core.contexts.balancing import balanced
-from dlqa_core.contexts.base import EVERY_MODALITY, Context, Setting
+from dlqa_core.contexts.base import Searchable, Setting
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
 from dlqa_core.errors import InputError
-from dlqa_core.hypercube import latin_hypercube
-from dlqa_core.models.space import Recipe, Space
+from dlqa_core.models.space import Dimension, Recipe, Space
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hyperparameters(Context):
+class Hyperparameters(Searchable):
     """Baseline data under other recipes from the model's space."""
 
     name = "hyperparameters"
-    modalities = EVERY_MODALITY
     paper = "Du and Chen 2024"
 
     def sample(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]:
         if not space.free:
             raise InputError("Every hyperparameter of the model is fixed, so there is nothing to vary.")
-        return [space.recipe_at(point) for point in latin_hypercube(count, len(space.free), random)]
+        return super().sample(count, table, space, random)
+
+    def dimensions(self, table: Data, space: Space) -> dict[str, Dimension]:
+        return space.free
+
+    def setting_at(self, values: Mapping[str, Any], table: Data, space: Space) -> Setting:
+        return space.default_recipe | dict(values)
 
     def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
         return space.checked(setting)

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from dlqa_core.contexts.balancing import balanced
-from dlqa_core.contexts.base import EVERY_MODALITY, Context, Setting, checked_share
+from dlqa_core.contexts.base import Searchable, Setting, checked_share
 from dlqa_core.contexts.strata import Strata, is_dealt
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
 from dlqa_core.errors import require, unknown
-from dlqa_core.hypercube import latin_hypercube
-from dlqa_core.models.space import Choices, Range, Space
+from dlqa_core.models.space import Choices, Dimension, Range, Space
 
 # Well under half, so that the right label stays the commonest.
 _RELABELLED_RANGE = (0.0, 0.3)
@@ -20,7 +19,7 @@ _SHIFT_RANGE = (-0.25, 0.25)
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelBias(Context):
+class LabelBias(Searchable):
     """Baseline data with labels changed: to reach a positive rate per group or, in images, for a share of them.
 
     A setting gives a table's groups their rates, as in `{"colour=Black, sex=Female": 0.3, ...}`. For images it gives
@@ -29,7 +28,6 @@ class LabelBias(Context):
     """
 
     name = "label_bias"
-    modalities = EVERY_MODALITY
     paper = "Du and Chen 2024"
 
     # By default the dataset's own range.
@@ -40,25 +38,22 @@ class LabelBias(Context):
             is_legal = -1 <= self.range[0] <= self.range[1] <= 1
             require(is_legal, "range", "[low, high] within 0 to 1 or, for regression, -1 to 1", [*self.range])
 
-    def sample(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]:
+    def dimensions(self, table: Data, space: Space) -> dict[str, Dimension]:
         if self.range and not table.regression:
             require(self.range[0] >= 0, "range", "[low, high] within 0 to 1", [*self.range])
-        if not is_dealt(table):
-            return self._sample_shares(count, Strata(table), random)
-        rates = Range(*map(float, self.range or table.label_bias_range))  # type: ignore[arg-type]
-        return [
-            {group: rates.at(float(position)) for group, position in zip(table.group_names, point, strict=True)}
-            for point in latin_hypercube(count, table.group_count, random)
-        ]
-
-    def _sample_shares(self, count: int, strata: Strata, random: np.random.Generator) -> list[Setting]:
-        usual = _SHIFT_RANGE if strata.data.regression else _RELABELLED_RANGE
-        shares, terms = Range(*map(float, self.range or usual)), strata.terms  # type: ignore[arg-type]
+        if is_dealt(table):
+            return dict.fromkeys(table.group_names, self._range_or(table.label_bias_range))
+        strata, shares = Strata(table), self._range_or(_SHIFT_RANGE if table.regression else _RELABELLED_RANGE)
         if strata.are_groups:
-            points = latin_hypercube(count, 2, random).tolist()
-            return [{Choices(tuple(terms)).at(group): shares.at(share)} for group, share in points]
-        points = latin_hypercube(count, len(terms), random).tolist()
-        return [dict(zip(terms, map(shares.at, point), strict=True)) for point in points]
+            return {"group": Choices(tuple(strata.terms)), "share": shares}
+        return dict.fromkeys(strata.terms, shares)
+
+    def _range_or(self, usual: tuple[float, float]) -> Range:
+        low, high = self.range or usual
+        return Range(float(low), float(high))
+
+    def setting_at(self, values: Mapping[str, Any], table: Data, space: Space) -> Setting:
+        return {values["group"]: values["share"]} if Strata(table).are_groups else dict(values)
 
     def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
         """A key such as `sex=Female` sets all its groups, unless they are named. Others keep their labels."""
@@ -85,7 +80,10 @@ class LabelBias(Context):
         return rates
 
     def training_data(self, table: Data, setting: Setting, random: np.random.Generator) -> Split:
-        data = balanced(table)
+        return self.relabelled(table, balanced(table), setting, random)
+
+    @staticmethod
+    def relabelled(table: Data, data: Split, setting: Setting, random: np.random.Generator) -> Split:
         if not is_dealt(table):
             strata = Strata(table)
             return strata.relabelled(data, np.array([setting.get(term, 0) for term in strata.terms]), random)

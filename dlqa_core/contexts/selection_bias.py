@@ -6,20 +6,22 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from dlqa_core.contexts.base import EVERY_MODALITY, Context, Setting, checked_share
+from dlqa_core.contexts.base import Searchable, Setting, checked_share
 from dlqa_core.contexts.dealing import deal, equal_shares
 from dlqa_core.contexts.strata import Strata, is_dealt
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
 from dlqa_core.errors import InputError, require, unknown
 from dlqa_core.hypercube import latin_hypercube
-from dlqa_core.models.space import Space
+from dlqa_core.models.space import Dimension, Range, Space
 
 _SMALLEST_SHARE = 0.1
+# Wide enough that one value among ten can take nearly all that there is to share.
+_WEIGHTS = Range(0.01, 1.0, log=True)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SelectionBias(Context):
+class SelectionBias(Searchable):
     """Groups of unequal size or, with no sensitive attribute, classes or bands of unequal size.
 
     A setting gives each value of each sensitive column its share, as in `{"sex=Female": 0.2, ...}`.
@@ -27,7 +29,6 @@ class SelectionBias(Context):
     """
 
     name = "selection_bias"
-    modalities = EVERY_MODALITY
     paper = "Du and Chen 2024"
 
     within: Literal["both", "positives"] = "both"
@@ -42,6 +43,27 @@ class SelectionBias(Context):
             }
             for point in latin_hypercube(count, int(dimensions[-1]), random)
         ]
+
+    def dimensions(self, table: Data, space: Space) -> dict[str, Dimension]:
+        """Of two values, the share of the first. Of more, a weight for each, so that none is special."""
+        dimensions: dict[str, Dimension] = {}
+        for terms in self._terms(table):
+            if len(terms) == 2:
+                dimensions[terms[0]] = Range(_SMALLEST_SHARE, 1 - _SMALLEST_SHARE)
+            else:
+                dimensions |= {f"{term} weight": _WEIGHTS for term in terms}
+        return dimensions
+
+    def setting_at(self, values: Mapping[str, Any], table: Data, space: Space) -> Setting:
+        setting: Setting = {}
+        for terms in self._terms(table):
+            if len(terms) == 2:
+                shares = np.array([values[terms[0]], 1 - values[terms[0]]])
+            else:
+                weights = np.array([values[f"{term} weight"] for term in terms])
+                shares = _above_smallest(weights / weights.sum())
+            setting |= {term: round(float(share), 12) for term, share in zip(terms, shares, strict=True)}
+        return setting
 
     def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
         """Values that the setting leaves out share the rest equally."""
@@ -81,6 +103,10 @@ def _shares(coordinates: NDArray[np.float64]) -> NDArray[np.float64]:
     """Map k - 1 uniform coordinates evenly onto all ways to give k values at least the smallest share."""
     values = len(coordinates) + 1
     left = np.cumprod([1, *coordinates ** (1 / np.arange(values - 1, 0, -1)), 0])
+    return _above_smallest(-np.diff(left))
+
+
+def _above_smallest(parts: NDArray[np.float64]) -> NDArray[np.float64]:
     # Past five values, a tenth each would leave little or nothing to vary.
-    smallest = min(_SMALLEST_SHARE, 0.5 / values)
-    return smallest + (1 - values * smallest) * -np.diff(left)
+    smallest = min(_SMALLEST_SHARE, 0.5 / len(parts))
+    return smallest + (1 - len(parts) * smallest) * parts

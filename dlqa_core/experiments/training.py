@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from dlqa_core.contexts.balancing import balanced_parts
-from dlqa_core.contexts.base import Context, Setting
+from dlqa_core.contexts.base import Context, Setting, flattened
 from dlqa_core.contexts.strata import Strata, is_dealt
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table import Split, Table
@@ -107,7 +107,7 @@ def score_recipes(
 
 def _parameters(table: Data, upbringing: Upbringing, lesson: Lesson) -> list[dict[str, Any]]:
     """What the setting asked for, the whole recipe, and the shares and rates that the data really has."""
-    parts = {"setting": upbringing.setting, "recipe": upbringing.recipe}
+    parts = {"setting": flattened(upbringing.setting), "recipe": upbringing.recipe}
     parts |= _in_table(table, lesson.data) if is_dealt(table) else _in_strata(Strata(table), lesson.data)
     return [
         {

@@ -1,11 +1,14 @@
 """Hyperparameters: the values that each may take, and the space that a study explores."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from dlqa_core.errors import InputError, at, require, unknown
+from dlqa_core.hypercube import latin_hypercube
 
 # A value for every hyperparameter of a model.
 Recipe = dict[str, Any]
@@ -47,6 +50,29 @@ class Range:
 Dimension = Choices | Range
 
 
+def spread_over(dimensions: Mapping[str, Dimension], count: int, random: np.random.Generator) -> list[dict[str, Any]]:
+    """The points of a Latin hypercube, each with a value of every dimension."""
+    return [
+        {name: dimension.at(position) for (name, dimension), position in zip(dimensions.items(), point, strict=True)}
+        for point in latin_hypercube(count, len(dimensions), random).tolist()
+    ]
+
+
+def read_range(name: str, given: Mapping[str, Any], value: Callable[[object], Any], log: bool = False) -> Dimension:
+    """From a mapping with `min`, `max` and perhaps `log`. `value` checks each end, and gives it its type."""
+    for key in given:
+        if key not in ("min", "max", "log"):
+            raise unknown("key", key, ("min", "max", "log"), key)
+    if not {"min", "max"} <= given.keys():
+        raise InputError(f"A range of {name} needs both min and max.")
+    low, high, log = value(given["min"]), value(given["max"]), given.get("log", log)
+    require(type(low) in (int, float) and type(high) is type(low), name, "a number to have a range", low)
+    require(isinstance(log, bool), "log", "true or false", log)
+    require(low <= high, "max", f"at least min ({low})", high)
+    require(low > 0 or not log, "min", "above 0 on a log scale (or say `log: false`)", low)
+    return Range(low, high, log) if low < high else Choices((low,))
+
+
 @dataclass(frozen=True)
 class Hyperparameter:
     """`default` is its value in an untuned model, `space` is explored, and a study must stay in `legal`."""
@@ -71,23 +97,11 @@ class Hyperparameter:
     def dimension(self, given: object) -> Dimension:
         """From a value, a list of choices, or a mapping with `min`, `max` and perhaps `log`."""
         if isinstance(given, Mapping) and isinstance(self.legal, Range):
-            return self._range(given, self.legal.log)
+            return read_range(self.name, given, self.value, self.legal.log)
         values = given if isinstance(given, list) else [given]
         if not values:
             raise InputError(f"{self.name} needs at least one choice.")
         return Choices(tuple(dict.fromkeys(map(self.value, values))))
-
-    def _range(self, given: Mapping[str, Any], log_by_default: bool) -> Dimension:
-        for key in given:
-            if key not in ("min", "max", "log"):
-                raise unknown("key", key, ("min", "max", "log"), key)
-        if not {"min", "max"} <= given.keys():
-            raise InputError(f"A range of {self.name} needs both min and max.")
-        low, high, log = self.value(given["min"]), self.value(given["max"]), given.get("log", log_by_default)
-        require(isinstance(log, bool), "log", "true or false", log)
-        require(low <= high, "max", f"at least min ({low})", high)
-        require(low > 0 or not log, "min", "above 0 on a log scale (or say `log: false`)", low)
-        return Range(low, high, log) if low < high else Choices((low,))
 
 
 class Space:
@@ -121,10 +135,8 @@ class Space:
     def default_recipe(self) -> Recipe:
         return {name: each.default for name, each in self._hyperparameters.items()} | self.fixed
 
-    def recipe_at(self, point: Sequence[float]) -> Recipe:
-        """The recipe at a point of the unit cube, which has one coordinate per free dimension."""
-        free = zip(self.free.items(), point, strict=True)
-        return self.default_recipe | {name: dimension.at(float(position)) for (name, dimension), position in free}
+    def sample(self, count: int, random: np.random.Generator) -> list[Recipe]:
+        return [self.default_recipe | values for values in spread_over(self.free, count, random)]
 
     def checked(self, values: Mapping[str, Any]) -> Recipe:
         checked = {}

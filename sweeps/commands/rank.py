@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.folder import load_results
+from analysis.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS
+from analysis.pooling import weighed_equally
 from analysis.ranks import rank_groups
 from analysis.statistics import VARIANTS
 from analysis.table import ROW_NUMBERS, is_usable
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 MOST_GROUPS = 5000
 _MOST_GAPS_NAMED = 5
+_CELL = [*MODEL_COLUMNS, *PROCEDURE_COLUMNS]
 
 
 def rank_command(
@@ -74,9 +77,23 @@ def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within
         )
         if column == "value" and len(measures) > 1 and "measure" not in [*by, *within]:
             raise InputError(f"The values mix several measures. Give one as --value: {', '.join(map(str, measures))}.")
+    if {*_CELL, "run", "step"} <= set(table) and table["step"].isna().all():
+        table = _with_cells_alike(table, [*by, *within], column)
     return _defined(
         pd.DataFrame({"block": _names(table, within), "group": _names(table, by), "value": _numbers(table[column])})
     )
+
+
+def _with_cells_alike(results: pd.DataFrame, groups: list[str], column: str) -> pd.DataFrame:
+    """Of dlqa's own results, in which a stopping rule gives noisy cells more runs."""
+    named = results.fillna(dict.fromkeys(results.select_dtypes("str"), ""))
+    defined = named[column].notna() & named[groups].notna().all(axis=1)
+    cell = named[defined].groupby(_CELL, dropna=False).ngroup()
+    weighed = weighed_equally(named[defined].assign(cell_=cell), groups, ["cell_"], order=column)
+    if len(weighed) == defined.sum():
+        return results
+    log.info("Cells have unequal numbers of runs. Those of the smaller are repeated, so that all count alike.")
+    return results.loc[[*weighed.index, *results.index[~defined]]].reset_index(drop=True)
 
 
 def _only_value(table: pd.DataFrame, taken: list[str]) -> str:

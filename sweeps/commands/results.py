@@ -1,11 +1,13 @@
 """Printing what a result folder holds."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from analysis.folder import ResultFolder
+from analysis.layout import Layout
 from analysis.ranks import FEWEST_FOR_TIES
 from analysis.summary import Summary, summarise
 from sweeps.commands.output import print_table, say
@@ -30,6 +32,20 @@ def print_summary(folder: ResultFolder, exported: pd.DataFrame | None = None) ->
         )
         for remark in _remarks(summary, ranked):
             say(remark)
+    say()
+
+
+def print_searches(folder: ResultFolder, out: Path) -> None:
+    for search in folder.searches:
+        say()
+        say(f"{search.about['dataset']} / {search.about['model']}", bold=True)
+        for finding in search.findings():
+            say(finding)
+        if search.study_files:
+            say()
+            print_table(list(search.settings), search.settings.to_numpy().tolist(), text_columns=[0])
+            for file in search.study_files.values():
+                say(f"As a study: {Layout(out).search(search.name) / file}")
     say()
 
 

@@ -7,12 +7,13 @@ from analysis.folder import ResultFolder
 from analysis.layout import Layout
 from sweeps.commands.output import console, say
 from sweeps.commands.plan import counts
-from sweeps.commands.results import print_failures, print_summary
+from sweeps.commands.results import print_failures, print_searches, print_summary
 from sweeps.folder import current_export, export_tables, open_folder
-from sweeps.plan import plan_study
+from sweeps.plan import Plan, plan_study
 from sweeps.progress import duration
 from sweeps.resources import Placement
 from sweeps.run import compute
+from sweeps.search.exports import export_search
 from sweeps.stopping import Interrupts
 
 
@@ -25,22 +26,29 @@ def run_command(study: str, out: Path | None, data: Path | None, placement: Plac
         tally = compute(plan, layout, placement, console(stderr=True), interrupts)
         folder = ResultFolder(layout.root)
         exported = current_export(layout)
-        print_summary(folder, exported)
+        if folder.searches:
+            print_searches(folder, out)
+        else:
+            print_summary(folder, exported)
         print_failures(folder)
-        if exported is None:
-            _export(folder)
+        if exported is None or not all(
+            (layout.search(each.name) / file).exists() for each in folder.searches for file in each.files
+        ):
+            _export(folder, plan)
     elapsed = duration(time.monotonic() - started)
     say(f"{tally.cells_done:,} of {tally.cells:,} cells are done; this took {elapsed}. Results are in {out}")
     say(f"Report: {Layout(out).report}")
     return 1 if tally.failed else 0
 
 
-def _export(folder: ResultFolder) -> None:
+def _export(folder: ResultFolder, plan: Plan) -> None:
     from analysis.report.evidence import Evidence
     from sweeps.commands.report import write_report
 
     # The collector would walk all of PyTorch's and Ray's objects again and again while the figures are drawn.
     gc.freeze()
     write_report(Evidence.of_folder(folder), folder.layout.root)
+    for space, search in zip(plan.searches, folder.searches, strict=True):
+        export_search(space, search, folder.layout)
     # Last, since `dlqa report` may have left a report of the unfinished study, but never these.
     export_tables(folder)

@@ -16,16 +16,25 @@ def status_command(out: Path) -> int:
     if is_locked(folder.layout):
         state = "running"
     else:
-        state = "complete" if cells["done"].all() else "stopped; `dlqa run` resumes it"
+        state = (
+            "complete"
+            if cells["done"].all() and all(each.record["finished"] for each in folder.searches)
+            else "stopped; `dlqa run` resumes it"
+        )
     say(f"{folder.index['name']}: {cells['done'].sum():,} of {len(cells):,} cells are done ({state}).", bold=True)
+    for search in folder.searches:
+        say(f"{search.about['dataset']} / {search.about['model']}: {next(search.findings())}")
     if parts := folder.layout.parts():
         latest = datetime.fromtimestamp(max(part.stat().st_mtime for part in parts))
         say(f"The latest result arrived at {latest:%Y-%m-%d %H:%M:%S}.")
 
     by = ["dataset", "model", "context"]
     trained = models.assign(unusable=models["done"] & (models["status"] != "ok")).groupby(by)
-    counts = trained.agg(trained=("done", "sum"), models=("done", "size"), unusable=("unusable", "sum")).join(
-        cells.groupby(by).agg(done=("done", "sum"), cells=("done", "size"), failed=("failed", "sum"))
+    counts = (
+        trained.agg(trained=("done", "sum"), models=("done", "size"), unusable=("unusable", "sum"))
+        .join(cells.groupby(by).agg(done=("done", "sum"), cells=("done", "size"), failed=("failed", "sum")))
+        .fillna(0)
+        .astype(int)
     )
     rows = [
         [*row.Index, f"{row.trained:,}/{row.models:,}", row.unusable, f"{row.done:,}/{row.cells:,}", row.failed]
@@ -34,4 +43,4 @@ def status_command(out: Path) -> int:
     say()
     print_table([*by, "trained", "unusable", "cells done", "failed"], rows, text_columns=range(3))
     print_failures(folder)
-    return int(cells["failed"].any())
+    return int(progress["failed"].any())

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _LONGEST_CAUSE = 400
 _SECONDS_BEFORE_COMPLAINT = 90
+# A new worker takes seconds to start, so idle ones are kept for this long after the latest job was issued.
+_SECONDS_KEPT_IDLE = 60
 
 
 class Driver:
@@ -41,15 +43,17 @@ class Driver:
         self._tables = {table.identity: ray.put(table) for table in agenda.tables}
         self._parcels: dict[str, Parcel] = {}
         self._last_heard: dict[str, float] = {}
-        self._idle_since = time.monotonic()
+        self._idle_since = self._last_issued = time.monotonic()
+        self._most_running = 0
         self._error: Exception | None = None
 
     def run(self) -> None:
+        resources = tune.PlacementGroupFactory([self._cluster.worker_resources])
         tuner = tune.Tuner(
-            tune.with_resources(Actor, tune.PlacementGroupFactory([self._cluster.worker_resources])),
+            tune.with_resources(Actor, resources),
             tune_config=tune.TuneConfig(
                 search_alg=_AgendaSearcher(self),
-                scheduler=_FairScheduler(),
+                scheduler=_FairScheduler(self, resources),
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -89,7 +93,14 @@ class Driver:
         if isinstance(job, ModelJob):
             objects |= {key: ray.put(self._content(key)) for key in (job.model_id, *job.shared.values())}
         self._parcels[trial_id] = Parcel(job, objects)
+        self._last_issued, self._most_running = time.monotonic(), max(self._most_running, running + 1)
         return {"parcel": self._parcels[trial_id]}
+
+    @property
+    def spare_workers(self) -> int:
+        """How many idle ones are worth keeping, for the jobs that wait on those still running."""
+        is_soon = not self._agenda.is_finished and time.monotonic() - self._last_issued < _SECONDS_KEPT_IDLE
+        return self._most_running * is_soon
 
     def receive(self, trial_id: str, report: Report) -> None:
         job = self._parcels[trial_id].job
@@ -167,7 +178,16 @@ class _Receiver(tune.Callback):
 
 
 class _FairScheduler(FIFOScheduler):
-    """Tune's own choice hands each free actor the trial of one still starting, which then never gets to work."""
+    """Keeps every worker at work. Tune asks it before each step."""
+
+    def __init__(self, driver: Driver, resources: tune.PlacementGroupFactory) -> None:
+        super().__init__()
+        self._driver, self._resources, self._spare = driver, resources, 0
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
-        return None
+        # Tune would end all idle actors but one between the rounds of a search, and has no setting for that.
+        spare = self._driver.spare_workers
+        tune_controller._actor_cache.increase_max(self._resources, spare - self._spare)
+        self._spare = spare
+        # Its own choice hands each free actor the trial of one still starting, which then never gets to work.
+        return None  # noqa: RET501

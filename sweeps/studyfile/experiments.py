@@ -1,33 +1,22 @@
 """The `experiments` of a study file."""
 
-import dataclasses
-import itertools
 import logging
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from dlqa_core.data.table import Modality
 from dlqa_core.errors import InputError, Place, at, unknown
-from dlqa_core.experiments.base import Experiment, Procedure
+from dlqa_core.experiments.base import Experiment
 from dlqa_core.methods import Method
+from sweeps.studyfile.combinations import Combinations, read_sweep
 from sweeps.studyfile.entries import NamedMethod, read_entries, read_method, spelled_out
-from sweeps.studyfile.study import ExperimentEntry, NamedProcedure
-from sweeps.studyfile.values import as_list, as_mapping, convert, field_types, written
+from sweeps.studyfile.study import ExperimentEntry
+from sweeps.studyfile.values import as_list
 
 log = logging.getLogger(__name__)
 
-MOST_PROCEDURES = 100_000
 _NO_METHOD = NamedMethod("", None, {})
-
-
-class _Reading(NamedTuple):
-    """An experiment as it is on one kind of data, where the same name may stand for another method."""
-
-    alias: str
-    resolved: dict[str, Any]
-    procedures: list[NamedProcedure]
 
 
 def read_experiment(
@@ -39,7 +28,7 @@ def read_experiment(
         raise unknown(Experiment.family, given["kind"], Experiment.available())
     chosen = {"datasets": _chosen(given, "datasets", list(datasets)), "models": _chosen(given, "models", list(models))}
     of_models = {models[alias] for alias in chosen["models"]}
-    readings: dict[Modality, _Reading] = {}
+    readings: dict[Modality, Combinations] = {}
     refusals: dict[Modality, InputError] = {}
     for modality in dict.fromkeys(datasets[alias] for alias in chosen["datasets"]):
         try:
@@ -53,22 +42,22 @@ def read_experiment(
         raise next(iter([*applying, *refusals.values()]))
     first, *others = readings.values()
     for modality, cause in ((key, each) for key, each in refusals.items() if key in of_models):
-        log.info("%s leaves out the %s. %s", first.alias, modality, cause)
+        log.info("%s leaves out the %s. %s", first.experiment.alias, modality, cause)
     # What differs between the kinds of data can only be written as it was given.
     differing = {key for other in others for key in first.resolved if first.resolved[key] != other.resolved[key]}
     resolved = {key: given.get(key) if key in differing else each for key, each in first.resolved.items()}
     return ExperimentEntry(
-        alias=first.alias,
+        alias=first.experiment.alias,
         resolved={key: each for key, each in resolved.items() if key in given or key not in differing}
         | {key: each for key, each in chosen.items() if key in given},
         place=place,
-        procedures={modality: reading.procedures for modality, reading in readings.items()},
+        combinations=readings,
         datasets=tuple(alias for alias in chosen["datasets"] if datasets[alias] in readings),
         models=chosen["models"],
     )
 
 
-def _read_for(modality: Modality, given: Mapping[str, Any], folder: Path) -> _Reading:
+def _read_for(modality: Modality, given: Mapping[str, Any], folder: Path) -> Combinations:
     kind = Experiment.named(given["kind"])
     if modality not in kind.menus:
         raise InputError(f"{kind.name} is for {' and '.join(kind.menus)}, not for {modality}.", "kind")
@@ -85,21 +74,12 @@ def _read_for(modality: Modality, given: Mapping[str, Any], folder: Path) -> _Re
     }
     plain = {key: value for key, value in given.items() if key not in kind.generator_lists}
     experiment = read_method([Experiment], plain, folder, name_key="kind", other_keys=other_keys, ready=further)
-    listed = {key: _methods(given, folder, key, *choices) for key, choices in lists.items()}
-    generators, metrics = listed.values()
+    generators, metrics = (_methods(given, folder, key, *choices) for key, choices in lists.items())
     with at("sweep"):
-        sweep = _sweep(given.get("sweep") or {}, [experiment, *generators, *metrics], kind.generator_lists)
-        count = math.prod(map(len, (generators, metrics, *sweep.values())))
-        if count > MOST_PROCEDURES:
-            raise InputError(f"This makes {count:,} cells per model; the limit is {MOST_PROCEDURES:,}.")
-        procedures = []
-        for values in itertools.product(*sweep.values()):
-            variant = dict(zip(sweep, values, strict=True))
-            for generator, metric in itertools.product(generators, metrics):
-                swept = Procedure(*(_swept(each, variant, folder) for each in (experiment, generator, metric)))
-                procedures.append(NamedProcedure(written(variant), generator.alias, metric.alias, swept))
-    resolved = {key: [each.resolved for each in listed[key]] for key, (families, _) in lists.items() if families}
-    return _Reading(experiment.alias, experiment.resolved | resolved | {"sweep": sweep}, procedures)
+        sweep = read_sweep(given.get("sweep") or {}, [experiment, *generators, *metrics], kind.generator_lists)
+        combinations = Combinations(experiment, generators, metrics, sweep, folder)
+        combinations.procedures  # noqa: B018 (made here, so that a bad value is refused with its place)
+    return combinations
 
 
 def _methods(
@@ -122,38 +102,3 @@ def _chosen(given: Mapping[str, Any], key: str, aliases: Sequence[str]) -> tuple
                 raise unknown(f"{key[:-1]} of this study", wanted, aliases, index)
             chosen += matching
     return tuple(chosen)
-
-
-def _parameter_for(key: str, named: NamedMethod) -> str | None:
-    """The parameter of a method that `buckets`, or `dsa.buckets`, stands for."""
-    owner, _, parameter = key.rpartition(".")
-    if named.method is None or owner not in ("", named.alias, named.method.name):
-        return None
-    return parameter if parameter in field_types(type(named.method)) else None
-
-
-def _sweep(given: object, methods: Sequence[NamedMethod], unsweepable: Sequence[str]) -> dict[str, list[Any]]:
-    sweep = {}
-    for key, values in as_mapping(given, "{proposals: [1, 4]}").items():
-        with at(key):
-            if key.rpartition(".")[2] in unsweepable:
-                raise InputError(f"{key} cannot be swept. Give each of its values an experiment of its own.")
-            if not any(_parameter_for(key, named) for named in methods):
-                names = (name for named in methods if named.method for name in field_types(type(named.method)))
-                raise unknown("parameter", key, dict.fromkeys(names))
-            for named in methods:
-                if named.method and _parameter_for(key, named) in named.method.changed_parameters():
-                    raise InputError(f"{key} is swept, but {named.alias} also sets it. Remove one of the two.")
-            sweep[key] = as_list(values)
-            if len({written(value) for value in sweep[key]}) < len(sweep[key]):
-                raise InputError("A value is given twice.")
-    return sweep
-
-
-def _swept(named: NamedMethod, variant: Mapping[str, Any], folder: Path) -> Any:
-    changes = {}
-    for key, value in variant.items():
-        if parameter := _parameter_for(key, named):
-            with at(key):
-                changes[parameter] = convert(value, field_types(type(named.method))[parameter], parameter, folder)
-    return dataclasses.replace(named.method, **changes) if changes else named.method

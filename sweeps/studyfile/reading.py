@@ -1,30 +1,36 @@
 """A whole study file."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
+from analysis.layout import SEARCH
 from dlqa_core.contexts.base import Context
 from dlqa_core.errors import InputError, Place, at, require
 from dlqa_core.own.code import is_reference
+from sweeps.stopping_rule import StoppingRule
 from sweeps.studyfile.datasets import read_dataset
 from sweeps.studyfile.entries import read_entries, read_method, spelled_out
 from sweeps.studyfile.experiments import read_experiment
 from sweeps.studyfile.models import read_model
+from sweeps.studyfile.search import MOST_REPLICAS, Search, read_search
 from sweeps.studyfile.source import to_yaml
 from sweeps.studyfile.study import ContextEntry, Options, Study, Tuning
 from sweeps.studyfile.values import as_list, as_mapping, build, convert
 
 MOST_SETTINGS = 100_000
-MOST_REPLICAS = 1000
 
 _DEFAULT_MODELS = {"tables": "mlp", "images": "lenet5"}
-_SECTIONS = ("datasets", "models", "tuning", "contexts", "experiments")
+_SECTIONS = ("datasets", "models", "tuning", "contexts", "search", "experiments")
 
 
 def read_study(content: object, path: Path) -> Study:
     """`path` is the file's: it gives the default name, and the folder that paths are relative to."""
     given = as_mapping(content, "`datasets: [...]` and `experiments: [...]`")
+    stopping = None
+    if isinstance(given.get("runs"), dict):
+        with at("runs"):
+            stopping = convert(given["runs"], StoppingRule, "runs")
+        given["runs"] = stopping.max
     options = build(Options, {"name": path.stem} | given, other_keys=_SECTIONS)
     for key in ("datasets", "experiments"):
         if key not in given:
@@ -45,12 +51,15 @@ def read_study(content: object, path: Path) -> Study:
             raise InputError(f"No model of the study is for {dataset.modality}.", *dataset.place)
     with at("tuning"):
         tuning = convert(given.get("tuning", {}), Tuning, "tuning")
+    search, contexts = _read_design(given, path.parent)
     return Study(
         options=options,
+        stopping=stopping,
         tuning=tuning,
+        search=search,
         datasets=datasets,
         models=models,
-        contexts=_read_contexts(given.get("contexts", "observed"), path.parent),
+        contexts=contexts,
         experiments=read_entries(
             "experiments", given["experiments"], lambda each, place: read_experiment(each, place, path.parent, *aliases)
         ),
@@ -59,14 +68,28 @@ def read_study(content: object, path: Path) -> Study:
 
 def resolved_text(study: Study) -> str:
     """A study file that gives the same study with nothing left to defaults."""
-    content = dataclasses.asdict(study.options) | {
+    content = study.resolved | {
         "datasets": [each.resolved for each in study.datasets],
         "models": [each.resolved for each in study.models],
-        "tuning": dataclasses.asdict(study.tuning),
-        "contexts": [each.resolved for each in study.contexts],
-        "experiments": [each.resolved for each in study.experiments],
     }
-    return to_yaml(content)
+    if study.search:
+        content["search"] = study.search.resolved(study.contexts[0].context)
+    else:
+        content["contexts"] = [each.resolved for each in study.contexts]
+    return to_yaml(content | {"experiments": [each.resolved for each in study.experiments]})
+
+
+def _read_design(given: dict[str, Any], folder: Path) -> tuple[Search | None, list[ContextEntry]]:
+    if "search" not in given:
+        return None, _read_contexts(given.get("contexts", "observed"), folder)
+    if "contexts" in given:
+        raise InputError(
+            "A search stands in place of `contexts`. To choose what it varies, move them into it.", "contexts"
+        )
+    with at("search"):
+        search, context = read_search(given["search"], folder)
+    place = ("search", "contexts")
+    return search, [ContextEntry(alias=SEARCH, resolved={}, place=place, context=context, settings=1, replicas=1)]
 
 
 def _read_contexts(given: object, folder: Path) -> list[ContextEntry]:

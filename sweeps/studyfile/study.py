@@ -1,6 +1,6 @@
 """A study, checked and with every default filled in."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,12 +9,13 @@ from dlqa_core.data.declaration import Partition
 from dlqa_core.data.pictures import Look
 from dlqa_core.data.table import Modality
 from dlqa_core.errors import Place, require
-from dlqa_core.experiments.base import Procedure
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Space
+from sweeps.stopping_rule import MOST_RUNS, StoppingRule
+from sweeps.studyfile.combinations import Combinations
+from sweeps.studyfile.search import Search
 from sweeps.tables import Format
 
-MOST_RUNS = 100_000
 MOST_TUNING_TRIALS = 10_000
 
 
@@ -85,27 +86,34 @@ class ContextEntry(Entry):
     replicas: int
 
 
-@dataclass(frozen=True)
-class NamedProcedure:
-    variant: str
-    generator: str
-    metric: str
-    procedure: Procedure
-
-
 @dataclass(frozen=True, kw_only=True)
 class ExperimentEntry(Entry):
     # The aliases that it applies to.
     datasets: tuple[str, ...]
     models: tuple[str, ...]
-    procedures: dict[Modality, list[NamedProcedure]]
+    combinations: dict[Modality, Combinations]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
     options: Options
+    # With one, `options.runs` is the most that a cell gets.
+    stopping: StoppingRule | None
     tuning: Tuning
+    # With one, `contexts` has only the context that it searches.
+    search: Search | None
     datasets: list[DatasetEntry]
     models: list[ModelEntry]
     contexts: list[ContextEntry]
     experiments: list[ExperimentEntry]
+
+    @property
+    def resolved(self) -> dict[str, Any]:
+        """The keys of its file that are not lists of entries."""
+        content = asdict(self.options) | {"tuning": asdict(self.tuning)}
+        if self.stopping:
+            content["runs"] = {key: value for key, value in vars(self.stopping).items() if value is not None}
+        return content
+
+    def experiments_on(self, dataset: DatasetEntry, model: ModelEntry) -> list[ExperimentEntry]:
+        return [each for each in self.experiments if dataset.alias in each.datasets and model.alias in each.models]

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -81,7 +81,9 @@ def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) 
         if not (path := ((folder or Path.cwd()) / Path(source).expanduser()).resolve()).exists():
             raise unknown("file, folder or set of images", source, [*words, *IMAGE_SETS])
         return str(path)
-    if family := next((each for each in options if isinstance(each, type) and issubclass(each, Method)), None):
+    if typing.get_origin(annotation) is tuple and _is_family(typing.get_args(annotation)[0]):
+        return tuple(_each_converted(as_list(value), typing.get_args(annotation)[0], name, folder))
+    if family := next(filter(_is_family, options), None):
         given = {"name": value} if isinstance(value, str) else as_mapping(value, "{name: ...}, or a name")
         kind = family.named(convert(given.get("name"), str, "name"), folder)
         return build(kind, given, other_keys=["name"], folder=folder)
@@ -101,6 +103,16 @@ def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) 
         rule = error.errors()[0]["msg"].replace("Input should", "should").split(",")[0].replace("tuple", "list")
         rule = rule if rule.startswith("should") else f"is wrong ({rule.lower()})"
         raise InputError(f"{name} {rule}, but is {_shown(value)}.") from error
+
+
+def _is_family(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Method)
+
+
+def _each_converted(values: list[Any], annotation: Any, name: str, folder: Path | None) -> Iterator[Any]:
+    for index, value in enumerate(values):
+        with at(index):
+            yield convert(value, annotation, name, folder)
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from dlqa_core.models.health import Health
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Space
 from sweeps.studyfile.study import Tuning
-from sweeps.tuning import StoredSearch
+from sweeps.tuning import StoredTuning
 
 SPACE = Space(Mlp().hyperparameters(), {"epochs": 90})
 
@@ -18,13 +18,13 @@ def peaked(recipe):
 
 
 def search(score=peaked, trials=30, *, resuming=False, backwards=False):
-    stored, rungs = StoredSearch(SPACE, Tuning(trials=trials), "id", {"recipe": None, "scores": []}), []
+    stored, rungs = StoredTuning(SPACE, Tuning(trials=trials), "id", {"recipe": None, "scores": []}), []
     while stored.recipe is None:
         rungs.append(stored.rung)
         for candidate in stored.rung[:: -1 if backwards else 1]:
             stored.add([candidate], [score(candidate.recipe)])
         if resuming:
-            stored = StoredSearch(SPACE, Tuning(trials=trials), "id", json.loads(json.dumps(stored.record)))
+            stored = StoredTuning(SPACE, Tuning(trials=trials), "id", json.loads(json.dumps(stored.record)))
     return stored, rungs
 
 

@@ -8,7 +8,7 @@ from analysis.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS
 from analysis.report.content import Answer, Figure, Section
 from analysis.report.evidence import Evidence
 from analysis.report.pictures import failure_tiles, gallery
-from analysis.report.wording import labels
+from analysis.wording import labels
 
 ORDER = 70
 _METHOD = (

@@ -9,8 +9,8 @@ from analysis.folder import ResultFolder
 from analysis.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
 from analysis.report.content import Answer, Block, Section, Table
 from analysis.report.evidence import Evidence
-from analysis.report.wording import counted, listed
 from analysis.table import is_usable, plain_text
+from analysis.wording import counted, listed
 
 ORDER = 80
 

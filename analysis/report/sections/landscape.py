@@ -10,8 +10,8 @@ from analysis.ranks import ALPHA
 from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, both_ways
-from analysis.report.wording import counted, labels, listed
 from analysis.table import BLOCK, model_means, observations
+from analysis.wording import counted, labels, listed
 
 ORDER = 30
 

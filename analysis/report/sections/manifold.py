@@ -11,8 +11,8 @@ from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, both_ways
 from analysis.report.pictures import Tile, covered_plane, gallery
-from analysis.report.wording import labels, listed
 from analysis.table import BLOCK, MODEL, is_usable
+from analysis.wording import labels, listed
 
 ORDER = 10
 _OF_SELECTION = (

@@ -10,8 +10,8 @@ from analysis.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, both_ways
-from analysis.report.wording import labels, listed
 from analysis.table import BLOCK, MODEL, is_usable
+from analysis.wording import labels, listed
 
 ORDER = 8
 _METHOD = (

@@ -8,8 +8,8 @@ from analysis.questions.reversals import find_reversals
 from analysis.ranks import ALPHA
 from analysis.report.content import Answer, Block, Section, Table
 from analysis.report.evidence import Evidence, Topic, both_ways
-from analysis.report.wording import counted
 from analysis.table import observations
+from analysis.wording import counted
 
 ORDER = 60
 

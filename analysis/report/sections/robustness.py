@@ -9,8 +9,8 @@ from analysis.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, both_ways
-from analysis.report.wording import INTERVALS, labels, listed
 from analysis.table import BLOCK, MODEL, is_usable
+from analysis.wording import INTERVALS, labels, listed
 
 ORDER = 5
 _METHOD = (

@@ -9,7 +9,7 @@ from analysis.questions.settings import compare_settings
 from analysis.ranks import ALPHA
 from analysis.report.content import Answer, Section, Table
 from analysis.report.evidence import Evidence, Topic, both_ways
-from analysis.report.wording import listed
+from analysis.wording import listed
 
 ORDER = 20
 

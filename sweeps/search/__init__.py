@@ -1,0 +1,1 @@
+"""Searching for the context that breaks a model or a claim."""

@@ -1,0 +1,28 @@
+"""What a search leaves for use elsewhere: its winners as study files, and its history as an Optuna study."""
+
+import tempfile
+from pathlib import Path
+
+import optuna
+
+from analysis.layout import HISTORY, Layout
+from analysis.searches import Search
+from dlqa_core.files import write_atomically
+from sweeps.search.proposals import as_optuna_trial, directions
+from sweeps.search.space import SearchSpace
+
+
+def export_search(space: SearchSpace, search: Search, layout: Layout) -> None:
+    folder, trials = layout.search(search.name), search.record["trials"]
+    for number, file in search.study_files.items():
+        name = f"{space.study.options.name}-{Path(file).stem}"
+        heading = f"# Trial {number} of a search, as it was confirmed. Copy it elsewhere before you change it.\n"
+        write_atomically(folder / file, (heading + space.study_file(name, trials[number]["parameters"])).encode())
+    with tempfile.TemporaryDirectory() as scratch:
+        storage = optuna.storages.RDBStorage(f"sqlite:///{scratch}/{HISTORY}")
+        study = optuna.create_study(storage=storage, study_name=search.name, directions=directions(space))
+        study.set_user_attr("objectives", [each.title for each in space.objectives])
+        study.add_trials(as_optuna_trial(each, space) for each in trials if each["state"])
+        storage.remove_session()
+        storage.engine.dispose()
+        write_atomically(folder / HISTORY, Path(scratch, HISTORY).read_bytes())

@@ -1,0 +1,91 @@
+"""From a model's stored values to those of a search's objectives."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from analysis.intervals import Estimate, estimate
+from analysis.layout import TRAINING
+from sweeps.backlog import Backlog
+from sweeps.grid import PlannedModel, PlannedProcedure
+from sweeps.search.objectives import Objective
+from sweeps.search.space import SearchSpace
+from sweeps.search.trial import State
+
+
+class Score(NamedTuple):
+    # Why the model does not count, if it does not.
+    flaw: State | None
+    accuracy: float | None
+    # For each objective, its values by run.
+    runs: Sequence[dict[int, float]] = ()
+
+
+def fitness(model: PlannedModel, space: SearchSpace, backlog: Backlog) -> Score:
+    """Whether a model is worth testing. One that diverged or predicts one class finds nothing, which is no merit."""
+    if (training := backlog.values(model.id, None)) is None:
+        return Score("failed", None)
+    status, accuracy = backlog.status(model.id), training["accuracy"].get(0)
+    if status != "ok":
+        return Score(status, accuracy)
+    return Score("inaccurate" if (accuracy or 0) < space.search.min_accuracy else None, accuracy)
+
+
+def score(model: PlannedModel, procedures: Sequence[PlannedProcedure], space: SearchSpace, backlog: Backlog) -> Score:
+    flaw, accuracy, _ = fitness(model, space, backlog)
+    if flaw:
+        return Score(flaw, accuracy)
+    runs = [_by_run(each, model, procedures, backlog) for each in space.objectives]
+    if not all(runs):
+        return Score("failed" if None in runs else "undefined", accuracy)
+    return Score(None, accuracy, [*filter(None, runs)])
+
+
+def _by_run(
+    objective: Objective, model: PlannedModel, procedures: Sequence[PlannedProcedure], backlog: Backlog
+) -> dict[int, float] | None:
+    own = [each for each in procedures if each.experiment == objective.experiment]
+    cells = [backlog.values(model.id, each) for each in ([None] if objective.experiment == TRAINING else own)]
+    sides = [values[objective.measure] for values in cells if values is not None]
+    if len(sides) < len(cells):
+        return None
+    if not objective.role:
+        return sides[0]
+    # Rivals are paired by run. A cell with nothing random in it has one, which stands for all.
+    every_run = range(max(each.runs for each in own))
+    higher, lower = (
+        dict.fromkeys(every_run, side[0]) if side and each.runs == 1 else side
+        for each, side in zip(own, sides, strict=True)
+    )
+    return {run: higher[run] - lower[run] for run in higher if run in lower}
+
+
+def estimates(scores: Sequence[Score]) -> list[Estimate]:
+    """Of each objective, over those models."""
+    found = []
+    for by_model in zip(*(each.runs for each in scores), strict=True):
+        every_run = sorted(set().union(*by_model))
+        found.append(estimate([[runs.get(run, np.nan) for run in every_run] for runs in by_model]))
+    return found
+
+
+def summary(scores: Sequence[Score], space: SearchSpace) -> dict[str, Any]:
+    """Of a setting's fresh models, as it is recorded. Only those that would have counted as trials count here."""
+    counted = [each for each in scores if not each.flaw]
+
+    def margin(each: Estimate) -> float | None:
+        if not space.grid.model.architecture.is_trained_here:
+            return 0.0 if math.isnan(each.margin) else each.margin  # a single run of fixed weights is exact
+        # The runs of one model say nothing of the next.
+        return None if len(counted) < 2 or math.isnan(each.margin) else each.margin
+
+    return {
+        "models": len(scores),
+        "counted": len(counted),
+        "accuracy": statistics.fmean(each.accuracy or 0 for each in counted) if counted else None,
+        "values": [each.mean for each in estimates(counted)],
+        "margins": [margin(each) for each in estimates(counted)],
+    }

@@ -1,0 +1,38 @@
+"""One point of a search, and what came of it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from analysis.intervals import Estimate
+from sweeps.grid import PlannedModel, PlannedProcedure
+
+# Only the first two have values. A trial is `stopped` after its first runs, and `undefined` where its measure is.
+State = Literal["complete", "stopped", "inaccurate", "one_class", "diverged", "undefined", "failed"]
+
+
+@dataclass(eq=False)
+class Trial:
+    number: int
+    parameters: dict[str, Any]
+    model: PlannedModel
+    procedures: list[PlannedProcedure]
+    # None while it is under way.
+    state: State | None = None
+    accuracy: float | None = None
+    # One per objective.
+    estimates: list[Estimate] = field(default_factory=list)
+
+    @property
+    def values(self) -> list[float]:
+        return [each.mean for each in self.estimates]
+
+    def written(self) -> dict[str, Any]:
+        return {
+            "trial": self.number,
+            "parameters": self.parameters,
+            "model_id": self.model.id,
+            "setting": self.model.number,
+            "state": self.state,
+            "accuracy": self.accuracy,
+            "values": self.values,
+        }

@@ -1,0 +1,31 @@
+# Is there a training context in which Aequitas finds more than EIDIG? Needs no download.
+seed: 0
+runs: 15
+
+datasets:
+  - arrests
+
+models:
+  - name: mlp
+    hyperparameters:
+      learning_rate: {min: 1e-4, max: 1e-1}
+      l2: {min: 1e-5, max: 1e-2}
+      batch_size: [64, 128, 256]
+      epochs: {min: 10, max: 30}
+      units: [16, 32, 64]
+      layers: {min: 2, max: 4}
+
+search:
+  claim: {measure: idis, higher: eidig, lower: aequitas}
+  min_accuracy: 0.75
+  trials: 120
+  contexts:
+    hyperparameters:
+    selection_bias:
+    label_bias: {range: [0.5, 0.95]}  # 83% of these arrests ended in release
+
+experiments:
+  - kind: fairness
+    alias: fairness
+    generators: [aequitas, eidig]
+    budget: {checks: 200}  # arrests has only 1,680 coded inputs; use 1000 for larger tables

@@ -1,0 +1,79 @@
+"""The `search` of a study file."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dlqa_core.contexts.base import Context, SeedsOnly
+from dlqa_core.contexts.combined import Combined
+from dlqa_core.errors import InputError, at, require
+from sweeps.studyfile.values import as_list, as_mapping, build, convert, refuse_unknown_keys
+
+MOST_TRIALS = 5000
+MOST_REPLICAS = 1000
+_MOST_FINALISTS = 100
+_MOST_OBJECTIVES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """That one generator or metric gets a higher `measure` than another."""
+
+    measure: str
+    higher: str
+    lower: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    # Measures, each perhaps after its experiment's alias and a dot. Several make a trade-off.
+    maximise: tuple[str, ...] = ()
+    minimise: tuple[str, ...] = ()
+    claim: Claim | None = None
+    min_accuracy: float = 0.0
+    trials: int = 60
+    # Optuna proposes this many trials at a time, however many workers there are.
+    generation: int = 10
+    # How many of the best trials are trained again, and on how many fresh seeds a winner is confirmed.
+    finalists: int = 5
+    replicas: int = 10
+
+    def __post_init__(self) -> None:
+        measures = [*self.maximise, *self.minimise]
+        if bool(measures) == bool(self.claim):
+            raise InputError("A search needs measures to `maximise` or `minimise`, or else a `claim` to reverse.")
+        if not len(set(measures)) == len(measures) <= _MOST_OBJECTIVES:
+            raise InputError(f"A search takes up to {_MOST_OBJECTIVES} different measures, not {', '.join(measures)}.")
+        if self.claim and self.claim.higher == self.claim.lower:
+            raise InputError("A claim compares two different methods.", "claim")
+        require(0 <= self.min_accuracy <= 1, "min_accuracy", "a share from 0 to 1", self.min_accuracy)
+        require(1 <= self.trials <= MOST_TRIALS, "trials", f"from 1 to {MOST_TRIALS:,}", self.trials)
+        require(self.generation >= 1, "generation", "at least 1", self.generation)
+        require(1 <= self.finalists <= _MOST_FINALISTS, "finalists", f"from 1 to {_MOST_FINALISTS}", self.finalists)
+        require(3 <= self.replicas <= MOST_REPLICAS, "replicas", f"from 3 to {MOST_REPLICAS:,}", self.replicas)
+
+    def resolved(self, context: Context) -> dict[str, Any]:
+        contexts = (context if isinstance(context, Combined) else Combined(contexts=(context,))).parameters()
+        return {key: value for key, value in dataclasses.asdict(self).items() if value not in ((), None)} | contexts
+
+
+def read_search(entry: object, folder: Path) -> tuple[Search, Context]:
+    given = as_mapping(entry, "{maximise: idi_percent}")
+    given |= {key: as_list(given[key]) for key in ("maximise", "minimise") if isinstance(given.get(key), str)}
+    if given.get("claim") is not None:
+        with at("claim"):
+            claim = as_mapping(given["claim"], "{measure: idis, higher: eidig, lower: aequitas}")
+            refuse_unknown_keys(claim, keys := [field.name for field in dataclasses.fields(Claim)])
+            if len(claim) < len(keys):
+                raise InputError("A claim needs its `measure`, and the methods said to get it `higher` and `lower`.")
+    search = build(Search, given, other_keys=["contexts"])
+    if "contexts" not in given:
+        return search, Combined()
+    contexts = given["contexts"]
+    with at("contexts"):
+        if isinstance(contexts, dict) and "name" not in contexts:
+            contexts = [{"name": name} | as_mapping(own or {}, "{within: both}") for name, own in contexts.items()]
+        parts = convert(contexts, tuple[Context, ...], "contexts", folder)
+    combined = Combined(contexts=parts)
+    return search, parts[0] if len(parts) == 1 and isinstance(parts[0], SeedsOnly) else combined
