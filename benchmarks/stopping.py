@@ -42,17 +42,15 @@ def main() -> None:
             stopped = results_of(rule, folder, data)
             errors = (stopped.groupby(CELL)["value"].mean() - full.groupby(CELL)["value"].mean()).abs()
             saved = f"{1 - len(stopped) / len(full):.0%} of {len(full):,} runs saved"
-            print(
-                f"Stopping at {name}: {saved}; a cell's mean moves by {errors.mean():.2f} points, at most {errors.max():.1f}"
-            )
+            moved = f"a cell's mean moves by {errors.mean():.2f} points, at most {errors.max():.1f}"
+            print(f"Stopping at {name}: {saved}; {moved}")
             for unit in ("model", "run"):
                 ours, theirs = (
                     rank_contexts(each, "idi_percent", unit=unit, resamples=0)["rank"] for each in (stopped, full)
                 )
                 gaps, rho = (ours - theirs).abs(), spearman(ours.astype(float), theirs.astype(float)).rho
-                print(
-                    f"  by {unit}: {(gaps == 0).sum()} of {len(gaps)} ranks equal, none over {gaps.max()} apart, rho {rho:.3f}"
-                )
+                equal = f"{(gaps == 0).sum()} of {len(gaps)} ranks equal"
+                print(f"  by {unit}: {equal}, none over {gaps.max()} apart, rho {rho:.3f}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pandas as pd
 
 from analysis.errors import ResultsError
 from analysis.folder import ResultFolder
-from analysis.layout import CONFIRMATION
+from analysis.layout import CONFIRMATION, TRAINING
 from analysis.report.content import Answer, Section
 from analysis.table import Conventions, as_long, is_final_value, is_usable, plain_text
 
@@ -46,9 +46,11 @@ class Evidence:
     def of_folder(cls, folder: ResultFolder) -> "Evidence":
         """A search chose its trials by their values, so only its confirmed models are evidence for anything else."""
         results = folder.results
-        return cls(
-            folder.index["name"], results[results["context"] == CONFIRMATION] if folder.searches else results, folder
-        )
+        if folder.searches:
+            searched = {each["experiment"] for search in folder.searches for each in search.about["objectives"]}
+            is_other = ~results["experiment"].isin(searched - {TRAINING})
+            results = results[(results["context"] == CONFIRMATION) & is_other]
+        return cls(folder.index["name"], results, folder)
 
     @classmethod
     def of_table(cls, name: str, table: pd.DataFrame) -> "Evidence":
@@ -79,8 +81,6 @@ class Evidence:
         ranked = self._ranked_measures()
         topics = []
         for experiment, titles in ranked.items():
-            if experiment in self._searched:
-                continue
             of_experiment = self.defined["experiment"].fillna("") == experiment
             for position, (measure, title) in enumerate(titles.items()):
                 rows = self.defined[of_experiment & (self.defined["measure"] == measure)]
@@ -89,11 +89,6 @@ class Evidence:
                     title = f"{title} in {experiment}" if len(ranked) > 1 else title
                     topics.append(Topic(experiment, measure, title, position == 0 and measure != _BY_METRIC, rows))
         return topics
-
-    @property
-    def _searched(self) -> set[str]:
-        searches = self.folder.searches if self.folder else []
-        return {each["experiment"] for search in searches for each in search.about["objectives"]}
 
     def unranked_generators(self, experiment: str, measure: str) -> set[str]:
         """Those under which the measure has no better direction."""

@@ -8,3 +8,14 @@ def dominators(points: NDArray[np.float64], rivals: NDArray[np.float64]) -> NDAr
     """For each point, how many rivals are at least as high in every column, and higher in one. 0 is the front."""
     counts = [((rivals >= point).all(axis=1) & (rivals > point).any(axis=1)).sum() for point in points]
     return np.array(counts, dtype=np.int64)
+
+
+def spread_out(points: NDArray[np.float64], most: int) -> list[int]:
+    """The places of the first point, and of those that lie furthest from the ones already chosen, in order."""
+    scaled, chosen = points / np.where(np.ptp(points, axis=0), np.ptp(points, axis=0), 1), [0]
+    while len(chosen) < most:
+        distances = np.linalg.norm(scaled[:, np.newaxis] - scaled[chosen], axis=2).min(axis=1)
+        if not distances.any():
+            break
+        chosen.append(int(distances.argmax()))
+    return sorted(chosen)

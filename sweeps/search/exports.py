@@ -5,19 +5,19 @@ from pathlib import Path
 
 import optuna
 
-from analysis.layout import HISTORY, Layout
+from analysis.layout import CONFIRMATION, HISTORY, Layout
 from analysis.searches import Search
 from dlqa_core.files import write_atomically
 from sweeps.search.proposals import as_optuna_trial, directions
 from sweeps.search.space import SearchSpace
 
+_HEADING = "# The search writes this file again, so copy it elsewhere before you change it.\n"
+
 
 def export_search(space: SearchSpace, search: Search, layout: Layout) -> None:
     folder, trials = layout.search(search.name), search.record["trials"]
-    for number, file in search.study_files.items():
-        name = f"{space.study.options.name}-{Path(file).stem}"
-        heading = f"# Trial {number} of a search, as it was confirmed. Copy it elsewhere before you change it.\n"
-        write_atomically(folder / file, (heading + space.study_file(name, trials[number]["parameters"])).encode())
+    for confirmed in search.record[CONFIRMATION]:
+        write_atomically(folder / search.study_files[confirmed["trial"]], (_HEADING + confirmed["study"]).encode())
     with tempfile.TemporaryDirectory() as scratch:
         storage = optuna.storages.RDBStorage(f"sqlite:///{scratch}/{HISTORY}")
         study = optuna.create_study(storage=storage, study_name=search.name, directions=directions(space))

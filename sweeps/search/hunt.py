@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.layout import CONFIRMATION, FINALS, SEARCH
-from analysis.statistics.pareto import dominators
+from analysis.statistics.pareto import dominators, spread_out
 from dlqa_core.contexts.base import flattened
 from dlqa_core.identity import digest
 from sweeps.backlog import Backlog
@@ -76,7 +76,7 @@ class Hunt:
     def _generation(self, count: int) -> Iterator[Grid]:
         space, numbers = self.space, {each.model.id: each.model.number for each in self._trials}
         trials = []
-        best = list({each.model.id: each.parameters for each in self._ranked()}.values())
+        best = [each.parameters for each in _one_per_model(self._ranked())]
         for number, parameters in enumerate(self._proposer.propose(count, best), len(self._trials)):
             (model,) = space.models(SEARCH, number, parameters)
             # A model goes by the number of the first trial that used it.
@@ -129,11 +129,11 @@ class Hunt:
         """The best few or, of a trade-off, points spread along its front from end to end."""
         ranked, most = self._ranked(), self.space.search.finalists
         if not self.space.is_trade_off or not ranked:
-            return ranked[:most]
+            return (_one_per_model(ranked) if self.space.of_model else ranked)[:most]
         gains = self._gains(ranked)
         front = [each for each, count in zip(ranked, dominators(gains, gains), strict=True) if not count]
-        front.sort(key=lambda each: [-gain for gain in self._gains([each])[0]])
-        return [front[at] for at in np.linspace(0, len(front) - 1, min(most, len(front))).round().astype(int)]
+        front.sort(key=lambda each: (-self._gains([each])).tolist())
+        return [front[at] for at in spread_out(self._gains(front), most)]
 
     def _again(self, stage: str, trials: list[Trial]) -> Generator[Grid, None, list[dict[str, Any]]]:
         """With fresh training seeds and fresh runs."""
@@ -147,6 +147,7 @@ class Hunt:
                 "trial": trial.number,
                 "setting": setting | {key: trial.parameters[key] for key in space.of_methods},
             }
+            about |= {"study": space.study_file(trial.number, trial.parameters)} if stage == CONFIRMATION else {}
             self._fresh[stage].append(about | scoring.summary(scores, space))
         return self._fresh[stage]
 
@@ -155,3 +156,11 @@ class Hunt:
         is_reliable = summary["counted"] > summary["models"] / 2
         gain = self.space.objectives[0].sign * summary["values"][0] if summary["values"] else -math.inf
         return is_reliable, gain
+
+
+def _one_per_model(ranked: list[Trial]) -> list[Trial]:
+    """Trials on one model share its luck."""
+    best: dict[str, Trial] = {}
+    for trial in ranked:
+        best.setdefault(trial.model.id, trial)
+    return list(best.values())

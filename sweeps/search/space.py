@@ -127,7 +127,7 @@ class SearchSpace:
             self._grids[stage], models=[*models.values()], procedures=[*different.values()], cells=by_model
         )
 
-    def study_file(self, name: str, parameters: Parameters) -> str:
+    def study_file(self, number: int, parameters: Parameters) -> str:
         """A fixed design with the models and cells that confirm this point."""
         grid, replicas = self.grid, self._replicas.get(CONFIRMATION, 1)
         context = {"name": self._context.name, **self._context.changed_parameters(), "alias": CONFIRMATION}
@@ -137,6 +137,7 @@ class SearchSpace:
             for alias in self._experiments
         ]
         content = {"datasets": [grid.dataset.resolved], "models": [grid.model.resolved], "contexts": [context]}
+        name = f"{self.study.options.name}-trial-{number}"
         return to_yaml(self.study.resolved | {"name": name} | content | {"experiments": experiments})
 
     def _combinations(self, alias: str) -> Combinations:

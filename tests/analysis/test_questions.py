@@ -253,3 +253,29 @@ def test_the_published_values_give_the_documented_correlations_and_counts(shared
     np.testing.assert_allclose(both["rho"], both["spearman_raw"], atol=1e-3)
     counts = compare_contexts(cells, "idi_pct").set_index("context")
     assert counts[["better", "equal", "worse"]].sum(axis=1).tolist() == [36] * 3
+
+
+def test_models_with_more_runs_do_not_count_for_more():
+    """Under the bias, `a` is low on the three models that got all 30 runs, and high on the seven that got 5."""
+
+    def level(row):
+        return 0 if (row.context, row.generator) != ("bias", "a") else -10 if row.setting < 3 else 10
+
+    full = study(level, runs=30, by_seed=0)
+    stopped = full[(full["setting"] < 3) | (full["run"] < 5)]
+    for unit in ("model", "run"):
+        assert ranks_of(stopped, unit=unit)["bias", "a"] == ranks_of(full, unit=unit)["bias", "a"] == 1
+        described = compare_landscapes(stopped, "x", unit=unit).set_index(["context", "generator"])
+        assert described.loc[("bias", "a"), "mean"] == pytest.approx(4, abs=0.4)
+    # A repeated run is no evidence, so a test has only the five that every model has.
+    tests = [rank_contexts(each, "x", unit="run", resamples=0)["p"] for each in (stopped, full[full["run"] < 5])]
+    pd.testing.assert_series_equal(*tests)
+
+
+def test_variance_shares_hold_when_noisy_models_have_more_runs():
+    table = study(lambda row: 0, settings=400, runs=30, by_seed=2, by_run=0, context=["baseline"], generator=["a"])
+    is_noisy = table["setting"] % 2 == 0
+    table["value"] += np.where(is_noisy, 3, 1) * np.random.default_rng(1).normal(size=len(table))
+    full, stopped = (variance_shares(each, "x").iloc[0] for each in (table, table[is_noisy | (table["run"] < 5)]))
+    assert stopped["run_share"] == pytest.approx(full["run_share"], abs=0.02)
+    assert stopped["variance"] == pytest.approx(4 + 5, rel=0.1)

@@ -41,7 +41,7 @@ def test_contract(name, arrests):
     assert np.array_equal(first.inputs, second.inputs)
     assert np.array_equal(first.labels, second.labels)
     assert np.array_equal(*(np.delete(each, arrests.sensitive, axis=1) for each in (first.inputs, before[0])))
-    assert np.array_equal(first.labels, before[1]) == (name != "label_bias")
+    assert np.array_equal(first.labels, before[1]) == (name not in ("label_bias", "combined"))
     assert np.array_equal(arrests.train.inputs, before[0])
     assert np.array_equal(arrests.train.labels, before[1])
 
@@ -118,3 +118,15 @@ def test_label_bias_has_one_dimension_per_group(given, expected, arrests):
 def test_bad_settings(name, setting, message, arrests):
     with pytest.raises(InputError, match=message):
         context(name).checked(setting, arrests, SPACE)
+
+
+def test_combined_reaches_its_shares_and_then_its_rates(arrests):
+    chosen = context("combined")
+    settings = sample(chosen, arrests)
+    assert one_per_slice([each["selection_bias"]["sex=Female"] for each in settings], 0.1, 0.9)
+    for setting in settings:
+        reached = counts(arrests, chosen.training_data(arrests, setting, np.random.default_rng(0)))
+        sizes, shares = reached.sum(axis=1), list(setting["selection_bias"].values())
+        assert np.abs(sizes - np.outer(shares[:2], shares[2:]).ravel() * sizes.sum()).max() <= 2
+        assert np.abs(reached[:, 1] - sizes * list(setting["label_bias"].values())).max() <= 0.5
+        assert chosen.recipe_changes(setting) == setting["hyperparameters"]

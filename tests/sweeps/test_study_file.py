@@ -142,7 +142,7 @@ def test_bundled_studies_are_valid(name):
     assert study.experiments
     # The others would be downloaded.
     if {each.name for each in study.datasets} <= {"arrests", "digits"}:
-        assert plan_study(name).cell_count > 0
+        assert (planned := plan_study(name)).cell_count or planned.searches
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12))

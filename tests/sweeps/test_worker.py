@@ -91,7 +91,7 @@ def test_200_jobs_some_raising_leave_few_models_loaded_and_do_not_touch_each_oth
 
 
 def test_jobs_start_longest_first_and_a_slow_model_is_cut_into_several(tmp_path, monkeypatch):
-    monkeypatch.setattr("sweeps.agenda._SECONDS_PER_TRIAL", 0.2)
+    monkeypatch.setattr("sweeps.chunking._SECONDS_PER_TRIAL", 0.2)
     contexts = {"hyperparameters": {"settings": [{"units": units} for units in (8, 512, 64)]}}
     metrics = ["nc", "nbc", "snac", "tknc"]
     study = write_study(

@@ -15,7 +15,7 @@ from analysis.searches import Search
 from analysis.statistics.importance import FEWEST_TRIALS, parameter_importance
 from analysis.wording import listed
 
-ORDER = 5
+ORDER = 1
 
 # Below this share of the variance, a forest's order of the parameters is mostly noise.
 _LEAST_EXPLAINED = 0.1
@@ -52,8 +52,10 @@ def _confirmed(search: Search, folder: ResultFolder) -> Iterator[Block]:
     yield Table("confirmed", "On fresh seeds, with the half-width of each 95% interval.", search.fresh(CONFIRMATION))
     yield Table("settings", "The confirmed settings.", search.settings)
     files = [_path(search, folder, file) for file in search.study_files.values()]
-    yield "Each is a study file in the result folder, which gives the confirmed figures again:"
+    yield "Each is a study file in the result folder, which trains and tests those same models:"
     yield Code("\n".join(f"dlqa run {shlex.quote(file)}" for file in files))
+    if not search.is_trade_off:
+        yield Code(search.record[CONFIRMATION][0]["study"])
     if search.record[FINALS]:
         yield Table("finals", "The best trials, trained again to choose the winner.", search.fresh(FINALS), folded=True)
 
