@@ -72,7 +72,7 @@ def _of_generator(generator: Generator) -> Promises:
         ledger = Ledger(len(seeds), subject.space)
         guide = Guide(subject.model, NeuronCoverage().fit(subject), len(seeds), proposals, minimise=False)
         search(generator, Batch(subject, seeds, budget.lanes, ledger, guide, None), budget)
-        coverage = (guide.coverage.adequacy() * 1e6).long()
+        coverage = (guide.adequacy() * 1e6).long()
         return ledger, list(
             zip(*(each.tolist() for each in (*ledger.distinct(), ledger.queries, coverage)), strict=True)
         )
@@ -103,7 +103,7 @@ def _of_metric(metric: Metric) -> Promises:
         guide = Guide(subject.model, criterion, 2, 1, minimise=False)
         for batch in inputs.split(batch_size):
             guide.choose(batch.unsqueeze(1), torch.zeros(len(batch), dtype=torch.long))
-        return guide.coverage.adequacy().tolist()
+        return guide.adequacy().tolist()
 
     whole = adequacy(64)
     yield "its adequacy is in range", 0 <= whole[0] <= (1 if metric.unit == "share" else np.inf)

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 from dlqa_core.data.images import Data, Images
 from dlqa_core.detectors.base import Detector
+from dlqa_core.devices import is_host
 from dlqa_core.errors import InputError, Undefined, require
 from dlqa_core.experiments import familiarity
 from dlqa_core.experiments.base import Experiment, Menu
@@ -11,7 +12,9 @@ from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequa
 from dlqa_core.generators.base import Generator
 from dlqa_core.generators.budget import Budget
 from dlqa_core.generators.guidance import Guide
+from dlqa_core.generators.surprise_guidance import SurpriseGuide
 from dlqa_core.metrics.base import Metric
+from dlqa_core.metrics.surprise import SurpriseBuckets
 from dlqa_core.models.base import Size
 from dlqa_core.pairs.base import PairMaker
 from dlqa_core.subject import Subject
@@ -75,7 +78,7 @@ class Fairness(Experiment):
                 subject, generator, seeds, self.budget, self.inputs, guide, keeps_all=bool(self.detector)
             )
         values = found.counts | {
-            "adequacy": guide.coverage.adequacy().tolist() if guide else [None] * len(seeds),
+            "adequacy": guide.adequacy().tolist() if guide else [None] * len(seeds),
             "idi_percent": [
                 100 * idis / checks
                 for idis, checks in zip(found.counts["idis"], found.counts["distinct_checks"], strict=True)
@@ -105,7 +108,8 @@ class Fairness(Experiment):
             return None, f"{metric.name} is undefined, so the search was unguided: {cause}"
         if criterion is None:
             return None, None
-        return Guide(subject.model, criterion, runs, self.proposals, minimise=metric.direction == "minimise"), None
+        guide = SurpriseGuide if isinstance(criterion, SurpriseBuckets) and is_host(subject.model.device) else Guide
+        return guide(subject.model, criterion, runs, self.proposals, minimise=metric.direction == "minimise"), None
 
     def runs_per_batch(self, table: Data) -> int:
         if isinstance(table, Images):
@@ -117,7 +121,8 @@ class Fairness(Experiment):
     def seconds(self, table: Data, size: Size, generator: Generator, metric: Metric, runs: int) -> float:
         if isinstance(table, Images):
             return runs * self.budget.most_checks * size.forward_seconds * (4 + (self.proposals if metric.unit else 0))
-        forward = size.forward_seconds + len(table.columns) * 2e-9
+        # Dense layers run nearer to the processor's peak than the convolutions that `forward_seconds` allows for.
+        forward = 0.7 * size.forward_seconds + len(table.columns) * 2e-9
         per_check = 5e-7 + forward * (table.group_count + (3 if generator.needs else 0))
         if metric.unit is not None:
             per_check += self.proposals * (forward + metric.seconds_per_input(size.neurons))

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dlqa_core.devices import is_host, may_hold
 from dlqa_core.errors import require
 from dlqa_core.generators.draws import weighted_choice
 from dlqa_core.generators.phase import Checked, Phase
@@ -10,6 +11,8 @@ from dlqa_core.generators.uniform import Random
 
 # Bounds how far the total weight can drift between renormalisations, and the size of the tables below.
 _LANES_PER_UPDATE = 256
+# An accelerator is not asked whether the weights have settled. Each pass gains some digits, so these reach rounding.
+_BLIND_PASSES = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +48,8 @@ class Aequitas(Random):
             increments = phase.active.double() * self.increment
             rewards = torch.where(checked.is_idi, increments, -increments)
             for_down = torch.where(down, rewards, -rewards)
-            for lanes in torch.arange(phase.shape[1], device=inputs.device).split(_LANES_PER_UPDATE):
+            for first in range(0, phase.shape[1], _LANES_PER_UPDATE):
+                lanes = slice(first, first + _LANES_PER_UPDATE)
                 down_chances = add_clipped(down_chances, feature[:, lanes], for_down[:, lanes])
                 weights = add_renormalised(weights, feature[:, lanes], rewards[:, lanes])
 
@@ -55,8 +59,8 @@ def _by_feature(like: Tensor, feature: Tensor, steps: Tensor) -> Tensor:
     return like.new_zeros(*like.shape, feature.shape[1]).scatter_(1, feature.unsqueeze(1), steps.unsqueeze(1))
 
 
-def _lowest_reachable(values: Tensor, feature: Tensor, steps: Tensor) -> Tensor:
-    return values.scatter_add(1, feature, steps.clamp(max=0)).min()
+def _may_reach_zero(values: Tensor, feature: Tensor, steps: Tensor) -> bool:
+    return may_hold(values.scatter_add(1, feature, steps.clamp(max=0)) < 0)
 
 
 def add_clipped(values: Tensor, feature: Tensor, steps: Tensor) -> Tensor:
@@ -64,7 +68,7 @@ def add_clipped(values: Tensor, feature: Tensor, steps: Tensor) -> Tensor:
 
     Two shift-and-clip maps compose into one, so the lanes are merged pairwise instead of one by one.
     """
-    if min(_lowest_reachable(values, feature, steps), _lowest_reachable(1 - values, feature, -steps)) >= 0:
+    if not (_may_reach_zero(values, feature, steps) or _may_reach_zero(1 - values, feature, -steps)):
         return values.scatter_add(1, feature, steps)
     padding = (1 << (feature.shape[1] - 1).bit_length()) - feature.shape[1]
     shift = torch.nn.functional.pad(_by_feature(values, feature, steps), (0, padding))
@@ -83,10 +87,10 @@ def add_renormalised(weights: Tensor, feature: Tensor, steps: Tensor) -> Tensor:
     short, which changes later totals; each pass settles at least one more lane, and most need no second.
     """
     taken = steps
-    for _ in range(feature.shape[1]):
+    for _ in range(feature.shape[1] if is_host(weights.device) else min(feature.shape[1], _BLIND_PASSES)):
         totals = (1 + taken).cumprod(dim=1) / (1 + taken)
         scaled = steps * totals
-        if taken is steps and _lowest_reachable(weights, feature, scaled) >= 0:
+        if taken is steps and not _may_reach_zero(weights, feature, scaled):
             result = weights.scatter_add(1, feature, scaled)
             break
         unfloored = weights.unsqueeze(2) + _by_feature(weights, feature, scaled).cumsum(dim=2)
@@ -94,6 +98,6 @@ def add_renormalised(weights: Tensor, feature: Tensor, steps: Tensor) -> Tensor:
         result = unfloored[..., -1] + lifted[..., -1]
         lift_by_lane = lifted.sum(dim=1).diff(dim=1, prepend=torch.zeros_like(steps[:, :1]))
         taken, before = steps + lift_by_lane / totals, taken
-        if (taken - before).abs().max() < 1e-14:
+        if not may_hold((taken - before).abs() >= 1e-14):
             break
     return result / result.sum(dim=1, keepdim=True)

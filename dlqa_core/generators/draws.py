@@ -18,10 +18,12 @@ class Draws:
 
     def uniform(self, *shape: int) -> Tensor:
         """Numbers in [0, 1), shaped (runs, *shape)."""
-        numbers = np.empty((len(self._streams), math.prod(shape)), dtype=np.float32)
-        for stream, row in zip(self._streams, numbers, strict=True):
+        # From pinned memory, a copy to a GPU does not wait for the kernels before it.
+        is_pinned = self._device.type == "cuda"
+        numbers = torch.empty(len(self._streams), math.prod(shape), dtype=torch.float32, pin_memory=is_pinned)
+        for stream, row in zip(self._streams, numbers.numpy(), strict=True):
             stream.random(dtype=np.float32, out=row)
-        return torch.from_numpy(numbers).view(-1, *shape).to(self._device)
+        return numbers.view(-1, *shape).to(self._device, non_blocking=is_pinned)
 
 
 def seed_order(clusters: NDArray[np.int64], seed: str) -> NDArray[np.int64]:

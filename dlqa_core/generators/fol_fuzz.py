@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from dlqa_core.attacks.fol_fuzz import DIRECTIONS, Directions
+from dlqa_core.devices import may_hold
 from dlqa_core.errors import require
 from dlqa_core.generators.base import Generator
 from dlqa_core.generators.phase import Checked, Phase
@@ -55,7 +56,7 @@ class FolFuzz(Generator):
             needs_seed = (stale >= self.steps) & (turn == len(directions) - 1)
             phase.end_seeds(needs_seed)
             turns_round = (stale >= self.steps) & ~needs_seed
-            if turns_round.any():
+            if may_hold(turns_round):
                 turn, stale, here = (
                     turn + turns_round,
                     stale.masked_fill_(turns_round, 0),

@@ -1,10 +1,9 @@
 """One phase of a search, as a generator sees it.
 
 Every tensor here begins with the dimensions (runs, lanes). A lane that has no budget left is inactive:
-it keeps its place in the tensors, but nothing that it proposes reaches the model or the results.
+it keeps its place in the tensors, but nothing that it proposes reaches the results.
 """
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,11 +16,13 @@ from torch import Tensor
 
 from dlqa_core.data.splitting import seed_clusters
 from dlqa_core.data.table import Split
+from dlqa_core.devices import is_host, may_hold
 from dlqa_core.generators.draws import Draws, seed_order
 from dlqa_core.generators.guidance import Guide
 from dlqa_core.generators.ledger import Ledger
 from dlqa_core.input_space import pick
 from dlqa_core.judge import judge_discrimination
+from dlqa_core.rowwise import spread
 from dlqa_core.subject import Subject
 
 
@@ -49,8 +50,12 @@ class Batch:
     seed_rows: Split | None = None
 
 
-# From a round's number, and which lanes found an IDI in the round before, to the lanes that are active.
-Schedule = Callable[[int, Tensor], Tensor]
+class Schedule(NamedTuple):
+    # From a round's number, and which lanes found an IDI in the round before, to the lanes that are active.
+    active: Callable[[int, Tensor], Tensor]
+    most_rounds: int
+    # The one round before which an accelerator is asked whether any lane is left.
+    likely_rounds: int | None = None
 
 
 class Phase:
@@ -63,19 +68,18 @@ class Phase:
         # How many inputs each lane proposes in a round.
         self.proposals = batch.guide.proposals if batch.guide else 1
         self._found = torch.zeros(self.shape, dtype=torch.bool, device=self._model.device)
-        self.active = schedule(0, self._found).expand(self.shape)
+        self.active, self._checks = schedule.active(0, self._found).expand(self.shape), 0
         self._seeds_taken = torch.zeros_like(batch.ledger.checks)
 
     def rounds(self) -> Iterator[int]:
         """Loop over this, and call `check` once in each round."""
-        for number in itertools.count(1):
-            if not self.active.any():
+        for number in range(self._schedule.most_rounds):
+            if not (self.active.any() if number == self._schedule.likely_rounds else may_hold(self.active)):
                 return
-            checks_before = self._batch.ledger.checks.sum()
-            yield number - 1
-            if self._batch.ledger.checks.sum() != checks_before + self.active.sum():
+            yield number
+            if self._checks != number + 1:
                 raise RuntimeError("A generator must call phase.check exactly once in each round.")
-            self.active = self._schedule(number, self._found).expand(self.shape)
+            self.active = self._schedule.active(number + 1, self._found).expand(self.shape)
 
     def uniform(self, *shape: int) -> Tensor:
         """Random numbers in [0, 1), shaped (runs, lanes, *shape)."""
@@ -119,11 +123,12 @@ class Phase:
             choice = guide.choose(candidates, lanes.run) if guide else torch.zeros_like(lanes.run)
             inputs = candidates[:, 0]
             if candidates.shape[1] > 1:
-                inputs = candidates[torch.arange(len(choice), device=choice.device), choice]
+                rows = torch.arange(0, len(choice) * self.proposals, self.proposals, device=choice.device) + choice
+                inputs = candidates.flatten(0, 1).index_select(0, rows)
             verdict = judge_discrimination(self._model, self.space, inputs)
         ledger.record(lanes.run, inputs, verdict, is_global=self._is_global)
         checked = Checked(*map(lanes.spread, (inputs, verdict.logits, verdict.is_idi, choice)))
-        self._found = checked.is_idi
+        self._found, self._checks = checked.is_idi, self._checks + 1
         return checked
 
     def end_seeds(self, mask: Tensor) -> None:
@@ -156,19 +161,28 @@ class Phase:
 
 
 class _Lanes:
-    """Moves between (runs, lanes, ...) and a flat list of only the lanes in `mask`."""
+    """Moves between (runs, lanes, ...) and a flat list of the lanes in `mask`.
+
+    On an accelerator the list has the other lanes too, under a run number that belongs to no run.
+    """
 
     def __init__(self, mask: Tensor) -> None:
-        self.mask = mask
-        self._index = mask.flatten().nonzero().squeeze(1)
-        self._is_all = len(self._index) == mask.numel()
-        self.run = self._index // mask.shape[1]
+        self.mask, self._index = mask, None
+        runs, lanes = mask.shape
+        if is_host(mask.device) and not mask.all():
+            self._index = mask.flatten().nonzero().squeeze(1)
+            self.run = self._index // lanes
+        else:
+            self.run = torch.where(mask, torch.arange(runs, device=mask.device).unsqueeze(1), runs).flatten()
 
     def take(self, values: Tensor) -> Tensor:
         flat = values.flatten(0, 1)
-        return flat if self._is_all else flat.index_select(0, self._index)
+        return flat if self._index is None else flat.index_select(0, self._index)
 
     def spread(self, values: Tensor) -> Tensor:
-        if not self._is_all:
+        """With zeros in the other lanes."""
+        if self._index is not None:
             values = values.new_zeros(self.mask.numel(), *values.shape[1:]).index_copy_(0, self._index, values)
+        elif not is_host(values.device):
+            values = values.masked_fill(spread(~self.mask.flatten(), values), 0)
         return values.unflatten(0, self.mask.shape)

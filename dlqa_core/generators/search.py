@@ -24,11 +24,11 @@ def search(generator: Generator, batch: Batch, budget: Budget) -> None:
     # Lanes cycle through their run's IDIs. A run with none points at another's, and stays inactive.
     start = (counts.cumsum(dim=0) - counts + lane % counts.clamp(min=1)).clamp(max=len(inputs) - 1)
 
-    def schedule(number: int, found: Tensor) -> Tensor:
-        if budget.local_steps is not None:
-            return (lane < counts) & (number < budget.local_steps)
-        return _within_checks(batch, budget, lane)
-
+    if (steps := budget.local_steps) is not None:
+        schedule = Schedule(lambda number, _: (lane < counts) & (number < steps), steps)
+    else:
+        rounds = math.ceil((budget.most_checks - int(batch.ledger.checks.min())) / batch.lanes)
+        schedule = Schedule(lambda *_: _within_checks(batch, budget, lane), rounds)
     starts = Checked(inputs[start], logits[start], (counts > 0).expand_as(start), torch.zeros_like(start))
     phase = Phase(batch, "local", schedule)
     generator.exploit(phase, starts)
@@ -54,7 +54,7 @@ def _global_schedule(generator: Generator, batch: Batch, budget: Budget, lane: T
             unfinished.logical_and_(~found)
             return unfinished & (number < generator.checks_per_seed)
 
-        return one_seed_per_lane
+        return Schedule(one_seed_per_lane, generator.checks_per_seed)
 
     planned = math.ceil(budget.rounds / 2) if generator.has_local_phase else budget.rounds
 
@@ -62,4 +62,4 @@ def _global_schedule(generator: Generator, batch: Batch, budget: Budget, lane: T
         exploring = ~batch.ledger.has_idi | (number < planned)
         return _within_checks(batch, budget, lane) & exploring.unsqueeze(1)
 
-    return half_or_until_found
+    return Schedule(half_or_until_found, budget.rounds, planned)

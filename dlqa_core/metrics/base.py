@@ -47,4 +47,4 @@ class Metric(Method, ABC):
 
     def seconds_per_input(self, neurons: int) -> float:
         """An estimate for one core, beyond the forward pass."""
-        return 3e-9 * neurons
+        return 2e-9 * neurons

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dlqa_core.devices import is_host
 from dlqa_core.models.under_test import Trace
 from dlqa_core.rowwise import first_of_each
 
@@ -124,11 +125,18 @@ class _TableCoverage(Coverage):
 
 class _MaskCoverage(_TableCoverage):
     def gain(self, hits: Tensor, run: Tensor) -> Tensor:
-        return (hits & self._open[run, :-1].unsqueeze(1)).sum(dim=-1, dtype=torch.int32)
+        return (hits & self._open_for(run).unsqueeze(1)).sum(dim=-1, dtype=torch.int32)
 
     def add(self, hits: Tensor, run: Tensor) -> None:
-        lane, cell = (hits & self._open[run, :-1]).nonzero(as_tuple=True)
-        self._open_next_round[run[lane], cell] = False
+        if is_host(hits.device):
+            lane, cell = (hits & self._open_for(run)).nonzero(as_tuple=True)
+            self._open_next_round[run[lane], cell] = False
+        else:
+            counts = torch.zeros(len(self._open), self._cells, device=hits.device).index_add_(0, run, hits.float())
+            self._open_next_round[:, :-1] &= counts == 0
+
+    def _open_for(self, run: Tensor) -> Tensor:
+        return self._open.index_select(0, run)[:, :-1]
 
     def first_to_cover(self, hits: Tensor) -> Tensor:
         row, cell = (hits & self._open[0, :-1]).nonzero(as_tuple=True)
@@ -140,7 +148,9 @@ class _IndexCoverage(_TableCoverage):
         return self._open[run.view(-1, 1, 1), hits].sum(dim=-1, dtype=torch.int32)
 
     def add(self, hits: Tensor, run: Tensor) -> None:
-        self._open_next_round[run.view(-1, 1), hits] = False
+        # `NO_CELL` lands in the last column of the run before.
+        places = run.view(-1, 1) * self._open.shape[1] + hits
+        self._open_next_round.view(-1).index_fill_(0, places.flatten(), False)
 
     def first_to_cover(self, hits: Tensor) -> Tensor:
         row, column = self._open[0][hits].nonzero(as_tuple=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dlqa_core.devices import is_host
 from dlqa_core.errors import Undefined
 from dlqa_core.metrics.surprise import Scorer, Surprise, in_blocks
 
@@ -39,7 +40,7 @@ class _Neighbours:
     def nearest(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """Each query's nearest point, found by one product, and its distance, measured exactly."""
         index = torch.cat([self._nearest_index(block) for block in in_blocks(queries, len(self.points))])
-        return index, (queries - self.points[index]).norm(dim=1)
+        return index, (queries - self.points.index_select(0, index)).norm(dim=1)
 
     def _nearest_index(self, queries: Tensor) -> Tensor:
         """The first of those that are nearest but for rounding.
@@ -52,7 +53,7 @@ class _Neighbours:
         least = table.amin(dim=1)
         distance = (2 * least + centred.square().sum(dim=1)).clamp_(min=0).sqrt_()
         limit = (least + _FLOAT32_ROUNDING * distance * queries.norm(dim=1)).unsqueeze(1)
-        if table.is_cpu:  # where NumPy's search is vectorised, and PyTorch's is not
+        if is_host(table.device):  # where NumPy's search is vectorised, and PyTorch's is not
             return torch.from_numpy((table.numpy() <= limit.numpy()).argmax(axis=1))
         return (table <= limit).byte().argmax(dim=1)
 
@@ -62,11 +63,16 @@ class _DistanceRatio:
         self._own, self._others = own, others
         # Filled as references turn out to be someone's nearest; with many references, most never do.
         self._denominators = own.points.new_zeros(len(own.points))
+        if not is_host(own.points.device):
+            self._denominators = self._to_others(own.points)
 
     def __call__(self, traces: Tensor) -> Tensor:
         nearest, distances = self._own.nearest(traces)
-        unknown = nearest[self._denominators[nearest] == 0].unique()
-        if len(unknown):
-            to_others = torch.stack([other.nearest(self._own.points[unknown])[1] for other in self._others])
-            self._denominators[unknown] = to_others.amin(dim=0).clamp_(min=_SMALLEST_DENOMINATOR)
+        if is_host(traces.device) and len(unknown := nearest[self._denominators[nearest] == 0]):
+            unknown = unknown.unique()
+            self._denominators[unknown] = self._to_others(self._own.points[unknown])
         return distances / self._denominators[nearest]
+
+    def _to_others(self, points: Tensor) -> Tensor:
+        distances = torch.stack([other.nearest(points)[1] for other in self._others])
+        return distances.amin(dim=0).clamp_(min=_SMALLEST_DENOMINATOR)

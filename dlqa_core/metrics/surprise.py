@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dlqa_core.data.images import Images
 from dlqa_core.data.table import Table
+from dlqa_core.devices import is_host
 from dlqa_core.errors import Undefined, require
 from dlqa_core.identity import random_stream
 from dlqa_core.metrics.base import Metric
@@ -75,15 +76,19 @@ class Surprise(Metric, ABC):
         return SurpriseBuckets(hits, self.buckets, surprise)
 
     def seconds_per_input(self, neurons: int) -> float:
-        return 4e-9 * self.references
+        return 2.5e-9 * self.references
 
 
 def score_by_class(scorers: Sequence[Scorer | None], traces: Tensor, classes: Tensor) -> Tensor:
     scores = traces.new_full((len(traces),), torch.nan)
     for predicted, scorer in enumerate(scorers):
-        rows = (classes == predicted).nonzero().squeeze(1)
-        if scorer is not None and len(rows):
-            scores[rows] = scorer(traces[rows])
+        if scorer is None:
+            continue
+        # Scoring every row under both of two classes costs an accelerator less than waiting to learn which are whose.
+        if len(scorers) == 2 and not is_host(traces.device):
+            scores = torch.where(classes == predicted, scorer(traces), scores)
+        elif len(rows := (classes == predicted).nonzero().squeeze(1)):
+            scores.index_copy_(0, rows, scorer(traces.index_select(0, rows)))
     return scores
 
 

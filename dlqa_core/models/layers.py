@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,14 +15,18 @@ from dlqa_core.identity import random_stream
 
 class Activation(NamedTuple):
     in_place: Callable[[Tensor], Tensor]
-    # From the gradient at the output, and the output, to the gradient at the input.
+    # From the gradient at the output, and the output, to the gradient at the input, which takes the first's place.
     backward: Callable[[Tensor, Tensor], Tensor]
 
 
+def _overwriting(backward: Any, *constants: float) -> Callable[[Tensor, Tensor], Tensor]:
+    return lambda above, output: backward.grad_input(above, output, *constants, grad_input=above)
+
+
 ACTIVATIONS = {
-    "relu": Activation(torch.relu_, lambda above, output: torch.ops.aten.threshold_backward(above, output, 0)),
-    "sigmoid": Activation(torch.sigmoid_, torch.ops.aten.sigmoid_backward),
-    "tanh": Activation(torch.tanh_, torch.ops.aten.tanh_backward),
+    "relu": Activation(torch.relu_, _overwriting(torch.ops.aten.threshold_backward, 0)),
+    "sigmoid": Activation(torch.sigmoid_, _overwriting(torch.ops.aten.sigmoid_backward)),
+    "tanh": Activation(torch.tanh_, _overwriting(torch.ops.aten.tanh_backward)),
 }
 
 INITIALISATIONS: dict[str, Callable[[np.random.Generator, tuple[int, int]], NDArray[np.float64]]] = {

@@ -41,6 +41,7 @@ _HYPERPARAMETERS = (
 # Past these, a stack no longer fits the processor's cache, or its copies of the data crowd the memory.
 _MOST_STACKED = 32
 _MOST_STACKED_WEIGHTS = 1_000_000
+_MOST_STACKED_ACTIVATIONS = 1_000_000
 _MOST_STACKED_CODES = 64_000_000
 
 
@@ -120,8 +121,10 @@ class Mlp(Architecture[Table]):
     def stack_limit(self, table: Table, recipe: Recipe) -> int:
         if self.dropout:
             return 1
-        by_weights = _MOST_STACKED_WEIGHTS // self.size(table, recipe).weights
-        return max(1, min(_MOST_STACKED, by_weights, _MOST_STACKED_CODES // table.train.inputs.size))
+        size = self.size(table, recipe)
+        by_weights = _MOST_STACKED_WEIGHTS // size.weights
+        by_activations = _MOST_STACKED_ACTIVATIONS // (size.neurons * recipe["batch_size"])
+        return max(1, min(_MOST_STACKED, by_weights, by_activations, _MOST_STACKED_CODES // table.train.inputs.size))
 
     def size(self, table: Table, recipe: Recipe) -> Size:
         widths = self._widths(recipe)

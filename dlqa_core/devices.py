@@ -1,0 +1,20 @@
+"""What differs between a CPU and an accelerator.
+
+On a CPU, looking at a value is free and saves work. On a GPU it stalls the queue of kernels, so each step there does
+all its work under masks, with shapes that are known beforehand.
+"""
+
+import torch
+from torch import Tensor
+
+# Tests empty it, to run the accelerators' steps on a CPU.
+HOST_TYPES = {"cpu"}
+
+
+def is_host(device: torch.device) -> bool:
+    return device.type in HOST_TYPES
+
+
+def may_hold(mask: Tensor) -> bool:
+    """False only if it holds nowhere, and that is free to find out."""
+    return not is_host(mask.device) or bool(mask.any())
