@@ -7,7 +7,7 @@ PARALLEL ?= --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # Idle threads of OpenMP and OpenBLAS would spin on the core that the other process needs.
 NO_SPINNING := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4
 
-.PHONY: install demo test lint wheel
+.PHONY: install demo test lint wheel bench
 
 install: .venv/.installed
 
@@ -18,6 +18,10 @@ install: .venv/.installed
 
 demo: install
 	$(SANDBOX) $(BIN)/dlqa run quickstart
+
+# `make bench ONLY="dsa training"` runs only those. Most read the published datasets from $DLQA_DATA.
+bench: install
+	$(SANDBOX) $(BIN)/python -m benchmarks $(ONLY)
 
 wheel: install
 	rm -f dist/dlqa-*.whl

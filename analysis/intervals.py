@@ -28,12 +28,15 @@ def estimate(values: ArrayLike) -> Estimate:
     means, count = np.nanmean(table, axis=1), len(table)
     if count < 2:
         return Estimate(float(means[0]), np.nan)
-    variance, common = means.var(ddof=1) / count, table[:, np.isfinite(table).all(axis=0)]
+    of_models, of_runs, common = means.var(ddof=1) / count, 0.0, table[:, np.isfinite(table).all(axis=0)]
     if (runs := common.shape[1]) > 1:
         within = common - common.mean(axis=1, keepdims=True)
         residual = ((within - within.mean(axis=0)) ** 2).sum() / ((count - 1) * (runs - 1))
-        variance += max(0, within.mean(axis=0).var(ddof=1) - residual / count) / runs
-    return Estimate(float(means.mean()), float(_critical_t(count - 1) * np.sqrt(variance)))
+        of_runs = max(0, within.mean(axis=0).var(ddof=1) - residual / count) / runs
+    variance = of_models + of_runs
+    # Satterthwaite's degrees of freedom.
+    freedom = variance**2 / (of_models**2 / (count - 1) + of_runs**2 / (runs - 1)) if of_runs else count - 1
+    return Estimate(float(means.mean()), float(_critical_t(freedom) * np.sqrt(variance)))
 
 
 def _critical_t(freedom: ArrayLike) -> np.ndarray:

@@ -33,6 +33,11 @@ def cut_equally(rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str] =
     )
 
 
+def for_ranks(rows: pd.DataFrame, variant: str, within: Sequence[str], cell: Sequence[str] = MODEL) -> pd.DataFrame:
+    """Only the classic variant of Scott-Knott involves a test."""
+    return (cut_equally if variant == "classic" else weighed_equally)(rows, within, cell)
+
+
 def _run_counts(rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str]) -> tuple[NDArray[np.int64], ...]:
     """For each row: those of its cell, and the fewest and the most of any cell of its group."""
     own = rows.groupby([*dict.fromkeys([*within, *cell])])["run"].transform("size")

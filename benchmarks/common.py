@@ -1,6 +1,8 @@
 """What the benchmarks share. Run each from the checkout, as `python -m benchmarks.NAME`."""
 
 import argparse
+import json
+import math
 import os
 import subprocess
 import sys
@@ -13,6 +15,8 @@ import torch
 
 T = TypeVar("T")
 
+# The variable that names the file in which the lines of several benchmarks are gathered.
+COLLECTED = "DLQA_BENCHMARK_LINES"
 DLQA = Path(sys.executable).with_name("dlqa")
 
 
@@ -49,6 +53,11 @@ def command_cost(*arguments: object) -> tuple[float, float]:
     return seconds, int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def report(what: str, figures: str, value: float, *, at_least: float = 0, at_most: float = float("inf")) -> None:
-    target = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"
-    print(f"{what}: {figures} (target {target}: {'met' if at_least <= value <= at_most else 'MISSED'})", flush=True)
+def report(what: str, figures: str, value: float = 0, *, at_least: float = 0, at_most: float = math.inf) -> None:
+    """One line of the table that `python -m benchmarks` prints. With no bound, it has no target."""
+    target = f"at least {at_least:g}" if at_least else f"at most {at_most:g}" if at_most < math.inf else ""
+    verdict = "" if not target else "met" if at_least <= value <= at_most else "MISSED"
+    print(f"{what}: {figures}" + f" (target {target}: {verdict})" * bool(target), flush=True)
+    if path := os.environ.get(COLLECTED):
+        with Path(path).open("a") as file:
+            print(json.dumps([what, figures, target, verdict]), file=file)

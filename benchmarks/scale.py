@@ -74,7 +74,7 @@ def intake(folder: str) -> None:
     steady = steady[steady["time"].between(*cells["time"].quantile([0.1, 0.98]))]
     first, last = steady.iloc[0], steady.iloc[-1]
     received = cells.loc[cells["time"].between(first["time"], last["time"]), "done"].sum()
-    print(f"One driver takes in {received / (last['cpu'] - first['cpu']):.0f} cells per second of its processor time")
+    report("One driver takes in", f"{received / (last['cpu'] - first['cpu']):.0f} cells per second of its time")
     growth = last["megabytes"] - first["megabytes"]
     report(
         f"Driver's growth over {received * 210:,} rows",

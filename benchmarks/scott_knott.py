@@ -1,4 +1,4 @@
-"""How long one Scott-Knott ranking takes. Run as `python -m benchmarks.scott_knott`."""
+"""How long one Scott-Knott ranking takes."""
 
 import timeit
 from functools import partial
@@ -6,28 +6,25 @@ from functools import partial
 import numpy as np
 
 from analysis.statistics import VARIANTS, scott_knott
+from benchmarks.common import report
 
 GROUPS = 12
 VALUES = 300
-TARGET_MILLISECONDS = 10
 CALLS = 20
 REPEATS = 7
 # Gaps between neighbouring groups, in deviations. Alike groups need the most comparisons, and groups far
 # apart the most cuts.
-GAPS = {"alike": 0.0, "overlapping": 0.1, "apart": 1.0}
+GAPS = (0.0, 0.1, 1.0)
 
 
 def main() -> None:
     random = np.random.default_rng(0)
-    print(f"Scott-Knott on {GROUPS} groups of {VALUES} values, best of {REPEATS} rounds of {CALLS} calls")
-    for layout, gap in GAPS.items():
-        groups = {f"group {index}": random.normal(index * gap, 1, VALUES) for index in range(GROUPS)}
-        for variant in VARIANTS:
-            rounds = timeit.repeat(partial(scott_knott, groups, variant=variant), number=CALLS, repeat=REPEATS)
-            milliseconds = 1000 * min(rounds) / CALLS
-            verdict = "within" if milliseconds <= TARGET_MILLISECONDS else "OVER"
-            target = f"{verdict} the {TARGET_MILLISECONDS} ms target"
-            print(f"{layout:12}{variant:14}{milliseconds:6.2f} ms, {target}")
+    layouts = [{str(index): random.normal(index * gap, 1, VALUES) for index in range(GROUPS)} for gap in GAPS]
+    for variant in VARIANTS:
+        calls = (partial(scott_knott, groups, variant=variant) for groups in layouts)
+        milliseconds = 1000 * max(min(timeit.repeat(call, number=CALLS, repeat=REPEATS)) for call in calls) / CALLS
+        what = f"Scott-Knott, {variant}, {GROUPS} groups of {VALUES}"
+        report(what, f"{milliseconds:.2f} ms", milliseconds, at_most=10)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from analysis import load_results, rank_contexts, spearman
-from benchmarks.common import arguments, command_cost
+from benchmarks.common import arguments, command_cost, report
 from benchmarks.search import SPACE
 from sweeps.studyfile.source import to_yaml
 
@@ -43,14 +43,14 @@ def main() -> None:
             errors = (stopped.groupby(CELL)["value"].mean() - full.groupby(CELL)["value"].mean()).abs()
             saved = f"{1 - len(stopped) / len(full):.0%} of {len(full):,} runs saved"
             moved = f"a cell's mean moves by {errors.mean():.2f} points, at most {errors.max():.1f}"
-            print(f"Stopping at {name}: {saved}; {moved}")
+            report(f"Stopping at {name}", f"{saved}; {moved}")
             for unit in ("model", "run"):
                 ours, theirs = (
                     rank_contexts(each, "idi_percent", unit=unit, resamples=0)["rank"] for each in (stopped, full)
                 )
                 gaps, rho = (ours - theirs).abs(), spearman(ours.astype(float), theirs.astype(float)).rho
                 equal = f"{(gaps == 0).sum()} of {len(gaps)} ranks equal"
-                print(f"  by {unit}: {equal}, none over {gaps.max()} apart, rho {rho:.3f}")
+                report(f"Its ranks by {unit}", f"{equal}, none over {gaps.max()} apart, rho {rho:.3f}")
 
 
 if __name__ == "__main__":

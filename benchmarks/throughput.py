@@ -1,5 +1,7 @@
 """How near generation comes to the model's bare forward rate, and training to the machine's matrix-product rate."""
 
+from functools import partial
+
 import torch
 
 from benchmarks.common import arguments, report, timed, use_one_core
@@ -34,7 +36,7 @@ def generation(table, name: str, hidden: tuple[int, ...]) -> None:
         for generator in GENERATORS:
             with torch.no_grad():
                 forward = bare_seconds(network, len(table.columns))
-            seconds, outcome = timed(lambda pair=(generator, metric): run_fairness(subject, *pair, RUNS), repeats=2)
+            seconds, outcome = timed(partial(run_fairness, subject, generator, metric, RUNS))
             own, queries = (
                 sum(row.value for row in outcome.rows if row.measure == each) for each in ("checks", "queries")
             )

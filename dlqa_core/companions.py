@@ -1,5 +1,6 @@
 """A second set of images that a method needs, such as a shifted one."""
 
+from abc import ABC
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NewType
@@ -22,6 +23,8 @@ from dlqa_core.subject import Subject
 
 # The name of a known set, or an absolute path.
 ImageSource = NewType("ImageSource", str)
+# An absolute path.
+FileSource = NewType("FileSource", str)
 # Some images, such as blank ones, recur by chance.
 _IMAGES_COMPARED, _MOST_SHARED = 2000, 0.02
 
@@ -32,7 +35,7 @@ def look_like(data: Images, bounds: tuple[float, float] = (0, 1)) -> Look:
         raise InputError(
             f"Other images can be fitted only to grey or colour ones, not to the shape {data.input_shape}."
         )
-    return Look(size=(height, width), channels=channels, bounds=bounds)
+    return Look.like(data.input_shape, bounds)
 
 
 def _fingerprints(images: Tensor) -> Tensor:
@@ -40,13 +43,23 @@ def _fingerprints(images: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Companion(Prerequisite):
-    """All its images, in the size and channels of the data. In a study, the driver loads it."""
+class Given(Prerequisite, ABC):
+    """Read from the user's files, and not built. In a study, the driver reads it."""
 
-    name = "images"
     is_per_model = False
 
-    source: ImageSource
+    source: str
+
+    def seconds(self, data: Images, size: Size, recipe: Recipe) -> float:
+        return 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Companion(Given):
+    """All the images of its `source`, in the size and channels of the data."""
+
+    name = "images"
+
     labelled: bool
 
     def load(self, data: Images, root: Path | None = None) -> Tensors:
@@ -69,6 +82,3 @@ class Companion(Prerequisite):
 
     def build(self, subject: Subject[Images]) -> Tensors:
         return self.load(subject.table, subject.data_root)
-
-    def seconds(self, data: Images, size: Size, recipe: Recipe) -> float:
-        return 0

@@ -81,6 +81,14 @@ class Method:
         defaults = type(self)().parameters()
         return {key: value for key, value in self.parameters().items() if value != defaults[key]}
 
+    def nested_methods(self) -> dict[str, "Method"]:
+        """The methods among its parameters, such as a detector."""
+        return {name: each for name, each in vars(self).items() if isinstance(each, Method)}
+
+    def fitted_on(self) -> frozenset[str]:
+        """The outliers that it or a part of it learns from, and that must therefore never score it."""
+        return frozenset().union(*(each.fitted_on() for each in self.nested_methods().values()))
+
     def prerequisites(self, data: Any) -> list[Any]:
         """The `Prerequisite`s that it will ask its subject for."""
         return []

@@ -8,7 +8,7 @@ _FOLDER = Path(__file__).parent / "studies"
 
 
 def bundled_studies() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_FOLDER.glob("*.yaml"))}
+    return {path.stem: path for path in sorted(_FOLDER.glob("*.yaml"), key=lambda path: path.stem)}
 
 
 def bundled_study(name: str) -> Path:

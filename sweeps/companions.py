@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from dlqa_core.companions import Companion
+from dlqa_core.companions import Companion, Given
 from dlqa_core.data.images import Data, Images
 from dlqa_core.errors import InputError
 from dlqa_core.manifold.verdicts import VerdictFile
@@ -21,7 +21,7 @@ class Companions:
 
     def load(self, needed: Iterable[Prerequisite]) -> list[str]:
         """The ids of those among them and among what they need. An id is a hash of the content."""
-        companions = [each for each in with_theirs(needed, self._data) if isinstance(each, Companion)]
+        companions = [each for each in with_theirs(needed, self._data) if isinstance(each, Given)]
         for companion in companions:
             if companion.key not in self.loaded:
                 assert isinstance(self._data, Images)
@@ -29,6 +29,7 @@ class Companions:
                     table = read_table(Path(companion.source), expected=["test", "verdict"], text=["test", "verdict"])
                     content = weights_file(companion.of_table(table, self._data))
                 else:
+                    assert isinstance(companion, Companion)
                     content = weights_file(companion.load(self._data, self._root))
                 self.loaded[companion.key] = f"{companion.name}-{hashlib.sha256(content).hexdigest()[:24]}", content
         ids = sorted(self.loaded[each.key][0] for each in companions)

@@ -98,7 +98,11 @@ def with_images(
     only_to_test = only_to_test and model is not None
 
     def attempt(channels: int) -> tuple[Subject[Images], list[str]]:
-        pixels = fitted(pictures.pixels, Look(channels=channels if channels < 4 else None))
+        pixels = (
+            pictures.pixels
+            if channels == pictures.pixels.shape[1]
+            else fitted(pictures.pixels, Look(channels=channels))
+        )
         images = images_from(
             dataclasses.replace(pictures, pixels=pixels),
             given.look,

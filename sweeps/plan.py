@@ -90,7 +90,13 @@ def _check_ranges(study: Study, searched: set[str]) -> None:
 
 def _check_watched(study: Study, grids: list[Grid]) -> None:
     if study.stopping and study.stopping.measure:
-        names = [each.name for grid in grids for own in grid.procedures for each in own.procedure.measures()]
+        names = [
+            each.name
+            for grid in grids
+            for own in grid.procedures
+            for each in own.procedure.measures()
+            if not each.is_curve
+        ]
         if study.stopping.measure not in names:
             raise unknown("measure", study.stopping.measure, dict.fromkeys(names), "runs", "measure")
 

@@ -61,8 +61,7 @@ def image_candidates(given: ImageFiles, unlabelled: str, model: dict[str, Any], 
     if not is_image_source(unlabelled):
         raise InputError(f"{unlabelled} is not a folder of images, an .npz or .npy file, or a known set.")
     subject, notes = with_images(given, **model, seed=seed, only_to_test=True, dropout=_DROPOUT)
-    channels, height, width = subject.table.input_shape
-    look = Look(size=(height, width), channels=channels if channels < 4 else None, bounds=given.look.bounds)
+    look = Look.like(subject.table.input_shape, given.look.bounds)
     pictures, key = unlabelled_pictures(ImageFiles(data=unlabelled, look=look).source, look, given.root)
     pictures = without_file(pictures, unlabelled, sheet)
     names = pictures.names if key == "file" else pictures.names.astype(int)

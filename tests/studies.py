@@ -45,20 +45,23 @@ def dlqa(*arguments, cwd=None, **environment):
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, timeout=300)
 
 
-def run_here(study, out, *, stop_after=None, newest_first=False, data=None):
-    """Do the study's jobs with the real agenda, store and worker. Returns the jobs that were done."""
-    plan, done, worker = plan_study(str(study), data), [], Worker(torch.device("cpu"))
-    tables = {grid.table.identity: grid.table for grid in plan.grids}
+def work_through(plan, layout, *, stop_after=None, newest_first=False):
+    """Do a plan's jobs with the real agenda, store and worker. Returns the agenda, and the jobs that were done."""
+    store, worker, ready, done = Store(layout), Worker(torch.device("cpu")), [], []
+    agenda, tables = Agenda(plan, store), {grid.table.identity: grid.table for grid in plan.grids}
+    while not agenda.is_finished and len(done) != stop_after:
+        ready += iter(agenda.take, None)
+        job = ready.pop(-1 if newest_first else 0)
+        for report in worker.work(job, lambda key: tables.get(key) or store.content(key)):
+            agenda.receive(job, report)
+        done.append(job)
+    return agenda, done
+
+
+def run_here(study, out, *, data=None, **how):
+    plan = plan_study(str(study), data)
     with open_folder(Path(out), plan) as layout:
-        store, ready = Store(layout), []
-        agenda = Agenda(plan, store)
-        while not agenda.is_finished and len(done) != stop_after:
-            ready += iter(agenda.take, None)
-            job = ready.pop(-1 if newest_first else 0)
-            for report in worker.work(job, lambda key: tables.get(key) or store.content(key)):
-                agenda.receive(job, report)
-            done.append(job)
-    return done
+        return work_through(plan, layout, **how)[1]
 
 
 def repeatable(out):

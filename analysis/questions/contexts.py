@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
-from analysis.pooling import cut_equally, weighed_equally
+from analysis.pooling import cut_equally, for_ranks
 from analysis.ranks import ALPHA, combined_p, difference_p, rank_groups
 from analysis.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
@@ -114,7 +114,7 @@ class _Ranking:
         self._options, self._controls = options, conventions.controls
         # What is compared in a test, where that is not what is ranked.
         self._tested: dict[Subject, NDArray[np.float64]] = {}
-        if unit == "run" and (weighed := weighed_equally(rows, _SUBJECT)) is not rows:
+        if unit == "run" and (weighed := for_ranks(rows, options["variant"], _SUBJECT)) is not rows:
             self._tested = {key: own.to_numpy() for key, own in cut_equally(rows, _SUBJECT).groupby(_SUBJECT)["value"]}
             rows = weighed
         model = rows.groupby(["context", *MODEL]).ngroup().to_numpy()

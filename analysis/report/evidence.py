@@ -1,7 +1,7 @@
 """What a report is written from: a result folder, or anyone's table."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -89,6 +89,13 @@ class Evidence:
                     title = f"{title} in {experiment}" if len(ranked) > 1 else title
                     topics.append(Topic(experiment, measure, title, position == 0 and measure != _BY_METRIC, rows))
         return topics
+
+    def experiments(self, kind: str, title: str) -> Iterator[tuple[str, str, pd.DataFrame]]:
+        """Each of that kind: its alias, the title with that alias where there are several, and its defined rows."""
+        if "step" in self.results:
+            rows = self.results[self.results["kind"] == kind].dropna(subset="value")
+            for experiment, own in rows.groupby("experiment"):
+                yield str(experiment), title + f" ({experiment})" * (rows["experiment"].nunique() > 1), own
 
     def unranked_generators(self, experiment: str, measure: str) -> set[str]:
         """Those under which the measure has no better direction."""

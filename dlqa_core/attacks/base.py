@@ -22,6 +22,8 @@ class Attack(Method, ABC):
     norm: ClassVar[Norm] = "linf"
     # Whether it can find many failures from one seed.
     is_fuzzer: ClassVar[bool] = False
+    # What a detector calls such inputs, where it can learn from them.
+    origin: ClassVar[str | None] = None
 
     @abstractmethod
     def attack(self, target: Target) -> None: ...

@@ -62,7 +62,7 @@ class Pgd(Attack):
 class Fgsm(Attack):
     """The fast gradient sign method: one step of the whole epsilon."""
 
-    name = "fgsm"
+    name = origin = "fgsm"
     paper = "Goodfellow et al. 2015"
 
     random_start: bool = False
@@ -83,6 +83,7 @@ class FgsmAndPgd(Attack):
     """FGSM from a random start, and PGD: the pool that QuoTe calls ATTACK."""
 
     name = "fgsm_pgd"
+    origin = Fgsm.origin
     paper = "Chen et al. 2023"
 
     def passes(self) -> float:

@@ -1,8 +1,9 @@
 """Images as they come from files, and turning their pixels into dlqa's form."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,12 @@ class Look:
         require(self.channels in (None, 1, 3), "channels", "1 or 3", self.channels)
         is_range = all(map(math.isfinite, self.bounds)) and self.bounds[0] < self.bounds[1]
         require(is_range, "bounds", "a low and then a high number", list(self.bounds))
+
+    @classmethod
+    def like(cls, shape: Sequence[int], bounds: tuple[float, float] = (0.0, 1.0)) -> Self:
+        """That of images of this shape. Four channels cannot be made from others, so they stay as they are."""
+        channels, height, width = shape
+        return cls(size=(height, width), channels=channels if channels in (1, 3) else None, bounds=bounds)
 
     @property
     def sides(self) -> tuple[int, int] | None:

@@ -39,10 +39,6 @@ class Detector(Method, ABC):
     @abstractmethod
     def fit(self, subject: Subject) -> Scorer: ...
 
-    def fitted_on(self) -> frozenset[str]:
-        """The outliers that it learns from, and that must therefore never score it."""
-        return frozenset()
-
     def passes(self) -> float:
         """An estimate of its work on one input, in forward passes."""
         return 1

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+from dlqa_core.attacks.base import Attack
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Modality
 from dlqa_core.errors import InputError, Undefined, at
@@ -58,18 +59,17 @@ class Experiment(Method, ABC):
         """An estimate for one batch on one core."""
 
     def check(self, data: Any) -> None:
-        if detector := getattr(self, "detector", None):
-            with at("detector"):
-                detector.check(data)
+        for name, part in self.nested_methods().items():
+            with at(name):
+                part.check(data)
 
     def prerequisites(self, data: Any) -> list[Any]:
-        detector = getattr(self, "detector", None)
-        return detector.prerequisites(data) if detector else []
+        return [each for part in self.nested_methods().values() for each in part.prerequisites(data)]
 
     @property
     def shown(self) -> tuple[str, ...]:
         """In the closing table."""
-        return tuple(dict.fromkeys([*self.headline, *["familiar_failures"] * bool(getattr(self, "detector", None))]))
+        return tuple(dict.fromkeys([*self.headline, *["familiar_failures"] * ("detector" in self.nested_methods())]))
 
     def check_cell(self, data: Any, generator: Any, metric: Any) -> None:
         """Raise `InputError` if they make no sense together."""
@@ -114,9 +114,9 @@ class Procedure:
         for method in self._methods:
             method.check(data)
         self.experiment.check_cell(data, self.generator, self.metric)
-        for detector in filter(None, (getattr(each, "detector", None) for each in self._methods)):
-            if "fgsm" in detector.fitted_on() and self.generator and self.generator.name in ("fgsm", "fgsm_pgd"):
-                raise InputError(f"{detector.name} learns from fgsm outliers, so it cannot also judge that attack.")
+        learnt = {origin for each in self._methods for origin in each.fitted_on()}
+        if isinstance(self.generator, Attack) and (origin := self.generator.origin) in learnt:
+            raise InputError(f"The detector learns from {origin} outliers, so it cannot also judge that attack.")
 
     def is_random(self, data: Data) -> bool:
         return self.experiment.is_random(data, self.generator, self.metric)

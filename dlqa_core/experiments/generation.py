@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dlqa_core.companions import ImageSource
+from dlqa_core.companions import FileSource
 from dlqa_core.data.images import Images
 from dlqa_core.errors import InputError, Undefined, at, require
 from dlqa_core.experiments import pictured
@@ -50,7 +50,7 @@ class Generation(Experiment):
     panel: tuple[str, ...] = ("lenet5", "lenet1", "dense")
     panel_epochs: int = 10
     # A table of the user's own verdicts, which come before the panel's.
-    verdicts: ImageSource | None = None
+    verdicts: FileSource | None = None
     # A function from images to their features for FID; by default the last hidden layer of the panel's first.
     features: Reference | None = None
 
@@ -66,7 +66,7 @@ class Generation(Experiment):
         return [Panellist(architecture=name, epochs=self.panel_epochs) for name in self.panel]
 
     def _file(self) -> VerdictFile | None:
-        return VerdictFile(source=self.verdicts, labelled=True) if self.verdicts else None
+        return VerdictFile(source=self.verdicts) if self.verdicts else None
 
     def prerequisites(self, data: Images) -> list[Prerequisite]:
         return [*self._panel(), *filter(None, [self._file()])]

@@ -17,7 +17,7 @@ _PERCENTS = {"tpr_85": 85, "tpr_95": 95, "tpr_99": 99, "tpr_99_9": 99.9}
 _MEASURES = [
     Measure("auroc", "share", "higher", "AUROC", ranked=True),
     *(Measure(name, "share", "higher", f"TPR {percent}") for name, percent in _PERCENTS.items()),
-    Measure("roc", "share", "higher", "true positive rate"),
+    Measure("roc", "share", "higher", "true positive rate", is_curve=True),
     SECONDS,
 ]
 # In percent.

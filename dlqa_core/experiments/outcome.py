@@ -17,6 +17,8 @@ class Measure:
     title: str
     # Whether the report compares contexts and methods on it.
     ranked: bool = False
+    # It has values only at steps, and no final one.
+    is_curve: bool = False
 
 
 SECONDS = Measure("seconds", "seconds", "lower", "seconds")

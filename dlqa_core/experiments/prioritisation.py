@@ -33,7 +33,7 @@ _OF_ORDER = [
 ]
 _OTHERS = [
     Measure("fault_rate", "share", None, "fault rate"),
-    Measure("faults_found", "share", "higher", "faults found"),
+    Measure("faults_found", "share", "higher", "faults found", is_curve=True),
     SECONDS,
 ]
 _OF_RETRAINING = [

@@ -27,9 +27,9 @@ from dlqa_core.subject import Subject
 
 _MEASURES = [
     Measure("failures_per_budget", "share", "higher", "failures per budget", ranked=True),
-    Measure("failure_share", "share", "higher", "failure share"),
+    Measure("failure_rate", "share", "higher", "failure rate"),
     Measure("suite_size", "count", None, "suite size"),
-    Measure("failures_so_far", "count", "higher", "failures"),
+    Measure("failures_so_far", "count", "higher", "failures", is_curve=True),
     Measure("balance", "share", "higher", "balance"),
     Measure("balance_distance", "share", "higher", "balance distance", ranked=True),
     Measure("fault_rate", "share", None, "fault rate"),
@@ -48,6 +48,16 @@ def divergence(first: Tensor, second: Tensor) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Suite:
+    """The most that may be kept."""
+
+    tests: int = 0
+
+    def __post_init__(self) -> None:
+        require(1 <= self.tests <= _MOST_INPUTS, "tests", f"from 1 to {_MOST_INPUTS:,}", self.tests)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Selection(Experiment):
     """Walk a pool, keep each input that adds coverage, and see what that suite is worth."""
 
@@ -62,7 +72,7 @@ class Selection(Experiment):
     takes_regression = True
 
     inputs: int = 50_000
-    budget: int = 10_000
+    budget: Suite = Suite(tests=10_000)
     # By entropy or, in a regression, by dropout.
     order: Literal["shuffled", "prioritised"] = "shuffled"
     # Also select this many from a third of the pool, train `epochs` more with them, and test on the rest.
@@ -70,7 +80,7 @@ class Selection(Experiment):
     epochs: int = 20
 
     def __post_init__(self) -> None:
-        for key, least in (("inputs", 3), ("budget", 1), ("retrain_on", 0), ("epochs", 1)):
+        for key, least in (("inputs", 3), ("retrain_on", 0), ("epochs", 1)):
             value = getattr(self, key)
             require(least <= value <= _MOST_INPUTS, key, f"from {least} to {_MOST_INPUTS:,}", value)
 
@@ -111,7 +121,7 @@ class Selection(Experiment):
     def run(self, subject: Subject, generator: Pool, metric: Metric, seeds: dict[int, str]) -> Outcome:
         ((run, seed),) = seeds.items()
         pool, started = generator.draw(subject, self.inputs, seed), time.perf_counter()
-        suite, adequacy = self._suite(subject, metric, pool, self.budget, seed)
+        suite, adequacy = self._suite(subject, metric, pool, self.budget.tests, seed)
         outcome = Outcome([Row(run, SECONDS.name, time.perf_counter() - started)])
         outcome.rows += [Row(run, "fault_rate", 1 - accuracy_on(subject.model, subject.table, pool))]
         outcome.rows += [*self._suite_rows(subject, suite, run), *[Row(run, "adequacy", adequacy)] * bool(metric.unit)]
@@ -124,9 +134,11 @@ class Selection(Experiment):
     def _suite_rows(self, subject: Subject, suite: Labelled, run: int) -> Iterator[Row]:
         found = is_fault(subject.model.scores(suite.inputs), suite.labels, subject.table.regression).cumsum(0).tolist()
         yield Row(run, "suite_size", len(found))
-        yield Row(run, "failure_share", found[-1] / len(found))
-        yield Row(run, "failures_per_budget", found[-1] / self.budget)
-        for size in sorted({math.ceil(self.budget * (each + 1) / _CURVE_POINTS) for each in range(_CURVE_POINTS)}):
+        yield Row(run, "failure_rate", found[-1] / len(found))
+        yield Row(run, "failures_per_budget", found[-1] / self.budget.tests)
+        for size in sorted(
+            {math.ceil(self.budget.tests * (each + 1) / _CURVE_POINTS) for each in range(_CURVE_POINTS)}
+        ):
             yield Row(run, "failures_so_far", found[min(size, len(found)) - 1], step=size)
         both = [suite.labels, suite.labels.new_tensor(subject.training.labels)]
         if subject.table.regression:  # whose targets are scaled to run from -1 to 1

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from dlqa_core.companions import Companion
+from dlqa_core.companions import Given
 from dlqa_core.data.images import Images
 from dlqa_core.data.names import match_name, spelling
 from dlqa_core.errors import InputError, Undefined
@@ -72,10 +72,13 @@ class Panellist(Prerequisite):
 
 
 @dataclass(frozen=True, kw_only=True)
-class VerdictFile(Companion):
-    """A table with the columns `test` and `verdict`. The driver reads it."""
+class VerdictFile(Given):
+    """A table with the columns `test` and `verdict`."""
 
     name = "verdicts"
+
+    def build(self, subject: Subject[Images]) -> Tensors:
+        raise InputError("A file of verdicts can be read only in a study.")
 
     def of_table(self, table: pd.DataFrame, data: Images) -> Tensors:
         columns = [

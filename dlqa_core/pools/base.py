@@ -33,7 +33,7 @@ class Pool(Method, ABC):
 
     @classmethod
     def shorthand(cls, name: str) -> dict[str, Any] | None:
-        return {"name": "shifted", "dataset": name} if name in IMAGE_SETS else None
+        return {"name": "shifted", "path": name} if name in IMAGE_SETS else None
 
     @abstractmethod
     def draw(self, subject: Subject, count: int, seed: str) -> Labelled:

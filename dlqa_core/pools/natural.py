@@ -33,7 +33,7 @@ class Shifted(Pool):
     name = "shifted"
     paper = "Byun 2022"
 
-    dataset: ImageSource = ImageSource("usps")  # noqa: RUF009 (a string)
+    path: ImageSource = ImageSource("usps")  # noqa: RUF009 (a string)
     # Mix the data's own test images in.
     with_test: bool = False
 
@@ -42,7 +42,7 @@ class Shifted(Pool):
             raise InputError("A shifted pool is for images in classes.")
 
     def prerequisites(self, data: Data) -> list[Prerequisite]:
-        return [Companion(source=self.dataset, labelled=True)]
+        return [Companion(source=self.path, labelled=True)]
 
     def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
         other = subject.shared(*self.prerequisites(subject.table))

@@ -14,6 +14,7 @@ from dlqa_core.outliers.base import Outliers
 from dlqa_core.pairs.base import PairMaker
 from dlqa_core.pools.base import Pool
 from dlqa_core.prioritisers.base import Prioritiser
+from dlqa_core.samplers.base import Sampler
 from dlqa_core.selectors.base import Selector
 from dlqa_core.strength.base import Strength
 from sweeps.bundled import bundled_studies
@@ -36,6 +37,7 @@ FAMILIES: tuple[type[Method], ...] = (
     Outliers,
     Mutation,
     Novelty,
+    Sampler,
 )
 
 

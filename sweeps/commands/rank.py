@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.folder import load_results
-from analysis.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS
-from analysis.pooling import weighed_equally
+from analysis.layout import CONFIRMATION, MODEL_COLUMNS, PROCEDURE_COLUMNS, SEARCH
+from analysis.pooling import for_ranks
 from analysis.ranks import rank_groups
 from analysis.statistics import VARIANTS
 from analysis.table import ROW_NUMBERS, is_usable
@@ -77,23 +77,12 @@ def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within
         )
         if column == "value" and len(measures) > 1 and "measure" not in [*by, *within]:
             raise InputError(f"The values mix several measures. Give one as --value: {', '.join(map(str, measures))}.")
-    if {*_CELL, "run", "step"} <= set(table) and table["step"].isna().all():
-        table = _with_cells_alike(table, [*by, *within], column)
-    return _defined(
-        pd.DataFrame({"block": _names(table, within), "group": _names(table, by), "value": _numbers(table[column])})
-    )
-
-
-def _with_cells_alike(results: pd.DataFrame, groups: list[str], column: str) -> pd.DataFrame:
-    """Of dlqa's own results, in which a stopping rule gives noisy cells more runs."""
-    named = results.fillna(dict.fromkeys(results.select_dtypes("str"), ""))
-    defined = named[column].notna() & named[groups].notna().all(axis=1)
-    cell = named[defined].groupby(_CELL, dropna=False).ngroup()
-    weighed = weighed_equally(named[defined].assign(cell_=cell), groups, ["cell_"], order=column)
-    if len(weighed) == defined.sum():
-        return results
-    log.info("Cells have unequal numbers of runs. Those of the smaller are repeated, so that all count alike.")
-    return results.loc[[*weighed.index, *results.index[~defined]]].reset_index(drop=True)
+    rows = pd.DataFrame({"block": _names(table, within), "group": _names(table, by), "value": _numbers(table[column])})
+    if {*_CELL, "run", "step"} <= set(table) and table["step"].isna().all():  # dlqa's own results
+        rows = rows.assign(cell=table.groupby(_CELL, dropna=False).ngroup(), run=table["run"])
+        if "context" not in [*by, *within] and {SEARCH, CONFIRMATION} <= set(table["context"]):
+            log.warning("A search chose these models by their values. With --within context, see `confirmation`.")
+    return _defined(rows)
 
 
 def _only_value(table: pd.DataFrame, taken: list[str]) -> str:
@@ -159,11 +148,15 @@ def _defined(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _ranked(block: str, rows: pd.DataFrame, minimise: bool, variant: str) -> pd.DataFrame:
-    defined = rows.dropna(subset="value").groupby("group")["value"]
-    ranks = rank_groups({name: own.to_numpy() for name, own in defined}, higher_is_better=not minimise, variant=variant)
+    defined = pooled = rows.dropna(subset="value")
+    if "cell" in rows and (pooled := for_ranks(defined, variant, ["group"], ["cell"])) is not defined:
+        log.info("%sCells have unequal numbers of runs, and are made to count alike.", f"{block}: " if block else "")
+    groups = {name: own.to_numpy() for name, own in pooled.groupby("group")["value"]}
+    ranks = rank_groups(groups, higher_is_better=not minimise, variant=variant)
     if gaps := [name for name in rows["group"].cat.categories if name not in ranks]:
         named = ", ".join(gaps[:_MOST_GAPS_NAMED]) + (", ..." if len(gaps) > _MOST_GAPS_NAMED else "")
         log.info("%sNo rank, for lack of two values: %s.", f"{block}: " if block else "", named)
-    table = rows.groupby("group", observed=False)["value"].agg(size="count", median="median", mean="mean")
+    table = pooled.groupby("group", observed=False)["value"].agg(["median", "mean"])
+    table["size"] = defined.groupby("group", observed=False).size()
     table = table.set_axis(list(table.index)).loc[[*ranks, *gaps]]
     return table.assign(rank=pd.Series(ranks, dtype="Int64"))

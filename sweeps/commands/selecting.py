@@ -49,11 +49,10 @@ def select_command(
     require(count >= 1, "--count", "at least 1", count)
     require_free(out := out.expanduser())
     reference, key = _read(data, Look(**look), root, out, is_training=unlabelled is not None)
-    channels, height, width = reference.pixels.shape[1:]
-    require_small((channels, height, width))
+    require_small(shape := reference.pixels.shape[1:])
     candidates = reference
     if unlabelled is not None:
-        alike = Look(size=(height, width), channels=channels if channels < 4 else None, bounds=Look(**look).bounds)
+        alike = Look.like(shape, Look(**look).bounds)
         candidates, key = _read(unlabelled, alike, root, out, is_training=False)
     if count > len(candidates.pixels):
         raise InputError(f"--count is {count:,}, but there are only {len(candidates.pixels):,} images to choose from.")

@@ -33,7 +33,7 @@ class Hunt:
         self.space, self._backlog, self._store = space, backlog, store
         self._path = store.layout.search_record(space.id)
         self._saved = store.record(self._path)
-        self._proposer = Proposer(space, [each["parameters"] for each in self._saved.get("trials", [])])
+        self._proposer = Proposer(space, self._saved.get("trials", []))
         self._trials: list[Trial] = []
         self._fresh: dict[str, list[dict[str, Any]]] = {FINALS: [], CONFIRMATION: []}
         self._listing = CellListing()
@@ -148,7 +148,7 @@ class Hunt:
                 "setting": setting | {key: trial.parameters[key] for key in space.of_methods},
             }
             about |= {"study": space.study_file(trial.number, trial.parameters)} if stage == CONFIRMATION else {}
-            self._fresh[stage].append(about | scoring.summary(scores, space))
+            self._fresh[stage].append(about | scoring.summary(scores, trial.procedures, space))
         return self._fresh[stage]
 
     def _merit(self, summary: dict[str, Any]) -> tuple[float, float]:

@@ -36,11 +36,13 @@ def objectives_of(search: Search, grid: Grid) -> list[Objective]:
     if search.claim:
         with at("claim"):
             return [_reversal(search.claim, grid, measures)]
-    objectives = []
+    objectives: list[Objective] = []
     for direction in ("maximise", "minimise"):
         for name in getattr(search, direction):
             with at(direction):
                 key = _find(name, measures)
+                if key in [(each.experiment, each.measure) for each in objectives]:
+                    raise InputError(f"{'.'.join(key)} is named twice.")
             objectives.append(Objective(*key, measures[key].title, direction))
     if len({each.title for each in objectives}) < len(objectives):
         return [replace(each, title=f"{each.title} in {each.experiment}") for each in objectives]
@@ -53,6 +55,8 @@ def _find(name: str, measures: Mapping[tuple[str, str], Measure]) -> tuple[str, 
         raise unknown("measure", name, dict.fromkeys(".".join(key) if "." in name else key[1] for key in measures))
     if len(found) > 1:
         raise InputError(f"Several experiments measure {name}. Say which: {', '.join(map('.'.join, found))}.")
+    if measures[found[0]].is_curve:
+        raise InputError(f"{name} is a curve, and a search needs one value of each run.")
     return found[0]
 
 

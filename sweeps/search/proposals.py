@@ -1,5 +1,6 @@
 """Optuna's side of a search. What it proposes depends on the earlier generations alone, never on the workers."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -18,8 +19,10 @@ _DRAWS_FOR_NEW_METHODS = 20
 
 class Proposer:
     def __init__(self, space: SearchSpace, recorded: Sequence[dict[str, Any]]) -> None:
-        """The `recorded` proposals are made again as they are, even by a release of Optuna that would choose others."""
-        self._space, self._recorded = space, recorded
+        """The `recorded` trials are proposed again as they are, even if another release of Optuna would not."""
+        # But not those that rest on a failure, which may not recur.
+        sound = itertools.takewhile(lambda trial: trial["state"] != "failed", recorded)
+        self._space, self._recorded = space, [each["parameters"] for each in sound]
         self._seed = space.grid.seed, space.grid.table.identity
         self._hypercube = spread_over(space.dimensions, space.first_trials, random_stream("hypercube", *self._seed))
         self._distributions = distributions_of(space.dimensions)

@@ -72,15 +72,16 @@ def estimates(scores: Sequence[Score]) -> list[Estimate]:
     return found
 
 
-def summary(scores: Sequence[Score], space: SearchSpace) -> dict[str, Any]:
+def summary(scores: Sequence[Score], procedures: Sequence[PlannedProcedure], space: SearchSpace) -> dict[str, Any]:
     """Of a setting's fresh models, as it is recorded. Only those that would have counted as trials count here."""
     counted = [each for each in scores if not each.flaw]
 
     def margin(each: Estimate) -> float | None:
-        if not space.grid.model.architecture.is_trained_here:
-            return 0.0 if math.isnan(each.margin) else each.margin  # a single run of fixed weights is exact
-        # The runs of one model say nothing of the next.
-        return None if len(counted) < 2 or math.isnan(each.margin) else each.margin
+        if space.grid.model.architecture.is_trained_here:
+            return each.margin if len(counted) > 1 else None  # the runs of one model say nothing of the next
+        if all(own.runs == 1 for own in procedures):
+            return 0.0  # fixed weights, and nothing random
+        return None if math.isnan(each.margin) else each.margin
 
     return {
         "models": len(scores),

@@ -7,7 +7,7 @@ from typing import Any
 
 from analysis.layout import CONFIRMATION, FINALS, SEARCH
 from dlqa_core.contexts.base import Searchable, Setting
-from dlqa_core.errors import InputError, at
+from dlqa_core.errors import InputError, at, require
 from dlqa_core.identity import digest, torch_seed
 from dlqa_core.models.space import Choices, Dimension
 from sweeps.grid import Grid, PlannedModel, PlannedProcedure
@@ -35,6 +35,13 @@ class SearchSpace:
         self._experiments = {each.alias: each for each in study.experiments_on(grid.dataset, grid.model)}
         # The experiments that every trial runs. The others are run only on the confirmed models.
         self.searched = [each for each in self._experiments if any(own.experiment == each for own in self.objectives)]
+        is_random = any(
+            each.procedure.is_random(grid.table) for each in grid.procedures if each.experiment in self.searched
+        )
+        enough = study.options.runs >= _FEWEST_FIRST_RUNS or not is_random
+        require(
+            enough, "runs", f"at least {_FEWEST_FIRST_RUNS}, for a search to tell luck from merit", study.options.runs
+        )
         self.of_model: dict[str, Dimension] = {}
         if isinstance(self._context, Searchable):
             self.of_model = self._context.dimensions(grid.table, grid.model.space)

@@ -12,8 +12,8 @@ models:
 
 experiments:
   - kind: selection
-    generators: [{name: shifted, alias: with-usps, dataset: usps, with_test: true}]
-    budget: 1000
+    generators: [{name: shifted, alias: with-usps, path: usps, with_test: true}]
+    budget: {tests: 1000}
     metrics: &criteria
       - none
       - {name: mcc, alias: mcc1, vae: &vae {epochs: 8}}
@@ -27,8 +27,8 @@ experiments:
 
   - kind: selection
     alias: retraining
-    generators: [{name: shifted, alias: with-usps, dataset: usps, with_test: true}]
-    budget: 100
+    generators: [{name: shifted, alias: with-usps, path: usps, with_test: true}]
+    budget: {tests: 100}
     retrain_on: 100
     epochs: 1
     metrics: *criteria

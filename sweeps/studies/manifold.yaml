@@ -16,7 +16,7 @@ contexts:
 experiments:
   - kind: selection
     alias: selection
-    budget: 100
+    budget: {tests: 100}
     metrics:
       - none
       - {name: mcc, alias: mcc, sections: 4, dimensions: 4, vae: {epochs: 40}}

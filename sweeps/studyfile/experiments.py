@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from analysis.layout import TRAINING
 from dlqa_core.data.table import Modality
 from dlqa_core.errors import InputError, Place, at, unknown
 from dlqa_core.experiments.base import Experiment
@@ -74,6 +75,8 @@ def _read_for(modality: Modality, given: Mapping[str, Any], folder: Path) -> Com
     }
     plain = {key: value for key, value in given.items() if key not in kind.generator_lists}
     experiment = read_method([Experiment], plain, folder, name_key="kind", other_keys=other_keys, ready=further)
+    if experiment.alias == TRAINING:
+        raise InputError(f"The alias {TRAINING!r} is that of the rows about each model itself.", "alias")
     generators, metrics = (_methods(given, folder, key, *choices) for key, choices in lists.items())
     with at("sweep"):
         sweep = read_sweep(given.get("sweep") or {}, [experiment, *generators, *metrics], kind.generator_lists)

@@ -43,8 +43,8 @@ class Search:
         measures = [*self.maximise, *self.minimise]
         if bool(measures) == bool(self.claim):
             raise InputError("A search needs measures to `maximise` or `minimise`, or else a `claim` to reverse.")
-        if not len(set(measures)) == len(measures) <= _MOST_OBJECTIVES:
-            raise InputError(f"A search takes up to {_MOST_OBJECTIVES} different measures, not {', '.join(measures)}.")
+        if len(measures) > _MOST_OBJECTIVES:
+            raise InputError(f"A search takes up to {_MOST_OBJECTIVES} measures, not {', '.join(measures)}.")
         if self.claim and self.claim.higher == self.claim.lower:
             raise InputError("A claim compares two different methods.", "claim")
         require(0 <= self.min_accuracy <= 1, "min_accuracy", "a share from 0 to 1", self.min_accuracy)

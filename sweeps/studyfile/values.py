@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import pydantic
 
-from dlqa_core.companions import ImageSource
+from dlqa_core.companions import FileSource, ImageSource
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.errors import InputError, at, unknown
 from dlqa_core.methods import Method
@@ -71,6 +71,10 @@ def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) 
         return None
     if Reference in options:
         return refer_to(convert(value, str, name), folder or Path.cwd())
+    if FileSource in options:
+        if not (path := _resolved(convert(value, str, name), folder)).is_file():
+            raise InputError(f"There is no file {path}.")
+        return str(path)
     if ImageSource in options:
         source = convert(value, str, name)
         words = [
@@ -78,7 +82,7 @@ def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) 
         ]
         if source in words or source in IMAGE_SETS:
             return source
-        if not (path := ((folder or Path.cwd()) / Path(source).expanduser()).resolve()).exists():
+        if not (path := _resolved(source, folder)).exists():
             raise unknown("file, folder or set of images", source, [*words, *IMAGE_SETS])
         return str(path)
     if typing.get_origin(annotation) is tuple and _is_family(typing.get_args(annotation)[0]):
@@ -103,6 +107,10 @@ def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) 
         rule = error.errors()[0]["msg"].replace("Input should", "should").split(",")[0].replace("tuple", "list")
         rule = rule if rule.startswith("should") else f"is wrong ({rule.lower()})"
         raise InputError(f"{name} {rule}, but is {_shown(value)}.") from error
+
+
+def _resolved(path: str, folder: Path | None) -> Path:
+    return ((folder or Path.cwd()) / Path(path).expanduser()).resolve()
 
 
 def _is_family(annotation: Any) -> bool:

@@ -270,6 +270,9 @@ def test_models_with_more_runs_do_not_count_for_more():
     # A repeated run is no evidence, so a test has only the five that every model has.
     tests = [rank_contexts(each, "x", unit="run", resamples=0)["p"] for each in (stopped, full[full["run"] < 5])]
     pd.testing.assert_series_equal(*tests)
+    assert ranks_of(stopped, unit="run", variant="classic") == ranks_of(
+        full[full["run"] < 5], unit="run", variant="classic"
+    )
 
 
 def test_variance_shares_hold_when_noisy_models_have_more_runs():

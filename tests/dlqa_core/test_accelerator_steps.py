@@ -60,7 +60,7 @@ def test_they_find_what_the_cpus_do(generator, budget, loans, loans_network, as_
 def test_more_rounds_bring_no_more_waits(generator, loans, loans_network, as_accelerator, monkeypatch):
     def extra_waits(metric):
         subject, counts = subject_of(loans_network, loans), []
-        Metric.named(metric)().fitted(subject)
+        run_fairness(subject, generator, metric, budget=Budget(checks=1))  # what is done once for a model
         for rounds in (4, 8):
             monkeypatch.setattr("dlqa_core.generators.budget._ROUNDS", rounds)
             budget = Budget(checks=50 * rounds)

@@ -1,6 +1,7 @@
 import copy
 import itertools
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,9 +17,8 @@ from dlqa_core.generators.ledger import Ledger
 from dlqa_core.generators.phase import Phase
 from dlqa_core.identity import digest
 from dlqa_core.metrics.base import Metric
-from dlqa_core.metrics.coverage import NO_CELL, CellKey, CellMask
 from tests.helpers import hand_set_network, run_fairness, subject_of, trained_network, values_of
-from tests.plain.generators import PlainSearch, plain_fol_fuzz
+from tests.plain.generators import PlainSearch, cells_of, plain_fol_fuzz
 
 GENERATORS = list(Generator.available())
 # FOL-Fuzz has a plain version of its own, with the paper's queue.
@@ -87,14 +87,12 @@ def test_guidance_picks_the_same_proposals(generator, metric, direction, subject
     metric = Metric.named(metric)(direction=direction)
     criterion = metric.fitted(subject)
 
-    def cells_of(x):
-        hits = criterion.hits(next(subject.model.traces(subject.model.as_inputs([x]))))[0]
-        if isinstance(criterion, CellMask):
-            return set(hits.nonzero().flatten().tolist())
-        return {hits.item()} if isinstance(criterion, CellKey) else set(hits.tolist()) - {NO_CELL}
-
     outcome = run_fairness(subject, generator, metric, runs=[0, 1], budget=Budget(checks=160))
-    guidance = {"cells_of": cells_of, "proposals": 4, "minimise": direction == "minimise"}
+    guidance = {
+        "cells_of": partial(cells_of, subject.model, criterion),
+        "proposals": 4,
+        "minimise": direction == "minimise",
+    }
     plain = plain_search(loans_network, loans, generator, 1, checks=160, **guidance)
     assert_same_search(plain, checks, outcome, 1)
     assert values_of(outcome, 1)["adequacy"] == pytest.approx(len(plain.covered) / getattr(criterion, "cells", 1))

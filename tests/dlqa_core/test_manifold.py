@@ -12,7 +12,7 @@ from dlqa_core import load_images
 from dlqa_core.dice import Dice
 from dlqa_core.experiments.fuzzing import Fuzzing
 from dlqa_core.experiments.generation import Generation, judged_rows
-from dlqa_core.experiments.selection import Selection, divergence
+from dlqa_core.experiments.selection import Selection, Suite, divergence
 from dlqa_core.fuzzing.campaign import Attempts
 from dlqa_core.manifold.classifier import bits
 from dlqa_core.manifold.features import frechet_distance
@@ -86,7 +86,7 @@ def test_a_learnt_gamma_settles_near_the_error_and_sharpens_images_of_any_shape(
 
 
 def test_a_suite_is_the_first_input_of_each_cell(lenet):
-    experiment, pool = Selection(budget=50), Clean().draw(lenet, 50_000, "seed")
+    experiment, pool = Selection(budget=Suite(tests=50)), Clean().draw(lenet, 50_000, "seed")
     outcome = experiment.run(lenet, Clean(), MCC, {0: "seed"})
     firsts = {}
     for row, cell in enumerate(MCC.grid(lenet).bins(MCC.codes(lenet, pool.inputs)).tolist()):
@@ -94,7 +94,7 @@ def test_a_suite_is_the_first_input_of_each_cell(lenet):
     suite = pool.take(torch.tensor(list(firsts.values())[:50]))
     failures = (lenet.model.scores(suite.inputs).argmax(dim=1) != suite.labels).sum().item()
     histograms = (np.bincount(each, minlength=10) for each in (suite.labels.cpu(), lenet.training.labels))
-    expected = {"suite_size": 50, "adequacy": 50 / 81, "failures_so_far": failures, "failure_share": failures / 50}
+    expected = {"suite_size": 50, "adequacy": 50 / 81, "failures_so_far": failures, "failure_rate": failures / 50}
     expected["balance_distance"] = 1 - jensenshannon(*histograms)
     assert {name: values_of(outcome)[name] for name in expected} == pytest.approx(expected)
     assert 0 < len(outcome.samples["gaps"]) <= 81 - 50
@@ -109,9 +109,9 @@ def test_surprise_buckets_reach_the_most_surprising_input_of_the_pool(lenet):
 
 def test_prioritising_matters_more_than_the_criterion(lenet):
     found = {
-        (order, metric.name): values_of(run_cell(Selection(budget=40, order=order), lenet, Clean(), metric))[
-            "failures_per_budget"
-        ]
+        (order, metric.name): values_of(
+            run_cell(Selection(budget=Suite(tests=40), order=order), lenet, Clean(), metric)
+        )["failures_per_budget"]
         for order in ("shuffled", "prioritised")
         for metric in (MCC, Metric.named("none")())
     }
@@ -124,7 +124,7 @@ def test_a_regressions_suite_is_judged_and_retrained_on():
     angles = image_subject(
         load_images("digits", rotate=45, max_rows=600), LeNet1(dropout=0.1), epochs=5, learning_rate=0.01
     )
-    experiment = Selection(budget=60, order="prioritised", retrain_on=20, epochs=2)
+    experiment = Selection(budget=Suite(tests=60), order="prioritised", retrain_on=20, epochs=2)
     values = values_of(run_cell(experiment, angles, Clean(), Metric.named("kmnc")(sections=20)))
     assert (values["suite_size"] <= 60, 0.8 < values["balance"] <= 1, 2 < values["retrained_error"] < 25) == (True,) * 3
 

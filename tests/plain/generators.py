@@ -13,6 +13,7 @@ import torch
 
 from dlqa_core.generators.draws import seed_order
 from dlqa_core.identity import random_stream
+from dlqa_core.metrics.coverage import NO_CELL, CellKey, CellMask
 
 
 def sigmoid(z):
@@ -22,6 +23,13 @@ def sigmoid(z):
 def draw_index(weights, u):
     bounds = list(itertools.accumulate(weights))
     return next((index for index, bound in enumerate(bounds) if u * bounds[-1] < bound), len(bounds) - 1)
+
+
+def cells_of(model, criterion, x):
+    hits = criterion.hits(next(model.traces(model.as_inputs([x]))))[0]
+    if isinstance(criterion, CellMask):
+        return set(hits.nonzero().flatten().tolist())
+    return {hits.item()} if isinstance(criterion, CellKey) else set(hits.tolist()) - {NO_CELL}
 
 
 @dataclass

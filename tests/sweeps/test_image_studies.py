@@ -220,7 +220,7 @@ def test_a_prioritisation_study_with_a_shift_a_regression_and_a_table(tmp_path, 
     pools = [
         "clean",
         {"name": "mixed", "cw_steps": 20},
-        {"name": "shifted", "dataset": "shifted.npz", "alias": "shifted"},
+        {"name": "shifted", "path": "shifted.npz", "alias": "shifted"},
     ]
     classes = {"generators": pools, "metrics": ["deeplogic", "deepgini", "nbc"], "inputs": 100, "label_share": 0.1}
     study = write(
@@ -294,7 +294,7 @@ def test_a_study_of_detectors_fuzzing_and_bands(tmp_path, cli):
 
 def test_one_vae_serves_all_models_and_the_users_verdicts_replace_the_panels(tmp_path, cli):
     vae = {"dimensions": 4, "vae": {"epochs": 3}}
-    selection = {"kind": "selection", "budget": 20, "metrics": ["none", {"name": "mcc", **vae}]}
+    selection = {"kind": "selection", "budget": {"tests": 20}, "metrics": ["none", {"name": "mcc", **vae}]}
     generation = {
         "kind": "manifold",
         "tests": 30,

@@ -31,13 +31,9 @@ _BORNE_OUT = 0.25
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
-    if "step" not in evidence.results:
-        return
-    rows = evidence.results[evidence.results["kind"] == "enhancement"].dropna(subset="value")
-    for experiment, own in rows.groupby("experiment"):
-        if own["step"].notna().any():
-            title = "Does retraining help?" + (f" ({experiment})" if rows["experiment"].nunique() > 1 else "")
-            yield both_ways(str(experiment), title, f"{METHOD} {INTERVALS}", own, partial(_answer, own))
+    for name, title, rows in evidence.experiments("enhancement", "Does retraining help?"):
+        if rows["step"].notna().any():
+            yield both_ways(name, title, f"{METHOD} {INTERVALS}", rows, partial(_answer, rows))
 
 
 def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:

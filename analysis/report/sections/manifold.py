@@ -30,16 +30,12 @@ _CELL = [*BLOCK, "context", *MODEL]
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
-    if "step" not in evidence.results:
-        return
     for kind, title, method, answer in (
         ("selection", "Which criterion builds the best suite?", _OF_SELECTION, _suites),
         ("manifold", "Do generated tests find real failures?", _OF_GENERATION, _tests),
     ):
-        rows = evidence.results[evidence.results["kind"] == kind].dropna(subset="value")
-        for experiment, own in rows.groupby("experiment"):
-            named = title + f" ({experiment})" * (rows["experiment"].nunique() > 1)
-            yield both_ways(str(experiment), named, method, own, partial(answer, own))
+        for name, named, rows in evidence.experiments(kind, title):
+            yield both_ways(name, named, method, rows, partial(answer, rows))
     if evidence.folder and (blocks := list(_pictures(evidence))):
         yield Section("manifold-pictures", "The manifold in pictures", _OF_PICTURES, Answer(blocks=[*blocks]))
 

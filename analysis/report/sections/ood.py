@@ -22,18 +22,11 @@ _MOST_TOLD, _MOST_DETECTORS = 6, 6
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
-    if "step" not in evidence.results:
-        return
-    rows = evidence.results[evidence.results["kind"] == "ood"].dropna(subset="value")
-    scores = evidence.folder.samples("scores") if evidence.folder and len(rows) else None
-    for experiment, own in rows.groupby("experiment"):
-        if (own["measure"] == "roc").any():
-            title = "Which detector finds the outliers?" + (
-                f" ({experiment})" if rows["experiment"].nunique() > 1 else ""
-            )
-            stored = None if scores is None else scores[scores["experiment"] == experiment]
-            calibrating = evidence.unranked_generators(str(experiment), "auroc")
-            yield both_ways(str(experiment), title, _METHOD, own, partial(_answer, own, stored, calibrating))
+    for name, title, rows in evidence.experiments("ood", "Which detector finds the outliers?"):
+        if (rows["measure"] == "roc").any():
+            scores = evidence.folder.samples("scores").query("experiment == @name") if evidence.folder else None
+            calibrating = evidence.unranked_generators(name, "auroc")
+            yield both_ways(name, title, _METHOD, rows, partial(_answer, rows, scores, calibrating))
 
 
 def _answer(rows: pd.DataFrame, scores: pd.DataFrame | None, calibrating: set[str], usable_only: bool) -> Answer:

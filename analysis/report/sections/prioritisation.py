@@ -27,15 +27,9 @@ _MOST_TOLD = 6
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
-    if "step" not in evidence.results:
-        return
-    rows = evidence.results[evidence.results["kind"] == "prioritisation"].dropna(subset="value")
-    for experiment, own in rows.groupby("experiment"):
-        if (own["measure"] == "faults_found").any():
-            title = "Which order finds the faults first?" + (
-                f" ({experiment})" if rows["experiment"].nunique() > 1 else ""
-            )
-            yield both_ways(str(experiment), title, f"{_METHOD} {INTERVALS}", own, partial(_answer, own))
+    for name, title, rows in evidence.experiments("prioritisation", "Which order finds the faults first?"):
+        if (rows["measure"] == "faults_found").any():
+            yield both_ways(name, title, f"{_METHOD} {INTERVALS}", rows, partial(_answer, rows))
     if evidence.folder and len(logic := evidence.folder.samples("logic")):
         yield Section("logic", "DeepLogic's class units", _OF_LOGIC, Answer(blocks=list(_logic_figures(logic))))
 

@@ -1,0 +1,38 @@
+"""Run the benchmarks one after another, each in a process of its own, and print one table."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from analysis.layout import read_lines
+from benchmarks.common import COLLECTED
+from sweeps.commands.output import print_table
+
+NAMES = ("generation", "throughput", "quickstart", "training", "dsa", "attacks", "prioritisation", "ood", "manifold")
+NAMES += ("scott_knott", "audit", "report", "memory", "scale", "search", "stopping")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"by default all: {', '.join(NAMES)}")
+    names = parser.parse_args().names or NAMES
+    if strange := set(names) - set(NAMES):
+        parser.error(f"there is no benchmark {min(strange)}")
+    rows, failed = [], False
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names:
+            lines = Path(folder, name)
+            command, environment = [sys.executable, "-m", f"benchmarks.{name}"], os.environ | {COLLECTED: str(lines)}
+            status = subprocess.run(command, env=environment, stdout=sys.stderr, check=False).returncode
+            rows += [[name, *line] for line in read_lines(lines)]
+            rows += [[name, "It did not finish; see above", "", "", "FAILED"]] * bool(status)
+            failed |= bool(status)
+    print_table(["benchmark", "what", "measured", "target", ""], rows, text_columns=range(5))
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,57 @@
+"""The quick start's whole grid of fairness cells, against the one-input-at-a-time version on a sample of its runs."""
+
+import itertools
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from analysis.folder import ResultFolder
+from benchmarks.common import report, timed, use_one_core
+from dlqa_core.errors import Undefined
+from dlqa_core.models.weights import read_recipe, read_weights
+from sweeps.plan import plan_study
+from tests.helpers import subject_of
+from tests.plain.generators import PlainSearch, cells_of
+from tests.studies import run_here
+
+# Prime to the fifteen cells of a model, so that the sample has every generator with every metric.
+ONE_CELL_IN = 7
+
+
+def plain_run(subject, network, procedure) -> None:
+    try:
+        criterion = procedure.metric.fitted(subject)
+        guidance = {
+            "cells_of": partial(cells_of, subject.model, criterion),
+            "proposals": procedure.experiment.proposals,
+        }
+    except Undefined:
+        guidance = {}
+    checks = procedure.experiment.budget.checks
+    PlainSearch(network, subject.table, procedure.generator.name, "any", checks=checks, **guidance).run()
+
+
+def main() -> None:
+    """Fitting the metrics is in dlqa's time, and not in the plain version's."""
+    use_one_core()
+    plan = plan_study("quickstart")
+    (grid,), cells = plan.grids, itertools.count()
+    procedures = [each for each in grid.procedures if each.experiment == "fairness"]
+    ours = theirs = 0.0
+    with tempfile.TemporaryDirectory() as out:
+        run_here("quickstart", Path(out, "results"))
+        layout = ResultFolder(Path(out, "results")).layout
+        for model in grid.models:
+            content = layout.weights(model.id).read_bytes()
+            network = grid.model.architecture.build(grid.table, read_recipe(content))
+            subject = subject_of(network.load_weights(read_weights(content)), grid.table)
+            for each in procedures:
+                ours += timed(partial(each.procedure.run, subject, "ok", range(each.runs), grid.seed))[0]
+                if next(cells) % ONE_CELL_IN == 0:
+                    theirs += ONE_CELL_IN * each.runs * timed(partial(plain_run, subject, network, each.procedure))[0]
+    figures = f"{ours:.1f} s against {theirs:,.0f} s, {theirs / ours:.0f} times"
+    report(f"The quick start's {next(cells)} fairness cells", figures, theirs / ours, at_least=100)
+
+
+if __name__ == "__main__":
+    main()
