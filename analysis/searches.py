@@ -108,7 +108,7 @@ class Search:
         """A column for each confirmed trial, with its setting and its methods."""
         columns = {
             f"trial {each['trial']}": {
-                key: _number(value) if type(value) is float else str(value) for key, value in each["setting"].items()
+                key: _number(value) if type(value) is float else str(value) for key, value in each["parameters"].items()
             }
             for each in self.record[CONFIRMATION]
         }

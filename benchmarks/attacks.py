@@ -27,7 +27,7 @@ def first(subject: Subject, count: int) -> tuple[Split, torch.Tensor, torch.Tens
 
 def compare_pgd(subject: Subject, epsilon: float, target: float) -> None:
     (split, images, labels), pgd = first(subject, 1000), Pgd(steps=20)
-    theirs = foolbox.attacks.LinfPGD(steps=pgd.steps, rel_stepsize=pgd.step_size)
+    theirs = foolbox.attacks.LinfPGD(steps=pgd.steps, rel_stepsize=pgd.relative_step)
     model, assault = foolbox.PyTorchModel(plain_module(subject), bounds=(0, 1)), Assault(epsilon=epsilon, inputs=1000)
     slow, (_, _, is_broken) = timed(lambda: theirs(model, images, labels, epsilons=epsilon), repeats=3)
     fast, found = timed(lambda: assault.run(pgd, subject, split, "benchmark"), repeats=3)

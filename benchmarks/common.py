@@ -50,7 +50,7 @@ def command_cost(*arguments: object) -> tuple[float, float]:
     launcher = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True)"
     launcher += "; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     seconds, peak = timed(lambda: subprocess.check_output([sys.executable, "-c", launcher, DLQA, *map(str, arguments)]))
-    return seconds, int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
+    return seconds, int(peak) / 2**10
 
 
 def report(what: str, figures: str, value: float = 0, *, at_least: float = 0, at_most: float = math.inf) -> None:

@@ -21,6 +21,7 @@ from dlqa_core.generators.search import search
 from dlqa_core.identity import random_stream
 from dlqa_core.methods import Method
 from dlqa_core.metrics.base import Metric
+from dlqa_core.metrics.coverage import NO_CELL, CellIndex, CellMask
 from dlqa_core.metrics.nc import NeuronCoverage
 from dlqa_core.models.base import Lesson
 from dlqa_core.models.mlp import Mlp
@@ -105,6 +106,13 @@ def _of_metric(metric: Metric) -> Promises:
             guide.choose(batch.unsqueeze(1), torch.zeros(len(batch), dtype=torch.long))
         return guide.adequacy().tolist()
 
+    if isinstance(criterion := metric.checked(metric.fit(subject)), CellMask | CellIndex):
+        hits = criterion.hits(subject.model.trace(inputs))
+        if isinstance(criterion, CellMask):
+            is_legal = hits.dtype == torch.bool and hits.shape == (len(inputs), criterion.cells)
+        else:
+            is_legal = hits.ndim == 2 and bool(((hits >= NO_CELL) & (hits < criterion.cells)).all())
+        yield "it hits only cells that it has", is_legal
     whole = adequacy(64)
     yield "its adequacy is in range", 0 <= whole[0] <= (1 if metric.unit == "share" else np.inf)
     yield "fitting it again gives the same coverage", adequacy(64) == whole

@@ -4,6 +4,8 @@ On a CPU, looking at a value is free and saves work. On a GPU it stalls the queu
 all its work under masks, with shapes that are known beforehand.
 """
 
+import time
+
 import torch
 from torch import Tensor
 
@@ -18,3 +20,10 @@ def is_host(device: torch.device) -> bool:
 def may_hold(mask: Tensor) -> bool:
     """False only if it holds nowhere, and that is free to find out."""
     return not is_host(mask.device) or bool(mask.any())
+
+
+def clock(device: torch.device) -> float:
+    """In seconds, once the device has done all that it was given."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()

@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, ClassVar, Self, SupportsIndex
 
-from dlqa_core.errors import InputError, unknown
+from dlqa_core.errors import InputError, at, unknown
 from dlqa_core.identity import digest
 from dlqa_core.own.code import Reference, blaming, is_reference, refer_to
 
@@ -91,10 +91,13 @@ class Method:
 
     def prerequisites(self, data: Any) -> list[Any]:
         """The `Prerequisite`s that it will ask its subject for."""
-        return []
+        return [each for nested in self.nested_methods().values() for each in nested.prerequisites(data)]
 
     def check(self, data: Any) -> None:
         """Raise `InputError` if it makes no sense on this data."""
+        for name, nested in self.nested_methods().items():
+            with at(name):
+                nested.check(data)
 
     def identity(self) -> list[Any]:
         # Defaults are left out, so that a release can add a parameter without orphaning stored results.

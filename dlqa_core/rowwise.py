@@ -19,6 +19,11 @@ def norms(rows: Tensor, order: float = 2) -> Tensor:
     return flat.abs().amax(dim=1) if order == torch.inf else torch.linalg.vector_norm(flat, order, dim=1)
 
 
+def entropy(chances: Tensor) -> Tensor:
+    """In nats, along the last dimension."""
+    return torch.special.entr(chances).sum(dim=-1)
+
+
 def choose(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     return torch.where(spread(mask, other), chosen, other)
 

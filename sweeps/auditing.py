@@ -79,7 +79,7 @@ def audit(
     screening = detector_from(detector)
     sensitive, drop, freeze = ([each] if isinstance(each, str) else list(each) for each in (sensitive, drop, freeze))
     if not isinstance(data, pd.DataFrame):
-        data = read_for_model(Path(data), Format(), [label, *sensitive, *drop])
+        data = read_for_model(Path(data).expanduser(), Format(), [label, *sensitive, *drop])
     roles: dict[str, Any] = {"label": label, "positive": positive, "sensitive": sensitive, "cuts": cuts or {}}
     roles |= {"drop": drop, "freeze": freeze, "seed": seed}
 

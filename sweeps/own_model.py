@@ -35,7 +35,9 @@ def detector_from(text: str) -> Detector | None:
     if text == "none":
         return None
     return (
-        Mahalanobis(references=2000, epsilon=0) if text == "mahalanobis" else method_from_text([Detector], text).method
+        Mahalanobis(references=2000, step_size=0)
+        if text == "mahalanobis"
+        else method_from_text([Detector], text).method
     )
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import NamedTuple
 
-from sweeps.jobs import CellsJob, Failure, Job, TrainingJob
+from sweeps.jobs import CellsJob, Failure, Job, TrainingJob, TuningJob
 from sweeps.limits import GRACE_SECONDS, past_limit
 
 # How often a job's worker may die in a row before the job itself is blamed.
@@ -38,4 +38,7 @@ def after_death(job: Job, reported: int, earlier_deaths: float, cause: str, sile
         return Sequel(
             None, [dataclasses.replace(job, models=each, seconds=job.seconds / 2, is_part=True) for each in halves]
         )
+    if isinstance(job, TuningJob) and len(job.candidates) > 1:
+        parts = (job.candidates[start::2] for start in (0, 1))
+        return Sequel(None, [dataclasses.replace(job, candidates=each, seconds=job.seconds / 2) for each in parts])
     return Sequel(Failure(verdict), [])

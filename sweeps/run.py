@@ -26,7 +26,8 @@ _STAGES = {TuningJob: "tuning", TrainingJob: "training", BuildJob: "prerequisite
 def compute(plan: Plan, layout: Layout, placement: Placement, console: Console, interrupts: Interrupts) -> Tally:
     store = Store(layout)
     agenda = Agenda(plan, store)
-    if leftovers := agenda.backlog.cells_of_earlier_studies():
+    # What a search will meet again is known only at its end.
+    if (agenda.is_finished or not plan.searches) and (leftovers := agenda.backlog.cells_of_earlier_studies()):
         log.warning(
             "%s stored cells are no longer part of this study. They are kept, but left out of its results.",
             f"{leftovers:,}",

@@ -161,6 +161,9 @@ class Store:
         for part, footer in footers.items():
             if any(model_id in lost for model_id, *_ in footer["cells"]):
                 self._set_aside(part, "the weights or the record of a model in it are lost")
+        kept = [json.dumps(each) + "\n" for each in read_lines(self.layout.stops) if each["model_id"] not in lost]
+        write_atomically(self.layout.stops, "".join(kept).encode())
+        self._stops = read_stops(self.layout)
         self._scan()
         return True
 
@@ -217,8 +220,10 @@ def write_json(path: Path, content: object) -> None:
 
 def append_line(path: Path, record: Mapping[str, Any]) -> None:
     path.parent.mkdir(exist_ok=True)
-    with path.open("a", encoding="utf-8") as file:
-        file.write(json.dumps(record) + "\n")
+    with path.open("a+b") as file:
+        # A full disk may have cut the last line short.
+        is_torn = file.tell() and file.seek(-1, io.SEEK_END) >= 0 and file.read(1) != b"\n"
+        file.write(b"\n" * bool(is_torn) + json.dumps(record).encode() + b"\n")
 
 
 def _read_footer(part: Path) -> dict[str, Any] | None:

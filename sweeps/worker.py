@@ -4,7 +4,6 @@ import functools
 import os
 import resource
 import socket
-import sys
 import time
 import traceback
 from collections import OrderedDict
@@ -56,6 +55,8 @@ class Worker:
         torch.set_num_threads(1)
         # Weight decay drives idle weights into subnormal numbers, which a CPU computes many times slower.
         torch.set_flush_denormal(True)
+        # By default a GPU's convolutions round to ten bits, far more coarsely than the judge and the metrics allow for.
+        torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
 
     def work(self, job: Job, fetch: Fetch) -> Iterator[Report]:
         started = time.perf_counter()
@@ -204,5 +205,4 @@ def _cause(error: BaseException) -> str:
 
 
 def _peak_megabytes() -> int:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak // (2**20 if sys.platform == "darwin" else 2**10)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 2**10

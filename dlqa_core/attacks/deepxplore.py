@@ -30,14 +30,14 @@ class DeepXplore(Unbounded):
 
     constraint: Literal["none", "light", "occlusion", "blackout"] = "none"
     steps: int = 50
-    learning_rate: float = 10 / 255
+    step_size: float = 10 / 255
     # Of lowering the model's own logit, and of raising an uncovered neuron in each model.
     model_weight: float = 1.0
     neuron_weight: float = 0.1
 
     def __post_init__(self) -> None:
         require_steps("steps", self.steps)
-        require_positive("learning_rate", self.learning_rate)
+        require_positive("step_size", self.step_size)
 
     def prerequisites(self, data: Images) -> list[Prerequisite]:
         return [*_PEERS]
@@ -69,7 +69,7 @@ class DeepXplore(Unbounded):
             target.report(lanes, lanes.x, wrong)
             gradients = torch.stack([slope.gradients for slope in slopes]).sum(dim=0)
             gradients /= spread(norms(gradients) / gradients[0].numel() ** 0.5 + 1e-5, gradients)
-            lanes.x = lanes.project(lanes.x + self.learning_rate * self.constrained(target, lanes, gradients))
+            lanes.x = lanes.project(lanes.x + self.step_size * self.constrained(target, lanes, gradients))
             lanes.keep(~is_done)
 
     def _objective(self, inputs: Tensor, trace: Trace, labels: Tensor, neurons: Tensor, weights: Tensor) -> Tensor:

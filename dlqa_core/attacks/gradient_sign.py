@@ -13,18 +13,18 @@ from dlqa_core.rowwise import choose
 
 @dataclass(frozen=True, kw_only=True)
 class Pgd(Attack):
-    """Projected gradient descent: `steps` steps, each `step_size` times epsilon, from a random start."""
+    """Projected gradient descent: `steps` steps, each `relative_step` times epsilon, from a random start."""
 
     name = "pgd"
     paper = "Madry et al. 2018"
 
     steps: int = 10
-    step_size: float = 1 / 6
+    relative_step: float = 1 / 6
     random_start: bool = True
 
     def __post_init__(self) -> None:
         require_steps("steps", self.steps)
-        require_positive("step_size", self.step_size)
+        require_positive("relative_step", self.relative_step)
 
     @property
     def is_random(self) -> bool:
@@ -46,7 +46,7 @@ class Pgd(Attack):
                 slope = target.slope(lanes.x, cross_entropy, lanes.label) if step < self.steps else None
                 tried, wrong = lanes.x, is_wrong(slope.trace.scores if slope else target.scores(lanes.x), lanes.label)
                 if slope:
-                    lanes.x = lanes.project(tried.add(slope.gradients.sign_(), alpha=self.step_size * epsilon))
+                    lanes.x = lanes.project(tried.add(slope.gradients.sign_(), alpha=self.relative_step * epsilon))
                 if target.wants_strongest:
                     best, is_broken = choose(wrong, tried, best), is_broken | wrong
                     continue
@@ -75,7 +75,7 @@ class Fgsm(Attack):
         return 4
 
     def attack(self, target: Target) -> None:
-        Pgd(steps=1, step_size=1, random_start=self.random_start).attack(target)
+        Pgd(steps=1, relative_step=1, random_start=self.random_start).attack(target)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,7 @@ from dlqa_core.experiments.fairness import Fairness
 from dlqa_core.generators.base import Generator
 from dlqa_core.generators.budget import Budget
 from dlqa_core.generators.ledger import Ledger
-from dlqa_core.generators.phase import Batch
-from dlqa_core.generators.search import search
+from dlqa_core.generators.search import search_once
 from dlqa_core.generators.uniform import Random
 from dlqa_core.identity import digest
 from dlqa_core.subject import Subject
@@ -60,21 +59,13 @@ class Found:
     def checks(self) -> int:
         return int(self.ledger.checks)
 
-    def pairs(self, subject: Subject) -> np.ndarray:
+    def pairs(self) -> np.ndarray:
         """The codes of each distinct IDI and of a twin that is predicted otherwise, shaped (pairs, 2, columns)."""
-        _, inputs, logits = self.ledger.kept_idis()
-        return (
-            subject.space.twin(inputs.unsqueeze(1), subject.space.contrasting_groups(inputs, logits))
-            .long()
-            .cpu()
-            .numpy()
-        )
+        return self.ledger.kept_pairs()[1].long().cpu().numpy()
 
 
 def run_generator(subject: Subject, generator: Generator, checks: int, seed: int) -> Found:
-    budget, ledger = Budget(checks=checks), Ledger(1, subject.space, keeps_all_idis=True)
-    search(generator, Batch(subject, [digest("audit", seed)], budget.lanes, ledger, None, None), budget)
-    return Found(ledger)
+    return Found(search_once(generator, subject, digest("audit", seed), Budget(checks=checks)))
 
 
 def compare_generators(
@@ -93,8 +84,8 @@ def compare_generators(
         }
         records.append({"generator": name, **counts, "idi_percent": 100 * idis / distinct})
         if screen:
-            records[-1]["familiar_idis"] = int(screen.is_familiar(screen.scores(found.ledger.kept_idis()[1])).sum())
-        pairs.append(found.pairs(subject))
+            records[-1]["familiar_failures"] = int(screen.is_familiar(screen.scores(found.ledger.kept_idis()[1])).sum())
+        pairs.append(found.pairs())
     every = np.concatenate(pairs)
     keys = subject.space.keys(torch.from_numpy(every[:, 0]).to(subject.model.device)).cpu().numpy()
     return pd.DataFrame(records), every[np.sort(np.unique(keys, return_index=True)[1])]

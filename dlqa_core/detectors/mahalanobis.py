@@ -34,12 +34,16 @@ class Mahalanobis(Detector):
     # `blocks` is the last layer of each size of feature map, and the last hidden one.
     layers: Literal["blocks", "last", "all", "input"] = "blocks"
     # The step towards the nearest class. A table's rows, which lie on a grid, take none.
-    epsilon: float = 0.001
+    step_size: float = 0.001
     outliers: FittingOutliers | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(0 <= self.epsilon <= 1, "epsilon", "from 0 to 1", self.epsilon)
+        require(0 <= self.step_size <= 1, "step_size", "from 0 to 1", self.step_size)
+        has_several = self.layers in ("blocks", "all")
+        require(
+            has_several or not self.outliers, "outliers", "left out with one layer, as they weigh layers", self.outliers
+        )
 
     def check(self, data: Data) -> None:
         if self.outliers:
@@ -52,7 +56,7 @@ class Mahalanobis(Detector):
         return frozenset(filter(None, [self.outliers]))
 
     def passes(self) -> float:
-        return 10 if self.epsilon else 1.2
+        return 10 if self.step_size else 1.2
 
     def _chosen(self, model: ModelUnderTest) -> list[int]:
         """A model whose neurons cannot be seen gets the distances of its inputs."""
@@ -65,7 +69,7 @@ class Mahalanobis(Detector):
     def fit(self, subject: Subject) -> Scorer:
         model = subject.model
         can_step = len(model.input_shape) > 1 and "backpropagation" in model.offers
-        distances = _Distances(subject, self._chosen(model), self.epsilon * can_step)
+        distances = _Distances(subject, self._chosen(model), self.step_size * can_step)
         if len(distances.gaussians) == 1:
             return lambda inputs: distances(inputs)[:, 0]
         familiar = distances(model.as_inputs(subject.training.inputs[:_COMBINING_INPUTS]))
@@ -90,9 +94,9 @@ def _logistic(features: Tensor) -> tuple[Tensor, float]:
 
 
 class _Distances:
-    def __init__(self, subject: Subject, layers: list[int], epsilon: float) -> None:
+    def __init__(self, subject: Subject, layers: list[int], step_size: float) -> None:
         model, inputs = subject.model, subject.training_inputs()
-        self._model, self._epsilon = model, epsilon
+        self._model, self._step_size = model, step_size
         widths = {at: inputs[0].numel() if at == _INPUT else model.widths[at] for at in layers}
         if max(widths.values()) > _MOST_FEATURES:
             raise Undefined(f"mahalanobis takes at most {_MOST_FEATURES:,} features in a layer")
@@ -113,7 +117,7 @@ class _Distances:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """Shaped (rows, layers)."""
-        if not self._epsilon or _INPUT in self.gaussians:
+        if not self._step_size or _INPUT in self.gaussians:
             return torch.stack(
                 [self.gaussians[at].distances(each) for at, each in self._features(inputs).items()], dim=1
             )
@@ -123,5 +127,5 @@ class _Distances:
         def distance(inputs: Tensor, trace: Trace) -> Tensor:
             return self.gaussians[at].distances(trace.layers[at])
 
-        moved = inputs.sub(self._model.slope(inputs, distance, traced=True).gradients.sign_(), alpha=self._epsilon)
+        moved = inputs.sub(self._model.slope(inputs, distance, traced=True).gradients.sign_(), alpha=self._step_size)
         return distance(moved, self._model.trace(moved))

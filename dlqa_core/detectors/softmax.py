@@ -15,7 +15,7 @@ from dlqa_core.models.under_test import ModelUnderTest, Trace
 from dlqa_core.prerequisites import Prerequisite
 from dlqa_core.subject import Subject
 
-_TUNING_INPUTS, _TUNED_EPSILONS = 500, [0.0002 * step for step in range(21)]
+_TUNING_INPUTS, _TUNED_STEP_SIZES = 500, [0.0002 * step for step in range(21)]
 
 
 def doubt(scores: Tensor, temperature: float = 1) -> Tensor:
@@ -37,20 +37,20 @@ class MaximumSoftmax(Detector):
 
 @dataclass(frozen=True, kw_only=True)
 class Odin(Detector):
-    """As msp at a high temperature, after a step that raises confidence. With `outliers`, epsilon is tuned on them."""
+    """As msp at a high temperature, after a step that raises confidence. With `outliers`, the step is tuned on them."""
 
     name = "odin"
     paper = "Liang et al. 2018"
     needs = frozenset({"classes", "backpropagation"})
 
     temperature: float = 1000.0
-    epsilon: float = 0.0014
+    step_size: float = 0.0014
     outliers: FittingOutliers | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.temperature > 0, "temperature", "above 0", self.temperature)
-        require(0 <= self.epsilon <= 1, "epsilon", "from 0 to 1", self.epsilon)
+        require(0 <= self.step_size <= 1, "step_size", "from 0 to 1", self.step_size)
 
     def check(self, data: Data) -> None:
         if self.outliers:
@@ -66,14 +66,16 @@ class Odin(Detector):
         return 3.5
 
     def fit(self, subject: Subject) -> Scorer:
-        model, epsilon = subject.model, self.epsilon
+        model, step_size = subject.model, self.step_size
         if self.outliers:
             familiar = model.as_inputs(subject.training.inputs[:_TUNING_INPUTS])
             both = torch.cat([familiar, Supply(subject, self.outliers, Dice(model.device, "odin")).draw(len(familiar))])
             signs = self._signs(model, both)
-            epsilon = max(_TUNED_EPSILONS, key=lambda each: auroc(*self._doubt(model, both + each * signs).chunk(2)))
+            step_size = max(
+                _TUNED_STEP_SIZES, key=lambda each: auroc(*self._doubt(model, both + each * signs).chunk(2))
+            )
         return lambda inputs: self._doubt(
-            model, inputs.add(self._signs(model, inputs), alpha=epsilon) if epsilon else inputs
+            model, inputs.add(self._signs(model, inputs), alpha=step_size) if step_size else inputs
         )
 
     def _doubt(self, model: ModelUnderTest, inputs: Tensor) -> Tensor:

@@ -17,9 +17,7 @@ from dlqa_core.errors import InputError
 from dlqa_core.fuzzing.campaign import Attempts, Campaign
 from dlqa_core.generators.base import Generator
 from dlqa_core.generators.budget import Budget
-from dlqa_core.generators.ledger import Ledger
-from dlqa_core.generators.phase import Batch
-from dlqa_core.generators.search import search
+from dlqa_core.generators.search import search_once
 from dlqa_core.losses import first_order_loss, pair_first_order_loss
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_floats
@@ -155,13 +153,10 @@ class Making(Prerequisite):
         return _pairs(subject, found.images[:, 0], found.images[:, 1], labels, found.seed_share)
 
     def _row_pairs(self, generator: Generator, subject: Subject, split: Split) -> Tests:
-        budget, space = self._search_budget, subject.space
-        ledger = Ledger(1, space, keeps_all_idis=True)
-        search(generator, Batch(subject, [self.seed], budget.lanes, ledger, None, None, split), budget)
-        _, inputs, logits = ledger.kept_idis()
-        groups = space.contrasting_groups(inputs, logits)
-        labels = (logits.gather(1, groups)[:, 0] > 0).long()
-        return _pairs(subject, inputs, space.twin(inputs, groups[:, 1]), labels, int(ledger.global_idis) / budget.lanes)
+        ledger = search_once(generator, subject, self.seed, self._search_budget, split)
+        _, pairs, logits = ledger.kept_pairs()
+        seed_share = int(ledger.global_idis) / self._search_budget.lanes
+        return _pairs(subject, pairs[:, 0], pairs[:, 1], (logits[:, 0] > 0).long(), seed_share)
 
 
 def _pairs(subject: Subject, firsts: Tensor, seconds: Tensor, labels: Tensor, seed_share: float) -> Tests:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 from dlqa_core.attacks.base import Attack
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Modality
-from dlqa_core.errors import InputError, Undefined, at
+from dlqa_core.errors import InputError, Undefined
 from dlqa_core.experiments.outcome import Measure, Outcome, Row
 from dlqa_core.identity import digest
 from dlqa_core.methods import Method
@@ -57,14 +57,6 @@ class Experiment(Method, ABC):
     @abstractmethod
     def seconds(self, data: Any, size: Size, generator: Any, metric: Any, runs: int) -> float:
         """An estimate for one batch on one core."""
-
-    def check(self, data: Any) -> None:
-        for name, part in self.nested_methods().items():
-            with at(name):
-                part.check(data)
-
-    def prerequisites(self, data: Any) -> list[Any]:
-        return [each for part in self.nested_methods().values() for each in part.prerequisites(data)]
 
     @property
     def shown(self) -> tuple[str, ...]:
@@ -115,8 +107,11 @@ class Procedure:
             method.check(data)
         self.experiment.check_cell(data, self.generator, self.metric)
         learnt = {origin for each in self._methods for origin in each.fitted_on()}
-        if isinstance(self.generator, Attack) and (origin := self.generator.origin) in learnt:
-            raise InputError(f"The detector learns from {origin} outliers, so it cannot also judge that attack.")
+        for each in (self.generator, *self.experiment.helpers(self.generator)):
+            if isinstance(each, Attack) and each.origin in learnt:
+                raise InputError(
+                    f"The detector learns from {each.origin} outliers, so it cannot also judge that attack."
+                )
 
     def is_random(self, data: Data) -> bool:
         return self.experiment.is_random(data, self.generator, self.metric)

@@ -79,12 +79,9 @@ def search_images(
 
 def _example_pairs(subject: Subject, ledger: Ledger, runs: list[int]) -> list[dict[str, Any]]:
     """Two records per example: the IDI, and the twin whose logit is furthest on the other side."""
-    counts, inputs, logits = ledger.kept_idis()
+    counts, pairs, logits = ledger.kept_pairs()
     wanted = (counts > 0) & (torch.tensor(runs, device=counts.device) < _RUNS_WITH_EXAMPLE)
     first = (counts.cumsum(dim=0) - counts)[wanted]
-    inputs, logits = inputs[first], logits[first]
-    groups = subject.space.contrasting_groups(inputs, logits)
-    pairs = subject.space.twin(inputs.unsqueeze(1), groups).long().tolist()
     table = subject.table
     return [
         {
@@ -98,7 +95,7 @@ def _example_pairs(subject: Subject, ledger: Ledger, runs: list[int]) -> list[di
             ),
         }
         for index, pair, pair_logits in zip(
-            wanted.nonzero().flatten().tolist(), pairs, logits.gather(1, groups).tolist(), strict=True
+            wanted.nonzero().flatten().tolist(), pairs[first].long().tolist(), logits[first].tolist(), strict=True
         )
         for member, (codes, logit) in enumerate(zip(pair, pair_logits, strict=True))
     ]

@@ -1,5 +1,4 @@
 import dataclasses
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -8,6 +7,7 @@ from dlqa_core.attacks.base import Attack
 from dlqa_core.attacks.gradient_sign import Fgsm, Pgd
 from dlqa_core.data.images import Data, Images
 from dlqa_core.detectors.base import Detector
+from dlqa_core.devices import clock
 from dlqa_core.enhancing.loop import STOPS, Enhanced, Loop, Rounds, round_seed
 from dlqa_core.enhancing.making import AnyBudget, AnyGenerator, Making
 from dlqa_core.enhancing.quality import Examination, Values
@@ -96,7 +96,7 @@ class Enhancement(Experiment):
         for key in ("requirement", "share", "max_accuracy_drop", "epsilon"):
             require(0 <= (getattr(self, key) or 0) <= 1, key, "from 0 to 1", getattr(self, key))
         require(self.share > 0, "share", "above 0; round 0 is the model as it was", self.share)
-        for key in ("inputs", "training_inputs"):
+        for key in ("inputs", "training_inputs", "failures_per_input"):
             require(1 <= getattr(self, key) <= _MOST_INPUTS, key, f"from 1 to {_MOST_INPUTS:,}", getattr(self, key))
         for key in self.generator_lists:
             names = [each.name for each in getattr(self, key)]
@@ -194,9 +194,9 @@ class Enhancement(Experiment):
         self, subject: Subject, generator: AnyGenerator, metric: Selector | Prioritiser, seeds: dict[int, str]
     ) -> Outcome:
         ((run, seed),) = seeds.items()
-        started = time.perf_counter()
+        started = clock(subject.model.device)
         result = self.enhance(subject, generator, metric, seed)
-        outcome = Outcome([*_rows(result, run), Row(run, SECONDS.name, time.perf_counter() - started)])
+        outcome = Outcome([*_rows(result, run), Row(run, SECONDS.name, clock(subject.model.device) - started)])
         if self.detector:
             first_pool = self._making(subject.table, generator, round_seed(seed, 1)).against(subject)
             outcome.rows += familiarity.rows(self.detector, subject, first_pool.inputs, run)

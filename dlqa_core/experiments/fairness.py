@@ -1,9 +1,8 @@
-import time
 from dataclasses import dataclass
 
 from dlqa_core.data.images import Data, Images
 from dlqa_core.detectors.base import Detector
-from dlqa_core.devices import is_host
+from dlqa_core.devices import clock, is_host
 from dlqa_core.errors import InputError, Undefined, require
 from dlqa_core.experiments import familiarity
 from dlqa_core.experiments.base import Experiment, Menu
@@ -70,7 +69,7 @@ class Fairness(Experiment):
 
     def run(self, subject: Subject, generator: Generator | PairMaker, metric: Metric, seeds: dict[int, str]) -> Outcome:
         guide, why_unguided = self._guide(subject, metric, len(seeds))
-        started = time.perf_counter()
+        started = clock(subject.model.device)
         if isinstance(generator, PairMaker):
             found = search_images(subject, generator, seeds, self.budget, self.inputs, guide)
         else:
@@ -83,7 +82,7 @@ class Fairness(Experiment):
                 100 * idis / checks
                 for idis, checks in zip(found.counts["idis"], found.counts["distinct_checks"], strict=True)
             ],
-            "seconds": [(time.perf_counter() - started) / len(seeds)] * len(seeds),
+            "seconds": [(clock(subject.model.device) - started) / len(seeds)] * len(seeds),
         }
         notes = [
             "; ".join(filter(None, [why_unguided, "some inputs were illegal, and do not count as IDIs" * bool(count)]))

@@ -1,4 +1,3 @@
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from dlqa_core.data.images import Images
 from dlqa_core.detectors.base import Detector, Screen
 from dlqa_core.detectors.mahalanobis import Mahalanobis
 from dlqa_core.detectors.rates import flagged
+from dlqa_core.devices import clock
 from dlqa_core.errors import InputError, Undefined, at, require
 from dlqa_core.experiments import familiarity, pictured
 from dlqa_core.experiments.base import Experiment, Menu
@@ -106,9 +106,9 @@ class Fuzzing(Experiment):
         self, subject: Subject[Images], generator: Mutation, metric: Metric | Novelty, seeds: dict[int, str]
     ) -> Outcome:
         ((run, seed),) = seeds.items()
-        gate, started = gate_of(metric, subject), time.perf_counter()
+        gate, started = gate_of(metric, subject), clock(subject.model.device)
         found = self._campaign.run(generator, subject, subject.table.test, seed, gate)
-        rows = [Row(run, SECONDS.name, time.perf_counter() - started), *_counts(found, run)]
+        rows = [Row(run, SECONDS.name, clock(subject.model.device) - started), *_counts(found, run)]
         rows += [Row(run, "adequacy", gate.adequacy())] if gate else []
         images = found.corpus.entries.images[: found.corpus.size]
         try:

@@ -1,4 +1,3 @@
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,7 @@ from torch import Tensor
 
 from dlqa_core.companions import FileSource
 from dlqa_core.data.images import Images
+from dlqa_core.devices import clock
 from dlqa_core.errors import InputError, Undefined, at, require
 from dlqa_core.experiments import pictured
 from dlqa_core.experiments.base import Experiment, Menu
@@ -87,7 +87,7 @@ class Generation(Experiment):
         return self.verdicts is None
 
     def run(self, subject: Subject[Images], generator: Sampler, metric: None, seeds: dict[int, str]) -> Outcome:
-        ((run, seed),), started = seeds.items(), time.perf_counter()
+        ((run, seed),), started = seeds.items(), clock(subject.model.device)
         sampled = Sampled(sampler=generator, count=self.tests, seed=seed)
         made = sampled.build(subject) if generator.asks_the_model else subject.shared(sampled)
         images, labels = made["images"], made["labels"]
@@ -106,7 +106,7 @@ class Generation(Experiment):
         rows = [Row(run, "tests", len(images), shortfall), *judged_rows(scores, labels, verdicts, run)]
         rows += [
             *self._fid_rows(subject, generator, images, run),
-            Row(run, SECONDS.name, time.perf_counter() - started),
+            Row(run, SECONDS.name, clock(subject.model.device) - started),
         ]
         return Outcome(rows, {"generated": [] if run else _records(subject.table, images, labels, scores, verdicts)})
 

@@ -1,4 +1,3 @@
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dlqa_core.data.table import Table
+from dlqa_core.devices import clock
 from dlqa_core.errors import Undefined, require
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
@@ -50,7 +50,7 @@ class Landscape(Experiment):
         criterion = metric.fitted(subject)
         if criterion is None:
             raise Undefined(f"the metric {metric.name} gives no fitness")
-        started = time.perf_counter()
+        started = clock(subject.model.device)
         inputs = torch.cat(
             [self._hypercubes(subject, [*seeds.values()]), self._walks(subject, [*seeds.values()])], dim=1
         )
@@ -71,7 +71,7 @@ class Landscape(Experiment):
                 seeds, inputs.short().cpu().numpy(), fitness.view(len(seeds), -1).cpu().numpy(), strict=True
             )
         ]
-        seconds = (time.perf_counter() - started) / len(seeds)
+        seconds = (clock(subject.model.device) - started) / len(seeds)
         return Outcome([Row(run, SECONDS.name, seconds) for run in seeds], {"landscapes": samples})
 
     def _hypercubes(self, subject: Subject, seeds: Sequence[str]) -> Tensor:

@@ -1,4 +1,3 @@
-import time
 from dataclasses import dataclass
 
 import torch
@@ -6,6 +5,7 @@ import torch
 from dlqa_core.data.images import Data
 from dlqa_core.detectors.base import Detector
 from dlqa_core.detectors.rates import auroc, flagged, threshold
+from dlqa_core.devices import clock
 from dlqa_core.errors import InputError, require
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
@@ -64,7 +64,7 @@ class OutOfDistribution(Experiment):
     def run(self, subject: Subject, generator: Outliers, metric: Detector, seeds: dict[int, str]) -> Outcome:
         ((run, _),), screen = seeds.items(), metric.screen(subject)
         references, test = screen.references, screen.familiar_split.inputs[: self.inputs]
-        started = time.perf_counter()
+        started = clock(subject.model.device)
         familiar = subject.remember((metric, self.inputs), lambda: screen.scores(subject.model.stored(test)))
         familiar, outliers = (
             (references, familiar)
@@ -73,7 +73,7 @@ class OutOfDistribution(Experiment):
         )
         note = f"fitted on {' and '.join(sorted(metric.fitted_on()))} outliers" if metric.fitted_on() else None
         rows = [
-            Row(run, SECONDS.name, time.perf_counter() - started),
+            Row(run, SECONDS.name, clock(subject.model.device) - started),
             Row(run, "auroc", auroc(familiar, outliers), note),
         ]
         for name, percent in _PERCENTS.items():

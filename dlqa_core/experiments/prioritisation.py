@@ -1,4 +1,3 @@
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dlqa_core.data.images import Data
+from dlqa_core.devices import clock
 from dlqa_core.errors import Undefined, require
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.labelling import Labelling, accuracy_on
@@ -101,12 +101,12 @@ class Prioritisation(Experiment):
         ((run, seed),) = seeds.items()
         labelling = self._labelling(generator, seed)
         pool, held_out = labelling.parts(subject) if labelling else (generator.draw(subject, self.inputs, seed), None)
-        started, blind = time.perf_counter(), subject.blind()
+        started, blind = clock(subject.model.device), subject.blind()
         (seen,) = read_once(blind, pool.inputs, [metric], seed)
         if not seen.scores.isfinite().all():
             raise Undefined("the model's outputs are not finite on some inputs")
         order = order_of(metric.score(blind, seen))
-        outcome = Outcome([Row(run, SECONDS.name, time.perf_counter() - started)])
+        outcome = Outcome([Row(run, SECONDS.name, clock(subject.model.device) - started)])
         outcome.rows += _order_rows(subject, seen.scores[order], pool.labels[order], run)
         if labelling and held_out:
             outcome.rows += _retraining_rows(subject, labelling, order, held_out, run)

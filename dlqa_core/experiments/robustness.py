@@ -1,4 +1,3 @@
-import time
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +7,7 @@ from dlqa_core.attacks.base import Attack
 from dlqa_core.attacks.effort import Effort
 from dlqa_core.data.images import Images
 from dlqa_core.detectors.base import Detector
+from dlqa_core.devices import clock
 from dlqa_core.errors import Undefined
 from dlqa_core.experiments import familiarity, pictured
 from dlqa_core.experiments.base import Experiment, Menu
@@ -72,9 +72,9 @@ class Robustness(Experiment):
         self, subject: Subject[Images], generator: Attack, metric: Strength | Metric, seeds: dict[int, str]
     ) -> Outcome:
         ((run, seed),) = seeds.items()
-        data, assault, started = subject.table, self._assault(subject.table.epsilon), time.perf_counter()
+        data, assault, started = subject.table, self._assault(subject.table.epsilon), clock(subject.model.device)
         found = assault.run(generator, subject, data.test, seed, wants_strongest=isinstance(metric, Strength))
-        seconds, originals = time.perf_counter() - started, found.seeds(subject, data.test)
+        seconds, originals = clock(subject.model.device) - started, found.seeds(subject, data.test)
         right, note = int(found.is_right.sum()), "; ".join(found.notes) or None
 
         def row(measure: str, value: float | torch.Tensor, exists: bool = True, cause: str = _NOTHING_FOUND) -> Row:

@@ -1,5 +1,4 @@
 import math
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dlqa_core.data.images import Data, Images
+from dlqa_core.devices import clock
 from dlqa_core.errors import InputError, Undefined, require
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.labelling import accuracy_on
@@ -23,6 +23,7 @@ from dlqa_core.models.fitting import as_bytes, as_floats
 from dlqa_core.pools.base import Labelled, Pool
 from dlqa_core.prerequisites import Prerequisite
 from dlqa_core.prioritisers.base import Prioritiser, order_of, prioritise
+from dlqa_core.rowwise import entropy
 from dlqa_core.subject import Subject
 
 _MEASURES = [
@@ -31,7 +32,7 @@ _MEASURES = [
     Measure("suite_size", "count", None, "suite size"),
     Measure("failures_so_far", "count", "higher", "failures", is_curve=True),
     Measure("balance", "share", "higher", "balance"),
-    Measure("balance_distance", "share", "higher", "balance distance", ranked=True),
+    Measure("balance_similarity", "share", "higher", "balance similarity", ranked=True),
     Measure("fault_rate", "share", None, "fault rate"),
     SECONDS,
 ]
@@ -44,7 +45,7 @@ _GAPS_STORED, _POINTS_STORED = 12, 600
 def divergence(first: Tensor, second: Tensor) -> float:
     """Jensen and Shannon's, in nats, between two histograms."""
     shares = torch.stack([each.double() / each.sum() for each in (first, second)])
-    return max(0.0, float(torch.special.entr(shares.mean(dim=0)).sum() - torch.special.entr(shares).sum() / 2))
+    return max(0.0, float(entropy(shares.mean(dim=0)) - entropy(shares).mean()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +68,7 @@ class Selection(Experiment):
         "tables": Menu((Pool,), (Metric,), ("clean",), ("none", "kmnc", "nbc")),
         "images": Menu((Pool,), (Metric,), ("clean",), ("none", "mcc", "kmnc", "nbc")),
     }
-    headline = ("failures_per_budget", "suite_size", "balance_distance")
+    headline = ("failures_per_budget", "suite_size", "balance_similarity")
     rivals = ("metric",)
     takes_regression = True
 
@@ -120,9 +121,9 @@ class Selection(Experiment):
 
     def run(self, subject: Subject, generator: Pool, metric: Metric, seeds: dict[int, str]) -> Outcome:
         ((run, seed),) = seeds.items()
-        pool, started = generator.draw(subject, self.inputs, seed), time.perf_counter()
+        pool, started = generator.draw(subject, self.inputs, seed), clock(subject.model.device)
         suite, adequacy = self._suite(subject, metric, pool, self.budget.tests, seed)
-        outcome = Outcome([Row(run, SECONDS.name, time.perf_counter() - started)])
+        outcome = Outcome([Row(run, SECONDS.name, clock(subject.model.device) - started)])
         outcome.rows += [Row(run, "fault_rate", 1 - accuracy_on(subject.model, subject.table, pool))]
         outcome.rows += [*self._suite_rows(subject, suite, run), *[Row(run, "adequacy", adequacy)] * bool(metric.unit)]
         if self.retrain_on:
@@ -144,7 +145,7 @@ class Selection(Experiment):
         if subject.table.regression:  # whose targets are scaled to run from -1 to 1
             both = [((each[:, 0] + 1) * _TARGET_BINS / 2).long().clamp(0, _TARGET_BINS - 1) for each in both]
         nats = divergence(*(each.bincount(minlength=1 + int(torch.cat(both).max())) for each in both))
-        yield from (Row(run, "balance", 1 - nats / math.log(2)), Row(run, "balance_distance", 1 - math.sqrt(nats)))
+        yield from (Row(run, "balance", 1 - nats / math.log(2)), Row(run, "balance_similarity", 1 - math.sqrt(nats)))
 
     def _retraining_rows(self, subject: Subject, metric: Metric, pool: Labelled, run: int, seed: str) -> list[Row]:
         third, regression = len(pool.labels) // 3, subject.table.regression

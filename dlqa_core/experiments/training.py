@@ -1,7 +1,6 @@
 """Training a stack of models, and what is recorded about each."""
 
 import dataclasses
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from dlqa_core.contexts.base import Context, Setting, flattened
 from dlqa_core.contexts.strata import Strata, is_dealt
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table import Split, Table
+from dlqa_core.devices import clock
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.identity import random_stream
 from dlqa_core.models.base import Architecture, Lesson, Network
@@ -78,9 +78,9 @@ def train_models(
     architecture: Architecture, table: Data, upbringings: Sequence[Upbringing], device: torch.device
 ) -> list[Trained]:
     lessons = [Lesson(each.recipe, each.data(table), each.seed) for each in upbringings]
-    started = time.perf_counter()
+    started = clock(device)
     networks = architecture.train(table, lessons, device)
-    seconds = (time.perf_counter() - started) / len(lessons)
+    seconds = (clock(device) - started) / len(lessons)
     trained = []
     for upbringing, lesson, network in zip(upbringings, lessons, networks, strict=True):
         health = examine(ModelUnderTest(network, table.input_shape, device), table.test, table.regression)

@@ -7,7 +7,7 @@ from dlqa_core.errors import require
 from dlqa_core.generators.base import Generator
 from dlqa_core.generators.draws import weighted_choice
 from dlqa_core.generators.phase import Checked, Phase
-from dlqa_core.generators.steps import furthest_twin, signed_steps
+from dlqa_core.generators.steps import either, furthest_twin, own_logit, signed_steps
 
 _SMALLEST_GRADIENT = 1e-6
 
@@ -50,7 +50,7 @@ class Adf(Generator):
         current = start
         for _ in phase.rounds():
             checked = self._step_flat_column(phase, current, self._flatness(phase, current, phase.active))
-            current = self._on_or_back(checked, start)
+            current = either(checked.is_idi, checked, start)
 
     def _slope(self, logits: Tensor) -> Tensor:
         """p - c: the loss's gradient at the logit, against the model's own prediction."""
@@ -68,9 +68,8 @@ class Adf(Generator):
 
     def _flatness(self, phase: Phase, at: Checked, wanted: Tensor) -> Tensor:
         """Each movable column's weight, from an IDI and a random twin of the other class."""
-        positive = at.logits > 0
-        own_class = positive.gather(2, phase.space.group_of(at.inputs).unsqueeze(2))
-        twin = weighted_choice(positive != own_class, phase.uniform(1)).squeeze(2)
+        is_other_class = (at.logits > 0) != (own_logit(phase, at) > 0).unsqueeze(2)
+        twin = weighted_choice(is_other_class, phase.uniform(1)).squeeze(2)
         own, other = self._pair_gradients(phase, at, twin, wanted).abs_().unbind(2)
         return (own + other + _SMALLEST_GRADIENT).reciprocal_()[..., phase.space.movable]
 
@@ -79,11 +78,3 @@ class Adf(Generator):
         for_column, for_direction = phase.uniform(phase.proposals, 2).unbind(-1)
         column = phase.space.movable[weighted_choice(flatness, for_column)]
         return phase.check(phase.space.step(current.inputs.unsqueeze(2), column, for_direction < 0.5))
-
-    @staticmethod
-    def _on_or_back(checked: Checked, start: Checked) -> Checked:
-        found = checked.is_idi.unsqueeze(2)
-        return start._replace(
-            inputs=torch.where(found, checked.inputs, start.inputs),
-            logits=torch.where(found, checked.logits, start.logits),
-        )

@@ -60,7 +60,7 @@ def _by_feature(like: Tensor, feature: Tensor, steps: Tensor) -> Tensor:
 
 
 def _may_reach_zero(values: Tensor, feature: Tensor, steps: Tensor) -> bool:
-    return may_hold(values.scatter_add(1, feature, steps.clamp(max=0)) < 0)
+    return not is_host(values.device) or bool(values.scatter_add(1, feature, steps.clamp(max=0)).min() < 0)
 
 
 def add_clipped(values: Tensor, feature: Tensor, steps: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from torch import Tensor
 from dlqa_core.errors import require
 from dlqa_core.generators.adf import Adf
 from dlqa_core.generators.phase import Checked, Phase
+from dlqa_core.generators.steps import either
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,7 @@ class Eidig(Adf):
                 flatness = torch.where(due.unsqueeze(2), self._flatness(phase, current, due), flatness)
                 streak = streak.masked_fill(due, 0)
             checked = self._step_flat_column(phase, current, flatness)
-            current = self._on_or_back(checked, start)
+            current = either(checked.is_idi, checked, start)
             flatness = torch.where(checked.is_idi.unsqueeze(2), flatness, starting_flatness)
             streak = (streak + 1) * checked.is_idi
 

@@ -8,7 +8,7 @@ from dlqa_core.devices import may_hold
 from dlqa_core.errors import require
 from dlqa_core.generators.base import Generator
 from dlqa_core.generators.phase import Checked, Phase
-from dlqa_core.generators.steps import furthest_twin, signed_steps
+from dlqa_core.generators.steps import either, furthest_twin, own_logit, signed_steps
 from dlqa_core.losses import of_class, steepness
 from dlqa_core.models.base import per_class
 from dlqa_core.models.under_test import Trace
@@ -19,7 +19,7 @@ class FolFuzz(Generator):
     """Signed steps from real rows towards the boundary, for as long as they set records of the pair's FOL.
 
     The steps involve no chance, so taking a queued input would only retrace the walk that went through it. The queue
-    thus comes down to one walk, which ends `steps` steps after its latest record.
+    thus comes down to one walk, which ends `patience` steps after its latest record.
     """
 
     name = "fol_fuzz"
@@ -28,14 +28,14 @@ class FolFuzz(Generator):
 
     directions: Directions = "both"
     fol_weight: float = 1.0
-    steps: int = 10
+    patience: int = 10
 
     def __post_init__(self) -> None:
-        require(1 <= self.steps <= 100, "steps", "from 1 to 100", self.steps)
+        require(1 <= self.patience <= 100, "patience", "from 1 to 100", self.patience)
 
     @property
     def checks_per_seed(self) -> int:
-        return 1 + 2 * self.steps * len(DIRECTIONS[self.directions])
+        return 1 + 2 * self.patience * len(DIRECTIONS[self.directions])
 
     def explore(self, phase: Phase) -> None:
         needs_seed = torch.ones_like(phase.active)
@@ -47,20 +47,20 @@ class FolFuzz(Generator):
             here = phase.check(
                 fresh if proposals is None else torch.where(needs_seed[..., None, None], fresh, proposals)
             )
-            seed = _where(needs_seed, here, seed or here)
+            seed = either(needs_seed, here, seed or here)
             turn = turn.masked_fill(needs_seed, 0)
             fol, gradients = self._slope(phase, here, seed, directions[turn], phase.active)
             is_record = needs_seed | (directions[turn] * fol > directions[turn] * record)
             record, stale = torch.where(is_record, fol, record), (stale + 1).masked_fill_(is_record, 0)
 
-            needs_seed = (stale >= self.steps) & (turn == len(directions) - 1)
+            needs_seed = (stale >= self.patience) & (turn == len(directions) - 1)
             phase.end_seeds(needs_seed)
-            turns_round = (stale >= self.steps) & ~needs_seed
+            turns_round = (stale >= self.patience) & ~needs_seed
             if may_hold(turns_round):
                 turn, stale, here = (
                     turn + turns_round,
                     stale.masked_fill_(turns_round, 0),
-                    _where(turns_round, seed, here),
+                    either(turns_round, seed, here),
                 )
                 fol, from_seed = self._slope(phase, seed, seed, directions[turn], turns_round)
                 record = torch.where(turns_round, fol, record)
@@ -71,9 +71,9 @@ class FolFuzz(Generator):
         self, phase: Phase, at: Checked, seed: Checked, direction: Tensor, wanted: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The FOL of the input and its furthest twin, and the objective's gradient."""
-        seed_class = (_own_logit(phase, seed) > 0).long()
+        seed_class = (own_logit(phase, seed) > 0).long()
         _, towards_boundary = phase.slope(at.inputs, wanted, _doubt, seed_class)
-        targets = per_class(_own_logit(phase, at).flatten()).double().softmax(dim=1).unflatten(0, phase.shape)
+        targets = per_class(own_logit(phase, at).flatten()).double().softmax(dim=1).unflatten(0, phase.shape)
         fol, raising = phase.slope(phase.space.twin(at.inputs, furthest_twin(phase, at)), wanted, steepness, targets)
         return fol, towards_boundary + self.fol_weight * direction.unsqueeze(2) * raising
 
@@ -81,14 +81,3 @@ class FolFuzz(Generator):
 def _doubt(inputs: Tensor, trace: Trace, classes: Tensor) -> Tensor:
     """1 - p, from the other class's side, where it does not round to 0."""
     return of_class(trace.scores.double().softmax(dim=1), 1 - classes)
-
-
-def _own_logit(phase: Phase, checked: Checked) -> Tensor:
-    return checked.logits.gather(2, phase.space.group_of(checked.inputs).unsqueeze(2)).squeeze(2)
-
-
-def _where(mask: Tensor, chosen: Checked, other: Checked) -> Checked:
-    mask = mask.unsqueeze(2)
-    return other._replace(
-        inputs=torch.where(mask, chosen.inputs, other.inputs), logits=torch.where(mask, chosen.logits, other.logits)
-    )

@@ -71,5 +71,11 @@ class Ledger:
         first = first[run[first].argsort(stable=True)]
         return self._per_run(run[first]), inputs[first], logits[first]
 
+    def kept_pairs(self) -> tuple[Tensor, Tensor, Tensor]:
+        """As `kept_idis`, with each beside its twin whose logit is furthest on the other side: (pairs, 2, ...)."""
+        counts, inputs, logits = self.kept_idis()
+        groups = self._space.contrasting_groups(inputs, logits)
+        return counts, self._space.twin(inputs.unsqueeze(1), groups), logits.gather(1, groups)
+
     def _per_run(self, run: Tensor) -> Tensor:
         return run.bincount(minlength=self._runs + 1)[:-1]

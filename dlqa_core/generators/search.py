@@ -5,9 +5,12 @@ import math
 import torch
 from torch import Tensor
 
+from dlqa_core.data.table import Split
 from dlqa_core.generators.base import Generator
 from dlqa_core.generators.budget import Budget
+from dlqa_core.generators.ledger import Ledger
 from dlqa_core.generators.phase import Batch, Checked, Phase, Schedule
+from dlqa_core.subject import Subject
 
 
 def search(generator: Generator, batch: Batch, budget: Budget) -> None:
@@ -33,6 +36,13 @@ def search(generator: Generator, batch: Batch, budget: Budget) -> None:
     phase = Phase(batch, "local", schedule)
     generator.exploit(phase, starts)
     _require_spent(phase)
+
+
+def search_once(generator: Generator, subject: Subject, seed: str, budget: Budget, rows: Split | None = None) -> Ledger:
+    """One unguided run that keeps every IDI. `rows` serve as seeds in place of the test rows."""
+    ledger = Ledger(1, subject.space, keeps_all_idis=True)
+    search(generator, Batch(subject, [seed], budget.lanes, ledger, None, None, rows), budget)
+    return ledger
 
 
 def _require_spent(phase: Phase) -> None:

@@ -6,10 +6,21 @@ from torch import Tensor
 from dlqa_core.generators.phase import Checked, Phase
 
 
+def own_logit(phase: Phase, checked: Checked) -> Tensor:
+    return checked.logits.gather(2, phase.space.group_of(checked.inputs).unsqueeze(2)).squeeze(2)
+
+
+def either(mask: Tensor, chosen: Checked, other: Checked) -> Checked:
+    """The inputs and logits of `chosen` in the lanes of the mask, and otherwise `other`."""
+    mask = mask.unsqueeze(2)
+    return other._replace(
+        inputs=torch.where(mask, chosen.inputs, other.inputs), logits=torch.where(mask, chosen.logits, other.logits)
+    )
+
+
 def furthest_twin(phase: Phase, checked: Checked) -> Tensor:
     """The group whose probability differs most from the input's own."""
-    logits = checked.logits.double()
-    own = logits.gather(2, phase.space.group_of(checked.inputs).unsqueeze(2))
+    logits, own = checked.logits.double(), own_logit(phase, checked).double().unsqueeze(2)
     # The chance of the class that the input does not get differs just as p does, and does not round to 1.
     side = torch.where(own > 0, -1, 1)
     return (torch.sigmoid(side * logits) - torch.sigmoid(side * own)).abs().argmax(dim=2)

@@ -14,6 +14,7 @@ from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import seeded
 from dlqa_core.models.space import Recipe
 from dlqa_core.prerequisites import Prerequisite, Tensors
+from dlqa_core.rowwise import entropy
 from dlqa_core.subject import Subject
 
 PASSES, DROPOUT = 40, 0.3
@@ -21,7 +22,7 @@ _STEPS, _BATCH = 1500, 64
 
 
 def bits(chances: Tensor) -> Tensor:
-    return torch.special.entr(chances).sum(dim=-1) / math.log(2)
+    return entropy(chances) / math.log(2)
 
 
 def _network(features: int, classes: int) -> nn.Sequential:

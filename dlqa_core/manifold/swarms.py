@@ -23,13 +23,11 @@ def _each(positions: Tensor, particles: Tensor) -> Tensor:
     return positions.gather(1, particles.unsqueeze(2).expand(-1, -1, positions.shape[2]))
 
 
-def best_positions(
-    fitness: Callable[[Tensor], Tensor], swarms: int, dimensions: int, iterations: int, dice: Dice
-) -> Tensor:
+def best_positions(fitness: Callable[[Tensor], Tensor], swarms: int, dimensions: int, steps: int, dice: Dice) -> Tensor:
     """One for each swarm. `fitness` takes positions shaped (swarms, particles, dimensions)."""
     positions = dice.normal((swarms, max(LEAST_PARTICLES, dimensions), dimensions)).clamp_(-REACH, REACH)
     velocities, bests, records = torch.zeros_like(positions), positions, fitness(positions)
-    for _ in range(iterations):
+    for _ in range(steps):
         nearest = torch.cdist(positions, positions, p=1).topk(NEIGHBOURS, largest=False).indices
         leaders = nearest.gather(2, records.gather(1, nearest.flatten(1)).view_as(nearest).argmax(dim=2, keepdim=True))
         own, shared = dice.uniform((2, *positions.shape))

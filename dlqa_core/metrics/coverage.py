@@ -148,9 +148,8 @@ class _IndexCoverage(_TableCoverage):
         return self._open[run.view(-1, 1, 1), hits].sum(dim=-1, dtype=torch.int32)
 
     def add(self, hits: Tensor, run: Tensor) -> None:
-        # `NO_CELL` lands in the last column of the run before.
-        places = run.view(-1, 1) * self._open.shape[1] + hits
-        self._open_next_round.view(-1).index_fill_(0, places.flatten(), False)
+        # A False that is on the device already.
+        self._open_next_round.index_put_((run.view(-1, 1), hits), self._open[0, NO_CELL])
 
     def first_to_cover(self, hits: Tensor) -> Tensor:
         row, column = self._open[0][hits].nonzero(as_tuple=True)

@@ -10,7 +10,7 @@ from dlqa_core.novelty.spacing import Spacing
 
 @dataclass(frozen=True, kw_only=True)
 class Fann(Novelty):
-    """An input is new if its logits are further than `radius`, squared, from those of every input kept."""
+    """An input is new if its logits are further than `radius` from those of every input kept."""
 
     name = "fann"
     paper = "Odena et al. 2019"
@@ -26,7 +26,7 @@ class Fann(Novelty):
 
 class _Corpus:
     def __init__(self, radius: float) -> None:
-        self._spacing = Spacing(radius**0.5)
+        self._spacing = Spacing(radius)
 
     def admit(self, trace: Trace, wanted: Tensor, most: int) -> Tensor:
         rows = wanted.nonzero().squeeze(1)

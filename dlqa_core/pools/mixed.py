@@ -46,7 +46,7 @@ class Mixed(Pool):
     def attacks(self) -> list[tuple[Attack, float]]:
         return [
             (Fgsm(), 0.93 * self.epsilon),
-            (Pgd(steps=self.pgd_steps, step_size=0.03), self.epsilon),
+            (Pgd(steps=self.pgd_steps, relative_step=0.03), self.epsilon),
             # The paper's 10,000 steps of 0.01 reach as far as fewer, longer ones.
             (
                 CarliniWagner(rounds=1, steps=self.cw_steps, constant=0.2, learning_rate=min(0.2, 100 / self.cw_steps)),

@@ -3,7 +3,6 @@
 from abc import ABC
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -26,12 +25,7 @@ class _CoverageOrder(Prioritiser, ABC):
 
     def __post_init__(self) -> None:
         require(self.criterion.unit is not None, "criterion", "a metric that has cells", self.criterion.name)
-
-    def check(self, data: Any) -> None:
-        self.criterion.check(data)
-
-    def prerequisites(self, data: Any) -> list[Any]:
-        return self.criterion.prerequisites(data)
+        require(self.criterion.direction == "maximise", "criterion", "maximised", self.criterion.direction)
 
     def keeper(self, subject: Subject) -> Callable[[Trace], Tensor]:
         subject.require(self.criterion)

@@ -9,8 +9,7 @@ from dlqa_core.errors import Undefined, require
 from dlqa_core.models.under_test import Trace
 from dlqa_core.prioritisers.base import Prioritiser, Unlabelled, scores_of
 from dlqa_core.prioritisers.logic import Logic, fit_logic, logic_degree
-from dlqa_core.prioritisers.outputs import entropy
-from dlqa_core.rowwise import largest
+from dlqa_core.rowwise import entropy, largest
 from dlqa_core.subject import Subject
 
 

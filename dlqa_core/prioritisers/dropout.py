@@ -6,7 +6,7 @@ from torch import Tensor
 from dlqa_core.errors import require
 from dlqa_core.models.fitting import seeded
 from dlqa_core.prioritisers.base import Prioritiser, Unlabelled
-from dlqa_core.prioritisers.outputs import entropy
+from dlqa_core.rowwise import entropy
 from dlqa_core.subject import Subject
 
 

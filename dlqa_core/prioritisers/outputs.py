@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from dlqa_core.prioritisers.base import Prioritiser, Unlabelled, scores_of
-from dlqa_core.rowwise import largest, turn_within
+from dlqa_core.rowwise import entropy, largest, turn_within
 from dlqa_core.subject import Subject
 
 _LEAST_RATIO_IN_ROUNDS = 0.1
@@ -22,10 +21,6 @@ class Shuffle(Prioritiser):
 
     def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
         return scores_of(pool.dice.permutation(len(pool.inputs)))
-
-
-def entropy(chances: Tensor) -> Tensor:
-    return -torch.xlogy(chances, chances).sum(dim=1)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,9 +17,9 @@ from dlqa_core.prioritisers.base import Prioritiser, Unlabelled
 from dlqa_core.subject import Subject
 
 _LAYERS: dict[str, Callable[[Trace], Tensor]] = {
-    "hidden": last_hidden,
-    "last1": lambda trace: trace.scores,
-    "last2": lambda trace: torch.cat([last_hidden(trace), trace.scores], dim=1),
+    "last": last_hidden,
+    "logits": lambda trace: trace.scores,
+    "last_and_logits": lambda trace: torch.cat([last_hidden(trace), trace.scores], dim=1),
 }
 
 
@@ -29,7 +29,7 @@ class _Surprise(Prioritiser, ABC):
     needs = frozenset({"classes", "activations"})
 
     # The last hidden layer, the logits, or both.
-    layers: Literal["hidden", "last1", "last2"] = "hidden"
+    layers: Literal["last", "logits", "last_and_logits"] = "last"
     # The most training rows for each predicted class.
     references: int = 10_000
 

@@ -25,7 +25,7 @@ _VALUES_PER_CODE = 512
 
 @dataclass(frozen=True, kw_only=True)
 class _Searching(Sampler, ABC):
-    iterations: int = 10
+    steps: int = 10
     plausibility_weight: float = 2.0
     uncertainty_weight: float = 1.0
     # Whose dropout gives the uncertainty: the manifold classifier's, or that of the model under test.
@@ -33,7 +33,7 @@ class _Searching(Sampler, ABC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(1 <= self.iterations <= 10_000, "iterations", "from 1 to 10,000", self.iterations)
+        require(1 <= self.steps <= 10_000, "steps", "from 1 to 10,000", self.steps)
         for key in ("plausibility_weight", "uncertainty_weight"):
             require(getattr(self, key) >= 0, key, "at least 0", getattr(self, key))
 
@@ -50,7 +50,7 @@ class _Searching(Sampler, ABC):
 
     def seconds_per_test(self) -> float:
         return (
-            self.iterations
+            self.steps
             * self.manifold.dimensions
             * (3e-4 if self.asks_the_model else 3e-5 if self.is_conditional else 5e-6)
         )
@@ -73,7 +73,7 @@ class _Searching(Sampler, ABC):
                 values = fitness_of(codes, bits(chances), self.plausibility_weight, self.uncertainty_weight)
                 return (values + self._bonus(chances, held)).view(len(labels), -1)
 
-            codes = best_positions(fitness, len(labels), self.manifold.dimensions, self.iterations, dice)
+            codes = best_positions(fitness, len(labels), self.manifold.dimensions, self.steps, dice)
             return self.decoded(
                 subject, codes, labels if self.is_conditional else of_classifier(codes, labels).argmax(dim=1)
             )

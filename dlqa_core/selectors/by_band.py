@@ -4,7 +4,7 @@ import math
 from abc import ABC
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -31,12 +31,6 @@ class _Band(Selector, ABC):
     cumulative: bool = False
     # Take no more than the smallest of the four bands has, so that they compare.
     equal_sizes: bool = True
-
-    def check(self, data: Any) -> None:
-        self.detector.check(data)
-
-    def prerequisites(self, data: Any) -> list[Any]:
-        return self.detector.prerequisites(data)
 
     def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
         # Fitted again after a round, it would learn that the added failures are familiar.

@@ -14,7 +14,7 @@ from sweeps.tables import Format
 
 _GENERATOR_HEADERS = {
     "idis": "distinct IDIs",
-    "familiar_idis": "familiar",
+    "familiar_failures": "familiar",
     "idi_percent": "IDI %",
     "queries": "queries",
 }

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from analysis.layout import CONFIRMATION, FINALS, SEARCH
 from analysis.statistics.pareto import dominators, spread_out
-from dlqa_core.contexts.base import flattened
 from dlqa_core.identity import digest
 from sweeps.backlog import Backlog
 from sweeps.grid import Grid, PlannedProcedure
@@ -33,6 +32,8 @@ class Hunt:
         self.space, self._backlog, self._store = space, backlog, store
         self._path = store.layout.search_record(space.id)
         self._saved = store.record(self._path)
+        # Now, since a model takes its stack with it, and those may belong to any round.
+        store.set_aside_models_without_weights(each["model_id"] for each in self._saved.get("models", []))
         self._proposer = Proposer(space, self._saved.get("trials", []))
         self._trials: list[Trial] = []
         self._fresh: dict[str, list[dict[str, Any]]] = {FINALS: [], CONFIRMATION: []}
@@ -112,10 +113,18 @@ class Hunt:
 
     def _hopeless(self, trials: list[Trial]) -> list[Trial]:
         trials, rivals = [each for each in trials if not each.state], [each for each in self._trials if each.estimates]
-        margins = np.nan_to_num([[own.margin for own in each.estimates] for each in trials])
-        behind = dominators(self._gains(trials) + margins.reshape(-1, len(self.space.objectives)), self._gains(rivals))
+        hopes = np.array([self._margins(each) for each in trials]).reshape(-1, len(self.space.objectives))
+        behind = dominators(self._gains(trials) + hopes, self._gains(rivals))
         enough = max(self.space.search.finalists, math.ceil(_HOPELESS_BEHIND * len(rivals)))
         return [trial for trial, count in zip(trials, behind, strict=True) if count >= enough]
+
+    def _margins(self, trial: Trial) -> list[float]:
+        """A single value is exact if nothing in it is random, and otherwise says nothing yet."""
+        random = {each.experiment for each in trial.procedures if each.runs > 1}
+        return [
+            (math.inf if objective.experiment in random else 0) if math.isnan(margin) else margin
+            for objective, (_, margin) in zip(self.space.objectives, trial.estimates, strict=True)
+        ]
 
     def _ranked(self) -> list[Trial]:
         """The different complete trials, by how many others beat each."""
@@ -142,11 +151,7 @@ class Hunt:
         yield space.round(stage, [(model, [*each.procedures, *others]) for each in trials for model in fresh[each]])
         for trial, models in fresh.items():
             scores = [scoring.score(model, trial.procedures, space, self._backlog) for model in models]
-            setting = flattened(space.setting(trial.parameters)) if space.of_model else {}
-            about = {
-                "trial": trial.number,
-                "setting": setting | {key: trial.parameters[key] for key in space.of_methods},
-            }
+            about = {"trial": trial.number, "parameters": space.described(trial.parameters)}
             about |= {"study": space.study_file(trial.number, trial.parameters)} if stage == CONFIRMATION else {}
             self._fresh[stage].append(about | scoring.summary(scores, trial.procedures, space))
         return self._fresh[stage]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from analysis.layout import CONFIRMATION, FINALS, SEARCH
-from dlqa_core.contexts.base import Searchable, Setting
+from dlqa_core.contexts.base import Searchable, Setting, flattened
 from dlqa_core.errors import InputError, at, require
 from dlqa_core.identity import digest, torch_seed
 from dlqa_core.models.space import Choices, Dimension
@@ -101,6 +101,16 @@ class SearchSpace:
         if isinstance(self._context, Searchable):
             return self._context.setting_at(parameters, self.grid.table, self.grid.model.space)
         return {"seed": 0}
+
+    def described(self, parameters: Parameters) -> dict[str, Any]:
+        """The whole setting, and those of the open choices that the chosen methods have."""
+        had = {
+            f"{alias}.{key}"
+            for alias in self.searched
+            for key in ("generator", "metric", *self._narrowed(alias, parameters).sweep)
+        }
+        setting = flattened(self.setting(parameters)) if self.of_model else {}
+        return setting | {key: parameters[key] for key in self.of_methods if key in had}
 
     def models(self, stage: str, number: int, parameters: Parameters) -> list[PlannedModel]:
         entry = dataclasses.replace(self.study.contexts[0], alias=stage, replicas=self._replicas.get(stage, 1))

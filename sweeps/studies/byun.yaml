@@ -29,8 +29,8 @@ experiments:
       - entropy
       - {name: dropout, alias: dropout10}
       - {name: dropout, alias: dropout100, passes: 100}
-      - {name: dsa, alias: last1, layers: last1}
-      - {name: dsa, alias: last2, layers: last2}
+      - {name: dsa, alias: last1, layers: logits}
+      - {name: dsa, alias: last2, layers: last_and_logits}
       - deeplogic
       - deepgini
       - random

@@ -33,7 +33,7 @@ experiments:
     alias: root-causes
     budget: {mutants: 8000}
     peers: [lenet1, dense]
-    sweep: {detector: [*exposure, {name: mahalanobis, references: 2000, epsilon: 0}]}
+    sweep: {detector: [*exposure, {name: mahalanobis, references: 2000, step_size: 0}]}
 
   - kind: enhancement
     alias: bands

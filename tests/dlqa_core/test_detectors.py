@@ -50,7 +50,7 @@ def test_the_worked_examples_of_confidence():
     assert doubt(60 * logits) > doubt(70 * logits) > 0
     linear = linear_subject([[2, -1], [-1, 1]], [[0.5, 0.5], [0, 1]], [0, 1])
     point = torch.full((1, 1, 1, 2), 0.5, device=DEVICE)
-    scores = [detector("odin", temperature=2, epsilon=each).fit(linear)(point).item() for each in (0, 0.1)]
+    scores = [detector("odin", temperature=2, step_size=each).fit(linear)(point).item() for each in (0, 0.1)]
     assert scores == pytest.approx([0.437823, 0.377541], abs=1e-6)
 
 

@@ -115,7 +115,7 @@ def test_a_mutator_with_few_variants_reports_its_true_count_from_balanced_seeds(
 
 @pytest.mark.parametrize("name", ["nc", "kmnc", "nbc", "snac", "tknc", "fann"])
 def test_a_gate_admits_a_batch_as_it_would_one_input_at_a_time(lenet, name):
-    guidance = Fann(radius=30) if name == "fann" else Metric.named(name)()
+    guidance = Fann(radius=30**0.5) if name == "fann" else Metric.named(name)()
     inputs = lenet.model.stored(lenet.table.test.inputs[:120])
     trace, wanted = lenet.model.trace(inputs), torch.arange(120, device=DEVICE) % 7 > 0
     batched, single = gate_of(guidance, lenet), gate_of(guidance, lenet)

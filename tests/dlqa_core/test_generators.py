@@ -211,9 +211,11 @@ def test_seeds_come_from_each_cluster_in_turn():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_aequitas_updates_equal_a_loop_over_lanes_when_bounds_are_hit(seed):
+@pytest.mark.parametrize("hosts", [{"cpu"}, set()], ids=["as a CPU", "as a GPU"])
+def test_aequitas_updates_equal_a_loop_over_lanes_when_bounds_are_hit(seed, hosts, monkeypatch):
+    monkeypatch.setattr("dlqa_core.devices.HOST_TYPES", hosts)
     random = np.random.default_rng(seed)
-    lanes, increment = int(random.integers(1, 200)), random.choice([0.001, 0.05])
+    lanes, increment = int(random.integers(1, 257)), random.choice([0.001, 0.05])
     feature, steps = random.integers(0, 5, (3, lanes)), random.choice([-1, -1, 0, 1], (3, lanes)) * increment
     chances, weights = random.choice([0, 0.002, 0.5, 1], (3, 5)), random.dirichlet([0.3] * 5, 3)
     arguments = torch.tensor(feature), torch.tensor(steps)
@@ -239,7 +241,7 @@ def test_fol_fuzz_ends_where_the_papers_queue_does_and_takes_no_further_seed(arr
     monkeypatch.setattr(Phase, "check", spy)
     run_fairness(
         subject_of(arrests_network, arrests),
-        Generator.named("fol_fuzz")(steps=2),
+        Generator.named("fol_fuzz")(patience=2),
         budget=Budget(seeds=80, local_steps=0),
     )
     compared = []

@@ -95,7 +95,7 @@ def test_a_suite_is_the_first_input_of_each_cell(lenet):
     failures = (lenet.model.scores(suite.inputs).argmax(dim=1) != suite.labels).sum().item()
     histograms = (np.bincount(each, minlength=10) for each in (suite.labels.cpu(), lenet.training.labels))
     expected = {"suite_size": 50, "adequacy": 50 / 81, "failures_so_far": failures, "failure_rate": failures / 50}
-    expected["balance_distance"] = 1 - jensenshannon(*histograms)
+    expected["balance_similarity"] = 1 - jensenshannon(*histograms)
     assert {name: values_of(outcome)[name] for name in expected} == pytest.approx(expected)
     assert 0 < len(outcome.samples["gaps"]) <= 81 - 50
 

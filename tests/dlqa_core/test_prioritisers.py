@@ -102,15 +102,15 @@ def test_the_additional_order_is_dnn_tips_for_masks_and_for_numbers(hits):
         assert profiles_of(compact(torch.tensor(form))).greedy_order().tolist() == theirs
 
 
-@pytest.mark.parametrize("layers", ["hidden", "last1", "last2"])
+@pytest.mark.parametrize("layers", ["last", "logits", "last_and_logits"])
 def test_dsa_agrees_with_dnn_tip_on_each_choice_of_layers(lenet, layers):
     module, inputs = plain_module(lenet), every_test_input(lenet)[:40]
 
     def traces(images):
         with torch.no_grad():
             hidden = module[:-1](images / 255)
-            parts = {"hidden": [hidden], "last1": [module[-1](hidden)], "last2": [hidden, module[-1](hidden)]}
-        return torch.cat(parts[layers], dim=1).double().cpu().numpy(), parts["last1"][0].argmax(dim=1).cpu().numpy()
+            parts = {"last": [hidden], "logits": [module[-1](hidden)], "last_and_logits": [hidden, module[-1](hidden)]}
+        return torch.cat(parts[layers], dim=1).double().cpu().numpy(), parts["logits"][0].argmax(dim=1).cpu().numpy()
 
     (ours,) = prioritise(lenet, inputs, [method("dsa", layers=layers)], "")
     assert ours.cpu().numpy() == pytest.approx(DSA(*traces(lenet.training_inputs()))(*traces(inputs)), rel=1e-3)

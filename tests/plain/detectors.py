@@ -28,6 +28,6 @@ def counterparts(subject):
     return {
         "msp": (MaximumSoftmax(), torch.no_grad()(lambda inputs: 1 + msp(inputs))),
         "odin": (Odin(), lambda inputs: 1 + odin(inputs).detach()),
-        "mahalanobis": (Mahalanobis(layers="last", epsilon=0), torch.no_grad()(lambda inputs: scale * plain(inputs))),
+        "mahalanobis": (Mahalanobis(layers="last", step_size=0), torch.no_grad()(lambda inputs: scale * plain(inputs))),
         "mahalanobis with a step": (Mahalanobis(layers="last"), lambda inputs: scale * stepping(inputs).detach()),
     }

@@ -94,6 +94,14 @@ def test_a_longer_search_keeps_the_history_and_a_lost_record_costs_no_work(worst
     pd.testing.assert_frame_equal(searched(tmp_path, WORST | {"trials": 26}).parameters[:22], before.parameters)
 
 
+def test_lost_weights_are_trained_again_with_all_that_was_measured_on_them(worst, tmp_path):
+    out = shutil.copytree(worst / "out", tmp_path / "out")
+    folder = ResultFolder(out)
+    folder.layout.weights(folder.searches[0].front["model_id"].iloc[0]).unlink()
+    assert any(isinstance(job, TrainingJob) for job in run_here(write_search(tmp_path, WORST), out))
+    assert_same_rows(out, worst / "out")
+
+
 def test_on_two_workers_it_finds_the_same_and_exports_its_history(worst, tmp_path, cli):
     out = tmp_path / "out"
     ran = dlqa("run", worst / "search.yaml", "--out", out, "--workers", 2)
