@@ -40,7 +40,7 @@ from torch import nn
 
 frame = pd.read_csv(Path(__file__).with_name("loans.csv"))
 coding = make_column_transformer((OneHotEncoder(), ["gender"]), ("passthrough", ["income", "age"]))
-pipeline = make_pipeline(coding, LogisticRegression()).fit(frame, frame["repaid"])
+pipeline = make_pipeline(coding, LogisticRegression()).fit(frame[["income", "gender", "age"]], frame["repaid"])
 torch.manual_seed(0)
 net = nn.Sequential(nn.Flatten(), nn.Linear(64, 16), nn.ReLU(), nn.Linear(16, 10))
 scorer = nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 1))
@@ -64,7 +64,7 @@ def cut_down(study, path):
 def files(tmp_path_factory):
     """What the examples take for granted."""
     folder, random, digits = tmp_path_factory.mktemp("manual"), np.random.default_rng(0), load_images("digits")
-    frame = loans().assign(id=range(600), gender=random.choice(["f", "m"], 600), age=random.integers(18, 80, 600))
+    frame = loans().assign(id=range(600), gender=random.integers(0, 2, 600), age=random.integers(18, 80, 600))
     frame = frame[["id", "income", "gender", "age", "repaid"]]
     frame.to_csv(folder / "loans.csv", index=False)
     frame.drop(columns="repaid").to_csv(folder / "applications.csv", index=False)

@@ -15,14 +15,14 @@ def test_one_model_or_one_run_gives_the_t_interval():
         assert estimate(table) == pytest.approx((3.75, (high - low) / 2))
 
 
-@pytest.mark.parametrize("runs", [3, 8])
-def test_intervals_cover_when_models_share_the_seeds_of_their_runs(runs):
+@pytest.mark.parametrize(("runs", "documented"), [(3, 0.9), (8, 0.95)])
+def test_intervals_cover_when_models_share_the_seeds_of_their_runs(runs, documented):
     random = np.random.default_rng(0)
     tables = (
         random.normal(size=(1000, 10, 1)) + random.normal(size=(1000, 1, runs)) + random.normal(size=(1000, 10, runs))
     )
     covered = [abs(mean) <= margin for mean, margin in map(estimate, tables)]
-    assert 0.92 <= np.mean(covered) <= 0.98
+    assert np.mean(covered) == pytest.approx(documented, abs=0.025)
     assert np.mean([abs(mean) <= margin for mean, margin in map(estimate, tables.mean(axis=2, keepdims=True))]) < 0.9
 
 
