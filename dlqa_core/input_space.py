@@ -1,5 +1,7 @@
 """The legal inputs of a table, and the moves between them. Inputs are float tensors of whole codes."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -24,6 +26,8 @@ class InputSpace:
         self.movable = self.is_movable.nonzero().squeeze(1)
         self._group_codes = self.highest.new_zeros(self.groups, len(self.highest))
         self._group_codes[:, self.sensitive] = torch.tensor(table.group_codes).to(self.highest)
+        sizes = [int(table.highest[column]) + 1 for column in table.sensitive]
+        self._group_strides = self.sensitive.new_tensor([math.prod(sizes[at + 1 :]) for at in range(len(sizes))])
         multipliers = random_stream("keys").integers(-(2**63), 2**63, len(self.highest)) | 1
         self._multipliers = torch.from_numpy(multipliers).to(device) * self._kept.long()
 
@@ -45,11 +49,7 @@ class InputSpace:
         return inputs * self._kept + self._group_codes[group]
 
     def group_of(self, inputs: Tensor) -> Tensor:
-        group = torch.zeros(inputs.shape[:-1], dtype=torch.long, device=inputs.device)
-        sizes = self.highest[self.sensitive].long() + 1
-        for codes, size in zip(inputs[..., self.sensitive].long().unbind(-1), sizes, strict=True):
-            group = group * size + codes
-        return group
+        return (inputs.index_select(-1, self.sensitive).long() * self._group_strides).sum(dim=-1)
 
     def contrasting_groups(self, idis: Tensor, logits: Tensor) -> Tensor:
         """Each IDI's own group, and that of the twin whose logit is furthest on the other side; shaped (rows, 2)."""

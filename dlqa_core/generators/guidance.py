@@ -40,9 +40,12 @@ class Guide:
     def _traces(self, proposals: Tensor) -> Iterator[Trace]:
         return self._model.traces(proposals.flatten(0, 1), together=proposals.shape[1])
 
+    def _hits(self, trace: Trace) -> Tensor:
+        return self._criterion.hits(trace)
+
     def _best(self, trace: Trace, run: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """Each lane's choice, and its hits."""
-        hits = self._criterion.hits(trace)
+        hits = self._hits(trace)
         if count == 1:
             return torch.zeros_like(run), hits
         gain = self._coverage.gain(hits.unflatten(0, (-1, count)), run)

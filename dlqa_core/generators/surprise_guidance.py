@@ -12,6 +12,8 @@ from dlqa_core.rowwise import fingerprints
 
 _MOST_VALUES_JOINED = 1 << 22
 _REMEMBERED = 1 << 18
+# With fewer, a call for each turn costs more than the surprises that it saves.
+_FEWEST_LANES_IN_TURN = 300
 
 
 class SurpriseGuide(Guide):
@@ -37,10 +39,12 @@ class SurpriseGuide(Guide):
 
     def _best(self, trace: Trace, run: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """An input hits one bucket, so a lane's first proposal with the wanted gain settles it."""
+        if len(run) < _FEWEST_LANES_IN_TURN:
+            return super()._best(trace, run, count)
         lanes, choice = torch.arange(len(run)), torch.zeros_like(run)
-        best = self._hits(trace, lanes * count)
+        best = self._hits(_taken(trace, lanes * count))
         for turn in range(count if count > 1 else 0):
-            hits = self._hits(trace, lanes * count + turn) if turn else best
+            hits = self._hits(_taken(trace, lanes * count + turn)) if turn else best
             is_wanted = self._coverage.gain(hits.unsqueeze(1), run[lanes])[:, 0].bool() != self._minimise
             settled = lanes[is_wanted]
             choice[settled], best[settled] = turn, hits[is_wanted]
@@ -48,8 +52,7 @@ class SurpriseGuide(Guide):
                 break
         return choice, best
 
-    def _hits(self, trace: Trace, rows: Tensor) -> Tensor:
-        trace = _taken(trace, rows)
+    def _hits(self, trace: Trace) -> Tensor:
         keys = fingerprints(trace.layers[0]) + trace.predicted
         buckets = self._buckets[slots := keys % _REMEMBERED]
         if len(unknown := (self._keys[slots] != keys).nonzero().squeeze(1)):

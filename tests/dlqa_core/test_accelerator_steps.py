@@ -43,7 +43,9 @@ def as_accelerator(monkeypatch):
 
 @pytest.mark.parametrize("generator", Generator.available())
 @pytest.mark.parametrize("budget", [{"checks": 113}, {"seeds": 20, "local_steps": 9}], ids=str)
-def test_they_find_what_the_cpus_do(generator, budget, loans, loans_network, as_accelerator):
+def test_they_find_what_the_cpus_do(generator, budget, loans, loans_network, as_accelerator, monkeypatch):
+    monkeypatch.setattr("dlqa_core.generators.surprise_guidance._FEWEST_LANES_IN_TURN", 1)
+
     def found():
         subject = subject_of(loans_network, loans)
         metrics = [Metric.named(name)() for name in ("none", "nc", "tknp", "dsa")]
