@@ -11,11 +11,13 @@ models:
     hyperparameters:
       learning_rate: {min: 3e-3, max: 3e-2}
       l2: {min: 1e-5, max: 1e-3}
-      epochs: {min: 10, max: 20}
+      epochs: {min: 20, max: 30}
       batch_size: 128
       units: [16, 32]
       layers: 2
       optimiser: adam
+      activation: relu
+      initialisation: he
   - name: lenet5
     hyperparameters: {learning_rate: {min: 1e-3, max: 1e-2}, epochs: {min: 15, max: 25}, batch_size: 64, optimiser: adam}
 
