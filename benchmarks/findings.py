@@ -87,10 +87,21 @@ def original_budget(results: pd.DataFrame) -> pd.DataFrame:
     return means[["global_idis", "idis", "idi_percent", "seconds_per_1000_idis"]].reset_index()
 
 
+def released_ranks(path: Path) -> pd.DataFrame:
+    """Ranked as ours are, with NBC and SNAC minimised."""
+    cells = pd.read_csv(path).rename(columns={"idi_pct": "idi_percent"})
+    cells["adequacy"] = cells["adequacy"].mask(cells["metric"].isin(["NBC", "SNAC"]), -cells["adequacy"])
+    counts = pd.concat(analysis.compare_contexts(cells, each).assign(measure=each) for each in MEASURES)
+    return counts[["measure", "context", *VERDICTS]]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", type=Path)
     parser.add_argument("original", type=Path)
+    parser.add_argument(
+        "--released", type=Path, help="the paper's released values, as a CSV file with a row per setting"
+    )
     folders = parser.parse_args()
     results = analysis.load_results(folders.study)
     results = results[results["measure"].isin([*MEASURES, "accuracy", "fdc", "correlation_length"])]
@@ -104,6 +115,7 @@ def main() -> None:
         "correlations": each_way(lambda **way: correlations(fairness, **way)),
         "original-budget": original_budget(analysis.load_results(folders.original)),
     }
+    tables |= {"released-ranks": released_ranks(folders.released)} if folders.released else {}
     OUT.mkdir(exist_ok=True)
     for name, table in tables.items():
         table.to_csv(OUT / f"{name}.csv", index=False, float_format="%.4g")

@@ -33,3 +33,13 @@ def test_its_study_is_found_complete_and_its_models_are_reused(stored, tmp_path)
     Path(study).write_text(Path(study).read_text().replace("runs: 2", "runs: 3"))
     assert {type(job) for job in run_here(study, stored)} == {CellsJob}
     assert ResultFolder(stored).progress["done"].all()
+
+
+def test_a_stored_search_under_a_stopping_rule_opens_whole_and_goes_on(tmp_path, cli):
+    stored = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "search-format-1", tmp_path / "stored")
+    exported, (before,) = plain_text(pd.read_parquet(stored / "results.parquet")), ResultFolder(stored).searches
+    pd.testing.assert_frame_equal(load_results(stored)[list(exported)], exported)
+    assert "95% interval" in cli("status", stored).stdout
+    assert cli("report", stored).returncode == 0
+    assert run_here(shutil.copy(stored / "study.yaml", tmp_path), stored) == []
+    pd.testing.assert_frame_equal(ResultFolder(stored).searches[0].trials, before.trials)

@@ -47,6 +47,9 @@ def _answer(topic: Topic, conventions: Conventions, rival: str, usable_only: boo
         ]
         conventions = dataclasses.replace(conventions, controls=[], lower_is_better=lower)
         topic = dataclasses.replace(topic, rows=conventions.attach_to(swapped(topic.rows)))
+    elif topic.rows["generator"].isin(conventions.controls).all():  # on its own, a control still compares the contexts
+        conventions = dataclasses.replace(conventions, controls=[])
+        topic = dataclasses.replace(topic, rows=conventions.attach_to(topic.rows.copy()))
     everyone = rank_contexts(topic.rows, topic.measure, usable_only=usable_only)
     ranks = everyone[~everyone["generator"].isin(conventions.controls)]
     findings: list[str] = []
