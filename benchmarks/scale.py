@@ -33,7 +33,7 @@ def work(out: str) -> pd.DataFrame:
 
 def workers(folder: str) -> None:
     """A study of about five minutes on one worker."""
-    study = write(folder, 40, GRID)
+    study = write(folder, 100, GRID)
     one, two = (dlqa("run", study, "--out", f"{folder}/{count}", "--workers", count) for count in (1, 2))
     report(
         "Two workers against one", f"{two:.0f} s against {one:.0f} s, {one / two:.2f} times", one / two, at_least=1.7
