@@ -102,13 +102,13 @@ def test_lost_weights_are_trained_again_with_all_that_was_measured_on_them(worst
     assert_same_rows(out, worst / "out")
 
 
-def test_on_two_workers_it_finds_the_same_and_exports_its_history(worst, tmp_path, cli):
+def test_on_ray_it_finds_the_same_and_exports_its_history(worst, tmp_path, cli):
     out = tmp_path / "out"
     ran = dlqa("run", worst / "search.yaml", "--out", out, "--workers", 2)
     assert ran.returncode == 0, ran.stderr
     assert_same_rows(out, worst / "out")
-    # No worker is ended, and none started in its place, between the rounds.
-    assert len({entry["worker"] for entry in work_log(out)}) == 2
+    # No worker is replaced between the rounds. They are so short that one which starts late may get none.
+    assert len({entry["worker"] for entry in work_log(out)}) <= 2
 
     (search,) = ResultFolder(out).searches
     study = optuna.load_study(study_name=None, storage=f"sqlite:///{out}/search/arrests-mlp/optuna.db")
