@@ -75,6 +75,7 @@ def estimates(scores: Sequence[Score]) -> list[Estimate]:
 def summary(scores: Sequence[Score], procedures: Sequence[PlannedProcedure], space: SearchSpace) -> dict[str, Any]:
     """Of a setting's fresh models, as it is recorded. Only those that would have counted as trials count here."""
     counted = [each for each in scores if not each.flaw]
+    found = estimates(counted)
 
     def margin(each: Estimate) -> float | None:
         if space.grid.model.architecture.is_trained_here:
@@ -87,6 +88,6 @@ def summary(scores: Sequence[Score], procedures: Sequence[PlannedProcedure], spa
         "models": len(scores),
         "counted": len(counted),
         "accuracy": statistics.fmean(each.accuracy or 0 for each in counted) if counted else None,
-        "values": [each.mean for each in estimates(counted)],
-        "margins": [margin(each) for each in estimates(counted)],
+        "values": [each.mean for each in found],
+        "margins": [margin(each) for each in found],
     }
