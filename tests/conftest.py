@@ -1,4 +1,6 @@
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -28,3 +30,19 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("../shared, with the real data and reference values, is absent")
     return SHARED
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """The command line in this process, for commands that start no Ray."""
+    # Not at the top, so that the core's tests run where only PyTorch is installed.
+    from sweeps.cli import main
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["dlqa", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        printed = capsys.readouterr()
+        return SimpleNamespace(returncode=end.value.code, stdout=printed.out, stderr=printed.err)
+
+    return call

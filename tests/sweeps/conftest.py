@@ -1,12 +1,10 @@
 import fcntl
 import shutil
 import subprocess
-import sys
 from types import SimpleNamespace
 
 import pytest
 
-from sweeps.cli import main
 from tests.studies import FAIRNESS, run_here, write_study
 
 
@@ -21,20 +19,6 @@ def finished(tmp_path_factory):
 def out(finished, tmp_path):
     """A copy of the finished folder, to extend or damage."""
     return shutil.copytree(finished.out, tmp_path / "out")
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """The command line in this process, for commands that start no Ray."""
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["dlqa", *map(str, arguments)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        printed = capsys.readouterr()
-        return SimpleNamespace(returncode=end.value.code, stdout=printed.out, stderr=printed.err)
-
-    return call
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,130 @@
+"""What a release promises, read from today's code as plain values that can be compared with the pinned ones.
+
+The pinned values are in `tests/fixtures/release-1/`. Commit 90ad8f5 wrote them, and they are never written again.
+"""
+
+import importlib
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import typer
+
+from dlqa_core.companions import Given
+from dlqa_core.models.base import Architecture
+from dlqa_core.models.space import Space
+from dlqa_core.prerequisites import with_theirs
+from sweeps.cli import app
+from sweeps.commands.listing import FAMILIES
+from sweeps.plan import plan_study
+from sweeps.search.proposals import Proposer
+
+RELEASE = Path(__file__).parents[1] / "fixtures" / "release-1"
+PUBLIC_MODULES = ("dlqa_core", "dlqa_core.extend", "sweeps", "analysis")
+# The methods whose results have been corrected since, such as "attack/pgd". Each has raised its `revision`.
+RAISED_REVISIONS = ()
+
+
+def pinned(name):
+    return json.loads((RELEASE / f"{name}.json").read_text())
+
+
+def _plain(value):
+    return json.loads(json.dumps(value))
+
+
+def built_in_methods():
+    return {f"{family.family}/{name}": each for family in FAMILIES for name, each in family.available().items()}
+
+
+def method_defaults(method):
+    """A method's identity leaves its defaults out, so a changed default would silently reuse stored results."""
+    found = {"revision": method.revision, "parameters": method().parameters()}
+    if issubclass(method, Architecture):
+        space = Space(method().hyperparameters(), {})
+        found |= {"recipe": space.default_recipe, "space": space.written()}
+    for modality, menu in getattr(method, "menus", {}).items():
+        found[modality] = {"generators": menu.default_generators, "metrics": menu.default_metrics}
+    return _plain(found)
+
+
+def plan_pinned_study(name, folder):
+    count = np.arange(200)
+    pixels = (np.arange(200 * 64) ** 2 % 251).astype(np.uint8).reshape(200, 8, 8)
+    np.savez(folder / "faces.npz", x=pixels, y=count % 10, group=count // 10 % 2)
+    shutil.copytree(RELEASE / "studies", folder, dirs_exist_ok=True)
+    return plan_study(str(folder / f"{name}.yaml"))
+
+
+def identities(plan):
+    """A cell's identity is that of its model together with that of its procedure."""
+    found = {}
+    for grid in plan.grids:
+        own = found["/".join(grid.names.values())] = {"dataset": grid.table.identity, "tuning": grid.tuning_id}
+        own["models"] = [model.id for model in grid.models]
+        own["procedures"] = [each.id for each in grid.procedures]
+        own["prerequisites"] = _prerequisites(grid)
+    for space in plan.searches:
+        trials = Proposer(space, []).propose(space.first_trials, [])
+        own = found["/".join(space.grid.names.values())]
+        own["search"] = space.id
+        own["models"] = [space.models("search", number, each)[0].id for number, each in enumerate(trials)]
+        own["procedures"] += [planned.id for each in trials for planned in space.procedures(each)]
+    return found
+
+
+def _prerequisites(grid):
+    asked = [each.procedure.prerequisites(grid.table, range(each.runs), grid.seed) for each in grid.procedures]
+    needed = with_theirs([each for own in asked for each in own], grid.table)
+    ids = [grid.companions.loaded[each.key][0] for each in needed if isinstance(each, Given)]
+    return sorted(ids + [f"{each.name}-{each.key}" for each in needed])
+
+
+def public_names():
+    found = {}
+    for module in map(importlib.import_module, PUBLIC_MODULES):
+        for name in module.__all__:
+            member, path = getattr(module, name), f"{module.__name__}.{name}"
+            found[path] = _parameters(member)
+            if isinstance(member, type) and not issubclass(member, Exception):
+                for attribute in (each for each in dir(member) if not each.startswith("_")):
+                    found[f"{path}.{attribute}"] = _parameters(getattr(member, attribute))
+    return found
+
+
+def _parameters(member):
+    """Each is its name, how it can be passed, and its default if it has one."""
+    if not callable(member) or (isinstance(member, type) and member.__init__ is ValueError.__init__):
+        return []
+    try:
+        parameters = inspect.signature(member).parameters.values()
+    except ValueError:
+        return []
+    return [
+        [each.name, each.kind.name.lower(), None if each.default is each.empty else repr(each.default)]
+        for each in parameters
+    ]
+
+
+def command_flags():
+    root = typer.main.get_command(app)
+    commands = {"dlqa": root, **root.commands}
+    return {f"{name} {flag}": each for name, command in commands.items() for flag, each in _flags(command).items()}
+
+
+def _flags(command):
+    """Options go by their flag, and arguments by their position."""
+    arguments = [each for each in command.params if each.param_type_name == "argument"]
+    found = {f"argument {number}": each for number, each in enumerate(arguments, 1)}
+    found |= {flag: each for each in command.params if each not in arguments for flag in each.opts}
+    return {
+        name: {
+            "is_switch": getattr(each, "is_flag", False),
+            "required": each.required,
+            "repeats": each.multiple,
+            "default": None if each.default is None else str(each.default),
+        }
+        for name, each in found.items()
+    }
