@@ -1,13 +1,13 @@
 """What results mean: from DataFrames to statistics and answers. Needs neither PyTorch nor Ray."""
 
 from analysis.errors import ResultsError
-from analysis.folder import load_results
 from analysis.questions.contexts import compare_contexts, rank_contexts
 from analysis.questions.correlation import correlate_measures
 from analysis.questions.landscapes import compare_landscapes
 from analysis.questions.reversals import find_reversals
 from analysis.questions.settings import compare_settings
 from analysis.questions.variance import variance_shares
+from analysis.results.folder import load_results
 from analysis.statistics import (
     autocorrelation,
     coefficient_of_variation,

@@ -7,9 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from analysis.layout import read_lines
+from analysis.results.layout import read_lines
 from benchmarks.common import COLLECTED
-from sweeps.commands.output import print_table
+from sweeps.cli.output import print_table
 
 NAMES = ("generation", "throughput", "quickstart", "training", "dsa", "attacks", "prioritisation", "ood", "manifold")
 NAMES += ("scott_knott", "audit", "report", "memory", "scale", "search", "stopping")

@@ -10,12 +10,12 @@ from pyautoattack import AutoAttack as TheirAutoAttack
 
 from benchmarks.common import arguments, report, timed, use_one_core
 from dlqa_core import load_images
-from dlqa_core.attacks.assault import Assault
-from dlqa_core.attacks.autoattack import AutoAttack
-from dlqa_core.attacks.fol_fuzz import FolFuzz
-from dlqa_core.attacks.gradient_sign import Pgd
 from dlqa_core.data.table import Split
-from dlqa_core.subject import Subject
+from dlqa_core.generators.attacks.autoattack import AutoAttack
+from dlqa_core.generators.attacks.fol_fuzz import FolFuzz
+from dlqa_core.generators.attacks.gradient_sign import Pgd
+from dlqa_core.generators.attacks.runner import Assault
+from dlqa_core.harness.subject import Subject
 from tests.helpers import image_subject, plain_module
 from tests.plain.attacks import plain_fol_fuzz
 

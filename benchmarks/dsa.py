@@ -8,8 +8,8 @@ import torch
 from dnn_tip.surprise import DSA
 
 from benchmarks.common import report, timed, use_one_core
-from dlqa_core.metrics.dsa import DistanceSurprise
-from dlqa_core.metrics.surprise import score_by_class
+from dlqa_core.metrics.coverage.dsa import DistanceSurprise
+from dlqa_core.metrics.coverage.surprise import score_by_class
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.common import arguments, report, timed, use_one_core
 from dlqa_core import load_dataset
-from dlqa_core.generators.budget import Budget
+from dlqa_core.generators.fairness.budget import Budget
 from tests.helpers import run_fairness, subject_of, trained_network, values_of
 from tests.plain.generators import PlainSearch
 

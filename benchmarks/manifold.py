@@ -6,12 +6,12 @@ import torch
 
 from benchmarks.common import arguments, report, timed, use_one_core
 from dlqa_core import load_images
-from dlqa_core.dice import Dice
+from dlqa_core.base.rng import Dice
+from dlqa_core.generators.samplers.base import Sampler
+from dlqa_core.harness.subject import Subject
 from dlqa_core.manifold.grid import Grid
 from dlqa_core.manifold.vae import Vae
-from dlqa_core.metrics.coverage import CellKey
-from dlqa_core.samplers.base import Sampler
-from dlqa_core.subject import Subject
+from dlqa_core.metrics.coverage.criteria import CellKey
 from tests.helpers import image_subject
 from tests.plain.swarms import one_swarm, plain_fitness
 

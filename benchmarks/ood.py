@@ -6,12 +6,12 @@ import numpy as np
 
 from benchmarks.common import arguments, report, timed, use_one_core
 from dlqa_core import load_images
-from dlqa_core.fuzzing.campaign import Attempts, Campaign
-from dlqa_core.fuzzing.gates import gate_of
-from dlqa_core.metrics.base import Metric
-from dlqa_core.mutators.base import Mutation
-from dlqa_core.novelty.fann import Fann
-from dlqa_core.subject import Subject
+from dlqa_core.generators.fuzzing.campaign import Attempts, Campaign
+from dlqa_core.generators.fuzzing.gates import gate_of
+from dlqa_core.generators.mutators.base import Mutation
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.coverage.base import Metric
+from dlqa_core.metrics.novelty.fann import Fann
 from tests.helpers import image_subject
 from tests.plain.detectors import counterparts
 

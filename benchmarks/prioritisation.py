@@ -9,12 +9,12 @@ from dnn_tip.prioritizers import cam
 
 from benchmarks.common import arguments, command_cost, report, timed, use_one_core
 from dlqa_core import load_images
-from dlqa_core.metrics.base import Metric
-from dlqa_core.metrics.coverage import CellMask
-from dlqa_core.metrics.profiles import compact, profiles_of
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.coverage.base import Metric
+from dlqa_core.metrics.coverage.criteria import CellMask
+from dlqa_core.metrics.coverage.profiles import compact, profiles_of
+from dlqa_core.metrics.prioritisers.base import Prioritiser, prioritise
 from dlqa_core.models.convnets import LeNet5
-from dlqa_core.prioritisers.base import Prioritiser, prioritise
-from dlqa_core.subject import Subject
 from tests.helpers import image_subject
 
 

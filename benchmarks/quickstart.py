@@ -5,11 +5,11 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from analysis.folder import ResultFolder
+from analysis.results.folder import ResultFolder
 from benchmarks.common import report, timed, use_one_core
-from dlqa_core.errors import Undefined
+from dlqa_core.base.errors import Undefined
 from dlqa_core.models.weights import read_recipe, read_weights
-from sweeps.plan import plan_study
+from sweeps.planning.plan import plan_study
 from tests.helpers import subject_of
 from tests.plain.generators import PlainSearch, cells_of
 from tests.studies import run_here

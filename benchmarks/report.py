@@ -11,12 +11,12 @@ import pandas as pd
 
 from benchmarks.common import command_cost, report
 from dlqa_core.experiments.outcome import Outcome, Row
-from sweeps.folder import open_folder
-from sweeps.grid import PlannedProcedure
-from sweeps.jobs import CellResult
-from sweeps.plan import plan_study
-from sweeps.store import Store
+from sweeps.planning.grid import PlannedProcedure
+from sweeps.planning.plan import plan_study
+from sweeps.storage.folder import open_folder
+from sweeps.storage.store import Store
 from sweeps.studyfile.source import to_yaml
+from sweeps.worker.jobs import CellResult
 
 COLUMNS, RUNS = 25, 30
 METRICS = ["nc", "nbc", "snac", "lsa", "dsa"]

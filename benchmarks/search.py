@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.folder import ResultFolder
+from analysis.results.folder import ResultFolder
 from benchmarks.common import arguments, report
 from sweeps.studyfile.source import to_yaml
 from tests.studies import run_here

@@ -6,7 +6,7 @@ import torch
 
 from benchmarks.common import arguments, report, timed, use_one_core
 from dlqa_core import load_dataset
-from dlqa_core.metrics.base import Metric
+from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.models.base import Lesson
 from dlqa_core.models.mlp import Mlp
 from tests.helpers import recipe_of, run_fairness, subject_of, trained_network

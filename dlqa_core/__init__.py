@@ -5,14 +5,14 @@ A plain PyTorch library. It needs neither Ray nor Optuna.
 
 from typing import TYPE_CHECKING, Any
 
+from dlqa_core.base.errors import InputError
 from dlqa_core.data.image_loading import load_images
 from dlqa_core.data.images import Images
 from dlqa_core.data.loading import load_dataset
 from dlqa_core.data.table import Table
-from dlqa_core.errors import InputError
 
 if TYPE_CHECKING:
-    from dlqa_core.fuzzing.mutating import replay
+    from dlqa_core.generators.fuzzing.mutating import replay
 
 __all__ = ["Images", "InputError", "Table", "load_dataset", "load_images", "replay"]
 
@@ -21,6 +21,6 @@ def __getattr__(name: str) -> Any:
     # On demand, so that reading data never imports PyTorch.
     if name != "replay":
         raise AttributeError(f"module 'dlqa_core' has no attribute {name!r}")
-    from dlqa_core.fuzzing.mutating import replay
+    from dlqa_core.generators.fuzzing.mutating import replay
 
     return replay

@@ -8,27 +8,27 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.identity import random_stream
+from dlqa_core.base.methods import Method
+from dlqa_core.base.user_code import blaming
 from dlqa_core.contexts.base import Context
 from dlqa_core.data.loading import load_dataset
-from dlqa_core.errors import InputError
 from dlqa_core.experiments.training import Upbringing
-from dlqa_core.generators.base import Generator
-from dlqa_core.generators.budget import Budget
-from dlqa_core.generators.guidance import Guide
-from dlqa_core.generators.ledger import Ledger
-from dlqa_core.generators.phase import Batch
-from dlqa_core.generators.search import search
-from dlqa_core.identity import random_stream
-from dlqa_core.methods import Method
-from dlqa_core.metrics.base import Metric
-from dlqa_core.metrics.coverage import NO_CELL, CellIndex, CellMask
-from dlqa_core.metrics.nc import NeuronCoverage
+from dlqa_core.generators.fairness.base import Generator
+from dlqa_core.generators.fairness.budget import Budget
+from dlqa_core.generators.fairness.guidance import Guide
+from dlqa_core.generators.fairness.ledger import Ledger
+from dlqa_core.generators.fairness.phase import Batch
+from dlqa_core.generators.fairness.search import search
+from dlqa_core.harness.model_under_test import ModelUnderTest
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.coverage.base import Metric
+from dlqa_core.metrics.coverage.criteria import NO_CELL, CellIndex, CellMask
+from dlqa_core.metrics.coverage.nc import NeuronCoverage
 from dlqa_core.models.base import Lesson
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Space
-from dlqa_core.models.under_test import ModelUnderTest
-from dlqa_core.own.code import blaming
-from dlqa_core.subject import Subject
 
 # Each promise, and whether it was kept.
 Promises = Iterator[tuple[str, bool]]

@@ -1,11 +1,11 @@
 """What a generator, metric or context of your own is written with. See docs/own-methods.md."""
 
+from dlqa_core.base.errors import Undefined
 from dlqa_core.contexts.base import Context
 from dlqa_core.contracts import check_method
 from dlqa_core.data.table import Split
-from dlqa_core.errors import Undefined
-from dlqa_core.generators.base import Generator
-from dlqa_core.metrics.base import Metric
-from dlqa_core.metrics.coverage import CellIndex, CellMask
+from dlqa_core.generators.fairness.base import Generator
+from dlqa_core.metrics.coverage.base import Metric
+from dlqa_core.metrics.coverage.criteria import CellIndex, CellMask
 
 __all__ = ["CellIndex", "CellMask", "Context", "Generator", "Metric", "Split", "Undefined", "check_method"]

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweeps.auditing import Audit, audit
-    from sweeps.image_auditing import ImageAudit, audit_images
+    from sweeps.single_model.auditing import Audit, audit
+    from sweeps.single_model.image_auditing import ImageAudit, audit_images
 
 __all__ = ["Audit", "ImageAudit", "audit", "audit_images"]
 
@@ -13,6 +13,6 @@ def __getattr__(name: str) -> Any:
     # On demand, so that the light commands never import PyTorch.
     if name not in __all__:
         raise AttributeError(f"module 'sweeps' has no attribute {name!r}")
-    from sweeps import auditing, image_auditing
+    from sweeps.single_model import auditing, image_auditing
 
     return getattr(auditing, name, None) or getattr(image_auditing, name)

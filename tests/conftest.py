@@ -14,14 +14,14 @@ FIRST_FILES = [
     "test_faults.py",
     "test_image_studies.py",
     "test_audit.py",
-    "test_own_code.py",
+    "test_user_code.py",
 ]
 
 
 def pytest_collection_modifyitems(config, items):
     if hasattr(config, "workerinput"):
         turns = {name: turn for turn, name in enumerate(FIRST_FILES)}
-        items.sort(key=lambda item: (turns.get(item.path.name, len(turns)), item.path.parent.name != "sweeps"))
+        items.sort(key=lambda item: (turns.get(item.path.name, len(turns)), "sweeps" not in item.path.parts))
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +36,7 @@ def shared():
 def cli(monkeypatch, capsys):
     """The command line in this process, for commands that start no Ray."""
     # Not at the top, so that the core's tests run where only PyTorch is installed.
-    from sweeps.cli import main
+    from sweeps.cli.app import main
 
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["dlqa", *map(str, arguments)])

@@ -9,17 +9,17 @@ import torch
 from dlqa_core.data.image_arrays import pictures_from_arrays
 from dlqa_core.data.image_loading import images_from
 from dlqa_core.data.loading import table_from_frame
-from dlqa_core.data.pictures import Look
+from dlqa_core.data.raw_images import Look
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.fairness import Fairness
-from dlqa_core.generators.base import Generator
-from dlqa_core.metrics.base import Metric
+from dlqa_core.generators.fairness.base import Generator
+from dlqa_core.harness.model_under_test import ModelUnderTest
+from dlqa_core.harness.subject import Origin, Subject
+from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.models.base import Architecture, Lesson
 from dlqa_core.models.mlp import Mlp, MlpNetwork
 from dlqa_core.models.space import Space
-from dlqa_core.models.under_test import ModelUnderTest
-from dlqa_core.own.image_model import OwnImageNetwork
-from dlqa_core.subject import Origin, Subject
+from dlqa_core.models.user.image_model import OwnImageNetwork
 
 # `DLQA_TEST_DEVICE=cuda pytest tests/dlqa_core` runs the core's tests on a GPU.
 DEVICE = torch.device(os.environ.get("DLQA_TEST_DEVICE", "cpu"))

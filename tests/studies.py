@@ -12,12 +12,12 @@ import pandas as pd
 import torch
 
 from analysis import load_results
-from sweeps.agenda import Agenda
-from sweeps.folder import open_folder
-from sweeps.plan import plan_study
-from sweeps.store import Store
+from sweeps.planning.plan import plan_study
+from sweeps.scheduling.scheduler import Agenda
+from sweeps.storage.folder import open_folder
+from sweeps.storage.store import Store
 from sweeps.studyfile.source import to_yaml
-from sweeps.worker import Worker
+from sweeps.worker.worker import Worker
 
 DLQA = str(Path(sys.executable).with_name("dlqa"))
 

@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 from dlqa_core import load_images
-from sweeps import plan
-from sweeps.cli import main
+from sweeps.cli.app import main
+from sweeps.planning import plan
 from sweeps.studyfile.reading import read_study
 from sweeps.studyfile.source import from_yaml, to_yaml
 from tests.helpers import loans
@@ -106,7 +106,7 @@ def check_study(given, folder):
 def test_examples(page, files, tmp_path, monkeypatch):
     folder, names = shutil.copytree(files, tmp_path / "mine"), {"__file__": str(files / "model.py")}
     monkeypatch.chdir(folder)
-    monkeypatch.setattr("sweeps.commands.run.compute", lambda plan, layout, *_: work_through(plan, layout)[0].tally)
+    monkeypatch.setattr("sweeps.cli.run.compute", lambda plan, layout, *_: work_through(plan, layout)[0].tally)
     exec(MODELS, names)
     for language, text in BLOCK.findall(page.read_text()):
         if name := re.match(r"# (\S+\.(py|yaml))\n", text):

@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
-from analysis.pooling import cut_equally, for_ranks
-from analysis.ranks import ALPHA, combined_p, difference_p, rank_groups
-from analysis.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
+from analysis.questions.pooling import cut_equally, for_ranks
+from analysis.questions.ranks import ALPHA, combined_p, difference_p, rank_groups
+from analysis.results.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
 Subject = tuple[str, str]
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from analysis.pooling import cut_equally, weighed_equally
+from analysis.questions.pooling import cut_equally, weighed_equally
+from analysis.results.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 from analysis.statistics import spearman
 from analysis.statistics.correlation import band
-from analysis.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
 _CELL = [*BLOCK, "context", "generator", "metric", *MODEL]
 _BY = ["experiment", "variant", "context", "metric"]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from analysis.pooling import cut_equally, weighed_equally
-from analysis.ranks import difference_p
+from analysis.questions.pooling import cut_equally, weighed_equally
+from analysis.questions.ranks import difference_p
+from analysis.results.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, model_means, observations
 from analysis.statistics import coefficient_of_variation, effect_sizes
-from analysis.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, model_means, observations
 
 _CASE = [*BLOCK, "generator", "metric"]
 _COLUMNS = ["models", "mean", "deviation", "cv_percent", "change", "cliffs_delta", "magnitude", "p"]

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
-from analysis.pooling import for_ranks
-from analysis.ranks import rank_groups
-from analysis.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
+from analysis.questions.pooling import for_ranks
+from analysis.questions.ranks import rank_groups
+from analysis.results.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
 _COLUMNS = ["first", "second", "first_leads_in", "second_leads_in", "first_lead", "second_lead", "p"]
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.ranks import combined_p
+from analysis.questions.ranks import combined_p
+from analysis.results.table import BLOCK, Conventions, Unit, answer, model_means, observations
 from analysis.statistics import harmonic_mean_p, pairwise_rank_sum
 from analysis.statistics.checks import Floats
-from analysis.table import BLOCK, Conventions, Unit, answer, model_means, observations
 
 # With fewer values on each side, a rank-sum test cannot reach p < 0.05 whatever the data.
 FEWEST_VALUES = 4

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from analysis.table import BLOCK, MODEL, Conventions, observations, plain_text
+from analysis.results.table import BLOCK, MODEL, Conventions, observations, plain_text
 
 _CASE = [*BLOCK, "generator", "metric"]
 _KEY = [*_CASE, "context"]

@@ -8,10 +8,10 @@ from functools import cached_property
 import pandas as pd
 
 from analysis.errors import ResultsError
-from analysis.folder import ResultFolder
-from analysis.layout import CONFIRMATION, TRAINING
 from analysis.report.content import Answer, Section
-from analysis.table import Conventions, as_long, is_final_value, is_usable, plain_text
+from analysis.results.folder import ResultFolder
+from analysis.results.layout import CONFIRMATION, TRAINING
+from analysis.results.table import Conventions, as_long, is_final_value, is_usable, plain_text
 
 log = logging.getLogger(__name__)
 

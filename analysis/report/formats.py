@@ -6,7 +6,7 @@ import re
 import pandas as pd
 
 from analysis.report.content import Table
-from analysis.table import plain_text
+from analysis.results.table import plain_text
 
 _FORMULA = re.compile(r"\s*[=@+-]|[\t\r]")
 _P_VALUES = ("p", "hmp", "control_p")

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from dlqa_core.attacks.assault import Assault, Failures
-from dlqa_core.attacks.base import Attack
 from dlqa_core.data.images import Images
+from dlqa_core.generators.attacks.base import Attack
+from dlqa_core.generators.attacks.runner import Assault, Failures
+from dlqa_core.harness.health import examine
+from dlqa_core.harness.model_under_test import ModelUnderTest
+from dlqa_core.harness.subject import Origin, Subject
 from dlqa_core.models.base import Lesson
 from dlqa_core.models.convnets import LeNet5
-from dlqa_core.models.health import examine
 from dlqa_core.models.space import Space
-from dlqa_core.models.under_test import ModelUnderTest
-from dlqa_core.own.image_model import OwnImageNetwork
-from dlqa_core.subject import Origin, Subject
+from dlqa_core.models.user.image_model import OwnImageNetwork
 
 _TRAINING_STEPS, _MOST_EPOCHS = 1000, 50
 _SAMPLE = 500

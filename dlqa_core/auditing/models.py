@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from dlqa_core.auditing.rows import Rows
-from dlqa_core.errors import InputError
+from dlqa_core.base.errors import InputError
+from dlqa_core.harness.model_under_test import ModelUnderTest
+from dlqa_core.harness.subject import Origin
 from dlqa_core.models.base import Lesson
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Space
-from dlqa_core.models.under_test import ModelUnderTest
-from dlqa_core.own.model import PROBE_ROWS, DecodingNetwork, OwnModel, Preprocess
-from dlqa_core.subject import Origin
+from dlqa_core.models.user.table_model import PROBE_ROWS, DecodingNetwork, OwnModel, Preprocess
 
 _ROWS_PER_CALL = 20_000
 _GROUPS_PROBED = 4

@@ -8,14 +8,14 @@ from torch import Tensor
 
 from dlqa_core.auditing.models import Audited
 from dlqa_core.auditing.rows import Rows
+from dlqa_core.base.errors import InputError
 from dlqa_core.data.table import Split, Table
-from dlqa_core.errors import InputError
+from dlqa_core.harness.health import Health, health_of
+from dlqa_core.harness.model_under_test import ModelUnderTest
+from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import per_class
-from dlqa_core.models.health import Health, health_of
 from dlqa_core.models.space import Recipe
-from dlqa_core.models.under_test import ModelUnderTest
-from dlqa_core.own.model import DecodingNetwork, OwnModel
-from dlqa_core.subject import Subject
+from dlqa_core.models.user.table_model import DecodingNetwork, OwnModel
 
 
 def table_subject(audited: Audited, rows: Rows) -> Subject[Table]:

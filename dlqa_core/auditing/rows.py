@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from dlqa_core.base.errors import InputError
 from dlqa_core.data.coding import BINS, MISSING
 from dlqa_core.data.declaration import Partition, cut_at
 from dlqa_core.data.loading import MOST_GROUPS, table_from_frame
 from dlqa_core.data.names import match_name, spelling
-from dlqa_core.errors import InputError
-from dlqa_core.own.outputs import Labels
+from dlqa_core.models.user.outputs import Labels
 
 MOST_CLASSES = 1000
 

@@ -9,15 +9,15 @@ import torch
 from dlqa_core.auditing.intervals import wilson_interval
 from dlqa_core.auditing.models import Audited, classes_of
 from dlqa_core.auditing.rows import Rows
-from dlqa_core.detectors.base import Screen
+from dlqa_core.base.identity import digest
 from dlqa_core.experiments.fairness import Fairness
-from dlqa_core.generators.base import Generator
-from dlqa_core.generators.budget import Budget
-from dlqa_core.generators.ledger import Ledger
-from dlqa_core.generators.search import search_once
-from dlqa_core.generators.uniform import Random
-from dlqa_core.identity import digest
-from dlqa_core.subject import Subject
+from dlqa_core.generators.fairness.base import Generator
+from dlqa_core.generators.fairness.budget import Budget
+from dlqa_core.generators.fairness.ledger import Ledger
+from dlqa_core.generators.fairness.search import search_once
+from dlqa_core.generators.fairness.uniform import Random
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.detectors.base import Screen
 
 _MOST_UNIFORM_DRAWS = 20_000
 _MOST_UNIFORM_QUERIES = 200_000

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from dlqa_core.contexts.dealing import deal, equal_shares
+from dlqa_core.base.identity import random_stream
+from dlqa_core.contexts.reassigning import deal, equal_shares
 from dlqa_core.contexts.strata import Strata, is_dealt
 from dlqa_core.data.images import Data
 from dlqa_core.data.splitting import stratified_split
 from dlqa_core.data.table import Split
-from dlqa_core.identity import random_stream
 
 
 def balanced(data: Data) -> Split:

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from dlqa_core.base.errors import require, unknown
+from dlqa_core.base.methods import Method
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Modality, Split
-from dlqa_core.errors import require, unknown
-from dlqa_core.methods import Method
 from dlqa_core.models.space import Dimension, Recipe, Space, spread_over
 
 EVERY_MODALITY: tuple[Modality, ...] = ("tables", "images")

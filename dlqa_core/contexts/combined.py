@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from dlqa_core.base.errors import InputError, at, require, unknown
 from dlqa_core.contexts.balancing import balanced
 from dlqa_core.contexts.base import Context, Searchable, Setting
 from dlqa_core.contexts.baseline import Baseline
@@ -13,7 +14,6 @@ from dlqa_core.contexts.observed import Observed
 from dlqa_core.contexts.selection_bias import SelectionBias
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
-from dlqa_core.errors import InputError, at, require, unknown
 from dlqa_core.models.space import Dimension, Recipe, Space
 
 _PARTS = (Hyperparameters, SelectionBias, LabelBias, Baseline, Observed)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from dlqa_core.base.errors import InputError
 from dlqa_core.contexts.balancing import balanced
 from dlqa_core.contexts.base import Searchable, Setting
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
-from dlqa_core.errors import InputError
 from dlqa_core.models.space import Dimension, Recipe, Space
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from dlqa_core.base.errors import require, unknown
 from dlqa_core.contexts.balancing import balanced
 from dlqa_core.contexts.base import Searchable, Setting, checked_share
 from dlqa_core.contexts.strata import Strata, is_dealt
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
-from dlqa_core.errors import require, unknown
 from dlqa_core.models.space import Choices, Dimension, Range, Space
 
 # Well under half, so that the right label stays the commonest.

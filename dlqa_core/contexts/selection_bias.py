@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from dlqa_core.base.errors import InputError, require, unknown
+from dlqa_core.base.hypercube import latin_hypercube
 from dlqa_core.contexts.base import Searchable, Setting, checked_share
-from dlqa_core.contexts.dealing import deal, equal_shares
+from dlqa_core.contexts.reassigning import deal, equal_shares
 from dlqa_core.contexts.strata import Strata, is_dealt
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
-from dlqa_core.errors import InputError, require, unknown
-from dlqa_core.hypercube import latin_hypercube
 from dlqa_core.models.space import Dimension, Range, Space
 
 _SMALLEST_SHARE = 0.1

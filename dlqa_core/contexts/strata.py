@@ -7,7 +7,7 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from dlqa_core.contexts.dealing import largest_remainder
+from dlqa_core.contexts.reassigning import largest_remainder
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.regression import BANDS, bands
 from dlqa_core.data.table import Split, Table

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dlqa_core.base.errors import InputError
 from dlqa_core.data.declaration import Partition, cut_at
-from dlqa_core.errors import InputError
 
 BINS = 10
 MISSING = "(missing)"

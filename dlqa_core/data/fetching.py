@@ -15,9 +15,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.files import write_atomically
 from dlqa_core.data.declaration import Dataset, RawFile
-from dlqa_core.errors import InputError
-from dlqa_core.files import write_atomically
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dlqa_core.data.pictures import LABEL, MOST_BYTES, Look, Pictures, as_pixels
-from dlqa_core.errors import InputError
+from dlqa_core.base.errors import InputError
+from dlqa_core.data.raw_images import LABEL, MOST_BYTES, Look, Pictures, as_pixels
 
 _IMAGES = ("x", "images", "image", "imgs", "data", "inputs", "arr_0")
 _LABELS = ("y", "labels", "label", "targets", "target", "arr_1")

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dlqa_core.base.errors import InputError
 from dlqa_core.data.image_arrays import Arrays, read_arrays
-from dlqa_core.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from dlqa_core.base.errors import InputError
 from dlqa_core.data.image_arrays import TEST_SPLITS, TRAINING_SPLITS
-from dlqa_core.data.pictures import LABEL, MOST_SIDE, Look, Pictures, require_fits
-from dlqa_core.errors import InputError
+from dlqa_core.data.raw_images import LABEL, MOST_SIDE, Look, Pictures, require_fits
 
 MOST_FILES = 2_000_000
 _FORMATS = {

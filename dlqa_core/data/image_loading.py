@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dlqa_core.base.errors import InputError, at, require, unknown
+from dlqa_core.base.identity import random_stream
 from dlqa_core.data.coding import Column
 from dlqa_core.data.fetching import data_root
 from dlqa_core.data.image_arrays import pictures_from_arrays, read_arrays
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.images import Images
 from dlqa_core.data.names import match_name
-from dlqa_core.data.pictures import LABEL, Look, Pictures
+from dlqa_core.data.raw_images import LABEL, Look, Pictures
 from dlqa_core.data.regression import Regression, Task, as_targets, bands, is_regression
 from dlqa_core.data.splitting import TRAINING_SHARE, stratified_split
 from dlqa_core.data.table import Split
-from dlqa_core.errors import InputError, at, require, unknown
-from dlqa_core.identity import random_stream
 
 MOST_CLASSES = 10_000
 _GREY_EPSILON, _COLOUR_EPSILON = 0.1, 0.03

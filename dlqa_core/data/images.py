@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from dlqa_core.base.identity import digest
 from dlqa_core.data.coding import Column
 from dlqa_core.data.regression import Regression
 from dlqa_core.data.table import Modality, Split, Table
-from dlqa_core.identity import digest
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dlqa_core.base.errors import InputError, at, require, unknown
+from dlqa_core.base.identity import random_stream
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.coding import (
     Codes,
@@ -26,8 +28,6 @@ from dlqa_core.data.names import match_name, spelling
 from dlqa_core.data.regression import BANDS, Regression, Task, as_targets, bands, is_regression
 from dlqa_core.data.splitting import TRAINING_SHARE, seed_clusters, stratified_split
 from dlqa_core.data.table import Split, Table
-from dlqa_core.errors import InputError, at, require, unknown
-from dlqa_core.identity import random_stream
 
 MOST_GROUPS = 256
 MOST_CATEGORIES = 10_000

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dlqa_core.errors import unknown
+from dlqa_core.base.errors import unknown
 
 
 def spelling(value: object) -> str:

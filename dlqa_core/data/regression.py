@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dlqa_core.errors import InputError, require, unknown
+from dlqa_core.base.errors import InputError, require, unknown
 
 Task = Literal["classification", "regression"]
 Numbers = TypeVar("Numbers", bound=Any)

@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 import torch
 
-from dlqa_core.data.pictures import LABEL, Pictures
-from dlqa_core.errors import require
-from dlqa_core.identity import random_stream
-from dlqa_core.warping import rotated
+from dlqa_core.base.errors import require
+from dlqa_core.base.identity import random_stream
+from dlqa_core.base.warping import rotated
+from dlqa_core.data.raw_images import LABEL, Pictures
 
 _VALUES_PER_BLOCK = 1 << 22
 

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.identity import digest
 from dlqa_core.data.coding import Column
 from dlqa_core.data.regression import Regression
-from dlqa_core.errors import InputError
-from dlqa_core.identity import digest
 
 Modality = Literal["tables", "images"]
 

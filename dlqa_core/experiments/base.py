@@ -5,17 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from dlqa_core.attacks.base import Attack
+from dlqa_core.base.errors import InputError, Undefined
+from dlqa_core.base.identity import digest
+from dlqa_core.base.methods import Method
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Modality
-from dlqa_core.errors import InputError, Undefined
 from dlqa_core.experiments.outcome import Measure, Outcome, Row
-from dlqa_core.identity import digest
-from dlqa_core.methods import Method
+from dlqa_core.generators.attacks.base import Attack
+from dlqa_core.harness.health import DIVERGED, Status
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import Size
-from dlqa_core.models.health import DIVERGED, Status
-from dlqa_core.prerequisites import Prerequisite
-from dlqa_core.subject import Subject
 
 
 class Menu(NamedTuple):

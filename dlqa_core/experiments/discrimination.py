@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from dlqa_core.experiments import pictured
-from dlqa_core.generators.base import Generator
-from dlqa_core.generators.budget import Budget
-from dlqa_core.generators.guidance import Guide
-from dlqa_core.generators.ledger import Ledger
-from dlqa_core.generators.phase import Batch
-from dlqa_core.generators.search import search
-from dlqa_core.pairs.base import PairMaker, PairSearch
-from dlqa_core.subject import Subject
+from dlqa_core.experiments import image_examples
+from dlqa_core.generators.fairness.base import Generator
+from dlqa_core.generators.fairness.budget import Budget
+from dlqa_core.generators.fairness.guidance import Guide
+from dlqa_core.generators.fairness.ledger import Ledger
+from dlqa_core.generators.fairness.phase import Batch
+from dlqa_core.generators.fairness.search import search
+from dlqa_core.generators.image_pairs.base import PairMaker, PairSearch
+from dlqa_core.harness.subject import Subject
 
 # The first IDI of each of this many runs is stored as an example.
 _RUNS_WITH_EXAMPLE = 5
@@ -64,15 +64,15 @@ def search_images(
     found = PairSearch(maker, subject, data.test, seed, inputs, guide).run(budget)
     counts = {"idis": len(found.rows), "checks": found.checks, "distinct_checks": found.distinct_checks}
     counts["queries"] = subject.model.queries - before
-    shown = slice(pictured.how_many(data, run))
-    examples = pictured.image_records(
+    shown = slice(image_examples.how_many(data, run))
+    examples = image_examples.image_records(
         data, run, found.rows[shown], *found.images[shown].unbind(1), *found.predicted[shown].unbind(1)
     )
     return Found(
         {name: [each] for name, each in counts.items()},
         [0],
         [False],
-        {pictured.SAMPLES: examples},
+        {image_examples.SAMPLES: examples},
         [found.images[:, 0]],
     )
 

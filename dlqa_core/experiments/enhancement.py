@@ -3,31 +3,31 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from dlqa_core.attacks.base import Attack
-from dlqa_core.attacks.gradient_sign import Fgsm, Pgd
+from dlqa_core.base.devices import clock
+from dlqa_core.base.errors import InputError, at, require
+from dlqa_core.base.methods import Method
 from dlqa_core.data.images import Data, Images
-from dlqa_core.detectors.base import Detector
-from dlqa_core.devices import clock
-from dlqa_core.enhancing.loop import STOPS, Enhanced, Loop, Rounds, round_seed
-from dlqa_core.enhancing.making import AnyBudget, AnyGenerator, Making
-from dlqa_core.enhancing.quality import Examination, Values
-from dlqa_core.errors import InputError, at, require
 from dlqa_core.experiments import familiarity
 from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.enhancing.failure_search import AnyBudget, AnyGenerator, Making
+from dlqa_core.experiments.enhancing.loop import STOPS, Enhanced, Loop, Rounds, round_seed
+from dlqa_core.experiments.enhancing.quality import Examination, Values
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
-from dlqa_core.generators.adf import Adf
-from dlqa_core.generators.aequitas import Aequitas
-from dlqa_core.generators.base import Generator
-from dlqa_core.methods import Method
+from dlqa_core.generators.attacks.base import Attack
+from dlqa_core.generators.attacks.gradient_sign import Fgsm, Pgd
+from dlqa_core.generators.fairness.adf import Adf
+from dlqa_core.generators.fairness.aequitas import Aequitas
+from dlqa_core.generators.fairness.base import Generator
+from dlqa_core.generators.image_pairs.base import PairMaker
+from dlqa_core.generators.mutators.base import Mutation
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.detectors.base import Detector
+from dlqa_core.metrics.prioritisers.base import Prioritiser
+from dlqa_core.metrics.selectors.base import Selector
 from dlqa_core.models.base import Size
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Recipe, Space
-from dlqa_core.mutators.base import Mutation
-from dlqa_core.pairs.base import PairMaker
-from dlqa_core.prerequisites import Prerequisite
-from dlqa_core.prioritisers.base import Prioritiser
-from dlqa_core.selectors.base import Selector
-from dlqa_core.subject import Subject
 
 _PER_ROUND = [
     Measure("static_quality", "share", "higher", "static quality", ranked=True),

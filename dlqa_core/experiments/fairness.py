@@ -1,22 +1,22 @@
 from dataclasses import dataclass
 
+from dlqa_core.base.devices import clock, is_host
+from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.data.images import Data, Images
-from dlqa_core.detectors.base import Detector
-from dlqa_core.devices import clock, is_host
-from dlqa_core.errors import InputError, Undefined, require
 from dlqa_core.experiments import familiarity
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.discrimination import search_images, search_rows
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
-from dlqa_core.generators.base import Generator
-from dlqa_core.generators.budget import Budget
-from dlqa_core.generators.guidance import Guide
-from dlqa_core.generators.surprise_guidance import SurpriseGuide
-from dlqa_core.metrics.base import Metric
-from dlqa_core.metrics.surprise import SurpriseBuckets
+from dlqa_core.generators.fairness.base import Generator
+from dlqa_core.generators.fairness.budget import Budget
+from dlqa_core.generators.fairness.guidance import Guide
+from dlqa_core.generators.fairness.surprise_guidance import SurpriseGuide
+from dlqa_core.generators.image_pairs.base import PairMaker
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.coverage.base import Metric
+from dlqa_core.metrics.coverage.surprise import SurpriseBuckets
+from dlqa_core.metrics.detectors.base import Detector
 from dlqa_core.models.base import Size
-from dlqa_core.pairs.base import PairMaker
-from dlqa_core.subject import Subject
 
 _MEASURES = [
     Measure("idi_percent", "percent", "higher", "IDI %", ranked=True),

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from dlqa_core.detectors.base import Detector
-from dlqa_core.errors import Undefined
+from dlqa_core.base.errors import Undefined
 from dlqa_core.experiments.outcome import Measure, Row
-from dlqa_core.subject import Subject
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.detectors.base import Detector
 
 MEASURES = [
     Measure("familiar_failures", "count", "higher", "familiar failures", ranked=True),

@@ -5,28 +5,28 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dlqa_core.base.devices import clock
+from dlqa_core.base.errors import InputError, Undefined, at, require
+from dlqa_core.base.rowwise import first_of_each
 from dlqa_core.data.images import Images
-from dlqa_core.detectors.base import Detector, Screen
-from dlqa_core.detectors.mahalanobis import Mahalanobis
-from dlqa_core.detectors.rates import flagged
-from dlqa_core.devices import clock
-from dlqa_core.errors import InputError, Undefined, at, require
-from dlqa_core.experiments import familiarity, pictured
+from dlqa_core.experiments import familiarity, image_examples
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
-from dlqa_core.fuzzing.campaign import Attempts, Campaign, Fuzzed
-from dlqa_core.fuzzing.corpus import Picking
-from dlqa_core.fuzzing.gates import gate_of
-from dlqa_core.metrics.base import Metric
+from dlqa_core.generators.fuzzing.campaign import Attempts, Campaign, Fuzzed
+from dlqa_core.generators.fuzzing.corpus import Picking
+from dlqa_core.generators.fuzzing.gates import gate_of
+from dlqa_core.generators.mutators.base import Mutation
+from dlqa_core.harness.peers import Peer
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.coverage.base import Metric
+from dlqa_core.metrics.detectors.base import Detector, Screen
+from dlqa_core.metrics.detectors.mahalanobis import Mahalanobis
+from dlqa_core.metrics.detectors.rates import flagged
+from dlqa_core.metrics.novelty.base import Novelty
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.for_images import require_image_models
-from dlqa_core.mutators.base import Mutation
-from dlqa_core.novelty.base import Novelty
-from dlqa_core.peers import Peer
-from dlqa_core.prerequisites import Prerequisite
-from dlqa_core.rowwise import first_of_each
-from dlqa_core.subject import Subject
 
 _PERCENTS = (85, 99)
 _MEASURES = [
@@ -132,7 +132,7 @@ class Fuzzing(Experiment):
             rows += self._peer_rows(subject, found, groups, run) if self.peers else []
         samples = {
             "tests": _records(subject.table, generator, found, scores, run),
-            pictured.SAMPLES: _examples(subject.table, found, groups, run),
+            image_examples.SAMPLES: _examples(subject.table, found, groups, run),
         }
         return Outcome(rows, samples)
 
@@ -191,7 +191,7 @@ def _records(data: Images, mutation: Mutation, found: Fuzzed, scores: Tensor, ru
             "mutators": [names[number] for number, _ in chains[test]],
             "parameters": [parameter for _, parameter in chains[test]],
             "expected": data.label.words[data.test.labels[found.rows[seed]]],
-            "prediction": pictured.class_name(data, predicted),
+            "prediction": image_examples.class_name(data, predicted),
             "is_failure": is_failure,
             "score": score,
         }
@@ -203,11 +203,11 @@ def _examples(data: Images, found: Fuzzed, groups: dict[str, Tensor], run: int) 
     """Each from another seed."""
     corpus, records = found.corpus, []
     for name, tests in groups.items():
-        shown = tests[first_of_each(corpus.seed[tests])[: pictured.how_many(data, run)]]
+        shown = tests[first_of_each(corpus.seed[tests])[: image_examples.how_many(data, run)]]
         seeds = corpus.seed[shown]
         images = (as_floats(corpus.entries.images[each]) for each in (seeds, shown))
         rows = torch.from_numpy(found.rows)[seeds.cpu()]
-        made = pictured.image_records(
+        made = image_examples.image_records(
             data, run, rows, next(images), next(images), found.labels[seeds], corpus.predicted[shown]
         )
         records += [record | {"group": name} for record in made]

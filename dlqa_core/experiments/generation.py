@@ -5,22 +5,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dlqa_core.companions import FileSource
+from dlqa_core.base.devices import clock
+from dlqa_core.base.errors import InputError, Undefined, at, require
+from dlqa_core.base.user_code import Reference
 from dlqa_core.data.images import Images
-from dlqa_core.devices import clock
-from dlqa_core.errors import InputError, Undefined, at, require
-from dlqa_core.experiments import pictured
+from dlqa_core.experiments import image_examples
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
-from dlqa_core.judge import is_wrong
+from dlqa_core.generators.samplers.base import Sampled, Sampler
+from dlqa_core.harness.auxiliary_images import FileSource
+from dlqa_core.harness.judge import is_wrong
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject
 from dlqa_core.manifold.features import frechet_distance, own_features
 from dlqa_core.manifold.verdicts import INVALID, Panellist, VerdictFile, Verdicts, ids_of, verdicts_on
 from dlqa_core.models.base import Size
 from dlqa_core.models.for_images import require_image_models
-from dlqa_core.own.code import Reference
-from dlqa_core.prerequisites import Prerequisite
-from dlqa_core.samplers.base import Sampled, Sampler
-from dlqa_core.subject import Subject
 
 _MEASURES = [
     Measure("tests", "count", None, "tests"),
@@ -164,9 +164,9 @@ def _records(data: Images, images: Tensor, labels: Tensor, scores: Tensor, verdi
         {
             "run": 0,
             "test": test,
-            "label": pictured.class_name(data, label),
-            "prediction": pictured.class_name(data, predicted),
-            "verdict": pictured.class_name(data, verdict) if verdict >= 0 else INVALID,
+            "label": image_examples.class_name(data, label),
+            "prediction": image_examples.class_name(data, predicted),
+            "verdict": image_examples.class_name(data, verdict) if verdict >= 0 else INVALID,
             "shape": list(data.input_shape),
             "image": image,
         }

@@ -6,20 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dlqa_core.base.errors import Undefined
+from dlqa_core.base.identity import digest
+from dlqa_core.base.rng import Dice
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
-from dlqa_core.dice import Dice
-from dlqa_core.errors import Undefined
-from dlqa_core.identity import digest
-from dlqa_core.judge import is_fault
+from dlqa_core.generators.pools.base import Labelled, Pool
+from dlqa_core.harness.health import DIVERGED
+from dlqa_core.harness.judge import is_fault
+from dlqa_core.harness.model_under_test import ModelUnderTest
+from dlqa_core.harness.prerequisites import Prerequisite, Tensors
+from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import Lesson, Size
 from dlqa_core.models.fitting import as_floats
-from dlqa_core.models.health import DIVERGED
 from dlqa_core.models.space import Recipe
-from dlqa_core.models.under_test import ModelUnderTest
-from dlqa_core.pools.base import Labelled, Pool
-from dlqa_core.prerequisites import Prerequisite, Tensors
-from dlqa_core.subject import Subject
 
 
 def accuracy_on(model: ModelUnderTest, data: Data, inputs: Labelled) -> float:

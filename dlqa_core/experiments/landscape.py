@@ -5,18 +5,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dlqa_core.base.devices import clock
+from dlqa_core.base.draws import Draws
+from dlqa_core.base.errors import Undefined, require
+from dlqa_core.base.hypercube import latin_hypercube
+from dlqa_core.base.identity import random_stream
 from dlqa_core.data.table import Table
-from dlqa_core.devices import clock
-from dlqa_core.errors import Undefined, require
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
-from dlqa_core.generators.draws import Draws
-from dlqa_core.hypercube import latin_hypercube
-from dlqa_core.identity import random_stream
-from dlqa_core.input_space import pick
-from dlqa_core.metrics.base import Metric
+from dlqa_core.harness.input_space import pick
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.models.base import Size
-from dlqa_core.subject import Subject
 
 # The analysis computes the first two from the stored samples.
 _MEASURES = [

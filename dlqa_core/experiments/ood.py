@@ -2,16 +2,16 @@ from dataclasses import dataclass
 
 import torch
 
+from dlqa_core.base.devices import clock
+from dlqa_core.base.errors import InputError, require
 from dlqa_core.data.images import Data
-from dlqa_core.detectors.base import Detector
-from dlqa_core.detectors.rates import auroc, flagged, threshold
-from dlqa_core.devices import clock
-from dlqa_core.errors import InputError, require
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
+from dlqa_core.generators.outliers.base import Outliers
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.detectors.base import Detector
+from dlqa_core.metrics.detectors.rates import auroc, flagged, threshold
 from dlqa_core.models.base import Size
-from dlqa_core.outliers.base import Outliers
-from dlqa_core.subject import Subject
 
 _PERCENTS = {"tpr_85": 85, "tpr_95": 95, "tpr_99": 99, "tpr_99_9": 99.9}
 _MEASURES = [

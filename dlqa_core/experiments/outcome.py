@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from dlqa_core.metrics.base import Metric
+from dlqa_core.metrics.coverage.base import Metric
 
 
 @dataclass(frozen=True)

@@ -5,21 +5,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dlqa_core.base.devices import clock
+from dlqa_core.base.errors import Undefined, require
 from dlqa_core.data.images import Data
-from dlqa_core.devices import clock
-from dlqa_core.errors import Undefined, require
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.labelling import Labelling, accuracy_on
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
-from dlqa_core.judge import is_fault
-from dlqa_core.losses import of_class
+from dlqa_core.generators.pools.base import Labelled, Pool
+from dlqa_core.harness.judge import is_fault
+from dlqa_core.harness.losses import of_class
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.prioritisers.apfd import found_in_first, merits, risk, severities
+from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled, order_of, read_once
+from dlqa_core.metrics.prioritisers.deeplogic import DeepLogic
 from dlqa_core.models.base import Size
-from dlqa_core.pools.base import Labelled, Pool
-from dlqa_core.prerequisites import Prerequisite
-from dlqa_core.prioritisers.base import Prioritiser, Unlabelled, order_of, read_once
-from dlqa_core.prioritisers.deeplogic import DeepLogic
-from dlqa_core.prioritisers.merit import found_in_first, merits, risk, severities
-from dlqa_core.subject import Subject
 
 _PERCENTS, _CURVE = (10, 25, 50), (0, 1, 2, *range(5, 101, 5))
 _OF_ORDER = [

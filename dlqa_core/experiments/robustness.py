@@ -2,21 +2,21 @@ from dataclasses import dataclass
 
 import torch
 
-from dlqa_core.attacks.assault import Assault, Failures
-from dlqa_core.attacks.base import Attack
-from dlqa_core.attacks.effort import Effort
+from dlqa_core.base.devices import clock
+from dlqa_core.base.errors import Undefined
+from dlqa_core.base.rowwise import first_of_each, norms
 from dlqa_core.data.images import Images
-from dlqa_core.detectors.base import Detector
-from dlqa_core.devices import clock
-from dlqa_core.errors import Undefined
-from dlqa_core.experiments import familiarity, pictured
+from dlqa_core.experiments import familiarity, image_examples
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
-from dlqa_core.metrics.base import Metric
+from dlqa_core.generators.attacks.base import Attack
+from dlqa_core.generators.attacks.budget import Effort
+from dlqa_core.generators.attacks.runner import Assault, Failures
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.coverage.base import Metric
+from dlqa_core.metrics.detectors.base import Detector
+from dlqa_core.metrics.loss.base import Strength
 from dlqa_core.models.base import Size
-from dlqa_core.rowwise import first_of_each, norms
-from dlqa_core.strength.base import Strength
-from dlqa_core.subject import Subject
 
 _MEASURES = [
     Measure("robust_accuracy", "share", "lower", "robust accuracy", ranked=True),
@@ -99,7 +99,9 @@ class Robustness(Experiment):
                 rows.append(row("adequacy", metric.adequacy(subject, found.inputs)))
             except Undefined as cause:
                 rows.append(row("adequacy", 0, False, f"{metric.name} is undefined: {cause}"))
-        return Outcome(rows, {pictured.SAMPLES: examples(subject, found, run, pictured.how_many(data, run))})
+        return Outcome(
+            rows, {image_examples.SAMPLES: examples(subject, found, run, image_examples.how_many(data, run))}
+        )
 
     def runs_per_batch(self, data: Images) -> int:
         return 1  # its inputs already fill a batch
@@ -114,6 +116,6 @@ def examples(subject: Subject[Images], found: Failures, run: int, count: int) ->
     first = first[found.source[first].argsort()[:count]]
     rows = torch.from_numpy(found.rows)[found.source[first].cpu()]
     seeds = found.seeds(subject, subject.table.test, first)
-    return pictured.image_records(
+    return image_examples.image_records(
         subject.table, run, rows, seeds, found.inputs[first], found.labels[first], found.predicted[first]
     )

@@ -6,25 +6,25 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from dlqa_core.base.devices import clock
+from dlqa_core.base.errors import InputError, Undefined, require
+from dlqa_core.base.rowwise import entropy
 from dlqa_core.data.images import Data, Images
-from dlqa_core.devices import clock
-from dlqa_core.errors import InputError, Undefined, require
 from dlqa_core.experiments.base import Experiment, Menu
 from dlqa_core.experiments.labelling import accuracy_on
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
-from dlqa_core.fuzzing.gates import CoverageGate
-from dlqa_core.judge import is_fault
+from dlqa_core.generators.fuzzing.gates import CoverageGate
+from dlqa_core.generators.pools.base import Labelled, Pool
+from dlqa_core.harness.judge import is_fault
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject
 from dlqa_core.manifold.classifier import bits
-from dlqa_core.metrics.base import Metric
-from dlqa_core.metrics.mcc import ManifoldCoverage
-from dlqa_core.metrics.surprise import SurpriseBuckets
+from dlqa_core.metrics.coverage.base import Metric
+from dlqa_core.metrics.coverage.mcc import ManifoldCoverage
+from dlqa_core.metrics.coverage.surprise import SurpriseBuckets
+from dlqa_core.metrics.prioritisers.base import Prioritiser, order_of, prioritise
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_bytes, as_floats
-from dlqa_core.pools.base import Labelled, Pool
-from dlqa_core.prerequisites import Prerequisite
-from dlqa_core.prioritisers.base import Prioritiser, order_of, prioritise
-from dlqa_core.rowwise import entropy
-from dlqa_core.subject import Subject
 
 _MEASURES = [
     Measure("failures_per_budget", "share", "higher", "failures per budget", ranked=True),

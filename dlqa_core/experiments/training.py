@@ -9,18 +9,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from dlqa_core.base.devices import clock
+from dlqa_core.base.identity import random_stream
 from dlqa_core.contexts.balancing import balanced_parts
 from dlqa_core.contexts.base import Context, Setting, flattened
 from dlqa_core.contexts.strata import Strata, is_dealt
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table import Split, Table
-from dlqa_core.devices import clock
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
-from dlqa_core.identity import random_stream
+from dlqa_core.harness.health import DIVERGED, Health, examine
+from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.models.base import Architecture, Lesson, Network
-from dlqa_core.models.health import DIVERGED, Health, examine
 from dlqa_core.models.space import Recipe
-from dlqa_core.models.under_test import ModelUnderTest
 
 # What stands for a procedure in the rows about a model itself.
 TRAINING = "training"

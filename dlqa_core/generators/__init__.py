@@ -1,1 +1,1 @@
-"""Generators: what makes test inputs."""
+"""A generator makes test inputs. Each family has a folder."""

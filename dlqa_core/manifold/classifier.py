@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from dlqa_core.base.rng import Dice
+from dlqa_core.base.rowwise import entropy
 from dlqa_core.data.images import Data, Images
-from dlqa_core.dice import Dice
+from dlqa_core.harness.prerequisites import Prerequisite, Tensors
+from dlqa_core.harness.subject import Subject
 from dlqa_core.manifold.vae import Coder, Manifold, labelled_images
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import seeded
 from dlqa_core.models.space import Recipe
-from dlqa_core.prerequisites import Prerequisite, Tensors
-from dlqa_core.rowwise import entropy
-from dlqa_core.subject import Subject
 
 PASSES, DROPOUT = 40, 0.3
 _STEPS, _BATCH = 1500, 64

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from dlqa_core.errors import InputError
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.user_code import Reference, blaming
 from dlqa_core.manifold.vae import in_passes
 from dlqa_core.models.fitting import as_floats
-from dlqa_core.own.code import Reference, blaming
 
 
 def own_features(function: Reference, images: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from dlqa_core.rowwise import fingerprints, turn_within
+from dlqa_core.base.rowwise import fingerprints, turn_within
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from dlqa_core.dice import Dice
+from dlqa_core.base.rng import Dice
 
 INERTIA, OWN_PULL, NEIGHBOURS_PULL = 0.2, 0.8, 0.3
 NEIGHBOURS, LEAST_PARTICLES = 4, 8

@@ -8,15 +8,15 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from dlqa_core.base.errors import InputError, Undefined, require
+from dlqa_core.base.rng import Dice
 from dlqa_core.data.images import Data, Images
-from dlqa_core.dice import Dice
-from dlqa_core.errors import InputError, Undefined, require
+from dlqa_core.harness.prerequisites import Prerequisite, Tensors
+from dlqa_core.harness.subject import Subject
 from dlqa_core.manifold.networks import CodeStage, ImageStage, Stage, vae_loss
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_floats, seeded
 from dlqa_core.models.space import Recipe
-from dlqa_core.prerequisites import Prerequisite, Tensors
-from dlqa_core.subject import Subject
 
 _BATCH, _VALUES_PER_PASS = 64, 1 << 18
 _LARGEST_SIDE, _MOST_DIMENSIONS = 128, 512

@@ -8,17 +8,17 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from dlqa_core.companions import Given
+from dlqa_core.base.errors import InputError, Undefined
+from dlqa_core.base.rowwise import fingerprints
 from dlqa_core.data.images import Images
 from dlqa_core.data.names import match_name, spelling
-from dlqa_core.errors import InputError, Undefined
+from dlqa_core.harness.auxiliary_images import Given
+from dlqa_core.harness.health import examine
+from dlqa_core.harness.model_under_test import ModelUnderTest
+from dlqa_core.harness.prerequisites import Prerequisite, Tensors
+from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import Architecture, Lesson, Size
-from dlqa_core.models.health import examine
 from dlqa_core.models.space import Recipe, Space
-from dlqa_core.models.under_test import ModelUnderTest
-from dlqa_core.prerequisites import Prerequisite, Tensors
-from dlqa_core.rowwise import fingerprints
-from dlqa_core.subject import Subject
 
 INVALID = "invalid"
 _NO_CLASS = -1

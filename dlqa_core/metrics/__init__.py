@@ -1,1 +1,1 @@
-"""Metrics: what scores, guides or picks test inputs."""
+"""A metric scores, guides or picks test inputs. Each family has a folder."""

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import TypeVar
 
+from dlqa_core.base.methods import Method
 from dlqa_core.data.table import Modality, Split
-from dlqa_core.methods import Method
 from dlqa_core.models.space import Hyperparameter, Recipe
 
 # The kind of data that an architecture takes.

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from torch import nn
 
-from dlqa_core.errors import require
+from dlqa_core.base.errors import require
 from dlqa_core.models.for_images import KnownArchitecture
 
 

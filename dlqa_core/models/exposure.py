@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from dlqa_core.dice import Dice
+from dlqa_core.base.rng import Dice
 from dlqa_core.models.base import Network, per_class
 from dlqa_core.models.fitting import as_floats, seeded
 

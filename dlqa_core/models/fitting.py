@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from dlqa_core.identity import random_stream, torch_seed
+from dlqa_core.base.identity import random_stream, torch_seed
 from dlqa_core.models.base import Lesson, Network
 from dlqa_core.models.space import Recipe
 from dlqa_core.models.trades import Trades

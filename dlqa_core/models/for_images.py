@@ -9,14 +9,14 @@ from typing import ClassVar
 import torch
 from torch import nn
 
+from dlqa_core.base.errors import InputError, unknown
 from dlqa_core.data.images import Images
-from dlqa_core.errors import InputError, unknown
+from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.models.base import Architecture, Lesson, Network, Size
 from dlqa_core.models.fitting import fit_new
 from dlqa_core.models.image_network import ImageNetwork
 from dlqa_core.models.space import Choices, Hyperparameter, Range, Recipe
 from dlqa_core.models.trades import Trades
-from dlqa_core.models.under_test import ModelUnderTest
 
 _OPTIMISERS = Choices(("adam", "sgd"))
 _HYPERPARAMETERS = (

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dlqa_core.identity import random_stream
+from dlqa_core.base.identity import random_stream
 
 
 class Activation(NamedTuple):

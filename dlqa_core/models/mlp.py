@@ -9,8 +9,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from dlqa_core.base.errors import require
 from dlqa_core.data.table import Table
-from dlqa_core.errors import require
 from dlqa_core.models.base import Architecture, Lesson, Network, Size
 from dlqa_core.models.fitting import fit
 from dlqa_core.models.layers import ACTIVATIONS, INITIALISATIONS, initial_weights

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from dlqa_core.errors import InputError
+from dlqa_core.base.errors import InputError
 from dlqa_core.models.base import Layer
 from dlqa_core.models.shortcuts import pooling_first
 

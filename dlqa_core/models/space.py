@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dlqa_core.errors import InputError, at, require, unknown
-from dlqa_core.hypercube import latin_hypercube
+from dlqa_core.base.errors import InputError, at, require, unknown
+from dlqa_core.base.hypercube import latin_hypercube
 
 # A value for every hyperparameter of a model.
 Recipe = dict[str, Any]

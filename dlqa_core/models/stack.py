@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from dlqa_core.identity import random_stream
+from dlqa_core.base.identity import random_stream
 from dlqa_core.models.base import Lesson
 from dlqa_core.models.layers import ACTIVATIONS, initial_weights
 

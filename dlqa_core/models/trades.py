@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import kl_div
 
-from dlqa_core.errors import require
+from dlqa_core.base.errors import require
 from dlqa_core.models.base import Network, per_class
 
 _START_NOISE = 0.001

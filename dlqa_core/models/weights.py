@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from dlqa_core.errors import InputError
+from dlqa_core.base.errors import InputError
 
 MOST_BYTES = 1 << 30
 

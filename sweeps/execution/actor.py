@@ -7,8 +7,8 @@ import ray
 import torch
 from ray import tune
 
-from sweeps.jobs import Job
-from sweeps.worker import Worker
+from sweeps.worker.jobs import Job
+from sweeps.worker.worker import Worker
 
 
 @dataclass

@@ -9,9 +9,9 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from dlqa_core.errors import InputError
-from sweeps.environment import code_finder, require_same_code
-from sweeps.resources import Placement, gpu_share
+from dlqa_core.base.errors import InputError
+from sweeps.execution.resources import Placement, gpu_share
+from sweeps.worker.environment import code_finder, require_same_code
 
 log = logging.getLogger(__name__)
 

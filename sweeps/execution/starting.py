@@ -17,10 +17,10 @@ import torch
 from ray._private.node import Node
 from ray._private.services import get_ray_address_from_environment
 
-from dlqa_core.errors import InputError
+from dlqa_core.base.errors import InputError
 from sweeps.execution import watchdog
 from sweeps.execution.cluster import Cluster
-from sweeps.resources import Placement, local_workers
+from sweeps.execution.resources import Placement, local_workers
 
 # Ray puts sockets about 70 characters below its folder, and a socket's whole path may have 103.
 _LONGEST_TEMPORARY_FOLDER = 18

@@ -13,10 +13,10 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from sweeps.agenda import Agenda
 from sweeps.execution.actor import Actor, Parcel
 from sweeps.execution.cluster import Cluster
-from sweeps.jobs import Job, ModelJob, Report
+from sweeps.scheduling.scheduler import Agenda
+from sweeps.worker.jobs import Job, ModelJob, Report
 
 log = logging.getLogger(__name__)
 

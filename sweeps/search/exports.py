@@ -5,11 +5,11 @@ from pathlib import Path
 
 import optuna
 
-from analysis.layout import CONFIRMATION, HISTORY, Layout
-from analysis.searches import Search
-from dlqa_core.files import write_atomically
+from analysis.results.layout import CONFIRMATION, HISTORY, Layout
+from analysis.results.searches import Search
+from dlqa_core.base.files import write_atomically
+from sweeps.planning.search_space import SearchSpace
 from sweeps.search.proposals import as_optuna_trial, directions
-from sweeps.search.space import SearchSpace
 
 _HEADING = "# The search writes this file again, so copy it elsewhere before you change it.\n"
 

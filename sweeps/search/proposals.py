@@ -7,10 +7,10 @@ from typing import Any, Literal
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from dlqa_core.identity import random_stream
+from dlqa_core.base.identity import random_stream
 from dlqa_core.models.space import spread_over
-from sweeps.distributions import distributions_of
-from sweeps.search.space import SearchSpace
+from sweeps.planning.search_space import SearchSpace
+from sweeps.search.distributions import distributions_of
 
 # Where methods are open, one trial in this many tries other methods on one of the best models, which costs no training.
 _REUSE_EVERY = 3

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from analysis.intervals import Estimate, estimate
-from analysis.layout import TRAINING
-from sweeps.backlog import Backlog
-from sweeps.grid import PlannedModel, PlannedProcedure
-from sweeps.search.objectives import Objective
-from sweeps.search.space import SearchSpace
+from analysis.questions.intervals import Estimate, estimate
+from analysis.results.layout import TRAINING
+from sweeps.planning.grid import PlannedModel, PlannedProcedure
+from sweeps.planning.objectives import Objective
+from sweeps.planning.search_space import SearchSpace
 from sweeps.search.trial import State
+from sweeps.storage.pending import Backlog
 
 
 class Score(NamedTuple):

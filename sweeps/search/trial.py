@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from analysis.intervals import Estimate
-from sweeps.grid import PlannedModel, PlannedProcedure
+from analysis.questions.intervals import Estimate
+from sweeps.planning.grid import PlannedModel, PlannedProcedure
 
 # Only the first two have values. A trial is `stopped` after its first runs, and `undefined` where its measure is.
 State = Literal["complete", "stopped", "inaccurate", "one_class", "diverged", "undefined", "failed"]

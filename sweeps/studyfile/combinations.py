@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
-from dlqa_core.errors import InputError, at, unknown
+from dlqa_core.base.errors import InputError, at, unknown
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.models.space import Choices, Dimension, Range, read_range
 from sweeps.studyfile.entries import NamedMethod

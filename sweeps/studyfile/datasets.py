@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any
 
+from dlqa_core.base.errors import InputError, Place, at, require, unknown
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.declaration import Partition, cut_at
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.image_loading import is_image_source
-from dlqa_core.data.pictures import Look
+from dlqa_core.data.raw_images import Look
 from dlqa_core.data.regression import Task
-from dlqa_core.errors import InputError, Place, at, require, unknown
+from dlqa_core.data.table_files import Format
 from sweeps.studyfile.entries import alias_of, spelled_out
 from sweeps.studyfile.study import DatasetEntry
 from sweeps.studyfile.values import as_list, build, convert, default_alias, field_types, refuse_unknown_keys
-from sweeps.tables import Format
 
 _TASK: dict[str, Any] = {"task": Task, "error_threshold": float, "rotate": float, "classes": tuple[str, ...]}
 _CHANGES = ("sensitive", "drop", "freeze", "max_rows", "task", "error_threshold")

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
-from dlqa_core.errors import InputError, Place, at
-from dlqa_core.methods import Method
-from dlqa_core.own.code import Reference
+from dlqa_core.base.errors import InputError, Place, at
+from dlqa_core.base.methods import Method
+from dlqa_core.base.user_code import Reference
 from sweeps.studyfile.source import from_yaml
 from sweeps.studyfile.values import as_list, as_mapping, build, convert, default_alias, without_empty_parts
 

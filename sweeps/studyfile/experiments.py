@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from analysis.layout import TRAINING
+from analysis.results.layout import TRAINING
+from dlqa_core.base.errors import InputError, Place, at, unknown
+from dlqa_core.base.methods import Method
 from dlqa_core.data.table import Modality
-from dlqa_core.errors import InputError, Place, at, unknown
 from dlqa_core.experiments.base import Experiment
-from dlqa_core.methods import Method
 from sweeps.studyfile.combinations import Combinations, read_sweep
 from sweeps.studyfile.entries import NamedMethod, read_entries, read_method, spelled_out
 from sweeps.studyfile.study import ExperimentEntry

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from dlqa_core.base.errors import InputError, Place, at, unknown
+from dlqa_core.base.user_code import is_reference, refer_to
 from dlqa_core.data.table import Modality
-from dlqa_core.errors import InputError, Place, at, unknown
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Space
 from dlqa_core.models.trades import Trades
+from dlqa_core.models.user.image_architectures import FixedImageWeights, ImageFactory
+from dlqa_core.models.user.outputs import FORMS
+from dlqa_core.models.user.table_architectures import Factory, FixedWeights
 from dlqa_core.models.weights import read_recipe, read_weights_file
-from dlqa_core.own.architectures import Factory, FixedWeights
-from dlqa_core.own.code import is_reference, refer_to
-from dlqa_core.own.image_architectures import FixedImageWeights, ImageFactory
-from dlqa_core.own.outputs import FORMS
 from sweeps.studyfile.entries import NamedMethod, alias_of, read_method, spelled_out
 from sweeps.studyfile.study import ModelEntry
 from sweeps.studyfile.values import as_mapping, convert, refuse_unknown_keys

@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from analysis.layout import SEARCH
+from analysis.results.layout import SEARCH
+from dlqa_core.base.errors import InputError, Place, at, require
+from dlqa_core.base.user_code import is_reference
 from dlqa_core.contexts.base import Context
-from dlqa_core.errors import InputError, Place, at, require
-from dlqa_core.own.code import is_reference
-from sweeps.stopping_rule import StoppingRule
 from sweeps.studyfile.datasets import read_dataset
 from sweeps.studyfile.entries import read_entries, read_method, spelled_out
 from sweeps.studyfile.experiments import read_experiment
 from sweeps.studyfile.models import read_model
 from sweeps.studyfile.search import MOST_REPLICAS, Search, read_search
 from sweeps.studyfile.source import to_yaml
+from sweeps.studyfile.stopping_rule import StoppingRule
 from sweeps.studyfile.study import ContextEntry, Options, Study, Tuning
 from sweeps.studyfile.values import as_list, as_mapping, build, convert
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dlqa_core.base.errors import InputError, at, require
 from dlqa_core.contexts.base import Context, SeedsOnly
 from dlqa_core.contexts.combined import Combined
-from dlqa_core.errors import InputError, at, require
 from sweeps.studyfile.values import as_list, as_mapping, build, convert, refuse_unknown_keys
 
 MOST_TRIALS = 5000

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from dlqa_core.errors import InputError, Place
+from dlqa_core.base.errors import InputError, Place
 
 MOST_BYTES = 1_000_000
 MOST_VALUES = 200_000

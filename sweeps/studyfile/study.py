@@ -4,17 +4,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from dlqa_core.base.errors import Place, require
 from dlqa_core.contexts.base import Context
 from dlqa_core.data.declaration import Partition
-from dlqa_core.data.pictures import Look
+from dlqa_core.data.raw_images import Look
 from dlqa_core.data.table import Modality
-from dlqa_core.errors import Place, require
+from dlqa_core.data.table_files import Format
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Space
-from sweeps.stopping_rule import MOST_RUNS, StoppingRule
 from sweeps.studyfile.combinations import Combinations
 from sweeps.studyfile.search import Search
-from sweeps.tables import Format
+from sweeps.studyfile.stopping_rule import MOST_RUNS, StoppingRule
 
 MOST_TUNING_TRIALS = 10_000
 

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import pydantic
 
-from dlqa_core.companions import FileSource, ImageSource
+from dlqa_core.base.errors import InputError, at, unknown
+from dlqa_core.base.methods import Method
+from dlqa_core.base.user_code import Reference, refer_to
 from dlqa_core.data.image_catalogue import IMAGE_SETS
-from dlqa_core.errors import InputError, at, unknown
-from dlqa_core.methods import Method
-from dlqa_core.own.code import Reference, refer_to
+from dlqa_core.harness.auxiliary_images import FileSource, ImageSource
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ import copy
 import torch
 from pytorch_ood import detector as theirs
 
-from dlqa_core.detectors.mahalanobis import Mahalanobis
-from dlqa_core.detectors.softmax import MaximumSoftmax, Odin
+from dlqa_core.metrics.detectors.mahalanobis import Mahalanobis
+from dlqa_core.metrics.detectors.softmax import MaximumSoftmax, Odin
 from dlqa_core.models.fitting import as_floats
 from tests.helpers import plain_module
 

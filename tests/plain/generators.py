@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from dlqa_core.generators.draws import seed_order
-from dlqa_core.identity import random_stream
-from dlqa_core.metrics.coverage import NO_CELL, CellKey, CellMask
+from dlqa_core.base.draws import seed_order
+from dlqa_core.base.identity import random_stream
+from dlqa_core.metrics.coverage.criteria import NO_CELL, CellKey, CellMask
 
 
 def sigmoid(z):

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from dlqa_core.identity import random_stream
+from dlqa_core.base.identity import random_stream
 from dlqa_core.models.layers import initial_weights
 
 ACTIVATIONS = {"relu": nn.ReLU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh}

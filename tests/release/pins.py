@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from dlqa_core.companions import Given
+from dlqa_core.harness.auxiliary_images import Given
+from dlqa_core.harness.prerequisites import with_theirs
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Space
-from dlqa_core.prerequisites import with_theirs
-from sweeps.cli import app
-from sweeps.commands.listing import FAMILIES
-from sweeps.plan import plan_study
+from sweeps.cli.app import app
+from sweeps.cli.listing import FAMILIES
+from sweeps.planning.plan import plan_study
 from sweeps.search.proposals import Proposer
 
 RELEASE = Path(__file__).parents[1] / "fixtures" / "release-1"

@@ -2,8 +2,8 @@
 
 import pytest
 
+from dlqa_core.base.methods import Method
 from dlqa_core.extend import Generator, check_method
-from dlqa_core.methods import Method
 from tests.release.pins import RELEASE, command_flags, pinned, public_names
 
 

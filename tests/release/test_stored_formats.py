@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from analysis import load_results
-from analysis.folder import ResultFolder
-from analysis.table import plain_text
-from sweeps.jobs import CellsJob
+from analysis.results.folder import ResultFolder
+from analysis.results.table import plain_text
+from sweeps.worker.jobs import CellsJob
 from tests.studies import run_here
 
 

@@ -9,8 +9,8 @@ from analysis.questions.correlation import correlate_measures, paired
 from analysis.report import figures
 from analysis.report.content import Answer, Figure, Section, Table
 from analysis.report.evidence import Evidence, Topic, both_ways
+from analysis.results.wording import labels, listed
 from analysis.statistics.correlation import band
-from analysis.wording import labels, listed
 
 ORDER = 40
 

@@ -11,8 +11,8 @@ from analysis.questions.contexts import VERDICTS, count_verdicts, rank_contexts
 from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, Topic, both_ways
-from analysis.table import BLOCK, Conventions, model_means, observations, swapped
-from analysis.wording import counted, labels, listed
+from analysis.results.table import BLOCK, Conventions, model_means, observations, swapped
+from analysis.results.wording import counted, labels, listed
 
 ORDER = 10
 

@@ -5,12 +5,12 @@ from functools import partial
 
 import pandas as pd
 
-from analysis.intervals import mean_intervals, with_margins
+from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, both_ways
-from analysis.table import is_usable
-from analysis.wording import labels, listed
+from analysis.results.table import is_usable
+from analysis.results.wording import labels, listed
 
 ORDER = 9
 _METHOD = (

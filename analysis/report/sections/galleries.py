@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS
 from analysis.report.content import Answer, Figure, Section
 from analysis.report.evidence import Evidence
 from analysis.report.pictures import failure_tiles, gallery
-from analysis.wording import labels
+from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS
+from analysis.results.wording import labels
 
 ORDER = 70
 _METHOD = (

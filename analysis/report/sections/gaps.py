@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from analysis.folder import ResultFolder
-from analysis.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
 from analysis.report.content import Answer, Block, Section, Table
 from analysis.report.evidence import Evidence
-from analysis.table import is_usable, plain_text
-from analysis.wording import counted, listed
+from analysis.results.folder import ResultFolder
+from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
+from analysis.results.table import is_usable, plain_text
+from analysis.results.wording import counted, listed
 
 ORDER = 80
 

@@ -6,12 +6,12 @@ from functools import partial
 import pandas as pd
 
 from analysis.questions.landscapes import compare_landscapes
-from analysis.ranks import ALPHA
+from analysis.questions.ranks import ALPHA
 from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, both_ways
-from analysis.table import BLOCK, model_means, observations
-from analysis.wording import counted, labels, listed
+from analysis.results.table import BLOCK, model_means, observations
+from analysis.results.wording import counted, labels, listed
 
 ORDER = 30
 

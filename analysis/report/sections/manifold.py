@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from analysis.intervals import mean_intervals, with_margins
+from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, Figure, Section, Table
 from analysis.report.evidence import Evidence, both_ways
 from analysis.report.pictures import Tile, covered_plane, gallery
-from analysis.table import BLOCK, MODEL, is_usable
-from analysis.wording import labels, listed
+from analysis.results.table import BLOCK, MODEL, is_usable
+from analysis.results.wording import labels, listed
 
 ORDER = 10
 _OF_SELECTION = (

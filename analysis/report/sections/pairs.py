@@ -7,7 +7,7 @@ import pandas as pd
 
 from analysis.report.content import Answer, Section, Table
 from analysis.report.evidence import Evidence
-from analysis.table import BLOCK, MODEL, plain_text
+from analysis.results.table import BLOCK, MODEL, plain_text
 
 ORDER = 70
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Literal
 
+from analysis.questions.ranks import ALPHA
 from analysis.questions.reversals import find_reversals
-from analysis.ranks import ALPHA
 from analysis.report.content import Answer, Block, Section, Table
 from analysis.report.evidence import Evidence, Topic, both_ways
-from analysis.table import observations
-from analysis.wording import counted
+from analysis.results.table import observations
+from analysis.results.wording import counted
 
 ORDER = 60
 

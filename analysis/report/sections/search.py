@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.folder import ResultFolder
-from analysis.layout import CONFIRMATION, FINALS, HISTORY
 from analysis.report import figures
 from analysis.report.content import Answer, Block, Code, Figure, Section, Table
 from analysis.report.evidence import Evidence
-from analysis.searches import Search
+from analysis.results.folder import ResultFolder
+from analysis.results.layout import CONFIRMATION, FINALS, HISTORY
+from analysis.results.searches import Search
+from analysis.results.wording import listed
 from analysis.statistics.importance import FEWEST_TRIALS, parameter_importance
-from analysis.wording import listed
 
 ORDER = 1
 

@@ -5,11 +5,11 @@ from functools import partial
 
 import pandas as pd
 
+from analysis.questions.ranks import ALPHA
 from analysis.questions.settings import compare_settings
-from analysis.ranks import ALPHA
 from analysis.report.content import Answer, Section, Table
 from analysis.report.evidence import Evidence, Topic, both_ways
-from analysis.wording import listed
+from analysis.results.wording import listed
 
 ORDER = 20
 

@@ -7,7 +7,7 @@ from analysis.questions.variance import variance_shares
 from analysis.report import figures
 from analysis.report.content import Answer, Figure, Section, Table
 from analysis.report.evidence import Evidence, Topic, both_ways
-from analysis.wording import listed
+from analysis.results.wording import listed
 
 ORDER = 50
 

@@ -1,0 +1,50 @@
+"""Pooling the runs of cells that have unequal numbers of them, so that those of a group count alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.typing import DataFrameGroupBy
+
+from analysis.results.table import MODEL
+
+
+def weighed_equally(
+    rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str] = MODEL, order: str = "value"
+) -> pd.DataFrame:
+    """For pooling runs: a cell with fewer than others of its group has its runs repeated, evenly along `order`.
+
+    A noisy cell gets more runs under a stopping rule, and would otherwise count for more.
+    """
+    own, _, most = _run_counts(rows, within, cell)
+    if (own == most).all():
+        return rows
+    place = _by_cell(rows, within, cell)[order].rank(method="first").to_numpy(np.int64)
+    return rows.iloc[np.arange(len(rows)).repeat(_rounded(place * most, own) - _rounded((place - 1) * most, own))]
+
+
+def cut_equally(rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str] = MODEL) -> pd.DataFrame:
+    """For a test on pooled runs, where a repeated run is no evidence: of each cell, as many as all others have."""
+    own, fewest, _ = _run_counts(rows, within, cell)
+    return rows if (own == fewest).all() else rows[_by_cell(rows, within, cell)["run"].rank(method="first") <= fewest]
+
+
+def for_ranks(rows: pd.DataFrame, variant: str, within: Sequence[str], cell: Sequence[str] = MODEL) -> pd.DataFrame:
+    """Only the classic variant of Scott-Knott involves a test."""
+    return (cut_equally if variant == "classic" else weighed_equally)(rows, within, cell)
+
+
+def _by_cell(rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str]) -> DataFrameGroupBy:
+    return rows.groupby([*dict.fromkeys([*within, *cell])])
+
+
+def _run_counts(rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str]) -> tuple[NDArray[np.int64], ...]:
+    """For each row: those of its cell, and the fewest and the most of any cell of its group."""
+    own = _by_cell(rows, within, cell)["run"].transform("size")
+    by_group = own.groupby([rows[name] for name in within])
+    return tuple(each.to_numpy() for each in (own, by_group.transform("min"), by_group.transform("max")))
+
+
+def _rounded(numerator: NDArray[np.int64], denominator: NDArray[np.int64]) -> NDArray[np.int64]:
+    return (2 * numerator + denominator) // (2 * denominator)

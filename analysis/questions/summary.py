@@ -1,0 +1,102 @@
+"""The table that ends a run: which generator finds the most, under which context."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from analysis.questions.pooling import weighed_equally
+from analysis.questions.ranks import rank_groups
+from analysis.results.folder import ResultFolder
+from analysis.results.layout import MODEL_COLUMNS, TRAINING
+from analysis.results.table import swapped
+
+_BLOCK = ["dataset", "model", "experiment", "variant"]
+_SUBJECT = ["context", "generator"]
+_MODEL = ["setting", "replica"]
+_ACCURACY_NOISE = 0.05
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`table` has a row per context and generator. It holds the `rank` and `median` of the first of `measures`,
+    the mean of each, the mean `accuracy`, how many of the `models` were `usable`, and whether it is a `control`."""
+
+    names: dict[str, str]
+    # With their titles.
+    measures: dict[str, str]
+    shares: frozenset[str]
+    is_ranked: bool
+    unit: str
+    # What the column `generator` holds: generators or metrics.
+    rival: str
+    table: pd.DataFrame
+
+
+def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
+    """Diverged and one-class models are left out: they find nothing, which would pass for fairness."""
+    headlines = {measure for measures in folder.procedures["headline"] for measure in measures}
+    results = results[results["measure"].isin([*headlines, "accuracy"]) & (results["status"] == "ok")]
+    results = results[results["step"].isna()]
+    for key, procedures in folder.procedures.groupby(_BLOCK, sort=False):
+        names = dict(zip(_BLOCK, key, strict=True))
+        # Where metrics compete, each generator makes a contest of its own.
+        is_split = folder.rivals(names["experiment"])[0] == "metric"
+        for generator in procedures["generator"].unique() if is_split else [""]:
+            if procedures.iloc[0]["headline"]:
+                own = names | ({"generator": generator} if is_split else {})
+                own_procedures = procedures[procedures["generator"] == generator] if is_split else procedures
+                yield _summary(folder, results.dropna(subset="value"), own, own_procedures)
+
+
+def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], procedures: pd.DataFrame) -> Summary:
+    measures = procedures.iloc[0]["headline"]
+    about = {each["name"]: each for each in procedures.iloc[0]["measures"]}
+    better = about[measures[0]]["better"]
+    rival = folder.rivals(names["experiment"])[0]
+    rows, planned = _matching(usable, names), _matching(folder.cells, names)
+    if rival == "metric":
+        rows, planned, procedures = map(swapped, (rows, planned, procedures))
+    planned = planned.drop_duplicates([*MODEL_COLUMNS, "generator"])
+    table = planned.groupby(_SUBJECT).size().to_frame("models")
+    for measure in measures:
+        table[measure] = _means(rows, measure, _MODEL).groupby(_SUBJECT).mean()
+
+    values = _means(rows, measures[0], _MODEL)
+    # With one model per context there is nothing to compare but its runs.
+    unit = folder.index["unit"] if (values.groupby(_SUBJECT).size() > 1).any() else "run"
+    if unit == "run":
+        runs = _means(rows, measures[0], [*_MODEL, "metric", "run"]).reset_index()
+        values = weighed_equally(runs, _SUBJECT, [*_MODEL, "metric"]).set_index(_SUBJECT)["value"]
+    controls = set(procedures.loc[procedures["control"], "generator"])
+    groups = {subject: group.to_numpy() for subject, group in values.groupby(_SUBJECT) if subject[1] not in controls}
+    if unit == "run":
+        groups = {subject: folder.conventions.as_runs(group) for subject, group in groups.items()}
+    ranks = rank_groups(groups, higher_is_better=better != "lower") if better else {}
+    table["rank"] = pd.array([ranks.get(subject) for subject in table.index], dtype="Int64")
+    table["median"] = values.groupby(_SUBJECT).median()
+
+    trainings = _matching(usable, {"dataset": names["dataset"], "model": names["model"], "kind": TRAINING})
+    table = table.join(trainings.groupby("context")["value"].agg(accuracy="mean", usable="size")).reset_index()
+    table = table.assign(control=table["generator"].isin(controls), usable=table["usable"].fillna(0).astype(int))
+    # Other contexts change the labels or the recipe on purpose, so only here is a poor model a surprise.
+    guessing = folder.manifest["datasets"][folder.index["datasets"][names["dataset"]]]["commoner_class_share"]
+    is_poor = table["accuracy"] < guessing - _ACCURACY_NOISE
+    table["below_guessing"] = is_poor & table["context"].isin(folder.conventions.seeds_only)
+    table = table.sort_values(["median", "rank"], ascending=[better == "lower", True], ignore_index=True)
+    shares = frozenset(measure for measure in measures if about[measure]["unit"] == "share")
+    return Summary(
+        names, {measure: about[measure]["title"] for measure in measures}, shares, bool(better), unit, rival, table
+    )
+
+
+def _matching(frame: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:
+    for column, value in values.items():
+        frame = frame[frame[column] == value]
+    return frame
+
+
+def _means(rows: pd.DataFrame, measure: str, within: list[str]) -> pd.Series:
+    """Each cell counts once, however many runs it has."""
+    by, own = [*_SUBJECT, *within], rows[rows["measure"] == measure]
+    return own.groupby([*dict.fromkeys([*by, "metric"])])["value"].mean().groupby(by).mean()

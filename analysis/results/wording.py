@@ -1,0 +1,31 @@
+"""Small pieces of sentences and labels."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from analysis.results.table import plain_text
+
+INTERVALS = "Bands and ± are 95% intervals, over models where there are several and otherwise over runs."
+_MOST_LISTED = 8
+
+
+def listed(items: Iterable[object], separator: str = ", ") -> str:
+    words = [str(item) for item in items]
+    if len(words) > _MOST_LISTED:
+        words[_MOST_LISTED - 1 :] = [f"{len(words) - _MOST_LISTED + 1} more"]
+    if len(words) < 2 or separator != ", ":
+        return separator.join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def labels(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
+    """A name for each row, from those of `columns` that vary, or else from the first."""
+    telling = [column for column in columns if frame[column].nunique() > 1] or columns[:1]
+    parts = plain_text(frame[list(telling)]).astype("str")
+    first, *others = (parts[column] for column in parts)
+    return first.str.cat(others, sep=" / ").str.removesuffix(" / ") if others else first

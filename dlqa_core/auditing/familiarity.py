@@ -1,0 +1,21 @@
+"""Telling an audit's familiar failures from its unfamiliar ones."""
+
+from dlqa_core.base.errors import Undefined
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.detectors.base import Detector, Screen
+
+
+def screen_for(subject: Subject, detector: Detector | None) -> tuple[Screen | None, list[str]]:
+    """With a note on what familiar means, or on why it cannot be told."""
+    if detector is None:
+        return None, []
+    detector.check(subject.table)
+    try:
+        screen = detector.screen(subject)
+        count = len(screen.references)
+    except Undefined as cause:
+        return None, [f"Familiar failures cannot be told from others: {str(cause).removeprefix('skipped: ')}."]
+    return screen, [
+        f"A failure is familiar if {detector.name} finds it no stranger than {detector.percentile:g}% of {count:,} "
+        "real inputs. Those point to the model; the others may only point to data that it never saw."
+    ]

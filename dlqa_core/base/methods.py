@@ -1,0 +1,164 @@
+"""The list of methods. Each is a frozen dataclass in its family's package, with its parameters as fields."""
+
+import dataclasses
+import functools
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any, ClassVar, Self, SupportsIndex
+
+from dlqa_core.base.errors import InputError, at, unknown
+from dlqa_core.base.identity import digest
+from dlqa_core.base.user_code import Reference, blaming, is_reference, refer_to
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """The first line of a method's docstring is what `dlqa list` shows."""
+
+    family: ClassVar[str]
+    name: ClassVar[str]
+    paper: ClassVar[str] = ""
+    # What the model under test must offer; `Subject.require` knows them all.
+    needs: ClassVar[frozenset[str]] = frozenset()
+    # Raised by any change that alters results, so that stored ones are not reused.
+    revision: ClassVar[int] = 1
+
+    @classmethod
+    def available(cls) -> dict[str, type[Self]]:
+        """Every method of this family, by name."""
+        return _discover(cls)  # type: ignore[arg-type]
+
+    @classmethod
+    def installed(cls) -> dict[str, str]:
+        """Those that other packages offer as entry points, each with where it is. Ours cannot be replaced."""
+        points = metadata.entry_points(group=f"dlqa.{cls.family}s")
+        return {point.name: point.value for point in points if point.name not in cls.available()}
+
+    @classmethod
+    def named(cls, name: str, folder: Path | None = None) -> type[Self]:
+        """One of ours, an installed one, or the user's own as `file.py:Name`, relative to `folder`."""
+        if is_reference(name):
+            return _adopt(cls, refer_to(name, folder or Path.cwd()), None)  # type: ignore[return-value]
+        if name in cls.available():
+            return cls.available()[name]
+        if name not in (installed := cls.installed()):
+            raise unknown(cls.family, name, [*cls.available(), *installed])
+        reference = dataclasses.replace(refer_to(installed[name], folder or Path.cwd()), spec=name)
+        return _adopt(cls, reference, name)  # type: ignore[return-value]
+
+    @classmethod
+    def shorthand(cls, name: str) -> dict[str, Any] | None:
+        """What a name that is no method of the family stands for in a study file, if anything."""
+        return None
+
+    @staticmethod
+    def among(families: Sequence[type["Method"]], name: str, folder: Path | None = None) -> type["Method"]:
+        """As `named`, from whichever of the families has it."""
+        if is_reference(name):
+            found = refer_to(name, folder or Path.cwd()).load()
+            fitting = (each for each in families if isinstance(found, type) and issubclass(found, each))
+            return next(fitting, families[-1]).named(name, folder)
+        for family in families:
+            if name in family.available() or name in family.installed():
+                return family.named(name, folder)
+        names = [name for family in families for name in (*family.available(), *family.installed())]
+        raise unknown(" or ".join(each.family for each in families), name, names)
+
+    @property
+    def spec(self) -> str:
+        """What a study file calls it."""
+        return _own[type(self)][0].spec if type(self) in _own else self.name
+
+    def parameters(self) -> dict[str, Any]:
+        """As a study file would give them."""
+        return {field.name: _written(getattr(self, field.name)) for field in dataclasses.fields(self)}
+
+    def changed_parameters(self) -> dict[str, Any]:
+        defaults = type(self)().parameters()
+        return {key: value for key, value in self.parameters().items() if value != defaults[key]}
+
+    def nested_methods(self) -> dict[str, "Method"]:
+        """The methods among its parameters, such as a detector."""
+        return {name: each for name, each in vars(self).items() if isinstance(each, Method)}
+
+    def fitted_on(self) -> frozenset[str]:
+        """The outliers that it or a part of it learns from, and that must therefore never score it."""
+        return frozenset().union(*(each.fitted_on() for each in self.nested_methods().values()))
+
+    def prerequisites(self, data: Any) -> list[Any]:
+        """The `Prerequisite`s that it will ask its subject for."""
+        return [each for nested in self.nested_methods().values() for each in nested.prerequisites(data)]
+
+    def check(self, data: Any) -> None:
+        """Raise `InputError` if it makes no sense on this data."""
+        for name, nested in self.nested_methods().items():
+            with at(name):
+                nested.check(data)
+
+    def identity(self) -> list[Any]:
+        # Defaults are left out, so that a release can add a parameter without orphaning stored results.
+        code = [_own[type(self)][1]] if type(self) in _own else []
+        changed = {key: identity_of(getattr(self, key)) for key in self.changed_parameters()}
+        return [self.family, self.name, self.revision, changed, *code]
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if type(self) not in _own:
+            return super().__reduce_ex__(protocol)
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return _rebuild, (_own[type(self)][0], self.name, values)
+
+
+def identity_of(value: Any) -> Any:
+    """Of a parameter. Code counts by its content, and not by where it lies."""
+    if isinstance(value, Method | Reference):
+        return value.identity()
+    return [identity_of(each) for each in value] if isinstance(value, tuple) else _written(value)
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, Method):
+        changed = value.changed_parameters()
+        return {"name": value.spec, **changed} if changed else value.spec
+    if isinstance(value, Reference):
+        return value.spec
+    if isinstance(value, tuple):
+        return tuple(map(_written, value))
+    return dataclasses.asdict(value) if dataclasses.is_dataclass(value) and not isinstance(value, type) else value
+
+
+# The user's own classes, each with where it came from and the identity of its code.
+_own: dict[type, tuple[Reference, str]] = {}
+
+
+def _adopt(family: type[Method], reference: Reference, name: str | None) -> type[Method]:
+    found = reference.load()
+    if not (isinstance(found, type) and issubclass(found, family)):
+        raise InputError(f"{reference.attribute} must be a subclass of dlqa_core.extend's {family.__name__}.")
+    if found.__module__.startswith("dlqa_core."):
+        return found
+    found.name = name or vars(found).get("name") or found.__name__
+    _own[found] = reference, reference.identity()
+    with blaming(f"Making {reference.attribute} with no arguments"):
+        digest(found().parameters())
+    return found
+
+
+def _rebuild(reference: Reference, name: str, values: dict[str, Any]) -> Method:
+    found = reference.load()
+    found.name = name
+    return found(**values)
+
+
+@functools.cache
+def _discover(family: type[Method]) -> dict[str, Any]:
+    package = importlib.import_module(family.__module__.rpartition(".")[0])
+    found = {}
+    for entry in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        for member in vars(importlib.import_module(entry.name)).values():
+            if isinstance(member, type) and issubclass(member, family) and "name" in vars(member):
+                found[member.name] = member
+    return dict(sorted(found.items()))

@@ -1,0 +1,59 @@
+"""Arithmetic on each row of a batch, whatever the shape of a row."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.identity import random_stream
+
+
+def spread(values: Tensor, like: Tensor) -> Tensor:
+    """One value per row, shaped to broadcast over `like`."""
+    return values.view(-1, *[1] * (like.ndim - 1))
+
+
+def norms(rows: Tensor, order: float = 2) -> Tensor:
+    flat = rows.flatten(1)
+    # `vector_norm` is many times slower for the largest value.
+    return flat.abs().amax(dim=1) if order == torch.inf else torch.linalg.vector_norm(flat, order, dim=1)
+
+
+def entropy(chances: Tensor) -> Tensor:
+    """In nats, along the last dimension."""
+    return torch.special.entr(chances).sum(dim=-1)
+
+
+def choose(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+    return torch.where(spread(mask, other), chosen, other)
+
+
+def largest(values: Tensor, count: int | None = None) -> Tensor:
+    """Positions along the last dimension, by falling value. Ties go to the lower, which `topk` does not promise."""
+    return values.argsort(dim=-1, descending=True, stable=True)[..., :count]
+
+
+def fingerprints(rows: Tensor) -> Tensor:
+    """A 64-bit hash of each row's exact values."""
+    flat = rows.flatten(1)
+    bits = ((flat + 0.0).contiguous().view(torch.int32) if flat.is_floating_point() else flat).long()  # -0 becomes 0
+    return (bits * _multipliers(bits.shape[1], bits.device)).sum(dim=1)
+
+
+@functools.lru_cache(maxsize=4)
+def _multipliers(count: int, device: torch.device) -> Tensor:
+    return torch.from_numpy(random_stream("fingerprints").integers(-(2**63), 2**63, count) | 1).to(device)
+
+
+def first_of_each(keys: Tensor) -> Tensor:
+    """The positions, in order, at which a key appears for the first time."""
+    different, position = keys.unique(return_inverse=True)
+    turn = torch.arange(len(keys), device=keys.device)
+    return torch.full_like(different, len(keys)).scatter_reduce_(0, position, turn, "amin").sort().values
+
+
+def turn_within(groups: Tensor) -> Tensor:
+    """For each row, how many earlier rows are in its group."""
+    ordered, order = groups.sort(stable=True)
+    turns = torch.arange(len(groups), device=groups.device) - torch.searchsorted(ordered, ordered)
+    return torch.empty_like(order).scatter_(0, order, turns)

@@ -1,0 +1,181 @@
+"""Loading `file.py:name` or `module:name`, so that it can be identified and sent to a worker with no such file."""
+
+import ast
+import atexit
+import importlib
+import shutil
+import sys
+import tempfile
+import traceback
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import decode_source
+from pathlib import Path
+from typing import Any
+
+from dlqa_core.base.errors import InputError, unknown
+from dlqa_core.base.identity import digest
+
+_OUR_PACKAGES = ("dlqa_core", "sweeps", "analysis")
+_loaded: dict[str, types.ModuleType] = {}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An object in the user's code. Pickling it sends `files`: its own source, then the neighbours that it imports.
+
+    With `module` set, it is part of an installed package, which every worker must have too.
+    """
+
+    spec: str
+    attribute: str
+    files: tuple[tuple[str, str], ...]
+    module: str = ""
+
+    def load(self) -> Any:
+        module = importlib.import_module(self.module) if self.module else _loaded.get(digest(self.files))
+        if module is None:
+            folder = Path(tempfile.mkdtemp(prefix="dlqa-code"))
+            atexit.register(shutil.rmtree, folder, ignore_errors=True)
+            for name, source in self.files:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_text(source, encoding="utf-8")
+            module = _execute(self.files, folder)
+        found: Any = module
+        for part in self.attribute.split("."):
+            if not hasattr(found, part):
+                raise unknown(f"name in {self.files[0][0]}", part, [each for each in dir(found) if each[0] != "_"])
+            found = getattr(found, part)
+        return found
+
+    def identity(self) -> str:
+        """Changes with the code that the object can reach, but not with comments or its file's other definitions."""
+        (_, source), *neighbours = self.files
+        reached = _reachable(ast.parse(source), self.attribute.split(".")[0])
+        return digest(self.attribute, reached, [(name, ast.unparse(ast.parse(text))) for name, text in neighbours])
+
+
+def is_reference(name: str) -> bool:
+    return ":" in name
+
+
+def refer_to(spec: str, folder: Path) -> Reference:
+    """Run the code, and refer to the object. A file, or a module that is not installed, is looked for in `folder`."""
+    where, _, attribute = spec.rpartition(":")
+    if not where or not attribute:
+        raise InputError(f"{spec!r} should be file.py:name or module:name.")
+    path = (folder / Path(where).expanduser()).resolve() if where.endswith(".py") else _find(where, folder)
+    with blaming(f"Loading {where}"):
+        if path is None:
+            reference = _in_package(spec, where, attribute, folder)
+        elif not path.is_file():
+            raise InputError(f"There is no file {path}.")
+        else:
+            files = tuple(_with_neighbours(path).items())
+            _execute(files, path.parent)
+            reference = Reference(f"{path}:{attribute}", attribute, files)
+        reference.load()
+    return reference
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """Turn an error in the user's code into a message that names it, and the line of theirs that it came from."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        ours = (f"{Path(__file__).parents[2] / package}/" for package in _OUR_PACKAGES)
+        library = (sys.prefix, sys.base_prefix, *ours, "<")
+        own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(library)]
+        where = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
+        raise InputError(f"{what} failed{where}: {type(error).__name__}: {error}") from error
+
+
+def _find(module: str, folder: Path) -> Path | None:
+    """The file of a module that is in no package. It can be sent whole, like a file that is named."""
+    places = (Path(place, f"{module}.py") for place in (str(folder), *sys.path))
+    return next((path.resolve() for path in places if path.is_file()), None) if "." not in module else None
+
+
+def _in_package(spec: str, name: str, attribute: str, folder: Path) -> Reference:
+    _allow_imports_from(folder)
+    module = importlib.import_module(name)
+    # The object may only be passed on by this module, and defined in another.
+    home = sys.modules.get(getattr(getattr(module, attribute, None), "__module__", name), module)
+    path = Path(str(getattr(home, "__file__", "")))
+    source = decode_source(path.read_bytes()) if path.suffix == ".py" else ""
+    return Reference(spec, attribute, ((name, source),), name)
+
+
+def _allow_imports_from(folder: Path) -> None:
+    # Last, so that the user's `analysis.py` or `random.py` hides nothing.
+    if str(folder.resolve()) not in sys.path:
+        sys.path.append(str(folder.resolve()))
+
+
+def _execute(files: tuple[tuple[str, str], ...], folder: Path) -> types.ModuleType:
+    (name, source), *neighbours = files
+    key = digest(files)
+    module = types.ModuleType(f"dlqa_own_{key}")
+    module.__file__ = str(folder / name)
+    for neighbour, _ in neighbours:
+        # Another version, from another folder or from before an edit, may be loaded.
+        other = sys.modules.pop(neighbour.removesuffix(".py").removesuffix("/__init__").replace("/", "."), None)
+        if other and (old := str(Path(other.__file__ or "").parents[neighbour.count("/")])) in sys.path:
+            sys.path.remove(old)
+    _allow_imports_from(folder)
+    importlib.invalidate_caches()
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    exec(compile(source, module.__file__, "exec"), vars(module))
+    _loaded[key] = module
+    return module
+
+
+def _with_neighbours(path: Path) -> dict[str, str]:
+    files, waiting = {}, [path]
+    while waiting:
+        name = (current := waiting.pop()).relative_to(path.parent).as_posix()
+        if name in files:
+            continue
+        files[name] = decode_source(current.read_bytes())
+        for node in ast.walk(ast.parse(files[name], name)):
+            imported = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            imported += [node.module] if isinstance(node, ast.ImportFrom) and node.module and not node.level else []
+            for top in {each.partition(".")[0] for each in imported}:
+                waiting += sorted(_neighbour_files(path.parent, top))
+    first, *others = files
+    return {name: files[name] for name in (first, *sorted(others))}
+
+
+def _neighbour_files(folder: Path, name: str) -> list[Path]:
+    # Among installed modules, every library would count as a neighbour.
+    if name in _OUR_PACKAGES or name in sys.stdlib_module_names or folder.name in ("site-packages", "dist-packages"):
+        return []
+    if (folder / f"{name}.py").is_file():
+        return [folder / f"{name}.py"]
+    return list((folder / name).rglob("*.py")) if (folder / name / "__init__.py").is_file() else []
+
+
+def _reachable(module: ast.Module, name: str) -> list[str]:
+    names: set[str | None] = {name, None}
+    kept: set[ast.stmt] = set()
+    while added := [node for node in module.body if node not in kept and _defined_by(node) in names]:
+        kept.update(added)
+        names |= {each.id for node in added for each in ast.walk(node) if isinstance(each, ast.Name)}
+    return [ast.unparse(node) for node in module.body if node in kept]
+
+
+def _defined_by(node: ast.stmt) -> str | None:
+    """The name that a statement defines, if it can have no other effect."""
+    # Any other decorator might register it somewhere.
+    if isinstance(node, ast.FunctionDef | ast.ClassDef) and all(
+        "dataclass" in ast.unparse(each) for each in node.decorator_list
+    ):
+        return node.name
+    if isinstance(node, ast.Assign) and len(node.targets) == 1 and isinstance(node.targets[0], ast.Name):
+        return None if any(isinstance(each, ast.Call) for each in ast.walk(node.value)) else node.targets[0].id
+    return None

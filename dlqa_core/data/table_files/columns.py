@@ -1,0 +1,157 @@
+"""From a grid to typed columns: which are numbers, which are text, and what is missing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dlqa_core.base.errors import InputError
+from dlqa_core.data.table_files.format import option
+from dlqa_core.data.table_files.numerals import LARGEST_EXACT_FLOAT, matches, normalised, read_numerals
+from dlqa_core.data.table_files.raw_table import Grid
+from dlqa_core.data.table_files.spelling import EXACT_POINT, MISSING, MISSING_AMONG_NUMBERS
+
+_MOST_STRAY_WORDS = 5
+_MOST_LEVELS = 20
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    # The grid's codes that occur here, in order of appearance; their counts; and each row's index into them.
+    codes: NDArray[np.int32]
+    counts: NDArray[np.int64]
+    rows: NDArray[np.int64]
+
+
+class Typing:
+    """Types the columns of one grid together, since one column's decimal mark settles another's."""
+
+    def __init__(self, grid: Grid, decimal: str | None, separator: str | None, notes: list[str]) -> None:
+        self._grid, self._decimal, self._separator, self._notes = grid, decimal, separator, notes
+        self._numerals = read_numerals(grid.spellings)
+        by_point, by_comma = ~np.isnan(self._numerals.with_point), ~np.isnan(self._numerals.with_comma)
+        self._is_number = by_point | by_comma
+        self._proves = {".": by_point & ~by_comma, ",": by_comma & ~by_point}
+        self._is_ambiguous = by_point & by_comma & (self._numerals.with_point != self._numerals.with_comma)
+        lower = pc.ascii_lower(grid.spellings)
+        self._is_missing, self._may_be_missing = _among(lower, MISSING), _among(lower, MISSING_AMONG_NUMBERS)
+
+    def columns(self, positions: dict[str, int], text: Iterable[str]) -> dict[str, pd.Series]:
+        as_text = {name.casefold() for name in text}
+        # Factorised twice rather than held, which would take twice the memory of the grid.
+        numeric: set[str] = set()
+        marks: set[str] = set()
+        for name, position in positions.items():
+            column = self._column(name, position)
+            if name.casefold() not in as_text and self._is_numeric(column):
+                numeric.add(name)
+                marks |= self._marks_proven(column)
+        return {
+            column.name: self._numbers(column, marks) if column.name in numeric else self._text(column)
+            for column in (self._column(name, position) for name, position in positions.items())
+        }
+
+    def _column(self, name: str, position: int) -> _Column:
+        rows, codes = pd.factorize(self._grid.codes[:, position])
+        return _Column(name, codes, np.bincount(rows), rows)
+
+    def _is_numeric(self, column: _Column) -> bool:
+        codes, counts = column.codes, column.counts
+        is_number = self._is_number[codes]
+        if not is_number.any():
+            return bool(self._is_missing[codes].all())
+        units = self._numerals.units[codes]
+        is_number &= units == np.bincount(units[is_number], counts[is_number]).argmax()
+        is_word = ~(is_number | self._is_missing[codes] | self._may_be_missing[codes])
+        if not is_word.any():
+            return True
+        n_numbers, n_words = counts[is_number].sum(), counts[is_word].sum()
+        if n_words > 10 * n_numbers:
+            return False
+        # Many different words are a coding scheme (250, V57, E909), and a few levels that all recur are
+        # categories (2, 3, 4, 5more).
+        are_few = n_words < n_numbers and (is_word.sum() <= _MOST_STRAY_WORDS or 100 * n_words < n_numbers)
+        are_measurements = is_number.sum() > min(_MOST_LEVELS, n_numbers / 2)
+        if are_few and (are_measurements or (n_words <= 2 and 10 * n_words <= n_numbers)):
+            raise InputError(
+                f"column {column.name!r} holds numbers, but {self._first(column, is_word)}. Write a number there, or "
+                f"NA if it is missing; if that is the header, give {option('header')}. "
+                "If the numbers are categories, put a letter before them."
+            )
+        self._notes.append(f"column {column.name!r} mixes numbers and words, and is read as text")
+        return False
+
+    def _numbers(self, column: _Column, marks_in_file: set[str]) -> pd.Series:
+        codes = column.codes
+        preferred, other = self._numerals.with_point[codes], self._numerals.with_comma[codes]
+        if self._is_ambiguous[codes].any() and self._decimal_mark(column, marks_in_file) == ",":
+            preferred, other = other, preferred
+        values = np.where(np.isnan(preferred), other, preferred)
+        if (doubtful := self._may_be_missing[codes]).any():
+            self._notes.append(f"in column {column.name!r}, {self._first(column, doubtful)}, which counts as missing")
+        if unit := self._numerals.units[codes[~np.isnan(values)]].max(initial=0):
+            self._notes.append(f"dropped the sign {chr(unit)} from column {column.name!r}")
+
+        is_large = np.abs(values) >= LARGEST_EXACT_FLOAT
+        if is_large.any() and matches(self._grid.spellings.take(codes[~np.isnan(values)]), r"^-?\d+$").all():
+            try:
+                return pd.Series(self._grid.spellings.take(codes).cast(pa.int64()).to_numpy()[column.rows])
+            except pa.ArrowInvalid:  # too long, or with gaps: as floats they would lose digits
+                return self._text(column)
+        if not is_large.any() and (values == np.round(values)).all():
+            return pd.Series(values.astype(np.int64)[column.rows])
+        return pd.Series(values[column.rows])
+
+    def _marks_proven(self, column: _Column) -> set[str]:
+        return {mark for mark, proves in self._proves.items() if proves[column.codes].any()}
+
+    def _decimal_mark(self, column: _Column, marks_in_file: set[str]) -> str:
+        """Settles values such as 1,234 and 1.234."""
+        if self._decimal:
+            return self._decimal
+        marks = self._marks_proven(column) or marks_in_file
+        if len(marks) == 1:
+            return next(iter(marks))
+        is_ambiguous = self._is_ambiguous[column.codes]
+        # Semicolons are what the countries that write decimal commas separate by.
+        if self._separator != ";":
+            if not matches(self._grid.spellings.take(column.codes[is_ambiguous]), ",").any():
+                return "."
+            in_hundreds = np.abs(self._numerals.with_point[column.codes[~is_ambiguous]]) >= 100
+            if self._separator == "," and not marks and in_hundreds.any():
+                self._notes.append(f"the commas in column {column.name!r} are taken to group thousands")
+                return "."
+        raise InputError(
+            f"in column {column.name!r}, {self._first(column, is_ambiguous)}, where the mark could begin decimals or "
+            f"group thousands. Give {option('decimal')} as ',' or '.'."
+        )
+
+    def _text(self, column: _Column) -> pd.Series:
+        spellings = pc.replace_substring(self._grid.spellings.take(column.codes), EXACT_POINT, ".")
+        keys = pc.replace_substring_regex(pc.utf8_lower(normalised(spellings, "NFKC")), r"\s+", " ")
+        keys = pc.replace_substring_regex(keys, r"(\pL)\.$", r"\1")  # as in Adult, whose test labels end in a full stop
+        groups = keys.dictionary_encode().indices.to_numpy()
+        by_count = np.argsort(-column.counts, kind="stable")
+        commonest = by_count[np.unique(groups[by_count], return_index=True)[1]][groups]
+        is_missing = self._is_missing[column.codes]
+        merged = np.flatnonzero((commonest != np.arange(len(groups))) & ~is_missing)
+        if len(merged):
+            rare, common = (spellings[index].as_py()[:40] for index in (merged[0], commonest[merged[0]]))
+            self._notes.append(
+                f"merged {len(merged)} spelling(s) in column {column.name!r}, such as {rare!r} into {common!r}"
+            )
+        return pd.Series(spellings.take(pa.array(commonest[column.rows], mask=is_missing[column.rows])), dtype="str")
+
+    def _first(self, column: _Column, chosen: NDArray[np.bool_]) -> str:
+        row = int(chosen[column.rows].argmax())
+        value = self._grid.spellings[column.codes[column.rows[row]]].as_py().replace(EXACT_POINT, ".")
+        return f"{self._grid.line_word} {self._grid.lines[row]} has {value[:40]!r}"
+
+
+def _among(spellings: pa.Array, words: Iterable[str]) -> NDArray[np.bool_]:
+    return pc.is_in(spellings, pa.array(list(words), spellings.type)).to_numpy(zero_copy_only=False)

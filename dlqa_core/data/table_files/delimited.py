@@ -1,0 +1,147 @@
+"""From text to rows of cells: finding the separator, and splitting by it."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from dlqa_core.base.errors import InputError
+from dlqa_core.data.table_files import limits
+from dlqa_core.data.table_files.format import NAMED_SEPARATORS, Format, option
+from dlqa_core.data.table_files.spelling import Row, count_expected, is_blank, is_comment, is_figures
+
+# In order of preference: the later one is, the likelier it is to stand inside a value.
+_PUNCTUATION = ("\t", ";", "|", ",")
+# Aligned columns, whose values may hold single spaces.
+_GAPS = "  "
+_ONE_COLUMN = "\0"
+_SAMPLE_ROWS = 200
+_MOST_SAMPLE_BYTES = 1 << 22
+_EXCEL_HINT = re.compile(rb'"?sep=([^\w\n"])"?[,;\t ]*\n', re.IGNORECASE)
+_COMMA_NUMBER = re.compile(r"\W{0,2}\d+([. ]\d{3})*(,\d+|(,\d{3})+(\.\d+)?)([eE][-+]?\d+)?\W{0,2}")
+
+
+def split_text(text: bytes, form: Format, expected: Sequence[str]) -> tuple[Iterator[Row], str]:
+    """The rows of UTF-8 text from the stated header on, and their separator."""
+    limits.check_shape(n_rows=text.count(b"\n") - 1)
+    hint = _EXCEL_HINT.match(text)
+    first_line = form.header or (2 if hint else 1)
+    if form.separator:
+        separator = NAMED_SEPARATORS.get(form.separator, form.separator)
+    elif hint:
+        separator = hint[1].decode()
+    else:
+        separator = _find_separator(text[:_MOST_SAMPLE_BYTES], first_line, expected)
+    return _split(text, separator, first_line), separator
+
+
+def _split(text: bytes, separator: str, first_line: int) -> Iterator[Row]:
+    record: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for number, raw in enumerate(io.BytesIO(text), 1):
+            if number >= first_line:
+                line = raw.decode(errors="ignore")  # a sample may end within a character
+                if separator == _GAPS:
+                    line = re.sub(r"\s{2,}", "\t", line.strip()) + "\n"
+                elif separator == " ":
+                    line = line.replace("\t", " ").strip() + "\n"
+                record.append(line)
+                yield line
+
+    delimiter = "\t" if separator == _GAPS else separator
+    number = first_line
+    try:
+        for cells in csv.reader(lines(), delimiter=delimiter, skipinitialspace=True):
+            if len(record) > 1:
+                # A stray quote swallows the rows below it. Only strict parsing notices, but it allows no padding.
+                unpadded = [re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', line) for line in record]
+                list(csv.reader(unpadded, delimiter=delimiter, skipinitialspace=True, strict=True))
+            yield number, cells
+            number += len(record)
+            record.clear()
+    except csv.Error as error:
+        raise InputError(
+            f"line {number} opens a quote that is not closed, or has a value longer than the limit of "
+            f"{csv.field_size_limit():,} characters."
+        ) from error
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The start of a file, split by one candidate."""
+
+    separator: str
+    rows: list[list[str]]
+
+    @property
+    def lower_half(self) -> list[list[str]]:
+        """Rows that are unlikely to be titles."""
+        return self.rows[len(self.rows) // 2 :]
+
+    @property
+    def splits(self) -> bool:
+        return 2 * sum(len(cells) > 1 for cells in self.lower_half) >= len(self.lower_half) > 0
+
+    @property
+    def n_alike(self) -> int:
+        return max(Counter(len(cells) for cells in self.rows if len(cells) > 1).values(), default=0)
+
+    @property
+    def leaves_commas_in_numbers(self) -> bool:
+        with_commas = [cell.strip() for cells in self.lower_half for cell in cells if "," in cell]
+        return bool(with_commas) and all(_COMMA_NUMBER.fullmatch(cell) for cell in with_commas)
+
+
+def _try(sample: bytes, separator: str, first_line: int) -> _Trial:
+    rows: list[list[str]] = []
+    try:
+        for _, cells in _split(sample, separator, first_line):
+            if not is_blank(cells) and not is_comment(cells):
+                rows.append(cells)
+            if len(rows) == _SAMPLE_ROWS:
+                break
+    except InputError:
+        pass  # the rows so far are evidence enough, and the fault is reported if this candidate wins
+    return _Trial(separator, rows)
+
+
+def _find_separator(sample: bytes, first_line: int, expected: Sequence[str]) -> str:
+    def merit(trial: _Trial) -> tuple[int, int]:
+        return max((count_expected(cells, expected) for cells in trial.rows[:30]), default=0), trial.n_alike
+
+    def splitting(separators: Sequence[str]) -> list[_Trial]:
+        trials = (_try(sample, separator, first_line) for separator in separators if separator.encode() in sample)
+        return [trial for trial in trials if trial.splits]
+
+    punctuated, spaced = splitting(_PUNCTUATION), splitting((" ", _GAPS))
+    best = max(punctuated, key=merit, default=None)
+    if best is None:
+        # Sentences split at spaces too, but unevenly and without numbers.
+        spaced = [
+            trial
+            for trial in spaced
+            if trial.n_alike == len(trial.rows) or merit(trial)[0] or any(map(is_figures, trial.rows[-1]))
+        ]
+        return max(spaced, key=merit).separator if spaced else _one_column(sample, first_line)
+    if best.separator != ",":
+        return best.separator
+    rivals = [trial for trial in punctuated + spaced if trial.leaves_commas_in_numbers]
+    if rivals and merit(rival := max(rivals, key=merit)) >= merit(best):
+        return rival.separator
+    name, *values = _try(sample, _ONE_COLUMN, first_line).rows or [[""]]
+    if "," not in name[0] and all(re.fullmatch(r"\W?\d+(,\d+)?", cells[0].strip()) for cells in values):
+        return _ONE_COLUMN
+    return ","
+
+
+def _one_column(sample: bytes, first_line: int) -> str:
+    """A file that no common separator splits has one column, unless some other character splits every line."""
+    for trial in (_try(sample, separator, first_line) for separator in ":~^!$\x1f"):
+        if trial.n_alike == len(trial.rows) > 1:
+            raise InputError(
+                f"its values seem to be separated by {trial.separator!r}. If so, give {option('separator')}."
+            )
+    return _ONE_COLUMN

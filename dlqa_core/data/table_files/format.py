@@ -1,0 +1,64 @@
+"""What the user may state about a table file, where detection is not enough."""
+
+from dataclasses import dataclass
+
+from dlqa_core.base.errors import require
+
+NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    """Whatever is left as `None` is detected."""
+
+    # A character, `tab`, or `space` for runs of spaces.
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    # The line, counted from 1, that holds the names; 0 if none does.
+    header: int | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        separator, header = self.separator, self.header
+        require(
+            separator is None or _can_separate(separator),
+            "separator",
+            "one punctuation character, 'tab' or 'space'",
+            separator,
+        )
+        require(self.decimal in (None, ".", ","), "decimal", "'.' or ','", self.decimal)
+        require(
+            self.encoding is None or _is_text_encoding(self.encoding),
+            "encoding",
+            "the name of a text encoding, such as utf-8, cp1252 or utf-16",
+            self.encoding,
+        )
+        require(
+            header is None or (type(header) is int and header >= 0),
+            "header",
+            "the line that holds the names, counted from 1, or 0 for none",
+            header,
+        )
+        require(self.sheet is None or isinstance(self.sheet, str), "sheet", "the name of a sheet", self.sheet)
+
+
+def option(name: str) -> str:
+    """How a message names a field of `Format`."""
+    return f"--{name} (or `{name}` in a study file)"
+
+
+def _can_separate(separator: object) -> bool:
+    if not isinstance(separator, str):
+        return False
+    return separator in NAMED_SEPARATORS or (
+        len(separator) == 1 and not separator.isalnum() and separator not in '"\r\n\0'
+    )
+
+
+def _is_text_encoding(name: str) -> bool:
+    try:
+        "a".encode(name)
+    except (LookupError, TypeError, ValueError):
+        return False
+    return True

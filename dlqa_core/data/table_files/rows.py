@@ -1,0 +1,149 @@
+"""From rows of cells to a grid: which rows belong to the table, and whether they fit its header."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from dlqa_core.base.errors import InputError
+from dlqa_core.data.table_files import limits
+from dlqa_core.data.table_files.format import option
+from dlqa_core.data.table_files.header import find_start, uncommented
+from dlqa_core.data.table_files.naming import SPARSEST_NUMBERING
+from dlqa_core.data.table_files.raw_table import Grid, encode
+from dlqa_core.data.table_files.spelling import Row, fold, is_blank, is_comment, is_figures, tidy
+
+_HEAD_ROWS = 400
+_UNIT = re.compile(r"-|%|\[[^\d,]*\]|\([^\d,]*\)")
+_TOTALS = ("total", "totals", "grand total")
+_CHUNK_CELLS = 1 << 18
+
+
+def grid_of_rows(
+    rows: Iterator[Row], header: int | None, expected: Sequence[str], notes: list[str], *, is_sheet: bool
+) -> Grid:
+    line_word = "row" if is_sheet else "line"
+    head = _take_head(row for row in rows if row[0] >= (header or 0) and not is_blank(row[1]))
+    if header and (not head or head[0][0] != header):
+        raise InputError(f"{line_word} {header} holds no names. Give the right {option('header')}.")
+    if not head:
+        raise InputError("it is empty.")
+    if is_sheet:
+        widest = max(len(cells) for _, cells in head)
+        head = [(line, cells + [""] * (widest - len(cells))) for line, cells in head]
+    start, has_names = _start(head, header, expected)
+    if start:
+        notes.append(f"skipped what stands above {line_word} {head[start][0]}")
+    if not has_names and header is None:
+        notes.append("found no header, so the columns are named 1, 2 and so on")
+
+    first_line, first = head[start]
+    body = head[start + has_names :]
+    if has_names and len(body) > 1 and all(_UNIT.fullmatch(cell.strip()) for cell in body[0][1] if cell.strip()):
+        notes.append(f"skipped {line_word} {body.pop(0)[0]}, which holds only units")
+    names = _names(first, body) if has_names else None
+    width = len(first if names is None else names)
+    # Separators at the end of the first row need not be repeated.
+    fewest = 0 if is_sheet else _n_up_to_last_filled(first if names is None else names)
+    if names is None and not is_sheet:
+        fewest = min(width, max(_n_up_to_last_filled(cells) for _, cells in body))
+
+    chunks, lines = [], []
+    pending: list[str] = []
+    # Joined files repeat their header. Names that are numbers could as well be a row.
+    repeat = first if has_names and width > 1 and not all(map(is_figures, first)) else None
+    n_repeats = 0
+    for line, cells in itertools.chain(body, rows):
+        if len(cells) != width or not cells[0].strip() or cells[0][0] in "#`":
+            if is_blank(cells) or _is_remark(cells, width):
+                continue
+            if len(cells) < fewest or not is_blank(cells[width:]):
+                raise InputError(_ragged(line_word, line, cells, first_line, len(first)))
+            cells = cells[:width] + [""] * (width - len(cells))
+        if cells == repeat:
+            n_repeats += 1
+            continue
+        lines.append(line)
+        pending += cells
+        if len(pending) >= _CHUNK_CELLS:
+            limits.check_shape(len(lines), width)
+            chunks.append(pa.array(pending, pa.large_string()).dictionary_encode())
+            pending = []
+    if not lines:
+        raise InputError(f"it has no rows below {line_word} {first_line}, which was taken for the header.")
+    limits.check_shape(len(lines), width)
+    if n_repeats:
+        notes.append(f"skipped {n_repeats} repeat(s) of the header")
+    spellings, codes = encode([*chunks, pa.array(pending, pa.large_string()).dictionary_encode()])
+    return _without_total(Grid(names, spellings, codes.reshape(-1, width), np.array(lines), line_word), notes)
+
+
+def _without_total(grid: Grid, notes: list[str]) -> Grid:
+    """A spreadsheet's last row often sums the others. It holds one word, which no other row has, and numbers."""
+    last = {position: fold(cell) for position, cell in enumerate(grid.spellings.take(grid.codes[-1]).to_pylist())}
+    words = [position for position, cell in last.items() if cell and not is_figures(cell)]
+    if len(words) != 1 or len(grid.lines) < 3 or last[words[0]].rstrip(":") not in _TOTALS:
+        return grid
+    if (grid.codes[:-1, words[0]] == grid.codes[-1, words[0]]).any():
+        return grid
+    notes.append(f"skipped {grid.line_word} {grid.lines[-1]}, which holds totals")
+    return replace(grid, codes=grid.codes[:-1], lines=grid.lines[:-1])
+
+
+def _take_head(rows: Iterable[Row]) -> list[Row]:
+    """Enough rows to find the header by, however many comments stand above it."""
+    head, n_counted = [], 0
+    for row in rows:
+        limits.check_shape(n_columns=len(row[1]))
+        head.append(row)
+        n_counted += not is_comment(row[1])
+        if n_counted == _HEAD_ROWS:
+            break
+    return head
+
+
+def _start(head: list[Row], header: int | None, expected: Sequence[str]) -> tuple[int, bool]:
+    if header is None:
+        return find_start(head, expected)
+    if header:
+        return 0, True
+    width = len(head[-1][1])
+    return next(
+        (i for i, (_, cells) in enumerate(head) if len(cells) >= min(2, width) and not is_comment(cells)), 0
+    ), False
+
+
+def _names(header: list[str], body: list[Row]) -> list[str]:
+    rows = [cells for _, cells in body if not is_comment(cells)]
+    names = [tidy(cell) for cell in uncommented(header, len(rows[0]) if rows else len(header))]
+    # R's write.table leaves out the name above the row labels.
+    is_one_short = all(len(cells) == len(names) + 1 for cells in rows) and any(cells[-1].strip() for cells in rows)
+    return ["", *names] if is_one_short and _are_row_labels([cells[0].strip() for cells in rows]) else names
+
+
+def _are_row_labels(cells: list[str]) -> bool:
+    if len(cells) < 2 or len(set(cells)) < len(cells):
+        return False
+    if all(cell.isdecimal() for cell in cells):
+        return len(cells) > _HEAD_ROWS / 2 or max(map(int, cells)) <= SPARSEST_NUMBERING * len(cells)
+    return not any(map(is_figures, cells))
+
+
+def _n_up_to_last_filled(cells: list[str]) -> int:
+    return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell.strip()), 0)
+
+
+def _is_remark(cells: list[str], width: int) -> bool:
+    """A comment among the rows. One that has the shape of a row is a row."""
+    return is_comment(cells) and (len(cells) != width or is_blank(cells[1:]))
+
+
+def _ragged(line_word: str, line: int, cells: list[str], first_line: int, width: int) -> str:
+    shown = ", ".join(repr(tidy(cell)[:30]) for cell in cells[:3]) + (", ..." if len(cells) > 3 else "")
+    return (
+        f"{line_word} {line} has {len(cells)} value(s) ({shown}), but {line_word} {first_line} has {width}. "
+        f"Mend or remove it; if it is right, give {option('header')} or {option('separator')}."
+    )

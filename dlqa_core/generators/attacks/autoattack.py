@@ -1,0 +1,67 @@
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import torch
+
+from dlqa_core.base.errors import require
+from dlqa_core.base.rowwise import largest
+from dlqa_core.generators.attacks.apgd import apgd, logit_ratio, rival_lead
+from dlqa_core.generators.attacks.base import Attack, require_steps
+from dlqa_core.generators.attacks.fab import fab
+from dlqa_core.generators.attacks.square import Square
+from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.harness.losses import cross_entropy
+
+Part = Literal["apgd_ce", "apgd_t", "fab_t", "square"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AutoAttack(Attack):
+    """Four attacks in turn, each on the seeds that have withstood those before. Any less is noted as partial."""
+
+    name = "autoattack"
+    paper = "Croce and Hein 2020"
+
+    parts: tuple[Part, ...] = get_args(Part)
+    steps: int = 100
+    # How many of the likeliest other classes the targeted parts aim at.
+    targets: int = 9
+    square_steps: int = 5000
+
+    def __post_init__(self) -> None:
+        require(0 < len(self.parts) == len(set(self.parts)), "parts", "one or more different parts", list(self.parts))
+        for key in ("steps", "targets", "square_steps"):
+            require_steps(key, getattr(self, key))
+
+    def passes(self) -> float:
+        targeted = self.steps * min(self.targets, 9)
+        passes = {"apgd_ce": 2 * self.steps, "apgd_t": 2 * targeted, "fab_t": 3 * targeted, "square": self.square_steps}
+        return sum(passes[part] for part in self.parts) / 3  # most seeds fall early
+
+    def attack(self, target: Target) -> None:
+        full = AutoAttack()
+        sizes = ("steps", "targets", "square_steps")
+        if len(self.parts) < len(full.parts) or any(getattr(self, key) < getattr(full, key) for key in sizes):
+            target.notes.add("a partial AutoAttack")
+        if "apgd_ce" in self.parts:
+            apgd(target, target.lanes(unbroken=True), self.steps, cross_entropy, ("label",))
+        for lanes in self._for_each_rival(target) if "apgd_t" in self.parts else ():
+            loss = logit_ratio if target.subject.model.class_count >= 4 else rival_lead
+            if loss is rival_lead:
+                target.notes.add("with under four classes, APGD-T climbs the difference of two logits")
+            apgd(target, lanes, self.steps, loss, ("label", "rival"))
+        for lanes in self._for_each_rival(target) if "fab_t" in self.parts else ():
+            fab(target, lanes, self.steps)
+        if "square" in self.parts:
+            Square(steps=self.square_steps).attack(target)
+
+    def _for_each_rival(self, target: Target) -> Iterator[Lanes]:
+        lanes = target.lanes(unbroken=True)
+        others = target.scores(lanes.seed).scatter(1, lanes.label.unsqueeze(1), -torch.inf)
+        rivals = target.labels.new_zeros(len(target.labels), min(self.targets, others.shape[1] - 1))
+        rivals[lanes.index] = largest(others, rivals.shape[1])
+        for rival in rivals.unbind(1):
+            if len(lanes := target.lanes(unbroken=True)):
+                lanes.rival = rival[lanes.index]
+                yield lanes

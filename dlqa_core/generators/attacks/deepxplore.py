@@ -1,0 +1,94 @@
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.rowwise import norms, spread
+from dlqa_core.data.images import Images
+from dlqa_core.generators.attacks.base import Unbounded, require_positive, require_steps
+from dlqa_core.generators.attacks.neuron_fuzzing import COVERAGE
+from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.harness.judge import is_wrong
+from dlqa_core.harness.losses import of_class
+from dlqa_core.harness.model_under_test import ModelUnderTest, Slope, Trace
+from dlqa_core.harness.peers import Peer
+from dlqa_core.harness.prerequisites import Prerequisite
+
+_PEERS = (Peer(epochs=0.5), Peer(epochs=2))
+# The sides of the two windows on a 28-pixel image. They grow and shrink with the image.
+_WINDOWS, _USUAL_SIDE = {"occlusion": 10, "blackout": 6}, 28
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeepXplore(Unbounded):
+    """Gradient steps that part the model from two peers, trained for half and for double its epochs."""
+
+    name = "deepxplore"
+    paper = "Pei et al. 2017"
+    needs = frozenset({"backpropagation", "activations", "a recipe"})
+
+    constraint: Literal["none", "light", "occlusion", "blackout"] = "none"
+    steps: int = 50
+    step_size: float = 10 / 255
+    # Of lowering the model's own logit, and of raising an uncovered neuron in each model.
+    model_weight: float = 1.0
+    neuron_weight: float = 0.1
+
+    def __post_init__(self) -> None:
+        require_steps("steps", self.steps)
+        require_positive("step_size", self.step_size)
+
+    def prerequisites(self, data: Images) -> list[Prerequisite]:
+        return [*_PEERS]
+
+    def passes(self) -> float:
+        return 4 * self.steps
+
+    def attack(self, target: Target) -> None:
+        """Seeds move together, so each step aims at a neuron that the seeds finished so far have left uncovered."""
+        lanes, peers = target.lanes(), [peer.model(target.subject) for peer in _PEERS]
+        for peer in peers:
+            lanes.keep(peer.scores(lanes.seed).argmax(dim=1) == lanes.label)
+        lanes.x = lanes.seed
+        models: list[Target | ModelUnderTest] = [target, *peers]
+        is_covered = lanes.x.new_zeros(1 + len(peers), sum(target.subject.model.widths), dtype=torch.bool)
+        for _ in range(self.steps + 1):
+            if not len(lanes):
+                return
+            slopes: list[Slope] = []
+            for model, covered in zip(models, is_covered, strict=True):
+                open_neurons = (~covered | covered.all()).nonzero().squeeze(1)
+                neurons = open_neurons[target.dice.whole((len(lanes),), 0, len(open_neurons) - 1)]
+                weights = lanes.x.new_full((len(lanes),), -self.model_weight if model is target else 1.0)
+                slopes.append(model.slope(lanes.x, self._objective, lanes.label, neurons, weights, traced=True))
+            predicted = torch.stack([slope.trace.predicted for slope in slopes])
+            wrong = is_wrong(slopes[0].trace.scores, lanes.label)
+            is_done = wrong | (predicted[1:] != lanes.label).any(dim=0)
+            is_covered |= torch.stack([COVERAGE.hits(slope.trace)[is_done].any(dim=0) for slope in slopes])
+            target.report(lanes, lanes.x, wrong)
+            gradients = torch.stack([slope.gradients for slope in slopes]).sum(dim=0)
+            gradients /= spread(norms(gradients) / gradients[0].numel() ** 0.5 + 1e-5, gradients)
+            lanes.x = lanes.project(lanes.x + self.step_size * self.constrained(target, lanes, gradients))
+            lanes.keep(~is_done)
+
+    def _objective(self, inputs: Tensor, trace: Trace, labels: Tensor, neurons: Tensor, weights: Tensor) -> Tensor:
+        return weights * of_class(trace.scores, labels) + self.neuron_weight * of_class(trace.neurons, neurons)
+
+    def constrained(self, target: Target, lanes: Lanes, gradients: Tensor) -> Tensor:
+        if self.constraint == "none":
+            return gradients
+        if self.constraint == "light":
+            return gradients.mean(dim=(1, 2, 3), keepdim=True).expand_as(gradients)
+        masks = []
+        for length in gradients.shape[2:]:
+            side = max(1, round(_WINDOWS[self.constraint] * length / _USUAL_SIDE))
+            first = target.dice.whole((len(lanes), 1), 0, length - side)
+            if self.constraint == "occlusion":
+                first.fill_((length - side) // 2)
+            places = torch.arange(length, device=gradients.device)
+            masks.append((places >= first) & (places < first + side))
+        window = masks[0][:, None, :, None] & masks[1][:, None, None, :]
+        if self.constraint == "occlusion":
+            return gradients * window
+        return -(window & ((gradients * window).sum(dim=(1, 2, 3), keepdim=True) < 0)).float().expand_as(gradients)

@@ -1,0 +1,94 @@
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.rowwise import largest, spread
+from dlqa_core.generators.attacks.base import Unbounded, require_positive, require_steps
+from dlqa_core.generators.attacks.queues import Queues
+from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.harness.judge import is_wrong, relative_distance
+from dlqa_core.harness.losses import steepness
+from dlqa_core.harness.model_under_test import Trace
+
+DIRECTIONS = {"both": (1, -1), "raise": (1,), "lower": (-1,)}
+Directions = Literal["both", "raise", "lower"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolFuzz(Unbounded):
+    """Gradient steps towards other classes, pursuing the inputs that set a new record of FOL."""
+
+    name = "fol_fuzz"
+    paper = "Chen et al. 2023"
+    is_fuzzer = True
+
+    directions: Directions = "both"
+    # `all` also gives the failures that set no record.
+    keep: Literal["records", "all"] = "records"
+    distance: float = 0.5
+    learning_rate: float = 0.1
+    # How many of the seed's likeliest classes the objective has.
+    classes: int = 5
+    fol_weight: float = 1.0
+    # Steps from each input that is taken from a seed's queue, and the most inputs taken in each direction.
+    steps: int = 3
+    pops: int = 100
+    # A seed with no more FOL than this is too flat to move, and is skipped.
+    least_fol: float = 1e-3
+
+    def __post_init__(self) -> None:
+        for key in ("classes", "steps", "pops"):
+            require_steps(key, getattr(self, key))
+        for key in ("distance", "learning_rate"):
+            require_positive(key, getattr(self, key))
+
+    def passes(self) -> float:
+        return 5 * self.steps * min(self.pops, 10)
+
+    def attack(self, target: Target) -> None:
+        directions = DIRECTIONS[self.directions]
+        for done, direction in enumerate(directions):
+            with target.meter.portion(1 / (len(directions) - done)):
+                self._search(target, direction)
+
+    def _search(self, target: Target, direction: int) -> None:
+        lanes = target.lanes()
+        lanes.classes = largest(target.scores(lanes.seed), self.classes)
+        lanes.record, gradients, _ = self._evaluate(target, lanes, lanes.seed, direction)
+        # An input waits together with its gradient, which came with its FOL.
+        queues = Queues(len(target.seeds), lanes.index, torch.stack([lanes.seed, gradients], dim=1))
+        lanes.keep(lanes.record > self.least_fol)
+        for _ in range(self.pops):
+            has_any, popped = queues.pop(lanes.index)
+            lanes.keep(has_any)
+            if not len(lanes):
+                break
+            self._walk(target, lanes, queues, popped, direction)
+            lanes.keep(target.is_open(lanes))
+
+    def _walk(self, target: Target, lanes: Lanes, queues: Queues, start: Tensor, direction: int) -> None:
+        inputs, gradients = start.unbind(1)
+        for _ in range(self.steps):
+            rates = self.learning_rate * target.dice.uniform((len(lanes),), 0.5, 1.5)
+            inputs = lanes.project(torch.addcmul(inputs, spread(rates, inputs), gradients))
+            fol, gradients, wrong = self._evaluate(target, lanes, inputs, direction)
+            is_near = relative_distance(inputs, lanes.seed) <= self.distance
+            is_record = is_near & (direction * fol > direction * lanes.record)
+            lanes.record = torch.where(is_record, fol, lanes.record)
+            queues.push(lanes.index[is_record], torch.stack([inputs[is_record], gradients[is_record]], dim=1))
+            target.report(lanes, inputs, wrong & (is_near if self.keep == "all" else is_record))
+
+    def _evaluate(self, target: Target, lanes: Lanes, inputs: Tensor, direction: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The FOL, the objective's gradient, and whether the model is wrong."""
+        fols = []
+
+        def objective(inputs: Tensor, trace: Trace, classes: Tensor) -> Tensor:
+            chances = trace.scores.double().softmax(dim=1).gather(1, classes)
+            fol = steepness(inputs, trace, classes[:, 0])
+            fols.append(fol.detach())
+            return chances[:, 1:].sum(dim=1) - chances[:, 0] + direction * self.fol_weight * fol
+
+        _, gradients, trace = target.slope(inputs, objective, lanes.classes, second_order=True)
+        return torch.cat(fols), gradients, is_wrong(trace.scores, lanes.label)

@@ -1,0 +1,94 @@
+"""Attacks that step along the sign of the loss's gradient."""
+
+from dataclasses import dataclass
+
+import torch
+
+from dlqa_core.base.rowwise import choose
+from dlqa_core.generators.attacks.base import Attack, require_positive, require_steps
+from dlqa_core.generators.attacks.target import Target
+from dlqa_core.harness.judge import is_wrong
+from dlqa_core.harness.losses import cross_entropy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pgd(Attack):
+    """Projected gradient descent: `steps` steps, each `relative_step` times epsilon, from a random start."""
+
+    name = "pgd"
+    paper = "Madry et al. 2018"
+
+    steps: int = 10
+    relative_step: float = 1 / 6
+    random_start: bool = True
+
+    def __post_init__(self) -> None:
+        require_steps("steps", self.steps)
+        require_positive("relative_step", self.relative_step)
+
+    @property
+    def is_random(self) -> bool:
+        return self.random_start
+
+    def passes(self) -> float:
+        return 2 * self.steps
+
+    def attack(self, target: Target) -> None:
+        """In full length it keeps the last failure on its way, so it breaks the same seeds as when it stops early."""
+        lanes, epsilon = target.lanes(), target.epsilon
+        lanes.x = lanes.seed
+        if self.random_start:
+            lanes.x = lanes.project(target.dice.uniform(lanes.seed.shape, -epsilon, epsilon).add_(lanes.seed))
+        del lanes.seed
+        best, is_broken = lanes.x, torch.zeros_like(lanes.label, dtype=torch.bool)
+        try:
+            for step in range(self.steps + 1):
+                slope = target.slope(lanes.x, cross_entropy, lanes.label) if step < self.steps else None
+                tried, wrong = lanes.x, is_wrong(slope.trace.scores if slope else target.scores(lanes.x), lanes.label)
+                if slope:
+                    lanes.x = lanes.project(tried.add(slope.gradients.sign_(), alpha=self.relative_step * epsilon))
+                if target.wants_strongest:
+                    best, is_broken = choose(wrong, tried, best), is_broken | wrong
+                    continue
+                target.finish(lanes, tried, wrong)
+                if not len(lanes):
+                    return
+        finally:
+            target.leave(lanes.index, lanes.x)
+            target.report(lanes, best, is_broken)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fgsm(Attack):
+    """The fast gradient sign method: one step of the whole epsilon."""
+
+    name = origin = "fgsm"
+    paper = "Goodfellow et al. 2015"
+
+    random_start: bool = False
+
+    @property
+    def is_random(self) -> bool:
+        return self.random_start
+
+    def passes(self) -> float:
+        return 4
+
+    def attack(self, target: Target) -> None:
+        Pgd(steps=1, relative_step=1, random_start=self.random_start).attack(target)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FgsmAndPgd(Attack):
+    """FGSM from a random start, and PGD: the pool that QuoTe calls ATTACK."""
+
+    name = "fgsm_pgd"
+    origin = Fgsm.origin
+    paper = "Chen et al. 2023"
+
+    def passes(self) -> float:
+        return Fgsm().passes() + Pgd().passes()
+
+    def attack(self, target: Target) -> None:
+        for part in (Fgsm(random_start=True), Pgd()):
+            part.attack(target)

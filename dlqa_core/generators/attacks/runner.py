@@ -1,0 +1,129 @@
+"""Running an attack on a sample of images within a budget, and having the judge check what it reports."""
+
+import contextlib
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dlqa_core.base.errors import InputError, Undefined, require
+from dlqa_core.base.identity import random_stream
+from dlqa_core.base.rng import Dice
+from dlqa_core.data.images import Images
+from dlqa_core.data.table import Split
+from dlqa_core.generators.attacks.base import Attack
+from dlqa_core.generators.attacks.budget import Effort, Meter, Spent
+from dlqa_core.generators.attacks.target import Target
+from dlqa_core.harness.judge import is_within, judge_robustness
+from dlqa_core.harness.subject import Subject
+
+MOST_PER_INPUT = 1000
+_MOST_FAILURE_BYTES = 4 << 30
+# An attack holds about ten tensors of this many values, and a fuzzer its queues too.
+_VALUES_PER_GROUP = 1 << 21
+_FEWEST_PER_GROUP = 32
+
+
+@dataclass(frozen=True)
+class Failures:
+    """`rows` are the places in the split of the inputs that were tried. `source` is each failure's place in `rows`."""
+
+    rows: NDArray[np.int64]
+    is_right: Tensor
+    # Right, and with no failure within epsilon.
+    withstood: Tensor
+    source: Tensor
+    inputs: Tensor
+    labels: Tensor
+    predicted: Tensor
+    queries: int
+    notes: list[str]
+
+    def seeds(self, subject: Subject[Images], split: Split, which: slice | Tensor = slice(None)) -> Tensor:
+        return subject.model.as_inputs(split.inputs[self.rows[self.source[which].cpu().numpy()]])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assault:
+    """`epsilon` is a share of a pixel's range. `inputs` are drawn by the seed alone, so rivals get the same."""
+
+    epsilon: float
+    inputs: int
+    effort: Effort | None = None
+    failures_per_input: int = 10
+
+    def __post_init__(self) -> None:
+        require(0 <= self.epsilon <= 1, "epsilon", "a share of a pixel's range, from 0 to 1", self.epsilon)
+        require(self.inputs >= 1, "inputs", "at least 1", self.inputs)
+        most = MOST_PER_INPUT
+        require(
+            1 <= self.failures_per_input <= most, "failures_per_input", f"from 1 to {most:,}", self.failures_per_input
+        )
+
+    def check(self, attack: Attack, split: Split) -> None:
+        count = min(self.inputs, len(split))
+        if self.effort and self.effort.queries and self.effort.queries < 2 * count:
+            raise InputError(
+                f"{self.effort.queries:,} queries are the budget for all {count:,} inputs together, which is less than "
+                "two each. Raise it, or lower `inputs`."
+            )
+        size = 4 * split.inputs[0].size * count * (self.failures_per_input if attack.is_fuzzer else 1)
+        if size > _MOST_FAILURE_BYTES:
+            raise InputError(
+                f"The failures of {attack.name} could take {size / 2**30:.0f} GB; the limit is "
+                f"{_MOST_FAILURE_BYTES >> 30} GB. Lower `inputs`{' or `failures_per_input`' * attack.is_fuzzer}."
+            )
+
+    def seconds(self, attack: Attack, split: Split, forward_seconds: float) -> float:
+        per_pass = forward_seconds + split.inputs[0].size * 5e-9
+        own = attack.passes() * (min(self.inputs, len(split)) * per_pass + 3e-4)
+        if self.effort is None:
+            return own
+        allowed = self.effort.seconds or 2 * (self.effort.queries or 0) * per_pass
+        return allowed if attack.is_fuzzer else min(own, allowed)
+
+    def run(
+        self, attack: Attack, subject: Subject[Images], split: Split, seed: str, *, wants_strongest: bool = False
+    ) -> Failures:
+        model, rows = subject.model, np.sort(random_stream("inputs", seed).permutation(len(split))[: self.inputs])
+        stored, labels = split.inputs[rows], torch.tensor(split.labels[rows], device=model.device).long()
+        scores = model.scores(model.stored(stored))
+        if not scores.isfinite().all():
+            raise Undefined("the model's outputs are not finite on some inputs")
+        is_right = scores.argmax(dim=1) == labels
+        right, withstood = is_right.nonzero().squeeze(1), is_right.clone()
+        radius, distance = attack.reach(self.epsilon)
+        meter, dice, done = Meter(self.effort), Dice(model.device, "attack", seed), 0
+        found = [(labels[:0], model.as_inputs(stored[:0]), labels[:0])]
+        notes: set[str] = set()
+        groups = -(-len(right) // max(_FEWEST_PER_GROUP, _VALUES_PER_GROUP // stored[0].size))
+        for group in right.tensor_split(groups) if groups and radius else ():
+            meter.share = (done := done + len(group)) / len(right)
+            target = Target(
+                subject,
+                model.as_inputs(stored[group.cpu().numpy()]),
+                labels[group],
+                epsilon=radius,
+                meter=meter,
+                dice=dice,
+                most_per_seed=self.failures_per_input,
+                wants_strongest=wants_strongest,
+            )
+            with contextlib.suppress(Spent):
+                attack.attack(target)
+            index, inputs = map(torch.cat, zip(*target.reported, strict=True))
+            seeds = target.seeds[index]
+            is_real, predicted = judge_robustness(model, inputs, seeds, target.labels[index], radius, distance)
+            withstood[group[index[is_real & is_within(inputs, seeds, self.epsilon)]]] = False
+            found.append((group[index[is_real]], inputs[is_real], predicted[is_real]))
+            notes |= target.notes
+        if self.effort and self.effort.seconds:
+            notes.add("the budget is in seconds, so this depends on the machine")
+        elif meter.ran_out and attack.has_an_end:
+            notes.add("the budget ended the attack early")
+        source, inputs, predicted = map(torch.cat, zip(*found, strict=True))
+        return Failures(
+            rows, is_right, withstood, source, inputs, labels[source], predicted, meter.queries, sorted(notes)
+        )

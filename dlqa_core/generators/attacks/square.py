@@ -1,0 +1,58 @@
+import bisect
+import math
+from dataclasses import dataclass
+
+import torch
+
+from dlqa_core.base.rowwise import choose, norms
+from dlqa_core.generators.attacks.base import Attack, require_steps
+from dlqa_core.generators.attacks.target import Target
+from dlqa_core.harness.judge import is_wrong
+from dlqa_core.harness.losses import margin
+
+_FIRST_AREA = 0.8
+# The shares of the run after which the square's area halves.
+_HALVINGS = (0.001, 0.005, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Square(Attack):
+    """A random search over squares of plus or minus epsilon. It needs no gradients."""
+
+    name = "square"
+    paper = "Andriushchenko et al. 2020"
+    needs = frozenset()
+
+    steps: int = 5000
+
+    def __post_init__(self) -> None:
+        require_steps("steps", self.steps)
+
+    def passes(self) -> float:
+        return self.steps / 3
+
+    def attack(self, target: Target) -> None:
+        lanes, dice = target.lanes(unbroken=True), target.dice
+        channels, height, width = lanes.seed.shape[1:]
+        # Every pixel is always at its upper or its lower bound.
+        lanes.x = torch.where(dice.signs((len(lanes), channels, 1, width)) > 0, lanes.high, lanes.low)
+        scores = target.scores(lanes.x)
+        lanes.margin = margin(scores, lanes.label)
+        target.finish(lanes, lanes.x, is_wrong(scores, lanes.label))
+        for step, (down, across) in enumerate(dice.uniform((self.steps, 2)).tolist()):
+            if not len(lanes):
+                return
+            area = _FIRST_AREA / 2 ** bisect.bisect_left(_HALVINGS, step / self.steps)
+            side = min(max(round(math.sqrt(area * height * width)), 1), height, width)
+            top, left = int(down * (height - side + 1)), int(across * (width - side + 1))
+            window = (..., slice(top, top + side), slice(left, left + side))
+            old, low, high = lanes.x[window].clone(), lanes.low[window], lanes.high[window]
+            up = dice.signs((len(lanes), channels, 1, 1)) > 0
+            # A draw that would change nothing is turned round, not wasted.
+            up = choose(norms(torch.where(up, high, low) - old, 1) == 0, ~up, up)
+            lanes.x[window] = torch.where(up, high, low)
+            scores = target.scores(lanes.x)
+            margins, wrong = margin(scores, lanes.label), is_wrong(scores, lanes.label)
+            lanes.x[window] = choose(wrong | (margins < lanes.margin), lanes.x[window], old)
+            lanes.margin = margins.fmin(lanes.margin)
+            target.finish(lanes, lanes.x, wrong)

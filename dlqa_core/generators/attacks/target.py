@@ -1,0 +1,104 @@
+"""A group of seeds under attack, as an attack sees it."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.rng import Dice
+from dlqa_core.base.rowwise import fingerprints
+from dlqa_core.data.images import Images
+from dlqa_core.generators.attacks.budget import Meter
+from dlqa_core.harness.model_under_test import Slope, Trace
+from dlqa_core.harness.subject import Subject
+
+
+class Lanes(SimpleNamespace):
+    """Tensors with one row for each seed that is still being attacked. An attack adds its own as attributes.
+
+    `index` is the seed's place in the target, and `low` and `high` are the bounds of each pixel.
+    """
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def keep(self, mask: Tensor) -> None:
+        """Finished seeds are dropped, so they cost nothing more."""
+        if not mask.all():
+            rows = mask.nonzero().squeeze(1)
+            vars(self).update({name: each.index_select(0, rows) for name, each in vars(self).items()})
+
+    def project(self, inputs: Tensor) -> Tensor:
+        return torch.minimum(torch.maximum(inputs, self.low), self.high)
+
+
+class Target:
+    """The model gets every seed right. With `wants_strongest`, an attack should go on after its first success."""
+
+    def __init__(
+        self,
+        subject: Subject[Images],
+        seeds: Tensor,
+        labels: Tensor,
+        *,
+        epsilon: float,
+        meter: Meter,
+        dice: Dice,
+        most_per_seed: int,
+        wants_strongest: bool,
+    ) -> None:
+        self.subject, self._model = subject, subject.model
+        self.seeds, self.labels, self.epsilon, self.dice = seeds, labels, epsilon, dice
+        self.wants_strongest, self.has_budget = wants_strongest, meter.effort is not None
+        self.meter, self._counts = meter, torch.zeros_like(labels)
+        self._keys = labels.new_full((len(labels), most_per_seed), -1)
+        self.reported = [(labels[:0], seeds[:0])]
+        # For a pool that keeps failed attacks too: each seed's latest failure, or else what was left for it.
+        self.best_tries = seeds.clone() if wants_strongest else seeds
+        self.notes: set[str] = set()
+
+    def lanes(self, *, unbroken: bool = False) -> Lanes:
+        """For the seeds that may have more failures, or for those that have none yet."""
+        index = (self._counts < (1 if unbroken else self._keys.shape[1])).nonzero().squeeze(1)
+        seeds = self.seeds[index]
+        low, high = (seeds - self.epsilon).clamp_(min=0), (seeds + self.epsilon).clamp_(max=1)
+        return Lanes(index=index, seed=seeds, label=self.labels[index], low=low, high=high)
+
+    def is_open(self, lanes: Lanes) -> Tensor:
+        return self._counts[lanes.index] < self._keys.shape[1]
+
+    def report(self, lanes: Lanes, inputs: Tensor, mask: Tensor) -> None:
+        """Put those inputs before the judge. Repeats, and those past a seed's limit, are passed over."""
+        if not mask.any():
+            return
+        index, inputs = lanes.index[mask], inputs[mask]
+        keys = fingerprints(inputs)
+        is_new = (self._keys[index] != keys.unsqueeze(1)).all(dim=1) & (self._counts[index] < self._keys.shape[1])
+        index = index[is_new]
+        self._keys[index, self._counts[index]] = keys[is_new]
+        self._counts[index] += 1
+        self.reported.append((index, inputs[is_new]))
+        self.leave(index, inputs[is_new])
+
+    def leave(self, index: Tensor, inputs: Tensor) -> None:
+        if self.wants_strongest:
+            self.best_tries[index] = inputs
+
+    def finish(self, lanes: Lanes, inputs: Tensor, mask: Tensor) -> None:
+        self.report(lanes, inputs, mask)
+        lanes.keep(~mask)
+
+    def scores(self, inputs: Tensor) -> Tensor:
+        self.meter.spend(len(inputs))
+        return self._model.scores(inputs)
+
+    def trace(self, inputs: Tensor) -> Trace:
+        self.meter.spend(len(inputs))
+        return self._model.trace(inputs)
+
+    def slope(self, inputs: Tensor, objective: Callable[..., Tensor], *per_row: Tensor, **options: bool) -> Slope:
+        self.meter.spend(len(inputs))
+        slope = self._model.slope(inputs, objective, *per_row, **options)
+        slope.gradients.nan_to_num_(0, 0, 0)
+        return slope

@@ -1,0 +1,1 @@
+"""Generators: what makes test inputs."""

@@ -1,0 +1,80 @@
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.draws import weighted_choice
+from dlqa_core.base.errors import require
+from dlqa_core.generators.fairness.base import Generator
+from dlqa_core.generators.fairness.phase import Checked, Phase
+from dlqa_core.generators.fairness.steps import either, furthest_twin, own_logit, signed_steps
+
+_SMALLEST_GRADIENT = 1e-6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adf(Generator):
+    """Gradient steps from real rows to the decision boundary, then steps along the flattest columns."""
+
+    name = "adf"
+    paper = "P. Zhang et al. 2020"
+    needs = frozenset({"gradients"})
+
+    steps_per_seed: int = 10
+
+    def __post_init__(self) -> None:
+        require(1 <= self.steps_per_seed <= 100, "steps_per_seed", "from 1 to 100", self.steps_per_seed)
+
+    @property
+    def checks_per_seed(self) -> int:
+        return self.steps_per_seed
+
+    def explore(self, phase: Phase) -> None:
+        needs_seed = torch.ones_like(phase.active)
+        age = torch.zeros_like(needs_seed, dtype=torch.long)
+        pull = phase.space.highest.new_zeros((), dtype=torch.float64)
+        checked = None
+        for _ in phase.rounds():
+            proposals = phase.seed_inputs(needs_seed)
+            if checked is not None:
+                gradients = self._pair_gradients(phase, checked, furthest_twin(phase, checked), ~needs_seed)
+                fresh = needs_seed[..., None, None]
+                pull = self._accumulate(pull, gradients).masked_fill_(fresh, 0)
+                own, other = pull.sign().float().unbind(2)
+                proposals = torch.where(fresh, proposals, signed_steps(phase, checked.inputs, own * (own == other)))
+            checked = phase.check(proposals)
+            age = torch.where(needs_seed, 1, age + 1)
+            needs_seed = checked.is_idi | (age == self.steps_per_seed)
+
+    def exploit(self, phase: Phase, start: Checked) -> None:
+        current = start
+        for _ in phase.rounds():
+            checked = self._step_flat_column(phase, current, self._flatness(phase, current, phase.active))
+            current = either(checked.is_idi, checked, start)
+
+    def _slope(self, logits: Tensor) -> Tensor:
+        """p - c: the loss's gradient at the logit, against the model's own prediction."""
+        # Written with the smaller of p and 1 - p, which does not round to 0 for a confident model.
+        return torch.where(logits > 0, -1, 1) * torch.sigmoid(-logits.abs())
+
+    def _accumulate(self, pull: Tensor, gradients: Tensor) -> Tensor:
+        return gradients
+
+    def _pair_gradients(self, phase: Phase, at: Checked, twin: Tensor, wanted: Tensor) -> Tensor:
+        """For each input and its `twin`, shaped (runs, lanes, 2, columns)."""
+        groups = torch.stack([phase.space.group_of(at.inputs), twin], dim=2)
+        pair = phase.space.twin(at.inputs.unsqueeze(2), groups)
+        return self._slope(at.logits.gather(2, groups).double()).unsqueeze(3) * phase.gradients(pair, wanted)
+
+    def _flatness(self, phase: Phase, at: Checked, wanted: Tensor) -> Tensor:
+        """Each movable column's weight, from an IDI and a random twin of the other class."""
+        is_other_class = (at.logits > 0) != (own_logit(phase, at) > 0).unsqueeze(2)
+        twin = weighted_choice(is_other_class, phase.uniform(1)).squeeze(2)
+        own, other = self._pair_gradients(phase, at, twin, wanted).abs_().unbind(2)
+        return (own + other + _SMALLEST_GRADIENT).reciprocal_()[..., phase.space.movable]
+
+    @staticmethod
+    def _step_flat_column(phase: Phase, current: Checked, flatness: Tensor) -> Checked:
+        for_column, for_direction = phase.uniform(phase.proposals, 2).unbind(-1)
+        column = phase.space.movable[weighted_choice(flatness, for_column)]
+        return phase.check(phase.space.step(current.inputs.unsqueeze(2), column, for_direction < 0.5))

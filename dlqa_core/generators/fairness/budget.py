@@ -1,0 +1,43 @@
+"""How much a generator may search, and how that is spread over lanes and rounds."""
+
+import math
+from dataclasses import dataclass
+
+from dlqa_core.base.errors import InputError, require
+
+_ROUNDS = 20
+_MOST_DEFAULT_LANES = 1000
+_MOST_LANES = 100_000
+MOST_CHECKS = 10_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Either a number of `checks`, or the original papers' global `seeds` and `local_steps` per global IDI."""
+
+    checks: int | None = None
+    seeds: int | None = None
+    local_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.checks is not None and self.seeds is None and self.local_steps is None:
+            require(1 <= self.checks <= MOST_CHECKS, "checks", f"from 1 to {MOST_CHECKS:,}", self.checks)
+        elif self.checks is None and self.seeds is not None and self.local_steps is not None:
+            require(1 <= self.seeds <= _MOST_LANES, "seeds", f"from 1 to {_MOST_LANES:,}", self.seeds)
+            most = MOST_CHECKS // self.seeds
+            require(0 <= self.local_steps <= most, "local_steps", f"from 0 to {most:,}", self.local_steps)
+        else:
+            raise InputError("A budget is either {checks: 1000} or {seeds: 1000, local_steps: 1000}.")
+
+    @property
+    def lanes(self) -> int:
+        return self.seeds or min(math.ceil(self.most_checks / _ROUNDS), _MOST_DEFAULT_LANES)
+
+    @property
+    def most_checks(self) -> int:
+        """Per run, counting one check for each global seed."""
+        return self.checks or (self.seeds or 0) * (1 + (self.local_steps or 0))
+
+    @property
+    def rounds(self) -> int:
+        return math.ceil(self.most_checks / self.lanes)

@@ -1,0 +1,47 @@
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.errors import require
+from dlqa_core.generators.fairness.adf import Adf
+from dlqa_core.generators.fairness.phase import Checked, Phase
+from dlqa_core.generators.fairness.steps import either
+
+
+@dataclass(frozen=True, kw_only=True)
+class Eidig(Adf):
+    """ADF with output gradients, momentum, and local weights renewed only after `refresh` IDIs in a row."""
+
+    name = "eidig"
+    paper = "L. Zhang et al. 2021"
+
+    momentum: float = 0.5
+    # None never renews them (EIDIG-INF).
+    refresh: int | None = 5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 <= self.momentum <= 1, "momentum", "from 0 to 1", self.momentum)
+        require(self.refresh is None or self.refresh >= 1, "refresh", "at least 1, or null", self.refresh)
+
+    def exploit(self, phase: Phase, start: Checked) -> None:
+        current = start
+        flatness = starting_flatness = self._flatness(phase, start, phase.active)
+        streak = torch.zeros_like(start.choice)
+        for _ in phase.rounds():
+            if self.refresh is not None:
+                due = streak == self.refresh
+                flatness = torch.where(due.unsqueeze(2), self._flatness(phase, current, due), flatness)
+                streak = streak.masked_fill(due, 0)
+            checked = self._step_flat_column(phase, current, flatness)
+            current = either(checked.is_idi, checked, start)
+            flatness = torch.where(checked.is_idi.unsqueeze(2), flatness, starting_flatness)
+            streak = (streak + 1) * checked.is_idi
+
+    def _slope(self, logits: Tensor) -> Tensor:
+        """(1 - 2c) p (1 - p): the gradient of the chance of the other class."""
+        return super()._slope(logits) * torch.sigmoid(logits.abs())
+
+    def _accumulate(self, pull: Tensor, gradients: Tensor) -> Tensor:
+        return self.momentum * pull + gradients

@@ -1,0 +1,37 @@
+"""What the generators that follow gradients share."""
+
+import torch
+from torch import Tensor
+
+from dlqa_core.generators.fairness.phase import Checked, Phase
+
+
+def own_logit(phase: Phase, checked: Checked) -> Tensor:
+    return checked.logits.gather(2, phase.space.group_of(checked.inputs).unsqueeze(2)).squeeze(2)
+
+
+def either(mask: Tensor, chosen: Checked, other: Checked) -> Checked:
+    """The inputs and logits of `chosen` in the lanes of the mask, and otherwise `other`."""
+    mask = mask.unsqueeze(2)
+    return other._replace(
+        inputs=torch.where(mask, chosen.inputs, other.inputs), logits=torch.where(mask, chosen.logits, other.logits)
+    )
+
+
+def furthest_twin(phase: Phase, checked: Checked) -> Tensor:
+    """The group whose probability differs most from the input's own."""
+    logits, own = checked.logits.double(), own_logit(phase, checked).double().unsqueeze(2)
+    # The chance of the class that the input does not get differs just as p does, and does not round to 1.
+    side = torch.where(own > 0, -1, 1)
+    return (torch.sigmoid(side * logits) - torch.sigmoid(side * own)).abs().argmax(dim=2)
+
+
+def signed_steps(phase: Phase, inputs: Tensor, signs: Tensor) -> Tensor:
+    """The full step on the movable columns, then versions that keep about half of it. None stays where it is."""
+    space, origin = phase.space, inputs.unsqueeze(2)
+    steps = (space.clip(inputs + signs * space.is_movable) - inputs).unsqueeze(2)
+    if phase.proposals > 1:
+        kept = phase.uniform(phase.proposals - 1, inputs.shape[-1]) < 0.5
+        steps = torch.cat([steps, steps * kept], dim=2)
+    moves = steps.abs().amax(dim=-1, keepdim=True) > 0
+    return torch.where(moves, origin + steps, space.nudge(origin, phase.uniform(phase.proposals, 2)))

@@ -1,0 +1,150 @@
+"""The loop of DeepHunter (Xie et al. 2019), on many entries of its queue at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dlqa_core.base.errors import InputError, Undefined, require
+from dlqa_core.base.identity import random_stream
+from dlqa_core.base.rng import Dice
+from dlqa_core.base.rowwise import turn_within
+from dlqa_core.data.images import Images
+from dlqa_core.data.table import Split
+from dlqa_core.generators.fuzzing.corpus import Corpus, Picking
+from dlqa_core.generators.fuzzing.mutating import Mutants, Mutating
+from dlqa_core.generators.mutators.base import Mutation
+from dlqa_core.harness.judge import is_wrong
+from dlqa_core.harness.model_under_test import ModelUnderTest, Trace
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.novelty.base import Gate
+from dlqa_core.models.fitting import as_bytes
+
+MUTANTS_PER_PICK = 20
+_MOST_PICKS_PER_ROUND, _VALUES_PER_ROUND = 50, 1 << 20
+_MOST_CORPUS_BYTES = 4 << 30
+# Of the images that could be seeds, this many for each that is wanted are looked at.
+_CANDIDATES_PER_SEED = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempts:
+    """A draw that gives no valid mutant in 50 tries counts too."""
+
+    mutants: int
+
+    def __post_init__(self) -> None:
+        require(1 <= self.mutants <= 10**10, "mutants", "from 1 to 10^10", self.mutants)
+
+
+@dataclass(frozen=True)
+class Fuzzed:
+    """`rows` are the seeds' places in the split. `failures` and `benign` are places in the corpus."""
+
+    corpus: Corpus
+    rows: NDArray[np.int64]
+    labels: Tensor
+    failures: Tensor
+    benign: Tensor
+    # Both with repeats, and with those that there was no room for.
+    checked: int
+    wrong: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Campaign:
+    """It ends once it has that many `failures` and `benign` tests, or when the budget is spent."""
+
+    inputs: int
+    budget: Attempts
+    failures: int
+    benign: int
+    picking: Picking = "cycle"
+
+    def check(self, split: Split) -> None:
+        size = 2 * split.inputs[0].size * (min(self.inputs, len(split)) + self.failures + self.benign)
+        if size > _MOST_CORPUS_BYTES:
+            raise InputError(
+                f"So many tests would take {size / 2**30:.0f} GB; the limit is {_MOST_CORPUS_BYTES >> 30} GB."
+            )
+
+    def seconds(self, split: Split, forward_seconds: float) -> float:
+        return self.budget.mutants * (1.3 * forward_seconds + 5e-6 + 4e-8 * split.inputs[0].size)
+
+    def run(
+        self, mutation: Mutation, subject: Subject[Images], split: Split, seed: str, gate: Gate | None = None
+    ) -> Fuzzed:
+        model, dice = subject.model, Dice(subject.model.device, "fuzzing", seed)
+        rows, seeds, labels = balanced_seeds(model, split, self.inputs, seed)
+        corpus, mutating = Corpus(seeds, self.failures + self.benign), Mutating(mutation, dice, model.device)
+        if gate:
+            gate.admit(model.trace(seeds), torch.ones_like(labels, dtype=torch.bool), len(labels))
+        picks = int(np.clip(_VALUES_PER_ROUND // (MUTANTS_PER_PICK * seeds[0].numel()), 1, _MOST_PICKS_PER_ROUND))
+        left, room, checked, wrong = self.budget.mutants, {True: self.failures, False: self.benign}, 0, 0
+        while left and any(room.values()):
+            queued = (
+                (~corpus.is_failure & mutating.can_go_on(corpus.entries.is_spent))[: corpus.size].nonzero().squeeze(1)
+            )
+            parents = corpus.pick(queued, picks, self.picking, dice).repeat_interleave(MUTANTS_PER_PICK)[:left]
+            if not len(parents):
+                continue
+            # Shuffled, so that the last of the room does not all go to the first few entries.
+            parents = parents[dice.permutation(len(parents))]
+            mutants, made = mutating.from_each(corpus.entries.take(parents))
+            left, parents = left - len(parents), parents[made]
+            trace = model.trace(mutants.images) if gate and room[False] else Trace(model.logits(mutants.images), [])
+            expected = labels[corpus.seed[parents]]
+            is_failure = is_wrong(trace.scores, expected)
+            checked, wrong = checked + len(made), wrong + int(is_failure.sum())
+            for kind, wanted in (
+                (True, is_failure),
+                (False, (trace.predicted == expected) & trace.scores.isfinite().all(dim=1)),
+            ):
+                if room[kind] and len(made):
+                    room[kind] -= _keep(
+                        corpus, mutants, parents, trace, wanted, room[kind], None if kind else gate, are_failures=kind
+                    )
+        return Fuzzed(corpus, rows, labels, *_judged(model, corpus, labels), checked, wrong)
+
+
+def _keep(
+    corpus: Corpus,
+    mutants: Mutants,
+    parents: Tensor,
+    trace: Trace,
+    wanted: Tensor,
+    room: int,
+    gate: Gate | None,
+    *,
+    are_failures: bool,
+) -> int:
+    # A repeat covers nothing new, so with a gate there is no need to look for any.
+    kept = gate.admit(trace, wanted, room) if gate else corpus.new_among(mutants.images, wanted).nonzero()[:room, 0]
+    corpus.add(mutants.take(kept), parents[kept], trace.predicted[kept], are_failures=are_failures)
+    return len(kept)
+
+
+def _judged(model: ModelUnderTest, corpus: Corpus, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The failures that fail again when asked afresh, and the benign tests."""
+    tests = torch.arange(len(labels), corpus.size, device=model.device)
+    failures = tests[corpus.is_failure[tests]]
+    is_real = is_wrong(model.scores(corpus.entries.images[failures]), labels[corpus.seed[failures]])
+    return failures[is_real], tests[~corpus.is_failure[tests]]
+
+
+def balanced_seeds(
+    model: ModelUnderTest, split: Split, count: int, seed: str
+) -> tuple[NDArray[np.int64], Tensor, Tensor]:
+    """Images that the model gets right, as bytes: one of each class in turn, for as long as the class has any."""
+    rows = random_stream("inputs", seed).permutation(len(split))
+    labels = torch.tensor(split.labels[rows], device=model.device).long()
+    candidates = turn_within(labels).argsort(stable=True)[: _CANDIDATES_PER_SEED * count]
+    rows, labels = rows[candidates.cpu().numpy()], labels[candidates]
+    images = as_bytes(model.stored(split.inputs[rows]))
+    right = (model.scores(images).argmax(dim=1) == labels).nonzero().squeeze(1)
+    if not len(right):
+        raise Undefined("the model gets no seed right")
+    chosen = right[turn_within(labels[right]).argsort(stable=True)[:count]]
+    return rows[chosen.cpu().numpy()], images[chosen], labels[chosen]

@@ -1,0 +1,97 @@
+"""Making valid mutants, and making one again from its record."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dlqa_core.base.draws import weighted_choice
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.rng import Dice
+from dlqa_core.data.images import Images
+from dlqa_core.generators.mutators.base import Mutation, Mutator
+from dlqa_core.harness.judge import is_valid_change
+from dlqa_core.models.fitting import as_bytes
+
+_MOST_TRIES = 50
+
+
+class Mutants(NamedTuple):
+    """A `reference` is the seed after the chain's unchecked step, against which its other changes are measured."""
+
+    images: Tensor
+    references: Tensor
+    # Whether the chain has had that step.
+    is_spent: Tensor
+    # The latest step: its mutator's place among those allowed, and its number.
+    mutator: Tensor
+    parameter: Tensor
+
+    def take(self, rows: Tensor) -> "Mutants":
+        return Mutants(*(each.index_select(0, rows) for each in self))
+
+
+class Mutating:
+    def __init__(self, mutation: Mutation, dice: Dice, device: torch.device) -> None:
+        self.mutators, self._dice = mutation.mutators(), dice
+        self._unchecked = [mutation.validity in each.unchecked_in for each in self.mutators]
+        self._is_unchecked = torch.tensor(self._unchecked, device=device)
+
+    def can_go_on(self, is_spent: Tensor) -> Tensor:
+        return ~is_spent | (not all(self._unchecked))
+
+    def from_each(self, parents: Mutants) -> tuple[Mutants, Tensor]:
+        """One valid mutant of each parent that gives any, and those parents' places."""
+        mutants, waiting = (
+            Mutants(*(each.clone() for each in parents)),
+            torch.arange(len(parents.images), device=parents.images.device),
+        )
+        is_made = torch.zeros_like(parents.is_spent)
+        for _ in range(_MOST_TRIES):
+            is_allowed = ~(parents.is_spent[waiting].unsqueeze(1) & self._is_unchecked)
+            drawn = weighted_choice(is_allowed, self._dice.uniform((len(waiting), 1))).squeeze(1)
+            for number in drawn.unique().tolist():
+                is_made[self._try(number, parents, waiting[drawn == number], mutants)] = True
+            if not len(waiting := waiting[~is_made[waiting]]):
+                break
+        made = is_made.nonzero().squeeze(1)
+        return mutants.take(made) if len(waiting) else mutants, made
+
+    def _try(self, number: int, parents: Mutants, rows: Tensor, mutants: Mutants) -> Tensor:
+        """The rows for which it succeeded, whose mutants are now filled in."""
+        mutator, before, references = self.mutators[number], parents.images[rows], parents.references[rows]
+        parameters = mutator.draw(len(rows), self._dice)
+        images = mutator.apply(before, parameters)
+        is_valid = (images ^ before).flatten(1).amax(dim=1) > 0
+        if self._unchecked[number]:
+            was_changed = (before ^ references).flatten(1).amax(dim=1) > 0
+            moved = images.clone()
+            if was_changed.any():
+                moved[was_changed] = mutator.apply(references[was_changed], parameters[was_changed])
+            mutants.references[rows[is_valid]], mutants.is_spent[rows[is_valid]] = moved[is_valid], True
+        else:
+            is_valid &= is_valid_change(images, references)
+        rows = rows[is_valid]
+        mutants.images[rows], mutants.mutator[rows], mutants.parameter[rows] = (
+            images[is_valid],
+            number,
+            parameters[is_valid],
+        )
+        return rows
+
+
+def replay(images: Images, seed_row: int, mutators: Sequence[str], parameters: Sequence[float]) -> NDArray[np.uint8]:
+    """A fuzzed test as bytes shaped (channels, height, width), from its record and the study's dataset."""
+    if not 0 <= seed_row < len(images.test) or len(mutators) != len(parameters):
+        raise InputError(f"A record has one of the {len(images.test):,} test rows, and a number for each mutator.")
+    image = as_bytes(torch.tensor(images.test.inputs[seed_row : seed_row + 1]))
+    for name, parameter in zip(mutators, parameters, strict=True):
+        if not isinstance(mutator := Mutation.named(name)(), Mutator):
+            raise InputError(f"{name!r} is not one mutator.")
+        if not mutator.span[0] - 1e-6 <= parameter <= mutator.span[1] + 1e-6:
+            raise InputError(f"{name} takes a number from {mutator.span[0]} to {mutator.span[1]}, not {parameter}.")
+        image = mutator.apply(image, torch.tensor([parameter], dtype=torch.float32))
+    return image[0].numpy()

@@ -1,0 +1,63 @@
+"""Mutators that move pixels, with bilinear interpolation and black where nothing was."""
+
+from abc import ABC
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.rng import Dice
+from dlqa_core.base.warping import rotated, warped
+from dlqa_core.generators.mutators.base import Mutator
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Affine(Mutator, ABC):
+    unchecked_in = ("released", "strict")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Translation(_Affine):
+    """Up to three whole pixels, along both axes alike."""
+
+    name = "translation"
+    span = (-3, 3)
+
+    def draw(self, count: int, dice: Dice) -> Tensor:
+        return dice.whole((count,), 1, int(self.span[1])) * dice.signs((count,))
+
+    def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
+        return warped(images, lambda x, y, shift: (x - shift, y - shift), parameters)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scale(_Affine):
+    """A zoom about the centre, by 0.7 to 1.2."""
+
+    name = "scale"
+    span = (0.7, 1.2)
+
+    def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
+        return warped(images, lambda x, y, factor: (x / factor, y / factor), parameters)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shear(_Affine):
+    """Each row slides by up to 0.6 times its distance from the top."""
+
+    name = "shear"
+    span = (-0.6, 0.6)
+
+    def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
+        return warped(images, lambda x, y, slant: (torch.addcmul(x, y - y[:, :1], slant), y), parameters)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rotation(_Affine):
+    """Up to 40 degrees about the centre."""
+
+    name = "rotation"
+    span = (-40, 40)
+
+    def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
+        return rotated(images, parameters)

@@ -1,0 +1,14 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dlqa_core.generators.mutators.base import Mutation, Mutator
+
+
+@dataclass(frozen=True, kw_only=True)
+class EveryMutator(Mutation):
+    """For each mutant, one of the eight that its chain still allows."""
+
+    name = "all"
+
+    def mutators(self) -> Sequence[Mutator]:
+        return [each(validity=self.validity) for each in Mutation.available().values() if issubclass(each, Mutator)]

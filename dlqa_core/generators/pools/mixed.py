@@ -1,0 +1,93 @@
+from dataclasses import dataclass
+
+import torch
+
+from dlqa_core.base.errors import InputError, Undefined, require
+from dlqa_core.base.rng import Dice
+from dlqa_core.data.images import Data, Images
+from dlqa_core.generators.attacks.base import Attack, require_steps
+from dlqa_core.generators.attacks.budget import Meter
+from dlqa_core.generators.attacks.cw import CarliniWagner
+from dlqa_core.generators.attacks.gradient_sign import Fgsm, Pgd
+from dlqa_core.generators.attacks.target import Target
+from dlqa_core.generators.pools.base import Labelled, Pool, from_test_split
+from dlqa_core.harness.prerequisites import Prerequisite, Tensors
+from dlqa_core.harness.subject import Subject
+from dlqa_core.models.base import Size
+from dlqa_core.models.fitting import as_floats
+from dlqa_core.models.space import Recipe
+
+# One input in this many goes to each attack.
+_PARTS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mixed(Pool):
+    """70% clean test inputs, and 10% each after FGSM, PGD and C&W, whether those succeed or not."""
+
+    name = "mixed"
+    paper = "Lin et al. 2024"
+    needs = frozenset({"backpropagation"})
+
+    # Of PGD, whose steps are 3% of it. FGSM gets 93% of it, and C&W has no bound.
+    epsilon: float = 0.1
+    pgd_steps: int = 20
+    cw_steps: int = 1000
+
+    def __post_init__(self) -> None:
+        require(0 < self.epsilon <= 1, "epsilon", "above 0 and at most 1", self.epsilon)
+        require_steps("pgd_steps", self.pgd_steps)
+        require_steps("cw_steps", self.cw_steps)
+
+    def check(self, data: Data) -> None:
+        if not isinstance(data, Images) or data.regression:
+            raise InputError("A mixed pool is for images in classes.")
+
+    def attacks(self) -> list[tuple[Attack, float]]:
+        return [
+            (Fgsm(), 0.93 * self.epsilon),
+            (Pgd(steps=self.pgd_steps, relative_step=0.03), self.epsilon),
+            # The paper's 10,000 steps of 0.01 reach as far as fewer, longer ones.
+            (
+                CarliniWagner(rounds=1, steps=self.cw_steps, constant=0.2, learning_rate=min(0.2, 100 / self.cw_steps)),
+                1,
+            ),
+        ]
+
+    def built_for(self, count: int, seed: str) -> list[Prerequisite]:
+        return [_Attacked(pool=self, count=count, seed=seed)]
+
+    def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
+        clean, attacked = from_test_split(subject, count, seed), subject.shared(*self.built_for(count, seed))["inputs"]
+        originals = as_floats(clean.inputs)
+        mixed = Labelled(torch.cat([attacked, originals[len(attacked) :]]), clean.labels, originals)
+        return mixed.take(Dice(subject.model.device, "mixing", seed).permutation(len(originals)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Attacked(Prerequisite):
+    """The first inputs of the pool."""
+
+    name = "attacked"
+
+    pool: Mixed
+    count: int
+    seed: str
+
+    def build(self, subject: Subject[Images]) -> Tensors:
+        subject.require(self.pool)
+        clean, dice = from_test_split(subject, self.count, self.seed), Dice(subject.model.device, "attack", self.seed)
+        size, attacked = len(clean.labels) // _PARTS, []
+        if not size:
+            raise Undefined(f"a mixed pool needs at least {_PARTS} inputs")
+        for number, (attack, epsilon) in enumerate(self.pool.attacks()):
+            part = clean.take(slice(number * size, (number + 1) * size))
+            options = {"epsilon": epsilon, "most_per_seed": 1, "wants_strongest": True}
+            target = Target(subject, as_floats(part.inputs), part.labels, meter=Meter(None), dice=dice, **options)  # type: ignore[arg-type]
+            attack.attack(target)
+            attacked.append(target.best_tries)
+        return {"inputs": torch.cat(attacked)}
+
+    def seconds(self, data: Images, size: Size, recipe: Recipe) -> float:
+        passes = sum(attack.passes() for attack, _ in self.pool.attacks())
+        return passes * (3e-4 + min(self.count, len(data.test)) / _PARTS * size.forward_seconds)

@@ -1,0 +1,55 @@
+"""Pools of real inputs."""
+
+from dataclasses import dataclass
+
+import torch
+
+from dlqa_core.base.errors import InputError
+from dlqa_core.data.images import Data, Images
+from dlqa_core.generators.pools.base import Labelled, Pool, from_test_split, sample
+from dlqa_core.harness.auxiliary_images import Companion, ImageSource
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject
+from dlqa_core.models.fitting import as_floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clean(Pool):
+    """Test inputs as they are."""
+
+    name = "clean"
+
+    def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
+        return from_test_split(subject, count, seed)
+
+    def is_always_whole(self, data: Data, count: int) -> bool:
+        return count >= len(data.test)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shifted(Pool):
+    """Another set of images with the same classes, fitted to the data's size. A known set's name will do for this."""
+
+    name = "shifted"
+    paper = "Byun 2022"
+
+    path: ImageSource = ImageSource("usps")  # noqa: RUF009 (a string)
+    # Mix the data's own test images in.
+    with_test: bool = False
+
+    def check(self, data: Data) -> None:
+        if not isinstance(data, Images) or data.regression:
+            raise InputError("A shifted pool is for images in classes.")
+
+    def prerequisites(self, data: Data) -> list[Prerequisite]:
+        return [Companion(source=self.path, labelled=True)]
+
+    def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
+        other = subject.shared(*self.prerequisites(subject.table))
+        inputs, labels = other["inputs"], other["labels"]
+        if self.with_test:
+            own = from_test_split(subject, len(subject.table.test), seed)
+            parts = [inputs, own.inputs]
+            inputs = torch.cat(parts if inputs.dtype == own.inputs.dtype else [*map(as_floats, parts)])
+            labels = torch.cat([labels, own.labels])
+        return Labelled(inputs, labels).take(labels.new_tensor(sample(len(labels), count, seed)))

@@ -1,0 +1,48 @@
+"""Samplers that draw codes from the prior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from dlqa_core.base.rng import Dice
+from dlqa_core.data.images import Images
+from dlqa_core.generators.samplers.base import Proposals, Sampler
+from dlqa_core.harness.subject import Subject
+
+
+@dataclass(frozen=True, kw_only=True)
+class AtRandom(Sampler):
+    """From a conditional VAE, with the class that it was given as the label."""
+
+    name = "random"
+
+    def proposer(self, subject: Subject[Images], dice: Dice) -> Callable[[Tensor], Proposals]:
+        return lambda labels: self.decoded(subject, dice.normal((len(labels), self.manifold.dimensions)), labels, dice)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InTheLoop(AtRandom):
+    """As random, but only the images on which the model disagrees with the label."""
+
+    name = "in_the_loop"
+
+    spacing: float = 4.0
+    attempts: int = 100
+
+    @property
+    def asks_the_model(self) -> bool:
+        return True
+
+    def seconds_per_test(self) -> float:
+        return self.attempts * super().seconds_per_test()
+
+    def proposer(self, subject: Subject[Images], dice: Dice) -> Callable[[Tensor], Proposals]:
+        draw = super().proposer(subject, dice)
+
+        def propose(labels: Tensor) -> Proposals:
+            made = draw(labels)
+            differs = subject.model.scores(made.images).argmax(dim=1) != labels
+            return Proposals(*(each[differs] for each in made))
+
+        return propose

@@ -1,0 +1,84 @@
+"""A second set of images that a method needs, such as a shifted one."""
+
+from abc import ABC
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NewType
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.rowwise import fingerprints
+from dlqa_core.data.image_catalogue import IMAGE_SETS
+from dlqa_core.data.image_loading import coded, read_pictures
+from dlqa_core.data.images import Images
+from dlqa_core.data.raw_images import LABEL, Look
+from dlqa_core.harness.prerequisites import Prerequisite, Tensors
+from dlqa_core.harness.subject import Subject
+from dlqa_core.models.base import Size
+from dlqa_core.models.fitting import as_bytes
+from dlqa_core.models.space import Recipe
+
+# The name of a known set, or an absolute path.
+ImageSource = NewType("ImageSource", str)
+# An absolute path.
+FileSource = NewType("FileSource", str)
+# Some images, such as blank ones, recur by chance.
+_IMAGES_COMPARED, _MOST_SHARED = 2000, 0.02
+
+
+def look_like(data: Images, bounds: tuple[float, float] = (0, 1)) -> Look:
+    channels, height, width = data.input_shape
+    if channels not in (1, 3) or min(height, width) < 2:
+        raise InputError(
+            f"Other images can be fitted only to grey or colour ones, not to the shape {data.input_shape}."
+        )
+    return Look.like(data.input_shape, bounds)
+
+
+def _fingerprints(images: Tensor) -> Tensor:
+    return torch.cat([fingerprints(as_bytes(part)) for part in images.split(_IMAGES_COMPARED)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Given(Prerequisite, ABC):
+    """Read from the user's files, and not built. In a study, the driver reads it."""
+
+    is_per_model = False
+
+    source: str
+
+    def seconds(self, data: Images, size: Size, recipe: Recipe) -> float:
+        return 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Companion(Given):
+    """All the images of its `source`, in the size and channels of the data."""
+
+    name = "images"
+
+    labelled: bool
+
+    def load(self, data: Images, root: Path | None = None) -> Tensors:
+        is_known = self.source in IMAGE_SETS
+        look = look_like(data, (0, 1) if is_known else data.bounds)
+        pictures = read_pictures(self.source if is_known else Path(self.source), look, root, labelled=self.labelled)
+        tensors = {"inputs": torch.tensor(pictures.pixels)}
+        own = _fingerprints(torch.tensor(data.train.inputs[:_IMAGES_COMPARED]))
+        if (share := torch.isin(own, _fingerprints(tensors["inputs"])).float().mean()) > _MOST_SHARED:
+            raise InputError(f"{self.source} is not another set: it holds {share:.0%} of the training images.")
+        if self.labelled:
+            column, codes = coded(pictures, LABEL)
+            if strange := [
+                column.words[code] for code in np.unique(codes) if column.words[code] not in data.label.words
+            ]:
+                raise InputError(f"{self.source} has classes that the dataset lacks: {', '.join(strange[:10])}.")
+            places = [data.label.words.index(word) if word in data.label.words else 0 for word in column.words]
+            tensors["labels"] = torch.tensor(places)[codes.astype(np.int64)]
+        return tensors
+
+    def build(self, subject: Subject[Images]) -> Tensors:
+        return self.load(subject.table, subject.data_root)

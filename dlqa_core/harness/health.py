@@ -1,0 +1,42 @@
+"""Whether training gave a model worth testing."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from dlqa_core.data.regression import Regression
+from dlqa_core.data.table import Split
+from dlqa_core.harness.judge import is_fault
+from dlqa_core.harness.model_under_test import ModelUnderTest
+
+Status = Literal["ok", "diverged", "one_class"]
+
+DIVERGED = "the model diverged: its outputs are not finite"
+_CONSTANT = 1e-5
+
+
+@dataclass(frozen=True)
+class Health:
+    status: Status
+    accuracy: float | None
+    # The mean cross-entropy or, in a regression, the mean absolute error.
+    loss: float | None
+
+
+def examine(model: ModelUnderTest, data: Split, regression: Regression | None = None) -> Health:
+    return health_of(model.scores(model.stored(data.inputs)), data.labels, regression)
+
+
+def health_of(scores: Tensor, answers: ArrayLike, regression: Regression | None = None) -> Health:
+    """A regression's accuracy is the share within the threshold, and it is `one_class` if its outputs are constant."""
+    scores, labels = scores.cpu(), torch.tensor(answers)
+    if not scores.isfinite().all():
+        return Health("diverged", None, None)
+    predicted = scores if regression else scores.argmax(dim=1)
+    status: Status = "one_class" if ((predicted - predicted[0]).abs() < _CONSTANT).all() else "ok"
+    loss = (scores.double() - labels).abs().mean() if regression else cross_entropy(scores.double(), labels.long())
+    return Health(status, (~is_fault(scores, labels, regression)).double().mean().item(), loss.item())

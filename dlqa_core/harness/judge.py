@@ -1,0 +1,97 @@
+"""The judge: what counts as a failure is decided here, apart from the generators that propose inputs."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.rowwise import norms
+from dlqa_core.data.regression import Regression
+from dlqa_core.harness.input_space import InputSpace
+from dlqa_core.harness.losses import margin
+from dlqa_core.harness.model_under_test import ModelUnderTest, lead
+
+_RELATIVE_ROUNDING = 1e-5
+_PIXEL_ROUNDING = 1e-6
+
+
+class Verdict(NamedTuple):
+    # The logit of each twin, shaped (rows, groups).
+    logits: Tensor
+    is_idi: Tensor
+    is_legal: Tensor
+
+
+def judge_discrimination(model: ModelUnderTest, space: InputSpace, inputs: Tensor) -> Verdict:
+    """An individual discriminatory instance (IDI) is a legal input whose twins do not all get one class."""
+    logits = model.logits(space.twins(inputs).flatten(0, 1)).unflatten(0, (len(inputs), space.groups))
+    if model.class_count > 2:
+        logits = _for_own_class(logits, space.group_of(space.clip(inputs)))
+    # A NaN spreads to both ends and fails both comparisons, so it is never a finding.
+    differ = (logits.amin(dim=1) <= 0) & (logits.amax(dim=1) > 0)
+    is_legal = space.is_legal(inputs)
+    return Verdict(logits, differ & is_legal, is_legal)
+
+
+def _for_own_class(logits: Tensor, own_group: Tensor) -> Tensor:
+    """Several classes as two: each twin's lead, which is positive if it gets the same class as the input."""
+    predicted = logits.argmax(dim=2)
+    leads = lead(logits).clamp(min=torch.finfo(logits.dtype).tiny)
+    return torch.where(predicted == predicted.gather(1, own_group.unsqueeze(1)), leads, -leads)
+
+
+def is_fault(scores: Tensor, labels: Tensor, regression: Regression | None) -> Tensor:
+    """Of a real input: it is misclassified, or its error is past the threshold."""
+    if regression:
+        return (scores - labels).abs().mean(dim=1) > regression.threshold
+    return scores.argmax(dim=1) != labels
+
+
+def is_wrong(scores: Tensor, labels: Tensor) -> Tensor:
+    """By more than rounding, so that it is still wrong when it is asked again in another batch."""
+    return margin(scores, labels) < -_rounding(scores)
+
+
+def _rounding(scores: Tensor) -> Tensor:
+    return _RELATIVE_ROUNDING * scores.abs().amax(dim=1).clamp(min=1)
+
+
+def is_image(inputs: Tensor) -> Tensor:
+    return norms(inputs - 0.5, torch.inf) <= 0.5 + _PIXEL_ROUNDING
+
+
+def relative_distance(inputs: Tensor, seeds: Tensor) -> Tensor:
+    return norms(inputs - seeds) / norms(seeds)
+
+
+def is_within(inputs: Tensor, seeds: Tensor, epsilon: float) -> Tensor:
+    return norms(inputs - seeds, torch.inf) <= epsilon + _PIXEL_ROUNDING
+
+
+def judge_robustness(
+    model: ModelUnderTest, inputs: Tensor, seeds: Tensor, labels: Tensor, epsilon: float, distance: float | None = None
+) -> tuple[Tensor, Tensor]:
+    """Which inputs are images near their seeds that the model gets wrong, and its predictions.
+
+    `epsilon` bounds the change of each pixel, and `distance` that of the image relative to its seed's L2 norm.
+    """
+    scores = model.scores(inputs)
+    is_near = is_within(inputs, seeds, epsilon)
+    if distance is not None:
+        is_near &= relative_distance(inputs, seeds) <= distance + _PIXEL_ROUNDING
+    return is_image(inputs) & is_near & is_wrong(scores, labels), scores.argmax(dim=1)
+
+
+def judge_pairs(model: ModelUnderTest, firsts: Tensor, seconds: Tensor) -> tuple[Tensor, Tensor]:
+    """Which pairs of images are predicted differently, and the predictions, shaped (pairs, 2)."""
+    first, second = model.scores(firsts), model.scores(seconds)
+    predicted = torch.stack([first.argmax(dim=1), second.argmax(dim=1)], dim=1)
+    differ = is_wrong(second, predicted[:, 0]) & is_wrong(first, predicted[:, 1])
+    return differ & is_image(firsts) & is_image(seconds), predicted
+
+
+def is_valid_change(images: Tensor, references: Tensor) -> Tensor:
+    """Of bytes: under 2% of the values have changed, or none by as much as a fifth of the range."""
+    changes = (images.maximum(references) - images.minimum(references)).flatten(1)
+    is_slight = changes.amax(dim=1) < 0.2 * 255
+    return is_slight | (changes.clamp_(max=1).sum(dim=1, dtype=torch.int32) < 0.02 * changes.shape[1])

@@ -1,0 +1,54 @@
+"""The losses that attacks climb, and those by which Chen et al. (2023) judge a test."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.rowwise import norms
+from dlqa_core.harness.model_under_test import ModelUnderTest, Trace
+
+Norm = Literal["linf", "l2"]
+
+
+def cross_entropy(inputs: Tensor, trace: Trace, targets: Tensor) -> Tensor:
+    """Against classes or probabilities. In float64, since a confident model's loss has no slope in float32."""
+    return torch.nn.functional.cross_entropy(trace.scores.double(), targets, reduction="none")
+
+
+def of_class(scores: Tensor, classes: Tensor) -> Tensor:
+    return scores.gather(1, classes.unsqueeze(1)).squeeze(1)
+
+
+def margin(scores: Tensor, labels: Tensor) -> Tensor:
+    """How far the label's score is ahead of the best other."""
+    return of_class(scores, labels) - scores.scatter(1, labels.unsqueeze(1), -torch.inf).amax(dim=1)
+
+
+def steepness(inputs: Tensor, trace: Trace, targets: Tensor) -> Tensor:
+    """FOL in the L2 norm with an epsilon of 1, as part of an objective whose gradient is of the second order."""
+    (gradients,) = torch.autograd.grad(cross_entropy(inputs, trace, targets).sum(), inputs, create_graph=True)
+    return norms(gradients)
+
+
+def zero_order_loss(model: ModelUnderTest, inputs: Tensor, targets: Tensor) -> Tensor:
+    return cross_entropy(inputs, Trace(model.logits(inputs), []), targets)
+
+
+def first_order_loss(
+    model: ModelUnderTest, inputs: Tensor, targets: Tensor, seeds: Tensor, epsilon: float, norm: Norm
+) -> Tensor:
+    gradients = model.slope(inputs, cross_entropy, targets).gradients
+    if norm == "l2":
+        return epsilon * norms(gradients).double()
+    # Term by term, as the two sums nearly cancel once an attack has converged.
+    return (epsilon * gradients.abs() - (inputs - seeds) * gradients).flatten(1).sum(dim=1, dtype=torch.float64)
+
+
+def pair_targets(model: ModelUnderTest, firsts: Tensor) -> Tensor:
+    """A pair's loss is its second member's cross-entropy against the first one's probabilities."""
+    return model.scores(firsts).double().softmax(dim=1)
+
+
+def pair_first_order_loss(model: ModelUnderTest, firsts: Tensor, seconds: Tensor) -> Tensor:
+    return first_order_loss(model, seconds, pair_targets(model, firsts), firsts, 1.0, "l2")

@@ -1,0 +1,140 @@
+"""A trained model together with what its tests need to know about it."""
+
+import copy
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dlqa_core.base.errors import Undefined
+from dlqa_core.base.methods import Method
+from dlqa_core.data.table import Split, Table
+from dlqa_core.harness.health import Health, examine
+from dlqa_core.harness.input_space import InputSpace
+from dlqa_core.harness.model_under_test import ModelUnderTest
+from dlqa_core.harness.prerequisites import Prerequisite, Tensors
+from dlqa_core.models.base import Architecture, D, Lesson
+from dlqa_core.models.fitting import as_floats
+from dlqa_core.models.space import Recipe
+from dlqa_core.models.weights import weights_file
+
+T = TypeVar("T")
+_MOST_REMEMBERED = 16
+# Besides "activations", "classes" and "gradients", which need no explaining.
+_NEEDS = {
+    "backpropagation": "a model that PyTorch can differentiate",
+    "weights": "an nn.Module that can be trained",
+    "a recipe": "a model that dlqa trained itself",
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a model came to be."""
+
+    architecture: Architecture
+    recipe: Recipe
+    seed: str
+
+    def written(self) -> dict[str, Any]:
+        return {"model": self.architecture.name, **self.architecture.parameters(), **self.recipe}
+
+
+class Subject(Generic[D]):
+    """`table` is a `Table` or `Images`. `training` is the split that the model learnt, with its context's changes."""
+
+    def __init__(self, model: ModelUnderTest, table: D, training: Split, origin: Origin | None = None) -> None:
+        self.model = model
+        self.table = table
+        self.training = training
+        self.origin = origin
+        # By key, how to get each prerequisite that has been built elsewhere.
+        self.delivered: Mapping[str, Callable[[], Tensors]] = {}
+        # Where one that is built here finds a known set of images.
+        self.data_root: Path | None = None
+        self._parent: Subject | None = None
+        self._remembered: OrderedDict[Hashable, Any] = OrderedDict()
+
+    @property
+    def offers(self) -> frozenset[str]:
+        can_train_peers = self.origin is not None and self.origin.architecture.is_trained_here
+        return self.model.offers | ({"a recipe"} if can_train_peers else set())
+
+    def require(self, method: Method) -> None:
+        if lacking := method.needs - self.offers:
+            raise Undefined(
+                f"skipped: {method.name} needs {' and '.join(_NEEDS.get(each, each) for each in sorted(lacking))}"
+            )
+
+    @cached_property
+    def space(self) -> InputSpace:
+        assert isinstance(self.table, Table)
+        return InputSpace(self.table, self.model.device)
+
+    def training_inputs(self) -> Tensor:
+        return self.model.stored(self.training.inputs)
+
+    def health(self) -> Health:
+        """On the test split."""
+        data: Any = self.table
+        return self.remember("health", lambda: examine(self.model, data.test, data.regression))
+
+    def blind(self) -> "Subject[D]":
+        """With no way to the test labels, nor to anything that was built from them."""
+
+        def make() -> Subject[D]:
+            data: Any = copy.copy(self.table)
+            vars(data).update(identity=data.identity, test=Split(data.test.inputs, np.zeros(0)))
+            # A file's name often holds its class.
+            vars(data).pop("test_names", None)
+            return Subject(self.model, data, self.training)
+
+        return self.remember("blind", make)
+
+    def weights_file(self) -> bytes:
+        return weights_file(self.model.weights(), self.origin.written() if self.origin else None)
+
+    def retrained(self, inputs: Tensor, labels: Tensor, recipe: Recipe, seed: str) -> Self:
+        """After further training on its own rows together with these."""
+        own = as_floats(self.training_inputs())
+        both = torch.cat([own, inputs]).cpu().numpy(), np.concatenate([self.training.labels, labels.cpu().numpy()])
+        training = Split(*both)
+        return self._successor(self.model.retrained(Lesson(recipe, training, seed)), training)
+
+    def _successor(self, model: ModelUnderTest, training: Split) -> Self:
+        successor = copy.copy(self)
+        successor.model, successor.training = model, training
+        successor._parent, successor._remembered = self._parent or self, OrderedDict()
+        return successor
+
+    @property
+    def original(self) -> "Subject[D]":
+        """Before any retraining."""
+        return self._parent or self
+
+    def shared(self, prerequisite: Prerequisite) -> Tensors:
+        """For the original model: as it was delivered, or else built here."""
+        original, key = self.original, prerequisite.key
+        tensors = original.delivered.get(key, lambda: original.remember(key, lambda: prerequisite.build(original)))()
+        return {name: each.to(self.model.device) for name, each in tensors.items()}
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Share between cells what depends on the model alone, such as a fitted metric."""
+        if key not in self._remembered:
+            try:
+                self._remembered[key] = compute()
+            except Undefined as cause:
+                self._remembered[key] = Undefined(str(cause))
+            if len(self._remembered) > _MOST_REMEMBERED:
+                self._remembered.popitem(last=False)
+        self._remembered.move_to_end(key)
+        value = self._remembered[key]
+        if isinstance(value, Undefined):
+            raise Undefined(str(value))
+        return value

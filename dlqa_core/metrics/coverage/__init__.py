@@ -1,0 +1,1 @@
+"""Metrics: what scores, guides or picks test inputs."""

@@ -1,0 +1,88 @@
+"""Criteria built on the range that each neuron spans over the model's training data."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.errors import Undefined, require
+from dlqa_core.harness.model_under_test import Trace
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.coverage.base import Metric
+from dlqa_core.metrics.coverage.criteria import CellIndex, CellMask, Criterion, section_cells
+
+# So that rounding, and dead ReLUs, cover nothing.
+_RELATIVE_MARGIN = 1e-6
+_MOST_SECTIONS = 10_000
+
+
+def _training_range(subject: Subject) -> tuple[Tensor, Tensor]:
+    def measure() -> tuple[Tensor, Tensor]:
+        low = torch.full((sum(subject.model.widths),), torch.inf, device=subject.model.device)
+        high = -low
+        for neurons in (trace.neurons for trace in subject.model.traces(subject.training_inputs())):
+            low, high = low.minimum(neurons.amin(dim=0)), high.maximum(neurons.amax(dim=0))
+        if not (high - low).isfinite().all():
+            raise Undefined("activations on the training rows are not finite")
+        return low, high
+
+    return subject.remember("training range", measure)
+
+
+def _outer_bounds(subject: Subject) -> tuple[Tensor, Tensor]:
+    low, high = _training_range(subject)
+    return low - _RELATIVE_MARGIN * low.abs().clamp(min=1), high + _RELATIVE_MARGIN * high.abs().clamp(min=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultisectionCoverage(Metric):
+    """Equal `sections` of each neuron's training range."""
+
+    name = "kmnc"
+    paper = "Ma et al. 2018"
+
+    sections: int = 100
+
+    def __post_init__(self) -> None:
+        require(1 <= self.sections <= _MOST_SECTIONS, "sections", f"from 1 to {_MOST_SECTIONS:,}", self.sections)
+
+    def fit(self, subject: Subject) -> Criterion:
+        low, high = _training_range(subject)
+        first_cell = torch.arange(len(low), device=low.device) * self.sections
+
+        def hits(trace: Trace) -> Tensor:
+            return section_cells(trace.neurons, low, high, self.sections, first_cell)
+
+        return CellIndex(hits, len(low) * self.sections)
+
+    def seconds_per_input(self, neurons: int) -> float:
+        return 1e-8 * neurons
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundaryCoverage(Metric):
+    """Neurons driven above, and below, their training range."""
+
+    name = "nbc"
+    paper = "Ma et al. 2018"
+
+    def fit(self, subject: Subject) -> Criterion:
+        low, high = _outer_bounds(subject)
+
+        def hits(trace: Trace) -> Tensor:
+            neurons = trace.neurons
+            return torch.cat([neurons > high, neurons < low], dim=1)
+
+        return CellMask(hits, 2 * len(low))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StrongActivationCoverage(Metric):
+    """Neurons driven above their training range."""
+
+    name = "snac"
+    paper = "Ma et al. 2018"
+
+    def fit(self, subject: Subject) -> Criterion:
+        _, high = _outer_bounds(subject)
+        return CellMask(lambda trace: trace.neurons > high, len(high))

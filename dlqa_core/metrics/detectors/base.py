@@ -1,0 +1,91 @@
+"""What every detector provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.errors import Undefined, require
+from dlqa_core.base.methods import Method
+from dlqa_core.data.table import Split
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.detectors.rates import threshold
+from dlqa_core.models.fitting import as_floats
+
+# From some inputs, as floats, to their scores in float64.
+Scorer = Callable[[Tensor], Tensor]
+_VALUES_PER_CALL = 1 << 22
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detector(Method, ABC):
+    family = "detector"
+    needs = frozenset({"classes"})
+
+    # Whose scores give the thresholds, and at most how many. `held_out` takes half the test split.
+    reference: Literal["training", "held_out"] = "training"
+    references: int = 10_000
+    # An input is familiar if it scores no higher than that much of them.
+    percentile: float = 95.0
+
+    def __post_init__(self) -> None:
+        require(self.references >= 10, "references", "at least 10", self.references)
+        require(0 < self.percentile <= 100, "percentile", "above 0 and at most 100", self.percentile)
+
+    @abstractmethod
+    def fit(self, subject: Subject) -> Scorer: ...
+
+    def passes(self) -> float:
+        """An estimate of its work on one input, in forward passes."""
+        return 1
+
+    def screen(self, subject: Subject) -> "Screen":
+        subject.require(self)
+        return subject.remember(self, lambda: Screen(self, subject))
+
+
+class Screen:
+    """A detector that is fitted to one model."""
+
+    def __init__(self, detector: Detector, subject: Subject) -> None:
+        self._detector, self._subject, self._scorer = detector, subject, detector.fit(subject)
+
+    def scores(self, inputs: Tensor) -> Tensor:
+        """An input that cannot be scored is as unfamiliar as can be."""
+        if not len(inputs):
+            return inputs.new_zeros(0, dtype=torch.float64)
+        parts = inputs.split(max(1, _VALUES_PER_CALL // inputs[0].numel()))
+        return torch.cat([self._scorer(as_floats(part)) for part in parts]).nan_to_num_(
+            torch.inf, torch.inf, -torch.inf
+        )
+
+    @property
+    def familiar_split(self) -> Split:
+        """The test inputs that play no part in the thresholds."""
+        test = self._subject.table.test
+        return test if self._detector.reference == "training" else Split(test.inputs[1::2], test.labels[1::2])
+
+    @cached_property
+    def references(self) -> Tensor:
+        subject, is_training = self._subject, self._detector.reference == "training"
+        if not is_training and subject.table.train is subject.table.test:
+            raise Undefined("held_out references need data with a test split")
+        inputs = subject.original.training.inputs if is_training else subject.table.test.inputs[::2]
+        scores = self.scores(subject.model.stored(inputs[: self._detector.references]))
+        if not scores.isfinite().any() or scores.min() == scores.max():
+            raise Undefined(f"{self._detector.name} gives every reference input the same score")
+        return scores
+
+    def threshold(self, percent: float) -> float:
+        return threshold(self.references, percent)
+
+    def is_familiar(self, scores: Tensor) -> Tensor:
+        return scores <= self.threshold(self._detector.percentile)
+
+    def clear_cases(self, scores: Tensor) -> dict[str, Tensor]:
+        """Which are clearly on either side, with the middle left out."""
+        return {"familiar": scores <= self.threshold(85), "unfamiliar": scores > self.threshold(99)}

@@ -1,0 +1,76 @@
+from dataclasses import dataclass
+
+import torch
+
+from dlqa_core.base.errors import Undefined, require
+from dlqa_core.base.rng import Dice
+from dlqa_core.data.images import Data, Images
+from dlqa_core.harness.health import examine
+from dlqa_core.harness.prerequisites import Prerequisite, Tensors
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.detectors.base import Detector, Scorer
+from dlqa_core.metrics.detectors.fitting_outliers import FittingOutliers, Supply, needed_for, require_images
+from dlqa_core.metrics.detectors.softmax import doubt
+from dlqa_core.models.base import Size
+from dlqa_core.models.exposure import FAMILIAR_PER_STEP, OUTLIERS_PER_STEP, expose
+from dlqa_core.models.space import Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutlierExposure(Detector):
+    """As msp, of a copy of the model that has been fine-tuned to be uncertain on `outliers`."""
+
+    name = "outlier_exposure"
+    paper = "Hendrycks et al. 2019"
+    needs = frozenset({"classes", "weights"})
+
+    outliers: FittingOutliers = "synthetic"
+    epochs: int = 10
+    learning_rate: float = 0.001
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(1 <= self.epochs <= 10_000, "epochs", "from 1 to 10,000", self.epochs)
+        require(self.learning_rate > 0, "learning_rate", "above 0", self.learning_rate)
+
+    def check(self, data: Data) -> None:
+        require_images(self.name, data)
+
+    def prerequisites(self, data: Data) -> list[Prerequisite]:
+        return [_Exposed(outliers=self.outliers, epochs=self.epochs, learning_rate=self.learning_rate)]
+
+    def fitted_on(self) -> frozenset[str]:
+        return frozenset([self.outliers])
+
+    def fit(self, subject: Subject) -> Scorer:
+        exposed = subject.model.with_weights(subject.shared(*self.prerequisites(subject.table)))
+        return lambda inputs: doubt(exposed.scores(inputs))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Exposed(Prerequisite):
+    name = "exposed"
+
+    outliers: str
+    epochs: int
+    learning_rate: float
+
+    def prerequisites(self, data: Data) -> list[Prerequisite]:
+        return needed_for(self.outliers)
+
+    def build(self, subject: Subject[Images]) -> Tensors:
+        subject.require(OutlierExposure())
+        model, supply = subject.model, Supply(subject, self.outliers, Dice(subject.model.device, "outliers"))
+        data = subject.training_inputs(), torch.tensor(subject.training.labels, device=model.device).long()
+        exposed = model.changed_copy(
+            lambda network: expose(network, *data, supply.draw, self.epochs, self.learning_rate)
+        )
+        if examine(exposed, subject.table.test).status == "diverged":
+            raise Undefined("fine-tuning on outliers diverged")
+        return exposed.weights()
+
+    def seconds(self, data: Images, size: Size, recipe: Recipe) -> float:
+        batch = FAMILIAR_PER_STEP + OUTLIERS_PER_STEP
+        return size.training_seconds(
+            len(data.train) * batch // FAMILIAR_PER_STEP, {"epochs": self.epochs, "batch_size": batch}
+        )

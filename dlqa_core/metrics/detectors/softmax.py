@@ -1,0 +1,88 @@
+"""Detectors that read the model's confidence."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.errors import require
+from dlqa_core.base.rng import Dice
+from dlqa_core.data.images import Data
+from dlqa_core.harness.model_under_test import ModelUnderTest, Trace
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.detectors.base import Detector, Scorer
+from dlqa_core.metrics.detectors.fitting_outliers import FittingOutliers, Supply, needed_for, require_images
+from dlqa_core.metrics.detectors.rates import auroc
+
+_TUNING_INPUTS, _TUNED_STEP_SIZES = 500, [0.0002 * step for step in range(21)]
+
+
+def doubt(scores: Tensor, temperature: float = 1) -> Tensor:
+    """1 - the top probability, as the sum of the others, so that confident inputs do not tie at 0."""
+    chances = (scores.double() / temperature).softmax(dim=1)
+    return chances.scatter(1, scores.argmax(dim=1, keepdim=True), 0).sum(dim=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaximumSoftmax(Detector):
+    """One minus the top probability."""
+
+    name = "msp"
+    paper = "Hendrycks and Gimpel 2017"
+
+    def fit(self, subject: Subject) -> Scorer:
+        return lambda inputs: doubt(subject.model.scores(inputs))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Odin(Detector):
+    """As msp at a high temperature, after a step that raises confidence. With `outliers`, the step is tuned on them."""
+
+    name = "odin"
+    paper = "Liang et al. 2018"
+    needs = frozenset({"classes", "backpropagation"})
+
+    temperature: float = 1000.0
+    step_size: float = 0.0014
+    outliers: FittingOutliers | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.temperature > 0, "temperature", "above 0", self.temperature)
+        require(0 <= self.step_size <= 1, "step_size", "from 0 to 1", self.step_size)
+
+    def check(self, data: Data) -> None:
+        if self.outliers:
+            require_images("Tuning on outliers", data)
+
+    def prerequisites(self, data: Data) -> list[Prerequisite]:
+        return needed_for(self.outliers)
+
+    def fitted_on(self) -> frozenset[str]:
+        return frozenset(filter(None, [self.outliers]))
+
+    def passes(self) -> float:
+        return 3.5
+
+    def fit(self, subject: Subject) -> Scorer:
+        model, step_size = subject.model, self.step_size
+        if self.outliers:
+            familiar = model.as_inputs(subject.training.inputs[:_TUNING_INPUTS])
+            both = torch.cat([familiar, Supply(subject, self.outliers, Dice(model.device, "odin")).draw(len(familiar))])
+            signs = self._signs(model, both)
+            step_size = max(
+                _TUNED_STEP_SIZES, key=lambda each: auroc(*self._doubt(model, both + each * signs).chunk(2))
+            )
+        return lambda inputs: self._doubt(
+            model, inputs.add(self._signs(model, inputs), alpha=step_size) if step_size else inputs
+        )
+
+    def _doubt(self, model: ModelUnderTest, inputs: Tensor) -> Tensor:
+        return doubt(model.scores(inputs), self.temperature)
+
+    def _signs(self, model: ModelUnderTest, inputs: Tensor) -> Tensor:
+        def confidence(inputs: Tensor, trace: Trace) -> Tensor:
+            return (trace.scores.double() / self.temperature).log_softmax(dim=1).max(dim=1).values
+
+        return model.slope(inputs, confidence).gradients.sign_()

@@ -1,0 +1,21 @@
+"""What every measure of a test's strength provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from dlqa_core.base.methods import Method
+from dlqa_core.generators.attacks.base import Attack
+from dlqa_core.harness.model_under_test import ModelUnderTest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Strength(Method, ABC):
+    family = "strength"
+    paper = "Chen et al. 2023"
+
+    @abstractmethod
+    def of(
+        self, model: ModelUnderTest, inputs: Tensor, labels: Tensor, seeds: Tensor, attack: Attack, epsilon: float
+    ) -> Tensor: ...

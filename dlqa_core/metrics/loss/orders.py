@@ -1,0 +1,38 @@
+"""The loss at a test, and how much further it could rise."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from dlqa_core.generators.attacks.base import Attack
+from dlqa_core.harness.losses import Norm, first_order_loss, zero_order_loss
+from dlqa_core.harness.model_under_test import ModelUnderTest
+from dlqa_core.metrics.loss.base import Strength
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZeroOrderLoss(Strength):
+    """The cross-entropy at the test."""
+
+    name = "zol"
+
+    def of(
+        self, model: ModelUnderTest, inputs: Tensor, labels: Tensor, seeds: Tensor, attack: Attack, epsilon: float
+    ) -> Tensor:
+        return zero_order_loss(model, inputs, labels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirstOrderLoss(Strength):
+    """What a linear model of the loss could still gain within epsilon; 0 means that the attack has converged."""
+
+    name = "fol"
+    needs = frozenset({"backpropagation"})
+
+    # By default the attack's own.
+    norm: Norm | None = None
+
+    def of(
+        self, model: ModelUnderTest, inputs: Tensor, labels: Tensor, seeds: Tensor, attack: Attack, epsilon: float
+    ) -> Tensor:
+        return first_order_loss(model, inputs, labels, seeds, attack.reach(epsilon)[0], self.norm or attack.norm)

@@ -1,0 +1,103 @@
+"""What every prioritiser provides, and the one pass that they share."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.methods import Method
+from dlqa_core.base.rng import Dice
+from dlqa_core.base.rowwise import largest
+from dlqa_core.harness.model_under_test import Trace, joined
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.coverage.base import Metric
+
+_NEURONS_AT_ONCE = 1 << 18
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    """The inputs to order, the model's `scores` for them, and what the prioritiser `kept` of their traces."""
+
+    inputs: Tensor
+    scores: Tensor
+    kept: Tensor
+    dice: Dice
+
+    @property
+    def chances(self) -> Tensor:
+        """In float64, or confident inputs would all tie."""
+        return self.scores.double().softmax(dim=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prioritiser(Method, ABC):
+    """A higher score comes earlier, and a tie goes to the lower index. Its subject is blind to test labels."""
+
+    family = "prioritiser"
+    needs = frozenset({"classes"})
+    is_random: ClassVar[bool] = False
+
+    @classmethod
+    def shorthand(cls, name: str) -> dict[str, Any] | None:
+        return {"name": "cam", "criterion": name} if name in Metric.available() else None
+
+    def keeper(self, subject: Subject) -> Callable[[Trace], Tensor] | None:
+        """What it needs of each pass's activations, if anything."""
+        return None
+
+    def norms(self, subject: Subject) -> tuple[int, ...]:
+        """The layers whose `norms` its keeper reads."""
+        return ()
+
+    @abstractmethod
+    def score(self, subject: Subject, pool: Unlabelled) -> Tensor: ...
+
+    def details(self, subject: Subject, pool: Unlabelled) -> dict[str, Any]:
+        """Further columns that explain its order."""
+        return {}
+
+
+def read_once(subject: Subject, inputs: Tensor, prioritisers: Sequence[Prioritiser], seed: str) -> list[Unlabelled]:
+    """What each needs to know of the inputs, from a single pass."""
+    model, keepers = subject.model, [each.keeper(subject) for each in prioritisers]
+    kept: list[list[Tensor]] = [[] for _ in keepers]
+    if any(keepers):
+        passes, norms = [], {layer for each in prioritisers for layer in each.norms(subject)}
+        traces = model.traces(inputs, norms=norms)
+        # Neurons take far less room than feature maps, so keepers get several passes at once.
+        while group := list(
+            itertools.islice(traces, max(1, _NEURONS_AT_ONCE // (model.batch_size * sum(model.widths))))
+        ):
+            trace = joined(group)
+            passes.append(trace.scores)
+            for keeper, parts in zip(keepers, kept, strict=True):
+                parts += [keeper(trace)] if keeper else []
+        scores = torch.cat(passes)
+    else:
+        scores = model.scores(inputs)
+    return [
+        Unlabelled(inputs, scores, torch.cat(parts) if parts else scores, Dice(model.device, "order", seed))
+        for parts in kept
+    ]
+
+
+def prioritise(subject: Subject, inputs: Tensor, prioritisers: Sequence[Prioritiser], seed: str) -> list[Tensor]:
+    """Each one's scores."""
+    blind = subject.blind()
+    pools = read_once(blind, inputs, prioritisers, seed)
+    return [each.score(blind, pool) for each, pool in zip(prioritisers, pools, strict=True)]
+
+
+def order_of(scores: Tensor) -> Tensor:
+    """An input with no score is one that nothing is known about, and comes first."""
+    return largest(scores.nan_to_num(torch.inf, torch.inf, -torch.inf))
+
+
+def scores_of(order: Tensor) -> Tensor:
+    """For a method that gives only an order: minus each input's position."""
+    return torch.empty_like(order).scatter_(0, order, -1 - torch.arange(len(order), device=order.device)).double()

@@ -1,0 +1,58 @@
+"""Orders by any adequacy metric (Feng et al. 2020)."""
+
+from abc import ABC
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.errors import require
+from dlqa_core.harness.model_under_test import Trace
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.coverage.base import Metric
+from dlqa_core.metrics.coverage.nc import NeuronCoverage
+from dlqa_core.metrics.coverage.profiles import Profiles, compact, profiles_of
+from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled, scores_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CoverageOrder(Prioritiser, ABC):
+    paper = "Feng et al. 2020"
+    needs = frozenset({"activations"})
+
+    criterion: Metric = NeuronCoverage()  # noqa: RUF009 (frozen)
+
+    def __post_init__(self) -> None:
+        require(self.criterion.unit is not None, "criterion", "a metric that has cells", self.criterion.name)
+        require(self.criterion.direction == "maximise", "criterion", "maximised", self.criterion.direction)
+
+    def keeper(self, subject: Subject) -> Callable[[Trace], Tensor]:
+        subject.require(self.criterion)
+        criterion = self.criterion.fitted(subject)
+        assert criterion is not None
+        return lambda trace: compact(criterion.hits(trace))
+
+    @staticmethod
+    def _profiles(pool: Unlabelled) -> Profiles:
+        return profiles_of(pool.kept)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageTotal(_CoverageOrder):
+    """By how many of the `criterion`'s cells each input hits."""
+
+    name = "ctm"
+
+    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+        return torch.from_numpy(self._profiles(pool).sizes).to(pool.scores.device, torch.float64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageAdditional(_CoverageOrder):
+    """Always the input that adds the most cells, and then the rest as in ctm. A metric's name will do for this."""
+
+    name = "cam"
+
+    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+        return scores_of(torch.from_numpy(self._profiles(pool).greedy_order()).to(pool.scores.device))

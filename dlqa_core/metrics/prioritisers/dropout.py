@@ -1,0 +1,38 @@
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.errors import require
+from dlqa_core.base.rowwise import entropy
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled
+from dlqa_core.models.fitting import seeded
+
+
+def uncertainty(scores: Tensor, *, is_regression: bool) -> Tensor:
+    """From (passes, rows, outputs): the outputs' summed variance, or the entropy of the mean softmax."""
+    if is_regression:
+        return scores.double().var(dim=0, correction=0).sum(dim=1)
+    return entropy(scores.double().softmax(dim=2).mean(dim=0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonteCarloDropout(Prioritiser):
+    """How uncertain the model is over `passes` with its dropout on."""
+
+    name = "dropout"
+    paper = "Gal and Ghahramani 2016"
+    needs = frozenset()
+    is_random = True
+
+    passes: int = 10
+
+    def __post_init__(self) -> None:
+        require(2 <= self.passes <= 10_000, "passes", "from 2 to 10,000", self.passes)
+
+    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+        model = subject.model
+        with seeded(str(pool.dice.whole((), 0, 2**31).item()), model.device):
+            samples = model.dropout_scores(pool.inputs, self.passes)
+            return torch.cat([uncertainty(each, is_regression=model.is_regression) for each in samples])

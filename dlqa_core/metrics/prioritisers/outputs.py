@@ -1,0 +1,61 @@
+"""Prioritisers that need only the model's outputs."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from dlqa_core.base.rowwise import entropy, largest, turn_within
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled, scores_of
+
+_LEAST_RATIO_IN_ROUNDS = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shuffle(Prioritiser):
+    """A random order."""
+
+    name = "random"
+    needs = frozenset()
+    is_random = True
+
+    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+        return scores_of(pool.dice.permutation(len(pool.inputs)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entropy(Prioritiser):
+    """The entropy of the softmax."""
+
+    name = "entropy"
+    paper = "Byun 2022"
+
+    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+        return entropy(pool.chances)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeepGini(Prioritiser):
+    """The chance that two draws from the softmax differ."""
+
+    name = "deepgini"
+    paper = "Feng et al. 2020"
+
+    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+        return 1 - pool.chances.square().sum(dim=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mcp(Prioritiser):
+    """In rounds, the closest call from each pair of a top class and its runner-up."""
+
+    name = "mcp"
+    paper = "Shen et al. 2020"
+
+    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+        best_two = largest(pool.scores, 2)
+        ratios = pool.scores.double().gather(1, best_two).diff().squeeze(1).exp()
+        by_ratio = largest(ratios)
+        rounds = turn_within((best_two[:, 0] * pool.scores.shape[1] + best_two[:, 1])[by_ratio])
+        rounds.masked_fill_(ratios[by_ratio] < _LEAST_RATIO_IN_ROUNDS, len(rounds))
+        return scores_of(by_ratio[rounds.argsort(stable=True)])

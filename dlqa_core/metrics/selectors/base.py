@@ -1,0 +1,29 @@
+"""What every selector provides. Any prioritiser serves as one too."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from dlqa_core.base.methods import Method
+from dlqa_core.base.rng import Dice
+from dlqa_core.harness.failures import Tests
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.prioritisers.base import Prioritiser, order_of, prioritise
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selector(Method, ABC):
+    family = "selector"
+
+    @abstractmethod
+    def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
+        """The positions of `count` different tests, of which the pool has enough. Only a band may give fewer."""
+
+
+def select(method: Selector | Prioritiser, subject: Subject, pool: Tests, count: int, seed: str) -> Tensor:
+    count = min(count, len(pool))
+    if isinstance(method, Selector):
+        return method.select(subject, pool, count, Dice(subject.model.device, "order", seed))
+    (scores,) = prioritise(subject, pool.inputs, [method], seed)
+    return order_of(scores)[:count]

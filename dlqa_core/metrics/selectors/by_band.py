@@ -1,0 +1,79 @@
+"""Selectors that take the failures within a band of a detector's scores (Berend et al. 2020)."""
+
+import math
+from abc import ABC
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar
+
+from torch import Tensor
+
+from dlqa_core.base.errors import Undefined
+from dlqa_core.base.rng import Dice
+from dlqa_core.harness.failures import Tests
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.detectors.base import Detector
+from dlqa_core.metrics.detectors.mahalanobis import Mahalanobis
+from dlqa_core.metrics.selectors.base import Selector
+
+_PERCENTS = (85, 95, 99)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Band(Selector, ABC):
+    """At random, and never padded: a short band gives fewer tests."""
+
+    paper = "Berend et al. 2020"
+    band: ClassVar[int | None]
+
+    detector: Detector = Mahalanobis()  # noqa: RUF009 (frozen)
+    # The two middle bands then reach to their own end of the scale.
+    cumulative: bool = False
+    # Take no more than the smallest of the four bands has, so that they compare.
+    equal_sizes: bool = True
+
+    def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
+        # Fitted again after a round, it would learn that the added failures are familiar.
+        screen = self.detector.screen(subject.original)
+        edges = [-math.inf, *map(screen.threshold, _PERCENTS), math.inf]
+        ends = list(pairwise(edges))
+        if self.cumulative:
+            ends[1], ends[2] = (edges[0], edges[2]), (edges[2], edges[4])
+        shuffled = dice.permutation(len(pool))
+        scores = screen.scores(pool.inputs)[shuffled]
+        bands = [shuffled[(scores > low) & (scores <= high)] for low, high in ends]
+        most = min(count, *map(len, bands)) if self.equal_sizes else count
+        if not most and subject is subject.original:
+            sizes = ", ".join(f"{len(each):,}" for each in bands)
+            raise Undefined(f"the four bands hold {sizes} failures, so they cannot have equal_sizes")
+        return (shuffled if self.band is None else bands[self.band])[:most]
+
+
+class Id85(_Band):
+    """The most familiar failures: up to the references' 85th percentile."""
+
+    name, band = "id85", 0
+
+
+class Id95(_Band):
+    """From the 85th percentile to the 95th."""
+
+    name, band = "id95", 1
+
+
+class Ood95(_Band):
+    """From the 95th percentile to the 99th."""
+
+    name, band = "ood95", 2
+
+
+class Ood99(_Band):
+    """The least familiar failures: above the 99th percentile."""
+
+    name, band = "ood99", 3
+
+
+class AnyBand(_Band):
+    """Any failures, as many as a band gives: their control."""
+
+    name, band = "any_band", None

@@ -1,0 +1,49 @@
+"""Selectors that spread the tests over the range of their FOL."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dlqa_core.base.errors import require
+from dlqa_core.base.rng import Dice
+from dlqa_core.base.rowwise import largest, turn_within
+from dlqa_core.harness.failures import Tests
+from dlqa_core.harness.subject import Subject
+from dlqa_core.metrics.coverage.criteria import section_cells
+from dlqa_core.metrics.selectors.base import Selector
+
+
+@dataclass(frozen=True, kw_only=True)
+class BothEnds(Selector):
+    """Half from the lowest FOL and half from the highest."""
+
+    name = "be_st"
+    paper = "Chen et al. 2023"
+    needs = frozenset({"backpropagation"})
+
+    def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
+        lowest = largest(-pool.fol, count // 2)
+        return torch.cat([lowest, largest(pool.fol.index_fill(0, lowest, -torch.inf), count - count // 2)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Multisection(Selector):
+    """Equally many from each of `sections` equal parts of the range of FOL, and the rest at random."""
+
+    name = "km_st"
+    paper = "Chen et al. 2023"
+    needs = frozenset({"backpropagation"})
+
+    sections: int = 100
+
+    def __post_init__(self) -> None:
+        require(self.sections >= 1, "sections", "at least 1", self.sections)
+
+    def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
+        sections, shuffled = max(1, min(self.sections, count)), dice.permutation(len(pool))
+        section = section_cells(pool.fol[shuffled], pool.fol.min(), pool.fol.max(), sections, 0)
+        is_drawn = turn_within(section) < count // sections
+        rest = shuffled[~is_drawn]
+        # Shuffled again, or the refill would favour the tests that just missed a crowded section's draw.
+        return torch.cat([shuffled[is_drawn], rest[dice.permutation(len(rest))]])[:count]

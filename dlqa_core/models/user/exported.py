@@ -1,0 +1,47 @@
+"""Programs saved by `torch.export`."""
+
+import io
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from dlqa_core.base.errors import InputError
+
+
+def load_exported(content: bytes) -> nn.Module:
+    """A program saved by `torch.export.save`, able to take any number of rows."""
+    program = torch.export.load(io.BytesIO(content))
+    inputs = program.graph_signature.user_inputs
+    if len(inputs) != 1:
+        raise InputError(f"The exported program takes {len(inputs)} inputs. It must take one tensor of rows.")
+    example = next(node.meta["val"] for node in program.graph.nodes if node.name == inputs[0])
+    rows = example.shape[0]
+    return _InFixedBatches(program.module(), rows) if isinstance(rows, int) else _Exported(program.module())
+
+
+class _Exported(nn.Module):
+    def __init__(self, program: nn.Module) -> None:
+        super().__init__()
+        self.exported_program, self.training = program, False
+
+    def train(self, mode: bool = True) -> Self:
+        return self
+
+    def forward(self, inputs: Tensor) -> Any:
+        return self.exported_program(inputs)
+
+
+class _InFixedBatches(_Exported):
+    """For a program exported without `dynamic_shapes`. Its activations are not visible."""
+
+    def __init__(self, program: nn.Module, rows: int) -> None:
+        super().__init__(program)
+        self._rows = rows
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        padding = inputs[:1].expand(-len(inputs) % self._rows, *inputs.shape[1:])
+        batches = torch.cat([inputs, padding]).unflatten(0, (-1, self._rows))
+        with torch._C.DisableTorchFunction():
+            outputs = torch.vmap(self.exported_program)(batches)
+        return outputs.reshape(len(batches) * self._rows, -1)[: len(inputs)]

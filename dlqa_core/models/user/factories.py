@@ -1,0 +1,24 @@
+"""Calling the user's function or class that makes a new module."""
+
+import inspect
+
+from torch import nn
+
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.user_code import Reference
+from dlqa_core.models.space import Recipe
+
+
+def make_module(factory: Reference, count: int, shape: Recipe) -> nn.Module:
+    """Its first parameter with no default gets `count`: a table's columns, or the classes of images."""
+    function = factory.load()
+    if isinstance(function, nn.Module) or not callable(function):
+        raise InputError(f"{factory.attribute} must be a function or a class that makes a new nn.Module.")
+    others = [each for each in inspect.signature(function).parameters.values() if each.name not in shape]
+    takes_count = (
+        others and others[0].kind < inspect.Parameter.VAR_POSITIONAL and others[0].default is inspect.Parameter.empty
+    )
+    module = function(**{others[0].name: count} if takes_count else {}, **shape)
+    if not isinstance(module, nn.Module):
+        raise InputError(f"{factory.attribute} must return an nn.Module, not a {type(module).__name__}.")
+    return module

@@ -1,0 +1,140 @@
+"""A model of images that the user wrote: a module, or a function of a tensor."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dlqa_core.base.errors import InputError
+from dlqa_core.data.images import Images
+from dlqa_core.models.fitting import as_floats
+from dlqa_core.models.image_network import ImageNetwork
+from dlqa_core.models.user.outputs import Estimates, Labels, Reading
+
+_PROBE_VALUES = 1 << 18
+_PROBE_ROWS = (4, 64)
+
+
+class _Function(nn.Module):
+    def __init__(self, function: Callable[[Tensor], Any]) -> None:
+        super().__init__()
+        self._call = lambda inputs: function(inputs)  # which a copy of this module shares
+
+    def forward(self, inputs: Tensor) -> Any:
+        outputs = self._call(inputs)
+        return torch.from_numpy(outputs.copy()).to(inputs.device) if isinstance(outputs, np.ndarray) else outputs
+
+
+class OwnImageNetwork(ImageNetwork):
+    """The model gets pixels within the data's `bounds`, and then through `preprocess`."""
+
+    def __init__(
+        self,
+        model: Any,
+        images: Images,
+        *,
+        preprocess: Callable[[Tensor], Tensor] | None = None,
+        outputs: str | None = None,
+        is_trained: bool = True,
+    ) -> None:
+        if isinstance(model, type) or not callable(model):
+            kind = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
+            raise InputError(f"The model must be a trained nn.Module, or a function of a tensor of images, not {kind}.")
+        super().__init__(model if isinstance(model, nn.Module) else _Function(model))
+        self._preprocess = _Function(preprocess) if preprocess else None
+        self._bounds, self.layout = images.bounds, torch.contiguous_format
+        rows = int(np.clip(_PROBE_VALUES // images.test.inputs[0].size, *_PROBE_ROWS))
+        probe = as_floats(torch.tensor(images.test.inputs[:rows])).to(self.device)
+        self.is_regression = bool(images.regression)
+        if not self.is_regression:
+            self.runner.settle(self._given(probe))
+        with torch.no_grad():
+            first = self.runner.outputs(self._given(probe))
+            # An untrained network's logits are small, and could pass for probabilities.
+            form = "logits" if self.runner.gives_logits else outputs or (None if is_trained else "logits")
+            self.reading: Reading | Estimates = (
+                Estimates(len(images.label.words), images.regression if is_trained else None)
+                if self.is_regression
+                else Reading(first, _labels(images, first), form, None)
+            )
+            self.reading(first, len(probe))
+            self._require_steady(probe)
+            self._try_channels_last(probe)
+        self.is_differentiable = self._has_gradients(probe)
+
+    @property
+    def device(self) -> torch.device:
+        return self.runner.as_input([0.0]).device
+
+    def _prepared(self, inputs: Tensor) -> Tensor:
+        low, high = self._bounds
+        inputs = inputs if (low, high) == (0, 1) else inputs * (high - low) + low
+        return self.runner.as_input(self._preprocess(inputs.clone()) if self._preprocess else inputs)
+
+    def _logits(self, outputs: Tensor) -> Tensor:
+        return self.reading(outputs, len(outputs)).to(outputs.device)
+
+    def _require_steady(self, probe: Tensor) -> None:
+        together = self(probe)
+        for rows in (slice(None), slice(len(probe) // 2, None)):
+            if not _alike(self(probe[rows]), together[rows]):
+                raise InputError(
+                    "The model's output for an image changes from call to call, or with the other images in the call. "
+                    "Switch off its randomness; a function must put the module that it calls in evaluation mode."
+                )
+
+    def _try_channels_last(self, probe: Tensor) -> None:
+        """A module that flattens with `view` cannot have that layout."""
+        if isinstance(self.runner.module, _Function):
+            return
+        usual, self.layout = self(probe), torch.channels_last
+        try:
+            if _alike(self.placed(probe.device)(probe), usual):
+                return
+        except Exception:  # whatever the cause, the usual layout works
+            pass
+        self.layout = torch.contiguous_format
+        for tensor in (*self.parameters(), *self.buffers()):
+            tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
+
+    def _has_gradients(self, probe: Tensor) -> bool:
+        leaf = probe[:2].clone().requires_grad_()
+        try:
+            with torch.enable_grad():
+                torch.autograd.grad(self(leaf).sum(), leaf)
+        except RuntimeError:  # it cuts its graph, as by going through NumPy
+            return False
+        return True
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        # The weights of a module inside a function cannot be frozen.
+        with torch.set_grad_enabled(torch.is_grad_enabled() and (self.training or inputs.requires_grad)):
+            return super().forward(inputs)
+
+    def trace_with_norms(
+        self, inputs: Tensor, wanted: Collection[int]
+    ) -> tuple[Tensor, list[Tensor], dict[int, Tensor]]:
+        with torch.set_grad_enabled(torch.is_grad_enabled() and inputs.requires_grad):
+            return super().trace_with_norms(inputs, wanted)
+
+
+def _alike(first: Tensor, second: Tensor) -> bool:
+    rounding = 1e-3 * max(1.0, float(second.nan_to_num().abs().max()))
+    return torch.allclose(first, second, rtol=0, atol=rounding, equal_nan=True)
+
+
+def _labels(images: Images, outputs: Tensor) -> Labels:
+    """Data whose labels are numbers may lack some of the model's classes."""
+    words, count = images.label.words, max(2, outputs.shape[1]) if outputs.ndim == 2 else None
+    if not outputs.is_floating_point():
+        return Labels(tuple(map(str, range(len(words)))), 1)
+    if count and count > len(words) and words == tuple(map(str, range(len(words)))):
+        words = tuple(map(str, range(count)))
+    if outputs.ndim <= 2 and (count or 2) != len(words):
+        raise InputError(
+            f"The model has {count or 2} classes, but the images have {len(words)}: {', '.join(words[:20])}. "
+            "Labels that are numbers must count from 0, and every class needs its folder."
+        )
+    return Labels(tuple(map(str, range(len(words)))), 1)

@@ -1,0 +1,169 @@
+"""The user's models of tables in a study: a factory that is trained under every context, or fixed weights."""
+
+import hashlib
+import inspect
+from abc import ABC
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.user_code import Reference, blaming
+from dlqa_core.data.table import Table
+from dlqa_core.harness.model_under_test import ModelUnderTest
+from dlqa_core.models.base import Architecture, Lesson, Network, Size
+from dlqa_core.models.fitting import fit_new
+from dlqa_core.models.mlp import Mlp
+from dlqa_core.models.runner import Runner
+from dlqa_core.models.space import Hyperparameter, Recipe
+from dlqa_core.models.user.exported import load_exported
+from dlqa_core.models.user.factories import make_module
+from dlqa_core.models.user.outputs import Estimates, Labels, Reading
+from dlqa_core.models.user.table_model import PROBE_ROWS, DecodingNetwork, OwnModel
+from dlqa_core.models.weights import read_weights
+
+_OF_TRAINING = ("learning_rate", "l2", "batch_size", "epochs", "optimiser")
+# A factory gets those of these that it has parameters for.
+_OF_SHAPE = ("units", "layers", "activation")
+_CPU = torch.device("cpu")
+_sizes: dict[Hashable, Size] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Own(Architecture[Table], ABC):
+    def parameters(self) -> dict[str, Any]:
+        return {}
+
+    def shape(self, recipe: Recipe) -> Hashable:
+        return tuple(recipe.get(name) for name in _OF_SHAPE)
+
+    def stack_limit(self, table: Table, recipe: Recipe) -> int:
+        return 1
+
+    def size(self, table: Table, recipe: Recipe) -> Size:
+        if (key := (self, table.identity, self.shape(recipe))) not in _sizes:
+            with blaming("Trying the model"):
+                network = self.build(table, recipe)
+                model = ModelUnderTest(network, table.input_shape, _CPU)
+            if model.class_count > 2:
+                raise InputError(
+                    f"The model has {model.class_count} classes. A study needs two; `dlqa audit` takes more."
+                )
+            _sizes[key] = Size(sum(each.numel() for each in network.parameters()), sum(model.widths), len(model.widths))
+        return _sizes[key]
+
+
+class _FactoryNetwork(Network):
+    """Like `mlp`, it gives the module each code divided by its column's largest."""
+
+    scale: Tensor
+
+    def __init__(self, module: nn.Module, table: Table, outputs: str | None) -> None:
+        super().__init__()
+        self.runner, self.highest = Runner(module), table.highest.tolist()
+        self.register_buffer("scale", torch.tensor(table.highest, dtype=torch.float32).clamp(min=1))
+        probe = self.runner.as_input(torch.tensor(table.train.inputs[:64]) / self.scale)
+        self._reading: Reading | Estimates = Estimates(1, None)
+        self.is_regression = bool(table.regression)
+        if self.is_regression:
+            return
+        self.runner.settle(probe)
+        # An untrained network's logits are small, and could pass for probabilities. So the form is not guessed.
+        form = "logits" if self.runner.gives_logits else outputs or "logits"
+        self._reading = Reading(self.runner(probe)[0], Labels(("negative", "positive"), 1), form, None)
+
+    def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        if not len(inputs):
+            logits, layers = self.trace(inputs.new_zeros(1, inputs.shape[1]))
+            return logits[:0], [layer[:0] for layer in layers]
+        outputs, layers = self.runner(self.runner.as_input(inputs / self.scale))
+        return self._reading(outputs, len(inputs)), [layer.float() for layer in layers]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Factory(_Own):
+    name = "factory"
+    revision = 2
+
+    factory: Reference
+    outputs: str | None = None
+
+    def identity(self) -> list[Any]:
+        return [self.name, self.revision, self.factory.identity(), self.outputs]
+
+    def hyperparameters(self) -> tuple[Hyperparameter, ...]:
+        function = self.factory.load()
+        parameters = inspect.signature(function).parameters.values() if callable(function) else []
+        # One whose default is of another kind, such as `activation=nn.ReLU`, would not understand our values.
+        own = [each.name for each in parameters if each.default is each.empty or isinstance(each.default, int | str)]
+        return tuple(
+            each
+            for each in Mlp().hyperparameters()
+            if each.name in _OF_TRAINING or (each.name in _OF_SHAPE and each.name in own)
+        )
+
+    def build(self, table: Table, recipe: Recipe) -> Network:
+        module = make_module(
+            self.factory, len(table.columns), {name: recipe[name] for name in _OF_SHAPE if name in recipe}
+        )
+        return _FactoryNetwork(module, table, self.outputs)
+
+    def train(self, table: Table, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
+        return [fit_new(lambda lesson: self.build(table, lesson.recipe), lesson, device) for lesson in lessons]
+
+    def training_seconds(self, table: Table, recipe: Recipe, members: int) -> float:
+        return members * self.size(table, recipe).training_seconds(len(table.train), recipe)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixedWeights(_Own):
+    """`weights` is the content of a file: a state for `factory`'s module or, with no factory, an exported program."""
+
+    name = "weights"
+    revision = 2
+    is_trained_here = False
+
+    weights: bytes = field(repr=False)
+    factory: Reference | None = None
+    preprocess: Reference | None = None
+    outputs: str | None = None
+
+    def identity(self) -> list[Any]:
+        code = [each and each.identity() for each in (self.factory, self.preprocess)]
+        return [self.name, self.revision, hashlib.sha256(self.weights).hexdigest(), code, self.outputs]
+
+    def hyperparameters(self) -> tuple[Hyperparameter, ...]:
+        return ()
+
+    def build(self, table: Table, recipe: Recipe) -> Network:
+        if self.factory is None:
+            module = load_exported(self.weights)
+        else:
+            module = make_module(self.factory, len(table.columns), {})
+            module.load_state_dict(read_weights(self.weights))
+        commonest = table.decode(
+            [
+                np.bincount(codes[codes < len(column.words) - (column.values[-1] is None)], minlength=1).argmax()
+                for column, codes in zip(table.columns, table.train.inputs.T, strict=True)
+            ]
+        )
+        fillings = commonest.iloc[0].dropna().to_dict()
+        words = sorted(table.label.words)
+        own = OwnModel(
+            module,
+            table.decode(table.train.inputs[:PROBE_ROWS]).fillna(fillings),
+            table.regression or Labels(tuple(words), words.index(table.label.words[1])),
+            preprocess=self.preprocess.load() if self.preprocess else None,
+            outputs=self.outputs,
+        )
+        return DecodingNetwork(own, table, lambda frame: frame.fillna(fillings))
+
+    def train(self, table: Table, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
+        return [self.build(table, lesson.recipe).to(device) for lesson in lessons]
+
+    def training_seconds(self, table: Table, recipe: Recipe, members: int) -> float:
+        return 0.1 * members

@@ -1,0 +1,82 @@
+import contextlib
+import sys
+from typing import Any
+
+import pandas as pd
+
+from dlqa_core.base.errors import InputError
+from dlqa_core.data.table_files import Format
+from sweeps.cli.one_model import print_json, read_with_roles
+from sweeps.cli.options import Roles
+from sweeps.cli.output import print_table, say
+from sweeps.single_model.audit_output import findings
+from sweeps.single_model.auditing import Audit, audit
+
+_GENERATOR_HEADERS = {
+    "idis": "distinct IDIs",
+    "familiar_failures": "familiar",
+    "idi_percent": "IDI %",
+    "queries": "queries",
+}
+_GROUP_HEADERS = {
+    "rows": "rows",
+    "discriminated_percent": "discri-\nminated %",
+    "accuracy": "accuracy",
+    "predicted_positive": "predicted\npositive",
+    "actually_positive": "actually\npositive",
+}
+
+
+def audit_command(
+    data: str, form: Format, roles: Roles, *, limit: float | None, json_output: bool, **options: Any
+) -> int:
+    if limit is not None and not 0 <= limit <= 100:
+        raise InputError(f"--max-discriminated-percent must be from 0 to 100, not {limit}.")
+    table, columns = read_with_roles(data, form, roles)
+    # Whatever the user's model prints must not get into the JSON.
+    with contextlib.redirect_stdout(sys.stderr):
+        result = audit(table, **columns, **{name: value for name, value in options.items() if value is not None})
+    passed = None if limit is None else 100 * result.discriminated_rows <= limit * result.rows
+    if json_output:
+        print_json(vars(result) | {"passed": passed}, without="pairs")
+    else:
+        _print(result)
+    if passed is not None:
+        verdict = "Passed: {} is within" if passed else "Failed: {} is over"
+        say(
+            f"{verdict.format(f'{result.discriminated_percent:.4g}% of the real rows')} the limit of {limit:g}%.",
+            stderr=json_output,
+            bold=True,
+        )
+    if options["out"]:
+        say(f"Wrote report.html and pairs.csv to {options['out']}", stderr=True)
+    return int(passed is False)
+
+
+def _print(result: Audit) -> None:
+    for finding in findings(result):
+        say(finding, bold=True)
+    say()
+    shown = {name: header for name, header in _GENERATOR_HEADERS.items() if name in result.generators}
+    rows = [
+        [row["generator"], *(format(row[name], ".1f" if name == "idi_percent" else ",") for name in shown)]
+        for row in result.generators.to_dict("records")
+    ]
+    print_table(["generator", *shown.values()], rows, text_columns=[0])
+    say()
+    forms = dict.fromkeys(_GROUP_HEADERS, ".3f") | {"rows": ",", "discriminated_percent": ".1f"}
+    rows = [
+        [
+            row["group"] + (f" ({row['note']})" if row["note"] else ""),
+            *("-" if pd.isna(row[name]) else format(row[name], form) for name, form in forms.items()),
+        ]
+        for row in result.groups.to_dict("records")
+    ]
+    print_table(["group", *_GROUP_HEADERS.values()], rows, text_columns=[0])
+    if len(result.rules):
+        say()
+        rows = [[row.rule, f"{row.rows:,}", f"{row.discriminated_percent:.1f}"] for row in result.rules.itertuples()]
+        print_table(["where it concentrates", "rows", "discriminated %"], rows, text_columns=[0])
+    say()
+    for note in result.notes:
+        say(note)

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.methods import Method
+from dlqa_core.base.user_code import blaming, is_reference
+from dlqa_core.contracts import promises_of
+from sweeps.cli.listing import FAMILIES
+from sweeps.cli.output import say
+
+
+def check_command(name: str) -> int:
+    family = Method if is_reference(name) else next((each for each in FAMILIES if name in each.available()), None)
+    if family is None:
+        raise InputError(f"{name!r} is not a method that `dlqa list` shows. Name your own as file.py:Name.")
+    with blaming(f"Making {name}"):
+        method = family.named(name, Path.cwd())()
+    status = 0
+    for promise, kept in promises_of(method):
+        say(f"{'ok    ' if kept else 'BROKEN'} {promise}")
+        status |= not kept
+    return status

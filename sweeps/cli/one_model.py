@@ -1,0 +1,70 @@
+"""What the commands that take one model share: telling tables from images, and reading a table's columns."""
+
+import contextlib
+import dataclasses
+import json
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dlqa_core.base.errors import InputError, unknown
+from dlqa_core.data.image_catalogue import IMAGE_SETS
+from dlqa_core.data.image_loading import is_image_source
+from dlqa_core.data.table_files import Format
+from sweeps.cli.options import Roles
+from sweeps.single_model.audit_data import read_for_model
+
+
+def holds_images(data: str, *, for_tables: Mapping[str, Any], for_images: Mapping[str, Any]) -> bool:
+    """An option that was given for the other kind of data is refused."""
+    path = Path(data).expanduser()
+    is_images = is_image_source(data)
+    if not is_images and not path.exists():
+        if not path.suffix and len(path.parts) == 1:
+            raise unknown("file, folder or set of images", data, IMAGE_SETS)
+        raise InputError(f"There is no file or folder {path}.")
+    for name, value in (for_tables if is_images else for_images).items():
+        if value is not None and value != []:
+            kinds = ("tables", "images") if is_images else ("images", "a table")
+            raise InputError(f"--{name.replace('_', '-')} is for {kinds[0]}, but {data} holds {kinds[1]}.")
+    return is_images
+
+
+def table_options(roles: Roles, form: Format) -> dict[str, Any]:
+    """Those that make no sense for images."""
+    return {"positive": roles.positive, "drop": roles.drop, "freeze": roles.freeze, **dataclasses.asdict(form)}
+
+
+def read_with_roles(data: str, form: Format, roles: Roles) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The table, and the arguments of `audit` that describe its columns."""
+    if lacking := [f"--{name}" for name in ("label", "positive", "sensitive") if getattr(roles, name) in (None, [])]:
+        raise InputError(f"A table needs {' and '.join(lacking)}.")
+    named = [each.rpartition(":")[0] or each for each in roles.sensitive]
+    table = read_for_model(Path(data).expanduser(), form, [str(roles.label), *named, *roles.drop])
+    cuts = dict(_with_cuts(each, table.columns) for each in roles.sensitive)
+    return table, roles._asdict() | {"sensitive": list(cuts), "cuts": cuts}
+
+
+def _with_cuts(given: str, columns: Sequence[str]) -> tuple[str, list[float] | str]:
+    """`age:25,65` is a column and its cut points, unless a column has that very name."""
+    name, _, cuts = given.rpartition(":")
+    if not name or given.casefold() in map(str.casefold, columns):
+        return given, []
+    if cuts == "each":
+        return name, cuts
+    with contextlib.suppress(ValueError):
+        if all(map(math.isfinite, points := [float(each) for each in cuts.split(",")])):
+            return name, points
+    raise InputError(f"--sensitive {given!r} should be a column, or a column and its cut points, as in age:25,65.")
+
+
+def print_json(values: Mapping[str, Any], *, without: str = "") -> None:
+    plain = {
+        name: json.loads(value.to_json(orient="records")) if isinstance(value, pd.DataFrame) else value
+        for name, value in values.items()
+        if name != without
+    }
+    print(json.dumps(plain, indent=2))

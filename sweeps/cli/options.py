@@ -1,0 +1,168 @@
+"""Options that several commands share. Each group is a function from its options to what the command gets."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+Columns = list[str] | None
+Data = Annotated[
+    Path | None,
+    typer.Option("--data", metavar="ROOT", help="The data folder. By default $DLQA_DATA, else dlqa in your cache."),
+]
+Source = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA",
+        help="A table file, a folder of images, an .npz file, or a known set of images.",
+        show_default=False,
+    ),
+]
+Seed = Annotated[int, typer.Option(help="Of every random choice.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")]
+Epsilon = Annotated[
+    float | None,
+    typer.Option(help="Images: the largest change of a pixel, as a share of its range. By default the data's own."),
+]
+
+
+def with_options(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Each named parameter of the command is replaced by the options of its group."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def call(**values: Any) -> None:
+            for name, group in groups.items():
+                values[name] = group(**{key: values.pop(key) for key in inspect.signature(group).parameters})
+            command(**values)
+
+        parameters = [
+            each.replace(kind=each.KEYWORD_ONLY)
+            for name, own in inspect.signature(command).parameters.items()
+            for each in (inspect.signature(groups[name]).parameters.values() if name in groups else [own])
+        ]
+        call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        call.__annotations__ = {each.name: each.annotation for each in parameters}
+        return call
+
+    return decorate
+
+
+_FORM = "Reading a table (detected unless given)"
+
+
+def table_form(
+    separator: Annotated[str | None, typer.Option(help="A character, tab or space.", rich_help_panel=_FORM)] = None,
+    decimal: Annotated[str | None, typer.Option(help="The decimal mark: . or ,", rich_help_panel=_FORM)] = None,
+    encoding: Annotated[str | None, typer.Option(help="Such as utf-8 or cp1252.", rich_help_panel=_FORM)] = None,
+    header: Annotated[
+        int | None, typer.Option(help="The line of the names; 0 for none.", rich_help_panel=_FORM)
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook.", rich_help_panel=_FORM)] = None,
+) -> Any:
+    from dlqa_core.data.table_files import Format
+
+    return Format(separator=separator, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
+
+
+class Roles(NamedTuple):
+    label: str | None
+    positive: str | None
+    sensitive: list[str]
+    drop: list[str]
+    freeze: list[str]
+
+
+_ROLES = "Columns (--sensitive, --drop and --freeze can be repeated)"
+
+
+def roles(
+    label: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column that the model predicts.", rich_help_panel=_ROLES)
+    ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="The label of the positive class.", rich_help_panel=_ROLES)
+    ] = None,
+    sensitive: Annotated[
+        Columns,
+        typer.Option(
+            metavar="COL[:CUTS]",
+            help="Such as sex or age:25,65. A number is cut at its median by default.",
+            rich_help_panel=_ROLES,
+        ),
+    ] = None,
+    drop: Annotated[
+        Columns, typer.Option(metavar="COL", help="A column that the model does not get.", rich_help_panel=_ROLES)
+    ] = None,
+    freeze: Annotated[
+        Columns, typer.Option(metavar="COL", help="A column that generators must not change.", rich_help_panel=_ROLES)
+    ] = None,
+) -> Roles:
+    return Roles(label, positive, sensitive or [], drop or [], freeze or [])
+
+
+_MODEL = "The model"
+
+
+def own_model(
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SPEC",
+            help="file.py:name, module:name or a .pt2 file. By default one is trained.",
+            rich_help_panel=_MODEL,
+        ),
+    ] = None,
+    preprocess: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SPEC",
+            help="A function from a DataFrame, or a tensor of images, to the model's input.",
+            rich_help_panel=_MODEL,
+        ),
+    ] = None,
+    outputs: Annotated[
+        str | None,
+        typer.Option(
+            help="logits, probabilities, log_probabilities or classes. By default detected.", rich_help_panel=_MODEL
+        ),
+    ] = None,
+) -> dict[str, Any]:
+    return {"model": model, "preprocess": preprocess, "outputs": outputs}
+
+
+_IMAGES = "Reading images"
+
+
+def image_look(
+    size: Annotated[
+        str | None, typer.Option(metavar="H[,W]", help="Resize them to this.", rich_help_panel=_IMAGES)
+    ] = None,
+    channels: Annotated[int | None, typer.Option(help="1 for grey, 3 for colour.", rich_help_panel=_IMAGES)] = None,
+    bounds: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LOW,HIGH", help="The model's values of black and white. By default 0,1.", rich_help_panel=_IMAGES
+        ),
+    ] = None,
+) -> dict[str, Any]:
+    """Only those that were given."""
+    sides = _numbers("--size", size and size.lower().replace("x", ","), int, (1, 2))
+    given = {
+        "size": sides and (sides * 2)[:2],
+        "channels": channels,
+        "bounds": _numbers("--bounds", bounds, float, (2,)),
+    }
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _numbers(option: str, text: str | None, kind: type, counts: tuple[int, ...]) -> tuple[Any, ...] | None:
+    try:
+        if text is None or len(numbers := tuple(map(kind, text.split(",")))) in counts:
+            return None if text is None else numbers
+    except ValueError:
+        pass
+    raise typer.BadParameter(f"Expected {' or '.join(map(str, counts))} numbers parted by a comma.", param_hint=option)

@@ -1,0 +1,43 @@
+import contextlib
+import json
+from pathlib import Path
+
+from analysis.report.build import PAGE, build_report
+from analysis.report.evidence import Evidence
+from analysis.results.folder import ResultFolder
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.files import write_atomically
+from dlqa_core.data.table_files import Format, read_table
+
+_LISTING = "report/.files.json"
+
+
+def report_command(results: Path, out: Path | None, form: Format) -> None:
+    if results.is_file():
+        table = read_table(results, form, expected=["context", "generator", "value"])
+        if table.columns.str.lower().has_duplicates:
+            raise InputError(f"{results} has columns whose names differ only in letter case. Rename one.")
+        name = results.name.split(".")[0]
+        evidence, out = Evidence.of_table(name, table.rename(columns=str.lower)), out or Path(f"{name}-report")
+    else:
+        evidence = Evidence.of_folder(ResultFolder(results))
+    out = out or results
+    try:
+        write_report(evidence, out)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the report to {out}: {error.strerror}. Name another folder with --out."
+        ) from error
+    print(out / PAGE)
+
+
+def write_report(evidence: Evidence, out: Path) -> None:
+    files, listing = build_report(evidence), out / _LISTING
+    # An earlier report's figure would pass for a current one. The user's own files there are left alone.
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        outdated = set(json.loads(listing.read_bytes())) - files.keys()
+        for path in (out / "report").glob("*/*"):
+            if path.relative_to(out).as_posix() in outdated:
+                path.unlink(missing_ok=True)
+    for name, content in {_LISTING: json.dumps([*files]).encode(), **files}.items():
+        write_atomically(out / name, content)

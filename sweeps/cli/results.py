@@ -1,0 +1,97 @@
+"""Printing what a result folder holds."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from analysis.questions.ranks import FEWEST_FOR_TIES
+from analysis.questions.summary import Summary, summarise
+from analysis.results.folder import ResultFolder
+from analysis.results.layout import Layout
+from sweeps.cli.output import print_table, say
+
+_MOST_CAUSES_SHOWN = 10
+
+
+def print_summary(folder: ResultFolder, exported: pd.DataFrame | None = None) -> None:
+    """`exported` is the long table, where that is current and quicker to read than the store."""
+    for summary in summarise(folder, folder.results if exported is None else exported):
+        ranked, *others = summary.measures.values()
+        # On two lines, so that the table fits 80 columns.
+        measures = [
+            *(f"{which} {ranked}".replace(" ", "\n", 1 + (len(ranked) > 8)) for which in ("median", "mean")),
+            *(title.replace(" ", "\n", 1) for title in others),
+        ]
+        rows = [_row(summary, row) for row in summary.table.to_dict("records")]
+        say()
+        say(" / ".join(filter(None, summary.names.values())), bold=True)
+        print_table(
+            ["rank", "context", summary.rival, *measures, "accuracy", "usable\nmodels"], rows, text_columns=[1, 2]
+        )
+        for remark in _remarks(summary, ranked):
+            say(remark)
+    say()
+
+
+def print_searches(folder: ResultFolder, out: Path) -> None:
+    for search in folder.searches:
+        say()
+        say(f"{search.about['dataset']} / {search.about['model']}", bold=True)
+        for finding in search.findings():
+            say(finding)
+        if search.study_files:
+            say()
+            print_table(list(search.settings), search.settings.to_numpy().tolist(), text_columns=[0])
+            for file in search.study_files.values():
+                say(f"As a study: {Layout(out).search(search.name) / file}")
+    say()
+
+
+def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
+    table = summary.table
+    if not summary.is_ranked:
+        return
+    compared = "each model's mean" if summary.unit == "model" else "single runs"
+    first = "finds the most" if summary.rival == "generator" else "is best"
+    yield f"Scott-Knott ranks of {ranked}, from {compared}; 1 {first}."
+    if summary.unit == "model" and table.loc[table["rank"].notna(), "usable"].min() < FEWEST_FOR_TIES:
+        yield f"With under {FEWEST_FOR_TIES} models, tiny gaps part ranks. The report gives their stability."
+    if table["control"].any():
+        yield "A control (c) is not ranked."
+    if (table["rank"].isna() & ~table["control"] & table["median"].notna()).any():
+        yield "A rank needs two values: raise `settings` or `replicas`, or say `unit: run`."
+    if (table["usable"] < table["models"]).any():
+        yield "Diverged and one-class models are left out: finding nothing in them is no merit."
+    if len(poor := table.loc[table["below_guessing"], "context"].unique()):
+        yield f"Warning: models under {', '.join(poor)} are less accurate than always guessing the commonest class."
+
+
+def _row(summary: Summary, row: dict[str, Any]) -> list[str]:
+    def number(value: float, form: str) -> str:
+        return "-" if pd.isna(value) else format(value, form)
+
+    columns = [("median", next(iter(summary.measures))), *zip(summary.measures, summary.measures, strict=True)]
+    return [
+        "c" if row["control"] else number(row["rank"], "d"),
+        row["context"],
+        row["generator"],
+        *(number(row[column], ".3f" if measure in summary.shares else ",.1f") for column, measure in columns),
+        number(row["accuracy"], ".3f"),
+        f"{row['usable']}/{row['models']}",
+    ]
+
+
+def print_failures(folder: ResultFolder) -> None:
+    by_cause = folder.failures.groupby("cause", sort=False)
+    for cause, cells in list(by_cause)[:_MOST_CAUSES_SHOWN]:
+        first = cells.iloc[0]
+        where = [
+            *first[["dataset", "model", "context"]],
+            f"setting {first['setting']}",
+            *first[["experiment", "variant", "generator", "metric"]],
+        ]
+        say(f"{len(cells):,} failed, such as {' / '.join(filter(None, where))}: {cause}")
+    if by_cause.ngroups:
+        say(f"Details are in {folder.layout.failures}. Running the study again retries these cells.")

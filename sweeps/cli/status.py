@@ -1,0 +1,46 @@
+from datetime import datetime
+from pathlib import Path
+
+from analysis.results.folder import ResultFolder
+from analysis.results.layout import TRAINING
+from sweeps.cli.output import print_table, say
+from sweeps.cli.results import print_failures
+from sweeps.storage.lock import is_locked
+
+
+def status_command(out: Path) -> int:
+    folder = ResultFolder(out)
+    progress = folder.progress
+    is_training = progress["kind"] == TRAINING
+    cells, models = progress[~is_training], progress[is_training]
+    if is_locked(folder.layout):
+        state = "running"
+    else:
+        state = (
+            "complete"
+            if cells["done"].all() and all(each.record["finished"] for each in folder.searches)
+            else "stopped; `dlqa run` resumes it"
+        )
+    say(f"{folder.index['name']}: {cells['done'].sum():,} of {len(cells):,} cells are done ({state}).", bold=True)
+    for search in folder.searches:
+        say(f"{search.about['dataset']} / {search.about['model']}: {next(search.findings())}")
+    if parts := folder.layout.parts():
+        latest = datetime.fromtimestamp(max(part.stat().st_mtime for part in parts))
+        say(f"The latest result arrived at {latest:%Y-%m-%d %H:%M:%S}.")
+
+    by = ["dataset", "model", "context"]
+    trained = models.assign(unusable=models["done"] & (models["status"] != "ok")).groupby(by)
+    counts = (
+        trained.agg(trained=("done", "sum"), models=("done", "size"), unusable=("unusable", "sum"))
+        .join(cells.groupby(by).agg(done=("done", "sum"), cells=("done", "size"), failed=("failed", "sum")))
+        .fillna(0)
+        .astype(int)
+    )
+    rows = [
+        [*row.Index, f"{row.trained:,}/{row.models:,}", row.unusable, f"{row.done:,}/{row.cells:,}", row.failed]
+        for row in counts.itertuples()
+    ]
+    say()
+    print_table([*by, "trained", "unusable", "cells done", "failed"], rows, text_columns=range(3))
+    print_failures(folder)
+    return int(progress["failed"].any())

@@ -1,0 +1,84 @@
+"""Computing whatever a result folder lacks of a plan."""
+
+import logging
+import time
+
+import torch
+from rich.console import Console
+
+from analysis.results.layout import Layout
+from sweeps.execution.interrupts import Interrupts
+from sweeps.execution.progress import Tally, showing_progress
+from sweeps.execution.resources import Placement
+from sweeps.execution.settings import configure_ray
+from sweeps.planning.plan import Plan
+from sweeps.scheduling.scheduler import Agenda
+from sweeps.storage.folder import record_environment
+from sweeps.storage.store import Store, append_line
+from sweeps.worker.environment import describe_environment, require_same_code
+from sweeps.worker.jobs import BuildJob, CellsJob, Job, Report, TrainingJob, TuningJob
+
+log = logging.getLogger(__name__)
+
+_STAGES = {TuningJob: "tuning", TrainingJob: "training", BuildJob: "prerequisites", CellsJob: "cells"}
+
+
+def compute(plan: Plan, layout: Layout, placement: Placement, console: Console, interrupts: Interrupts) -> Tally:
+    store = Store(layout)
+    agenda = Agenda(plan, store)
+    # What a search will meet again is known only at its end.
+    if (agenda.is_finished or not plan.searches) and (leftovers := agenda.backlog.cells_of_earlier_studies()):
+        log.warning(
+            "%s stored cells are no longer part of this study. They are kept, but left out of its results.",
+            f"{leftovers:,}",
+        )
+    if (repeats := plan.cell_count - agenda.tally.cells) > 0:
+        log.info("%s cells are the same as others, which leaves %s.", f"{repeats:,}", f"{agenda.tally.cells:,}")
+    if agenda.tally.cells_done:
+        log.info("%s of %s cells are already stored.", f"{agenda.tally.cells_done:,}", f"{agenda.tally.cells:,}")
+    if agenda.is_finished:
+        return agenda.tally
+
+    configure_ray(embedded=not placement.address)
+    from sweeps.execution.logs import ray_logging_to
+    from sweeps.execution.starting import running_ray
+    from sweeps.execution.trials import Driver
+
+    journal = _Journal(layout)
+    with ray_logging_to(layout.logs / "ray.log"), showing_progress(agenda.tally, console) as show_progress:
+
+        def on_tick() -> None:
+            interrupts.check()
+            show_progress()
+
+        with running_ray(placement) as cluster:
+            cluster.prepare()
+            Driver(agenda, cluster, store.content, journal.record, on_tick).run()
+    return agenda.tally
+
+
+class _Journal:
+    """Who did what, and on which software and hardware."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._environments = [{"role": "driver", **describe_environment(torch.device("cpu"))}]
+        self._notices: set[str] = set()
+        record_environment(layout, self._environments[0])
+
+    def record(self, job: Job, report: Report) -> None:
+        require_same_code(report.worker["worker"].rpartition(":")[0], report.environment["code"])
+        if (environment := {"role": "worker", **report.environment}) not in self._environments:
+            self._environments.append(environment)
+            record_environment(self._layout, environment)
+            ours = self._environments[0]["versions"]
+            if others := [
+                f"{name} {version}" for name, version in environment["versions"].items() if version != ours[name]
+            ]:
+                log.warning("Unlike the driver, a worker has %s. Its rows may differ.", ", ".join(others))
+        for notice in report.notices - self._notices:
+            log.warning("%s", notice)
+        self._notices |= report.notices
+        stage = _STAGES[type(job)]
+        entry = {"time": round(time.time(), 3), "stage": stage, "done": len(report.results) + len(report.scores)}
+        append_line(self._layout.logs / "work.jsonl", entry | report.worker)

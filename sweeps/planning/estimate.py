@@ -1,0 +1,100 @@
+"""How long work will take on one core. It orders and sizes trials, and feeds `dlqa plan` and the progress bar."""
+
+import dataclasses
+import math
+import statistics
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TypeVar
+
+from analysis.results.layout import SEARCH
+from dlqa_core.base.identity import random_stream
+from dlqa_core.experiments.training import TUNING_SHARE
+from dlqa_core.harness.prerequisites import Prerequisite, with_theirs
+from dlqa_core.models.base import Size
+from dlqa_core.models.space import Recipe, spread_over
+from sweeps.planning.grid import Grid, PlannedModel
+from sweeps.planning.search_space import SearchSpace
+from sweeps.search.tuning import rung_sizes, shortened
+from sweeps.studyfile.study import Study
+
+T = TypeVar("T")
+
+_SAMPLED_RECIPES = 63
+_SAMPLED_TRIALS = 16
+
+
+def stacks(grid: Grid, members: Sequence[tuple[T, Recipe]]) -> Iterator[list[tuple[T, Recipe]]]:
+    """Recipes of one shape, in even stacks no larger than the architecture allows."""
+    architecture = grid.model.architecture
+    by_shape: dict[Hashable, list[tuple[T, Recipe]]] = {}
+    for member in members:
+        by_shape.setdefault(architecture.shape(member[1]), []).append(member)
+    for alike in by_shape.values():
+        size = math.ceil(len(alike) / math.ceil(len(alike) / architecture.stack_limit(grid.table, alike[0][1])))
+        yield from (alike[first : first + size] for first in range(0, len(alike), size))
+
+
+def _prerequisites(grid: Grid) -> set[Prerequisite]:
+    needs = (each.procedure.prerequisites(grid.table, range(each.runs), grid.seed) for each in grid.procedures)
+    return with_theirs((each for own in needs for each in own), grid.table)
+
+
+class GridEstimate:
+    """Until tuning has ended, a recipe of median cost stands in for the tuned one."""
+
+    def __init__(self, grid: Grid, study: Study) -> None:
+        self._grid, self._architecture = grid, grid.model.architecture
+        self._prerequisites = _prerequisites(grid)
+        self._cells: dict[Size, float] = {}
+        self.tuned = grid.model.space.default_recipe
+        self.tuning_seconds = 0.0
+        if grid.tuning_id:
+            recipes = sorted(
+                grid.model.space.sample(_SAMPLED_RECIPES, random_stream("estimate")), key=self.stack_seconds
+            )
+            self.tuned = recipes[len(recipes) // 2]
+            self.tuning_seconds = TUNING_SHARE * sum(
+                count * statistics.mean(self.stack_seconds(shortened(recipe, rung)) for recipe in recipes)
+                for rung, count in enumerate(rung_sizes(study.tuning))
+            )
+
+    @property
+    def shared_seconds(self) -> float:
+        """For what all the grid's models share."""
+        return self._building_seconds(self.tuned, per_model=False)
+
+    def _building_seconds(self, recipe: Recipe, *, per_model: bool) -> float:
+        table, size = self._grid.table, self._architecture.size(self._grid.table, recipe)
+        return sum(each.seconds(table, size, recipe) for each in self._prerequisites if each.is_per_model == per_model)
+
+    def recipe(self, model: PlannedModel) -> Recipe:
+        return model.upbringing(self.tuned if model.waits_for_tuning else self._grid.model.space.default_recipe).recipe
+
+    def stack_seconds(self, recipe: Recipe, members: int = 1) -> float:
+        return self._architecture.training_seconds(self._grid.table, recipe, members)
+
+    def training_seconds(self, models: Sequence[PlannedModel]) -> float:
+        members = [(model, self.recipe(model)) for model in models]
+        return sum(self.stack_seconds(stack[0][1], len(stack)) for stack in stacks(self._grid, members))
+
+    def cells_seconds(self, model: PlannedModel) -> float:
+        size = self._architecture.size(self._grid.table, self.recipe(model))
+        if size not in self._cells:
+            self._cells[size] = self._building_seconds(self.recipe(model), per_model=True) + sum(
+                count * each.procedure.seconds(self._grid.table, size, runs)
+                for each in self._grid.procedures
+                for runs, count in Counter(map(len, each.batches())).items()
+            )
+        return self._cells[size]
+
+
+def search_seconds(space: SearchSpace) -> tuple[float, float]:
+    """For training and for cells, from a sample of trials. About half the runs of a search's trials are cut."""
+    training = cells = 0.0
+    for parameters in spread_over(space.dimensions, _SAMPLED_TRIALS, random_stream("estimate")):
+        (model,), procedures = space.models(SEARCH, 0, parameters), space.procedures(parameters)
+        estimate = GridEstimate(dataclasses.replace(space.grid, procedures=procedures), space.study)
+        training += estimate.training_seconds([model]) / _SAMPLED_TRIALS
+        cells += estimate.cells_seconds(model) / _SAMPLED_TRIALS
+    return training * space.most_models, cells * (space.fresh_models + space.search.trials / 2)

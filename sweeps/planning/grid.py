@@ -1,0 +1,119 @@
+"""The models and cells of one dataset and model, each with its identity."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from dlqa_core.base.errors import at
+from dlqa_core.base.identity import digest
+from dlqa_core.contexts.base import Setting
+from dlqa_core.data.images import Data
+from dlqa_core.data.table import Table
+from dlqa_core.experiments.base import Procedure
+from dlqa_core.experiments.training import Upbringing
+from dlqa_core.models.space import Recipe
+from sweeps.planning.prerequisite_files import Companions
+from sweeps.studyfile.combinations import NamedProcedure
+from sweeps.studyfile.study import ContextEntry, DatasetEntry, ExperimentEntry, ModelEntry, Study
+
+
+@dataclass(frozen=True)
+class PlannedModel:
+    id: str
+    context: ContextEntry
+    number: int
+    setting: Setting
+    replica: int
+    seed: str
+    waits_for_tuning: bool
+
+    def upbringing(self, base: Recipe) -> Upbringing:
+        """`base` is the tuned recipe if it waits for one, else the default."""
+        context = self.context.context
+        return Upbringing(context, self.setting, base | context.recipe_changes(self.setting), self.seed)
+
+
+@dataclass(frozen=True)
+class PlannedProcedure:
+    id: str
+    experiment: str
+    names: NamedProcedure
+    runs: int
+    runs_per_batch: int
+    # The counts of runs at which it may stop, and the measures whose precision decides that.
+    stages: tuple[int, ...] = ()
+    watched: tuple[str, ...] = ()
+
+    @property
+    def procedure(self) -> Procedure:
+        return self.names.procedure
+
+    def batches(self) -> list[range]:
+        """Even within each stage, and fixed by the plan: a batch's size changes the last bits of its products."""
+        batches: list[range] = []
+        for start, end in itertools.pairwise([0, *(each for each in self.stages if each < self.runs), self.runs]):
+            size = math.ceil((end - start) / math.ceil((end - start) / self.runs_per_batch))
+            batches += (range(first, min(first + size, end)) for first in range(start, end, size))
+        return batches
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """One dataset and one model of the study. Each of `models` with each of `procedures` is a cell."""
+
+    dataset: DatasetEntry
+    table: Data
+    model: ModelEntry
+    tuning_id: str | None
+    models: list[PlannedModel]
+    procedures: list[PlannedProcedure]
+    companions: Companions
+    # Decides the runs.
+    seed: int
+    # In a round of a search, each model has only some of the procedures. These are they, by its id.
+    cells: Mapping[str, list[PlannedProcedure]] | None = None
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {"dataset": self.dataset.alias, "model": self.model.alias}
+
+    @cached_property
+    def _architecture(self) -> list[Any]:
+        identity = self.model.architecture.identity()
+        if isinstance(self.table, Table) and not self.model.architecture.is_trained_here:
+            # It gets the real value behind each code, which can change while the codes do not.
+            return [*identity, [list(map(str, column.values)) for column in self.table.columns]]
+        return identity
+
+    def planned_models(self, entry: ContextEntry, number: int, setting: Setting, repeat: int = 1) -> list[PlannedModel]:
+        """One per replica. A small space repeats its points, and each `repeat` of a setting gets seeds of its own."""
+        context, space = entry.context, self.model.space
+        changes = context.recipe_changes(setting)
+        waits = self.tuning_id is not None and not changes.keys() >= space.free.keys()
+        recipe = [self.tuning_id, changes] if waits else space.default_recipe | changes
+        about = self.seed, self.table.identity, context.name, digest(setting), repeat
+        seeds, identity = (digest(*about, replica) for replica in range(entry.replicas)), context.identity()
+        return [
+            PlannedModel(digest(self._architecture, recipe, identity, seed), entry, number, setting, at, seed, waits)
+            for at, seed in enumerate(seeds)
+        ]
+
+    def planned_procedure(self, study: Study, experiment: ExperimentEntry, names: NamedProcedure) -> PlannedProcedure:
+        procedure, rule = names.procedure, study.stopping
+        with at(*experiment.place):
+            procedure.check(self.table)
+            others = self.companions.load(procedure.prerequisites(self.table, [0], self.seed))
+        runs = study.options.runs if procedure.is_random(self.table) else 1
+        watched = rule.watched(procedure.measures()) if rule and runs > 1 else ()
+        return PlannedProcedure(
+            digest(procedure.identity(), *others),
+            experiment.alias,
+            names,
+            runs,
+            procedure.experiment.runs_per_batch(self.table),
+            tuple(rule.stages()) if rule and watched else (),
+            watched,
+        )

@@ -1,0 +1,166 @@
+"""From a study to the models and cells that it consists of."""
+
+import dataclasses
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from dlqa_core.base.errors import InputError, at, unknown
+from dlqa_core.base.identity import digest, random_stream
+from dlqa_core.base.user_code import blaming
+from dlqa_core.contexts.base import Setting
+from dlqa_core.data.images import Data
+from dlqa_core.models.space import Range
+from sweeps.planning.grid import Grid, PlannedModel
+from sweeps.planning.loading import load
+from sweeps.planning.prerequisite_files import Companions
+from sweeps.planning.search_space import SearchSpace
+from sweeps.studyfile.bundled import find_study
+from sweeps.studyfile.reading import read_study
+from sweeps.studyfile.source import Source
+from sweeps.studyfile.study import ContextEntry, ModelEntry, Study
+
+log = logging.getLogger(__name__)
+
+MOST_MODELS = 1_000_000
+MOST_CELLS = 20_000_000
+
+# Raised when tuning would choose differently, so that stored recipes are not reused.
+_TUNING_REVISION = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """In a study with a search, the grids have no models, and each has one of the `searches`."""
+
+    study: Study
+    grids: list[Grid]
+    searches: list[SearchSpace]
+
+    @property
+    def model_count(self) -> int:
+        return sum(len(grid.models) for grid in self.grids)
+
+    @property
+    def cell_count(self) -> int:
+        return sum(len(grid.models) * len(grid.procedures) for grid in self.grids)
+
+    @property
+    def run_count(self) -> int:
+        return sum(len(grid.models) * sum(each.runs for each in grid.procedures) for grid in self.grids)
+
+
+def plan_study(name: str, data: Path | None = None) -> Plan:
+    """Read, check and plan a study file or a bundled study. All bad input is refused here."""
+    source = Source(find_study(name))
+    with source.locating_errors():
+        study = read_study(source.content, source.path)
+        _check_size(study)
+        grids = list(_grids(study, data))
+        searches = [SearchSpace(study, study.search, grid) for grid in grids] if study.search else []
+        _check_ranges(study, {alias for each in searches for alias in each.searched})
+        _check_watched(study, grids)
+        return Plan(study, grids, searches)
+
+
+def _check_size(study: Study) -> None:
+    per_grid = sum(
+        context.replicas * (context.settings if isinstance(context.settings, int) else len(context.settings))
+        for context in study.contexts
+    )
+    models = per_grid * len(study.datasets) * len(study.models)
+    cells = per_grid * sum(
+        len(each.datasets) * len(each.models) * max(len(own.procedures) for own in each.combinations.values())
+        for each in study.experiments
+    )
+    for count, limit, what in ((models, MOST_MODELS, "models"), (cells, MOST_CELLS, "cells")):
+        if count > limit:
+            raise InputError(f"This study has {count:,} {what}; the limit is {limit:,}.")
+
+
+def _check_ranges(study: Study, searched: set[str]) -> None:
+    for experiment in (each for each in study.experiments if each.alias not in searched):
+        for key, dimension in (pair for each in experiment.combinations.values() for pair in each.sweep.items()):
+            if isinstance(dimension, Range):
+                advice = "Only a search of this experiment can pick from a range. List the values to run."
+                raise InputError(advice, *experiment.place, "sweep", key)
+
+
+def _check_watched(study: Study, grids: list[Grid]) -> None:
+    if study.stopping and study.stopping.measure:
+        names = [
+            each.name
+            for grid in grids
+            for own in grid.procedures
+            for each in own.procedure.measures()
+            if not each.is_curve
+        ]
+        if study.stopping.measure not in names:
+            raise unknown("measure", study.stopping.measure, dict.fromkeys(names), "runs", "measure")
+
+
+def _grids(study: Study, data: Path | None) -> Iterator[Grid]:
+    for dataset in study.datasets:
+        with at(*dataset.place):
+            table = load(dataset, data, study.options.seed)
+        for remark in table.remarks:
+            log.warning("%s: %s", dataset.alias, remark)
+        companions = Companions(table, data)
+        for model in (each for each in study.models if each.architecture.modality == table.modality):
+            grid = Grid(dataset, table, model, _tuning_id(study, table, model), [], [], companions, study.options.seed)
+            procedures = [
+                grid.planned_procedure(study, experiment, names)
+                for experiment in study.experiments_on(dataset, model)
+                for names in experiment.combinations[table.modality].procedures
+            ]
+            if procedures:
+                with at(*model.place):
+                    _check_model(study, table, model)
+                models = list(_models(study, grid))
+                tuning_id = grid.tuning_id if any(each.waits_for_tuning for each in models) else None
+                yield dataclasses.replace(
+                    grid, tuning_id=tuning_id, models=[] if study.search else models, procedures=procedures
+                )
+
+
+def _check_model(study: Study, table: Data, model: ModelEntry) -> None:
+    is_as_observed = [(entry.context.name, entry.settings, entry.replicas) for entry in study.contexts] == [
+        ("observed", 1, 1)
+    ]
+    if not model.architecture.is_trained_here and not is_as_observed:
+        raise InputError("Fixed weights cannot be trained again, so their study can have only one `observed` setting.")
+    model.architecture.check(table)
+    # For a model of the user's, this builds it and tries it on a few rows.
+    model.architecture.size(table, model.space.default_recipe)
+
+
+def _tuning_id(study: Study, table: Data, model: ModelEntry) -> str | None:
+    if not study.tuning.trials or not model.space.free:
+        return None
+    search = study.tuning.trials, study.tuning.generation, _TUNING_REVISION
+    return digest(study.options.seed, table.identity, model.architecture.identity(), model.space.written(), search)
+
+
+def _models(study: Study, grid: Grid) -> Iterator[PlannedModel]:
+    for entry in study.contexts:
+        with at(*entry.place), blaming(f"The context {entry.alias}"):
+            settings = _settings(entry, grid.table, grid.model, study.options.seed)
+        repeats: Counter[str] = Counter()
+        for number, setting in enumerate(settings):
+            repeats[point := digest(setting)] += 1
+            yield from grid.planned_models(entry, number, setting, repeats[point])
+
+
+def _settings(entry: ContextEntry, table: Data, model: ModelEntry, seed: int) -> list[Setting]:
+    context = entry.context
+    if table.modality not in context.modalities:
+        raise InputError(f"{entry.alias} is not for {table.modality}. Its class's `modalities` say what it is for.")
+    if isinstance(entry.settings, int):
+        return context.settings(entry.settings, table, model.space, random_stream(seed, table.identity, context.name))
+    settings = []
+    for number, given in enumerate(entry.settings):
+        with at("settings", number):
+            settings.append(context.checked(given, table, model.space))
+    return settings

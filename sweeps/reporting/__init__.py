@@ -1,0 +1,1 @@
+"""Reporting reads results and writes the files that people look at."""

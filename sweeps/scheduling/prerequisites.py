@@ -1,0 +1,87 @@
+"""The prerequisites that cells share: which are stored, and which jobs wait for the others."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from dlqa_core.base.identity import digest
+from dlqa_core.data.images import Data
+from dlqa_core.harness.prerequisites import Prerequisite
+from sweeps.planning.grid import Grid
+from sweeps.storage.store import Store
+from sweeps.worker.jobs import BuildJob, Failure, ModelJob
+
+
+class Supplies:
+    """Gives each job to `start` once all that it needs is stored, or to `abandon` if something cannot be built."""
+
+    def __init__(
+        self, store: Store, start: Callable[[ModelJob], None], abandon: Callable[[ModelJob, Failure], None]
+    ) -> None:
+        self._store, self._start, self._abandon = store, start, abandon
+        # By the id of what is being built.
+        self._waiting: dict[str, list[ModelJob]] = defaultdict(list)
+        self._lacking: dict[ModelJob, set[str]] = {}
+        self._failed: dict[str, Failure] = {}
+
+    def admit(self, job: ModelJob, grid: Grid, prerequisites: Sequence[Prerequisite]) -> None:
+        data, by_id = grid.table, {self._id(job, grid, each): each for each in prerequisites}
+        job = dataclasses.replace(job, shared={each.key: key for key, each in by_id.items()})
+        lacking = {key: each for key, each in by_id.items() if not self._store.has_shared(key)}
+        if failure := next((self._failed[key] for key in lacking if key in self._failed), None):
+            self._give_up(job, failure)
+        elif not lacking:
+            self._start(job)
+        else:
+            self._lacking[job] = set(lacking)
+            new = [key for key in lacking if key not in self._waiting]
+            for key in lacking:
+                self._waiting[key].append(job)
+            for key in new:
+                self.admit(_build_job(job, data, lacking[key], key), grid, lacking[key].prerequisites(data))
+
+    def add(self, job: BuildJob, content: bytes) -> None:
+        self._store.add_shared(job.shared_id, content)
+        for waiting in self._waiters(job):
+            self._lacking[waiting].remove(job.shared_id)
+            if not self._lacking[waiting]:
+                del self._lacking[waiting]
+                self._start(waiting)
+
+    def fail(self, job: BuildJob, failure: Failure) -> None:
+        self._give_up(job, Failure(f"making its {job.prerequisite.name} failed: {failure.cause}", failure.traceback))
+
+    def _give_up(self, job: ModelJob, failure: Failure) -> None:
+        self._lacking.pop(job, None)
+        if isinstance(job, BuildJob):
+            self._failed[job.shared_id] = failure
+            for waiting in self._waiters(job):
+                self._give_up(waiting, failure)
+        else:
+            self._abandon(job, failure)
+
+    def _waiters(self, job: BuildJob) -> Iterator[ModelJob]:
+        return (each for each in self._waiting.pop(job.shared_id, []) if each in self._lacking)
+
+    def _id(self, job: ModelJob, grid: Grid, prerequisite: Prerequisite) -> str:
+        if companion := grid.companions.loaded.get(prerequisite.key):
+            self._store.lend(*companion)
+            return companion[0]
+        # With the weights' checksum, so that nothing made for a lost model serves the one trained in its place.
+        model = [job.model_id, self._store.weights_checksum(job.model_id)] if prerequisite.is_per_model else []
+        needs = [self._id(job, grid, each) for each in prerequisite.prerequisites(grid.table)]
+        return f"{prerequisite.name}-{digest(job.table_id, model, prerequisite.key, *needs)}"
+
+
+def _build_job(job: ModelJob, data: Data, prerequisite: Prerequisite, shared_id: str) -> BuildJob:
+    """One that needs no model still goes with the first that asks for it."""
+    recipe = job.upbringing.recipe
+    return BuildJob(
+        table_id=job.table_id,
+        architecture=job.architecture,
+        seconds=prerequisite.seconds(data, job.architecture.size(data, recipe), recipe),
+        model_id=job.model_id,
+        upbringing=job.upbringing,
+        prerequisite=prerequisite,
+        shared_id=shared_id,
+    )

@@ -1,0 +1,130 @@
+"""Tuning the baseline recipe with Optuna, so that the result does not depend on the workers.
+
+Optuna proposes a generation of fixed size. Successive halving stops the poor recipes early, each rung
+being trained afresh, and results are told in trial order. Replaying stored scores resumes a search.
+
+Validation loss steers and stops trials, and accuracy chooses among those that finish. Early on, accuracy
+cannot tell a network that is learning from one that has not moved: both often predict one class.
+"""
+
+import math
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import optuna
+from optuna.trial import TrialState
+
+from dlqa_core.base.identity import digest, random_stream
+from dlqa_core.harness.health import Health
+from dlqa_core.models.space import Recipe, Space, spread_over
+from sweeps.search.distributions import distributions_of
+from sweeps.studyfile.study import Tuning
+from sweeps.worker.jobs import Candidate
+
+# Each rung trains the best third of the one before for three times as long.
+_REDUCTION = 3
+_RUNGS = 3
+_LOSS_OF_DIVERGED = 1e30
+# On lopsided data a one-class model can be the most accurate by a hair, and would leave a study nothing to find.
+_ONE_CLASS_HANDICAP = 0.02
+
+Rungs = Generator[list[Candidate], list[Health], Recipe]
+
+
+def tune(space: Space, tuning: Tuning, tuning_id: str) -> Rungs:
+    """Yields each rung's candidates, takes their scores, and returns the best recipe."""
+    random = random_stream("tuning", tuning_id)
+    first = min(tuning.generation, tuning.trials)
+    sampler = optuna.samplers.TPESampler(seed=int(random.integers(2**31)), n_startup_trials=first)
+    study = optuna.create_study(direction="minimize", sampler=sampler)
+    distributions = distributions_of(space.free)
+    for values in spread_over(space.free, first, random):
+        study.enqueue_trial(values)
+
+    finalists: list[tuple[Health, Recipe]] = []
+    for size in _generation_sizes(tuning):
+        trials = survivors = [study.ask(distributions) for _ in range(size)]
+        losses: dict[int, float] = {}
+        for rung in range(_RUNGS):
+            survivors = sorted(survivors, key=lambda trial: losses.get(trial.number, 0))[: _rung_size(size, rung)]
+            scores = yield [
+                Candidate(
+                    trial.number, shortened(space.default_recipe | trial.params, rung), digest(tuning_id, trial.number)
+                )
+                for trial in survivors
+            ]
+            for trial, score in zip(survivors, scores, strict=True):
+                losses[trial.number] = _LOSS_OF_DIVERGED if score.loss is None else score.loss
+                trial.report(losses[trial.number], rung)
+        finalists += zip(scores, (trial.params for trial in survivors), strict=True)
+        for trial in trials:
+            if trial in survivors:
+                study.tell(trial, losses[trial.number])
+            else:
+                study.tell(trial, state=TrialState.PRUNED)
+    return space.default_recipe | max(finalists, key=lambda finalist: _merit(finalist[0]))[1]
+
+
+class StoredTuning:
+    """A tuning, brought as far as the scores in `record` allow. `record` is what the result folder keeps."""
+
+    def __init__(self, space: Space, tuning: Tuning, tuning_id: str, record: dict[str, Any]) -> None:
+        self.record = record
+        self._scores = {
+            digest(each["trial"], each["recipe"]): Health(each["status"], each["accuracy"], each["loss"])
+            for each in record["scores"]
+        }
+        self.rung: list[Candidate] = []
+        if self.recipe is None:
+            self._rungs = tune(space, tuning, tuning_id)
+            self.rung = next(self._rungs)
+            self._advance()
+
+    @property
+    def recipe(self) -> Recipe | None:
+        return self.record["recipe"]
+
+    def score(self, candidate: Candidate) -> Health | None:
+        return self._scores.get(digest(candidate.trial, candidate.recipe))
+
+    def add(self, candidates: Sequence[Candidate], scores: Sequence[Health]) -> bool:
+        """Whether these complete the rung."""
+        for candidate, score in zip(candidates, scores, strict=True):
+            self._scores[digest(candidate.trial, candidate.recipe)] = score
+            self.record["scores"].append({"trial": candidate.trial, "recipe": candidate.recipe, **asdict(score)})
+        self.record["scores"].sort(key=lambda each: (each["trial"], each["recipe"]["epochs"]))
+        rung = self.rung
+        self._advance()
+        return self.rung is not rung
+
+    def _advance(self) -> None:
+        try:
+            while len(scores := [*filter(None, map(self.score, self.rung))]) == len(self.rung):
+                self.rung = self._rungs.send(scores)
+        except StopIteration as end:
+            self.rung, self.record["recipe"] = [], end.value
+
+
+def rung_sizes(tuning: Tuning) -> list[int]:
+    """How many candidates each rung trains over the whole search."""
+    return [sum(_rung_size(size, rung) for size in _generation_sizes(tuning)) for rung in range(_RUNGS)]
+
+
+def shortened(recipe: Recipe, rung: int) -> Recipe:
+    return recipe | {"epochs": math.ceil(recipe["epochs"] / _REDUCTION ** (_RUNGS - 1 - rung))}
+
+
+def _generation_sizes(tuning: Tuning) -> Iterator[int]:
+    for first in range(0, tuning.trials, tuning.generation):
+        yield min(tuning.generation, tuning.trials - first)
+
+
+def _rung_size(generation: int, rung: int) -> int:
+    return math.ceil(generation / _REDUCTION**rung)
+
+
+def _merit(score: Health) -> tuple[float, float]:
+    if score.accuracy is None or score.loss is None:
+        return -1, 0
+    return score.accuracy - _ONE_CLASS_HANDICAP * (score.status == "one_class"), -score.loss

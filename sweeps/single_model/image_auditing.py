@@ -1,0 +1,159 @@
+"""`audit_images`: the robustness of one model, with no sweep."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from dlqa_core.auditing.familiarity import screen_for
+from dlqa_core.auditing.images import hides_its_gradients, measure_robustness
+from dlqa_core.auditing.intervals import wilson_interval
+from dlqa_core.base.errors import InputError, Undefined
+from dlqa_core.base.identity import digest
+from dlqa_core.base.user_code import blaming
+from dlqa_core.data.images import Images
+from dlqa_core.data.raw_images import Look
+from dlqa_core.generators.attacks.base import Attack
+from dlqa_core.generators.attacks.runner import Assault, Failures
+from dlqa_core.harness.subject import Subject
+from sweeps.reporting.saving import require_free
+from sweeps.single_model.user_model import ImageFiles, detector_from, with_images
+from sweeps.studyfile.entries import method_from_text
+
+
+@dataclass(frozen=True)
+class ImageAudit:
+    """What `audit_images` found. docs/audit.md describes each field."""
+
+    inputs: int
+    epsilon: float
+    bounds: tuple[float, float]
+    accuracy: float
+    robust_accuracy: float
+    robust_interval: tuple[float, float]
+    notes: list[str]
+    attacks: pd.DataFrame
+    curve: pd.DataFrame
+    failures: dict[str, NDArray[Any]]
+
+
+def audit_images(
+    data: str | Path,
+    *,
+    model: Any = None,
+    preprocess: Any = None,
+    outputs: str | None = None,
+    epsilon: float | None = None,
+    attacks: str | Sequence[str] = (),
+    inputs: int = 1000,
+    detector: str = "mahalanobis",
+    label: str | None = None,
+    size: int | tuple[int, int] | None = None,
+    channels: int | None = None,
+    bounds: tuple[float, float] = (0.0, 1.0),
+    root: str | Path | None = None,
+    seed: int = 0,
+    out: str | Path | None = None,
+) -> ImageAudit:
+    """Attack one model on a folder of images, an `.npz` file or a known set. With `out`, write the report there.
+
+    `model` and `preprocess` are objects, or are named as on the command line. With no model, one is trained.
+    """
+    Assault(epsilon=epsilon or 0, inputs=inputs)
+    named = (method_from_text([Attack], text) for text in ([attacks] if isinstance(attacks, str) else attacks))
+    chosen = {each.alias: each.method for each in named}
+    screening = detector_from(detector)
+    if out is not None:
+        require_free(Path(out).expanduser())
+    look = Look(size=size, channels=channels, bounds=bounds)
+    source = ImageFiles(data=data, look=look, root=Path(root) if root else None, label=label)
+    subject, notes = with_images(source, model, preprocess, outputs, seed, only_to_test=True)
+    with blaming("The model"):
+        is_blinding = hides_its_gradients(subject)
+    notes += ["The model's gradients are all zero, which blinds every attack but square."] * is_blinding
+    if not chosen:
+        names = ["fgsm", "pgd"] if "backpropagation" in subject.offers and not is_blinding else ["square"]
+        chosen = {name: Attack.named(name)() for name in names}
+    epsilon = subject.table.epsilon if epsilon is None else epsilon
+    with blaming("The model"):
+        try:
+            for attack in chosen.values():
+                subject.require(attack)
+                Assault(epsilon=epsilon, inputs=inputs, failures_per_input=1).check(attack, subject.table.test)
+            screen, on_familiarity = screen_for(subject, screening)
+            result = _findings(subject, chosen, epsilon, inputs, digest("audit", seed), notes + on_familiarity)
+            if screen:
+                is_familiar = (
+                    screen.is_familiar(screen.scores(_in_unit_range(subject, result.failures["images"]))).cpu().numpy()
+                )
+                result.failures["is_familiar"] = is_familiar
+                result.attacks.insert(
+                    3, "familiar_failures", [is_familiar[result.failures["attacks"] == name].sum() for name in chosen]
+                )
+        except Undefined as cause:
+            raise InputError(f"The model cannot be attacked: {str(cause).removeprefix('skipped: ')}.") from cause
+    if out is not None:
+        from sweeps.single_model.image_audit_output import write_image_audit
+
+        write_image_audit(result, Path(out).expanduser())
+    return result
+
+
+def _in_unit_range(subject: Subject[Images], images: NDArray[Any]) -> torch.Tensor:
+    low, high = subject.table.bounds
+    return subject.model.as_inputs((images - low) / (high - low))
+
+
+def _findings(
+    subject: Subject[Images], attacks: dict[str, Attack], epsilon: float, inputs: int, seed: str, notes: list[str]
+) -> ImageAudit:
+    measured = measure_robustness(subject, attacks, epsilon, inputs, seed)
+    first, robust_accuracy = next(iter(measured.by_attack.values())), measured.curve[epsilon]
+    notes = [
+        *notes,
+        *(f"{name}: {note}." for name, each in measured.by_attack.items() for note in each.notes),
+    ]
+    if robust_accuracy and epsilon and all(each.name != "autoattack" for each in attacks.values()):
+        stronger = " --attack autoattack is far stronger, and far slower." * ("backpropagation" in subject.offers)
+        notes.append(f"Robust accuracy is an upper bound: other attacks may find more.{stronger}")
+    by_attack = [
+        (name, float(each.withstood.double().mean()), len(each.source), each.queries)
+        for name, each in measured.by_attack.items()
+    ]
+    return ImageAudit(
+        inputs=len(first.rows),
+        epsilon=epsilon,
+        bounds=subject.table.bounds,
+        accuracy=measured.curve[0],
+        robust_accuracy=robust_accuracy,
+        robust_interval=wilson_interval(robust_accuracy, len(first.rows)),
+        notes=notes,
+        attacks=pd.DataFrame(by_attack, columns=["attack", "robust_accuracy", "failures", "queries"]),
+        curve=pd.DataFrame(measured.curve.items(), columns=["epsilon", "robust_accuracy"]),
+        failures=_as_arrays(subject, measured.by_attack),
+    )
+
+
+def _as_arrays(subject: Subject[Images], by_attack: dict[str, Failures]) -> dict[str, NDArray[Any]]:
+    """With the pixels as the model takes them."""
+    data, (low, high), found = subject.table, subject.table.bounds, list(by_attack.values())
+
+    def joined(parts: list[torch.Tensor]) -> NDArray[Any]:
+        return torch.cat(parts).cpu().numpy()
+
+    return {
+        "images": joined([each.inputs * (high - low) + low for each in found]),
+        "seeds": joined([each.seeds(subject, data.test) * (high - low) + low for each in found]),
+        "labels": joined([each.labels for each in found]),
+        "predictions": joined([each.predicted for each in found]),
+        "sources": np.concatenate([data.test_names[each.rows[each.source.cpu().numpy()]] for each in found]),
+        "attacks": np.repeat(list(by_attack), [len(each.source) for each in found]),
+        "class_names": np.array(
+            [*data.label.words, *map(str, range(len(data.label.words), subject.model.class_count))]
+        ),
+    }

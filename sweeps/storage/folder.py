@@ -1,0 +1,132 @@
+"""Opening a result folder for a run, and the files in it that describe the study."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from analysis.errors import ResultsError
+from analysis.results.folder import ResultFolder
+from analysis.results.layout import FORMAT_VERSION, PROCEDURE_COLUMNS, Layout, read_json
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.files import PARTIAL_FILES, atomically, write_atomically
+from dlqa_core.base.identity import digest
+from dlqa_core.data.catalogue import CATALOGUE
+from dlqa_core.data.images import Data, Images
+from sweeps.planning.grid import Grid
+from sweeps.planning.plan import Plan
+from sweeps.storage.index import index_of
+from sweeps.storage.lock import locked
+from sweeps.storage.store import discard_exports, write_json
+from sweeps.studyfile.reading import resolved_text
+
+log = logging.getLogger(__name__)
+
+_OUR_NAMES = (
+    "study.yaml",
+    "results.parquet",
+    "settings.parquet",
+    "store",
+    "weights",
+    "report",
+    "report.html",
+    "search",
+)
+
+
+@contextmanager
+def open_folder(path: Path, plan: Plan) -> Iterator[Layout]:
+    """Lock the folder, and make `plan` its current study."""
+    layout = Layout(path)
+    with locked(layout):
+        _adopt(layout, plan)
+        yield layout
+
+
+def _adopt(layout: Layout, plan: Plan) -> None:
+    manifest: dict[str, Any] = {"format_version": FORMAT_VERSION, "datasets": {}, "environments": []}
+    if layout.index.exists() and not _is_json(layout.manifest):
+        log.warning("%s is lost or damaged, and is written again without the earlier runs' versions.", layout.manifest)
+    elif layout.manifest.exists():
+        manifest = layout.read_manifest()
+    elif taken := [name for name in _OUR_NAMES if (layout.root / name).exists()]:
+        raise InputError(
+            f"{layout.root} is not a result folder, and its {taken[0]} would be overwritten. Choose another --out."
+        )
+    datasets = {grid.table.identity: _describe_dataset(grid) for grid in plan.grids}
+    write_json(layout.manifest, manifest | {"datasets": manifest["datasets"] | datasets})
+
+    for folder in (layout.store, layout.weights("").parent):
+        for partial in folder.rglob(PARTIAL_FILES):
+            partial.unlink()
+    text, index = resolved_text(plan.study).encode(), json.dumps(index_of(plan)).encode()
+    files = {layout.store / "studies" / f"{digest(text.decode())}.yaml": text, layout.study: text, layout.index: index}
+    for path, content in files.items():
+        if not path.exists() or path.read_bytes() != content:
+            discard_exports(layout)
+            write_atomically(path, content)
+
+
+def _is_json(path: Path) -> bool:
+    try:
+        read_json(path)
+    except ResultsError:
+        return False
+    return True
+
+
+def current_export(layout: Layout) -> pd.DataFrame | None:
+    """The exported long table, if every export is there and whole."""
+    try:
+        pq.read_metadata(layout.settings)
+        return pd.read_parquet(layout.results) if layout.report.exists() else None
+    except (OSError, pa.ArrowException):
+        return None
+
+
+def record_environment(layout: Layout, environment: Mapping[str, Any]) -> None:
+    manifest = layout.read_manifest()
+    if environment not in manifest["environments"]:
+        write_json(layout.manifest, manifest | {"environments": [*manifest["environments"], environment]})
+
+
+def export_tables(folder: ResultFolder) -> None:
+    """The long table and the settings as single files, for tools that know nothing of dlqa."""
+    settings = folder.samples("settings").drop(columns=[*PROCEDURE_COLUMNS, "run"])
+    for path, table in ((folder.layout.results, folder.results), (folder.layout.settings, settings)):
+        with atomically(path) as file:
+            table.to_parquet(file, index=False, compression="zstd")
+
+
+def _describe_dataset(grid: Grid) -> dict[str, Any]:
+    dataset, table = grid.dataset, grid.table
+    common = {
+        "name": dataset.name,
+        "training_rows": len(table.train),
+        "test_rows": len(table.test),
+        "commoner_class_share": _accuracy_of_guessing(table),
+        "label": {"name": table.label.name, "words": table.label.words},
+    }
+    common |= {"regression": vars(table.regression)} if table.regression else {}
+    if isinstance(table, Images):
+        sensitive = [table.attribute.name] if table.attribute else []
+        return common | {"shape": table.input_shape, "bounds": table.bounds, "sensitive": sensitive}
+    return common | {
+        "sha256": {file.name: file.sha256 for file in CATALOGUE[dataset.name].files} if not dataset.path else None,
+        "columns": {column.name: column.words for column in table.columns},
+        "sensitive": [column.name for column in table.sensitive_columns],
+    }
+
+
+def _accuracy_of_guessing(data: Data) -> float:
+    labels = data.test.labels
+    if data.regression:
+        return float((np.abs(labels - np.median(labels, axis=0)).mean(axis=1) <= data.regression.threshold).mean())
+    return float(np.bincount(labels).max() / len(labels))

@@ -1,0 +1,112 @@
+"""What the driver asks of a worker, and what comes back. One job is one Ray Tune trial."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from dlqa_core.experiments.base import Procedure
+from dlqa_core.experiments.outcome import Outcome
+from dlqa_core.experiments.training import Upbringing
+from dlqa_core.harness.health import Health, Status
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.models.base import Architecture
+from dlqa_core.models.space import Recipe
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Job:
+    table_id: str
+    architecture: Architecture
+    # An estimate, for one core.
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A tuning trial's recipe, with its epochs cut to those of a rung."""
+
+    trial: int
+    recipe: Recipe
+    seed: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TuningJob(Job):
+    tuning_id: str
+    candidates: list[Candidate]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TrainingJob(Job):
+    # One stack, by model id.
+    models: dict[str, Upbringing]
+    # Of a planned stack that kept killing its worker.
+    is_part: bool = False
+
+
+@dataclass(frozen=True)
+class RunBatch:
+    procedure_id: str
+    procedure: Procedure
+    runs: tuple[int, ...]
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ModelJob(Job):
+    model_id: str
+    upbringing: Upbringing
+    # By their keys, the ids under which its prerequisites are stored.
+    shared: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BuildJob(ModelJob):
+    prerequisite: Prerequisite
+    shared_id: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CellsJob(ModelJob):
+    status: Status
+    seed: int
+    batches: list[RunBatch]
+    # For each batch, in seconds.
+    time_limit: float | None
+    # Report after every batch, so that if the worker dies, the batch that it was on is known.
+    reports_each: bool
+
+
+@dataclass(frozen=True)
+class CellResult:
+    model_id: str
+    procedure_id: str
+    runs: tuple[int, ...]
+    status: Status
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Of one `batch` of a cells job, of one model of a stack, or else of a whole job."""
+
+    cause: str
+    traceback: str = ""
+    batch: RunBatch | None = None
+    model_id: str | None = None
+
+
+@dataclass
+class Report:
+    """One step of a job. A cells job reports its batches in order, about once a second."""
+
+    last: bool = True
+    results: list[CellResult] = field(default_factory=list)
+    weights: dict[str, bytes] = field(default_factory=dict)
+    built: bytes | None = None
+    scores: list[Health] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    # For the user, such as a fallback that was taken.
+    notices: set[str] = field(default_factory=set)
+    # Who did the work, on what, and how it went; for the log and the manifest.
+    worker: dict[str, Any] = field(default_factory=dict)
+    environment: dict[str, Any] = field(default_factory=dict)

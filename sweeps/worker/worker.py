@@ -1,0 +1,208 @@
+"""Does the jobs. It imports no Ray, so it can be tested on any machine that has PyTorch."""
+
+import functools
+import os
+import resource
+import socket
+import time
+import traceback
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import torch
+
+from dlqa_core.data.images import Data
+from dlqa_core.experiments.outcome import Outcome
+from dlqa_core.experiments.training import TRAINING, Trained, Upbringing, score_recipes, train_models
+from dlqa_core.harness.health import Health
+from dlqa_core.harness.model_under_test import ModelUnderTest
+from dlqa_core.harness.prerequisites import packed, unpacked
+from dlqa_core.harness.subject import Origin, Subject
+from dlqa_core.models.weights import read_weights, weights_file
+from sweeps.worker.environment import describe_environment
+from sweeps.worker.jobs import (
+    BuildJob,
+    Candidate,
+    CellResult,
+    CellsJob,
+    Failure,
+    Job,
+    ModelJob,
+    Report,
+    RunBatch,
+    TrainingJob,
+    TuningJob,
+)
+from sweeps.worker.limits import TimeLimitPassed, free_memory, in_halves, is_out_of_memory, time_limit
+
+T = TypeVar("T")
+_SECONDS_PER_REPORT = 1.0
+_MOST_LOADED_MODELS = 4
+
+# Gives a dataset, the weights of a model or a prerequisite, by its id. It is not asked for what is still loaded.
+Fetch = Callable[[str], Any]
+
+
+class Worker:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self._table: Data | None = None
+        self._subjects: OrderedDict[str, Subject] = OrderedDict()
+        # Now, so that it describes the code that was imported even if the files are later replaced.
+        self._environment = describe_environment(device)
+        # One thread, since a parallel sum's order would make results depend on the machine's load.
+        torch.set_num_threads(1)
+        # Weight decay drives idle weights into subnormal numbers, which a CPU computes many times slower.
+        torch.set_flush_denormal(True)
+        # By default a GPU's convolutions round to ten bits, far more coarsely than the judge and the metrics allow for.
+        torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
+
+    def work(self, job: Job, fetch: Fetch) -> Iterator[Report]:
+        started = time.perf_counter()
+        for report in self._reports(job, fetch):
+            report.environment = self._environment
+            report.worker = {
+                "worker": f"{socket.gethostname()}:{os.getpid()}",
+                "seconds": round(time.perf_counter() - started, 4),
+                "peak_megabytes": _peak_megabytes(),
+            }
+            yield report
+            started = time.perf_counter()
+
+    def _reports(self, job: Job, fetch: Fetch) -> Iterator[Report]:
+        if self._table is None or self._table.identity != job.table_id:
+            self._table = fetch(job.table_id)
+        assert self._table is not None
+        if isinstance(job, CellsJob):
+            yield from self._run_cells(job, self._loader(job, self._table, fetch))
+            return
+        report, load = Report(), self._loader(job, self._table, fetch) if isinstance(job, BuildJob) else None
+        try:
+            if isinstance(job, BuildJob) and load:
+                subject = load()
+                report.built = self._in_memory(job, subject, report, lambda: packed(job.prerequisite, subject))
+            elif isinstance(job, TuningJob):
+                self._tune(job, self._table, report)
+            elif isinstance(job, TrainingJob):
+                self._train(job, self._table, report)
+        except Exception as error:
+            report = Report(failures=[Failure(_cause(error), traceback.format_exc())])
+        yield report
+
+    def _halving_stack(self, report: Report) -> None:
+        self._subjects.clear()
+        report.notices.add("A worker ran out of memory, and trains its models in smaller stacks.")
+
+    def _tune(self, job: TuningJob, table: Data, report: Report) -> None:
+        def score(candidates: Sequence[Candidate]) -> list[Health]:
+            recipes, seeds = [each.recipe for each in candidates], [each.seed for each in candidates]
+            return score_recipes(job.architecture, table, recipes, seeds, self.device)
+
+        report.scores = in_halves(job.candidates, score, lambda: self._halving_stack(report))
+
+    def _train(self, job: TrainingJob, table: Data, report: Report) -> None:
+        def train(model_ids: Sequence[str]) -> list[tuple[str, Trained]]:
+            """A model that raises is narrowed down by halves, so that it does not take its stack with it."""
+            try:
+                upbringings = [job.models[model_id] for model_id in model_ids]
+                return list(
+                    zip(model_ids, train_models(job.architecture, table, upbringings, self.device), strict=True)
+                )
+            except Exception as error:
+                if is_out_of_memory(error):
+                    raise
+                if len(model_ids) == 1:
+                    report.failures.append(Failure(_cause(error), traceback.format_exc(), model_id=model_ids[0]))
+                    return []
+            return train(model_ids[: len(model_ids) // 2]) + train(model_ids[len(model_ids) // 2 :])
+
+        for model_id, trained in in_halves(list(job.models), train, lambda: self._halving_stack(report)):
+            outcome = trained.outcome
+            if job.is_part or (len(job.models) > 1 and (report.notices or report.failures)):
+                cause = "out of memory" if report.notices else "its stack failed"
+                outcome = outcome.noted(f"{cause}, so it was trained in a smaller stack")
+            report.results.append(CellResult(model_id, TRAINING, (0,), trained.health.status, outcome))
+            report.weights[model_id] = weights_file(
+                trained.network.weights(), _origin(job, job.models[model_id]).written()
+            )
+
+    def _loader(self, job: ModelJob, table: Data, fetch: Fetch) -> Callable[[], Subject]:
+        """It fetches now, outside any `try`: what does not arrive is the cluster's fault, and worth a retry."""
+        weights = functools.cache(lambda: fetch(job.model_id))
+        if job.model_id not in self._subjects:
+            weights()
+        delivered = {key: functools.partial(unpacked, fetch(shared_id)) for key, shared_id in job.shared.items()}
+
+        def load() -> Subject:
+            subject = self._subject(job, table, weights)
+            subject.delivered = delivered
+            return subject
+
+        return load
+
+    def _run_cells(self, job: CellsJob, load: Callable[[], Subject]) -> Iterator[Report]:
+        report, due = Report(last=False), time.monotonic() + _SECONDS_PER_REPORT
+        for number, batch in enumerate(job.batches):
+            if number and (job.reports_each or time.monotonic() > due):
+                yield report
+                report, due = Report(last=False), time.monotonic() + _SECONDS_PER_REPORT
+            try:
+                outcome = self._run_batch(job, batch, load(), report)
+                report.results.append(CellResult(job.model_id, batch.procedure_id, batch.runs, job.status, outcome))
+            except (Exception, TimeLimitPassed) as error:
+                report.failures.append(Failure(_cause(error), traceback.format_exc(), batch))
+                # The cell may have stopped half-way through changing what the model remembers.
+                self._subjects.pop(job.model_id, None)
+        report.last = True
+        yield report
+
+    def _run_batch(self, job: CellsJob, batch: RunBatch, subject: Subject, report: Report) -> Outcome:
+        def run() -> Outcome:
+            with time_limit(job.time_limit):
+                return batch.procedure.run(subject, job.status, batch.runs, job.seed)
+
+        outcome, model = self._in_memory(job, subject, report, run), subject.model
+        if model.batch_size < model.planned_batch_size:
+            return outcome.noted(f"out of memory, so inputs went {model.batch_size} at a time")
+        return outcome
+
+    def _in_memory(self, job: ModelJob, subject: Subject, report: Report, work: Callable[[], T]) -> T:
+        model = subject.model
+        while True:
+            try:
+                return work()
+            except Exception as error:
+                if model.batch_size == 1 or not is_out_of_memory(error):
+                    raise
+            model.batch_size //= 2
+            report.notices.add("A worker ran out of memory, and sends fewer inputs through its model at a time.")
+            self._subjects = OrderedDict({job.model_id: subject})
+            free_memory()
+
+    def _subject(self, job: ModelJob, table: Data, weights: Callable[[], bytes]) -> Subject:
+        if job.model_id not in self._subjects:
+            while len(self._subjects) >= _MOST_LOADED_MODELS:
+                self._subjects.popitem(last=False)
+            network = job.architecture.build(table, job.upbringing.recipe)
+            network.load_weights(read_weights(weights()))
+            (model,) = in_halves(
+                [network], lambda one: [ModelUnderTest(one[0], table.input_shape, self.device)], self._subjects.clear
+            )
+            self._subjects[job.model_id] = Subject(
+                model, table, job.upbringing.data(table), _origin(job, job.upbringing)
+            )
+        self._subjects.move_to_end(job.model_id)
+        return self._subjects[job.model_id]
+
+
+def _origin(job: Job, upbringing: Upbringing) -> Origin:
+    return Origin(job.architecture, upbringing.recipe, upbringing.seed)
+
+
+def _cause(error: BaseException) -> str:
+    return str(error) if isinstance(error, TimeLimitPassed) else f"{type(error).__name__}: {error}"
+
+
+def _peak_megabytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 2**10

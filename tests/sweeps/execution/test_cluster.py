@@ -1,0 +1,140 @@
+"""`--address`, on a real Ray cluster of several nodes on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.cluster import loopback_cluster
+from tests.studies import FAIRNESS, assert_same_rows, run_here, started, wait_for, work_log, write_examples, write_study
+
+ROOT = Path(__file__).parents[3]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with loopback_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def privately(namespaces):
+    """Starts `dlqa run` with its study, code and temporary files in a folder that exists for it alone."""
+    with tempfile.TemporaryDirectory(prefix="d", dir="/tmp") as private:
+        script = f'mount -t tmpfs private {private} && cp "$0"/*.* {private} && cd {private} && exec "$@"'
+        yield lambda study, *options, **environment: started(
+            "run",
+            study.name,
+            *options,
+            before=[*namespaces, "sh", "-c", script, study.parent],
+            TMPDIR=private,
+            **environment,
+        )
+
+
+def test_a_study_survives_a_killed_actor_and_nodes_that_come_and_go(cluster, longer, tmp_path, privately):
+    out = tmp_path / "out"
+    driver = privately(longer.study, "--out", out, "--address", cluster.address, **cluster.environment)
+
+    def latest(**wanted):
+        return next((entry for entry in reversed(work_log(out)) if wanted.items() <= entry.items()), None)
+
+    try:
+        first = cluster.add_node(num_cpus=1)
+        killed = wait_for(lambda: latest(stage="tuning"), driver)["worker"]
+        os.kill(int(killed.rpartition(":")[2]), signal.SIGKILL)
+        assert wait_for(lambda: latest(stage="training"), driver)
+        wait_for(lambda: latest()["worker"] != killed, driver)
+
+        second = cluster.add_node(num_cpus=1)
+        wait_for(lambda: latest(node=second, stage="cells"), driver)
+        cluster.remove_node(first)
+        printed, errors = driver.communicate(timeout=300)
+    finally:
+        driver.kill()
+    cluster.remove_node(second)
+    assert driver.returncode == 0, errors
+    assert errors.count("A worker was lost") >= 2
+    assert "A worker died" not in printed + errors
+    assert "Traceback" not in errors
+    assert sum(entry["done"] for entry in work_log(out) if entry["stage"] == "cells") == longer.cells
+    assert_same_rows(out, longer.out)
+
+
+def test_the_users_own_code_runs_on_workers_that_cannot_see_it(cluster, tmp_path, privately):
+    node = cluster.add_node(num_cpus=1)
+    (tmp_path / "mine").mkdir()
+    write_examples(tmp_path / "mine")
+    experiment = FAIRNESS | {"generators": ["adf", "climber.py:Climber"], "metrics": ["signs.py:LastLayerSigns"]}
+    study = write_study(tmp_path / "mine", tuning={}, contexts={"scarce.py:ScarceData": 1}, experiments=[experiment])
+    driver = privately(study, "--out", tmp_path / "out", "--address", cluster.address, **cluster.environment)
+    printed, errors = driver.communicate(timeout=300)
+    cluster.remove_node(node)
+    assert (driver.returncode, "2 of 2 cells are done" in printed) == (0, True), errors
+    run_here(study, tmp_path / "here")
+    assert_same_rows(tmp_path / "out", tmp_path / "here")
+
+
+def test_workers_share_the_gpus_and_other_versions_are_refused(cluster, longer, tmp_path):
+    cluster.add_node(num_cpus=1)
+    with_gpu = cluster.add_node(num_cpus=2, num_gpus=1)
+    out = tmp_path / "out"
+    command = ["run", longer.study, "--out", out, "--address", cluster.address]
+
+    (tmp_path / "dlqa-99.dist-info").mkdir()
+    (tmp_path / "dlqa-99.dist-info" / "METADATA").write_text("Name: dlqa\nVersion: 99\n")
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    driver = started(*command, PYTHONPATH=path, **cluster.environment)
+    _, errors = driver.communicate(timeout=120)
+    assert (driver.returncode, "but the driver has dlqa 99" in errors, "Traceback" in errors) == (2, True, False), (
+        errors
+    )
+    assert not work_log(out)
+
+    driver = started(*command, **cluster.environment)
+    wait_for(lambda: len({entry["worker"] for entry in work_log(out)}) >= 2, driver)
+    driver.terminate()
+    _, errors = driver.communicate(timeout=60)
+    assert "Each worker gets 0.5 of a GPU." in errors
+    assert {(entry["node"], *entry["gpus"]) for entry in work_log(out)} == {(with_gpu, "0")}
+
+
+def test_the_launcher_file_fits_rays_schema_and_is_closed_to_the_world():
+    script = """if True:
+        import sys, yaml
+        from ray.autoscaler._private.util import validate_config
+        validate_config(yaml.safe_load(open(sys.argv[1])))
+    """
+    subprocess.run([sys.executable, "-c", script, ROOT / "cluster.yaml"], check=True)
+    config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+    head, worker = config["available_node_types"].values()
+    assert config["auth_mode"] == "token"
+    # Ray's launcher gives a node type with no group of its own one that admits SSH from anywhere.
+    assert head["node_config"]["SecurityGroupIds"] == worker["node_config"]["SecurityGroupIds"] != []
+    assert "0.0.0.0" not in str(config)
+    assert (head["resources"], worker["resources"]["GPU"], worker["min_workers"]) == ({"CPU": 0}, 1, 0)
+    assert worker["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
+
+
+def test_the_slurm_script_starts_a_head_and_workers_and_then_the_study(tmp_path):
+    for name, body in {
+        "scontrol": "printf 'a\\nb\\nc\\n'",
+        "srun": f'echo "$RAY_AUTH_MODE ${{#RAY_AUTH_TOKEN}} $*" >> {tmp_path}/steps',
+        "ray": "true",
+        "dlqa": 'printf "%s|" "$@"',
+    }.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    slurm = {"SLURM_JOB_NODELIST": "[a-c]", "SLURM_JOB_ID": "7", "SLURM_CPUS_PER_TASK": "8", "SLURM_GPUS_ON_NODE": "2"}
+    path = {"PATH": f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    printed = subprocess.check_output(["bash", ROOT / "slurm.sbatch", "my study.yaml"], env=slurm | path, text=True)
+    assert printed == "run|my study.yaml|--address|a:20007|"
+    head, *workers = sorted((tmp_path / "steps").read_text().splitlines())
+    assert "--nodelist=a ray start --head --port=20007" in head
+    assert ["--address=a:20007 --num-cpus=8 --num-gpus=2" in line for line in workers] == [True, True]
+    assert all(line.startswith("token 64 ") for line in [head, *workers])

@@ -1,0 +1,173 @@
+import base64
+import html
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+from analysis import compare_contexts, load_results
+from analysis.report import sections
+from dlqa_core.data.table_files import Format
+from dlqa_core.generators.fairness.eidig import Eidig
+from sweeps.cli.report import report_command
+from tests.helpers import loans
+from tests.studies import FAIRNESS, SPACE, run_here, write_study
+
+SCRIPT, FORMULA, LATEX = "<script>alert(1)</script>", "=1+1", r"[a_b&c] $\x$ 100%"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    """Of a study with awkward names, a diverged model and a one-class one."""
+    folder = tmp_path_factory.mktemp("report")
+    loans().rename(columns={"job": FORMULA}).replace({"north": SCRIPT}).to_csv(folder / "loans.csv", index=False)
+    broken = [{"learning_rate": 1e5, "optimiser": "sgd", "l2": 1}, {"l2": 10}, {"units": 8}, {"units": 16}]
+    study = write_study(
+        folder,
+        name=SCRIPT,
+        runs=4,
+        tuning={},
+        datasets=[{"name": LATEX, "path": "loans.csv", "label": "repaid", "positive": "yes", "sensitive": ["region"]}],
+        models=[{"name": "mlp", "hyperparameters": SPACE | {"epochs": 40, "learning_rate": 0.02}}],
+        contexts={
+            "baseline": 3,
+            FORMULA: {"name": "label_bias", "settings": 3},
+            LATEX: {"name": "hyperparameters", "settings": broken},
+        },
+        experiments=[
+            FAIRNESS | {"generators": ["adf", {"name": "aequitas", "alias": SCRIPT}, "random"]},
+            {"kind": "landscape", "metrics": ["dsa"]},
+        ],
+    )
+    run_here(study, folder / "out")
+    report_command(folder / "out", None, Format())
+    return SimpleNamespace(out=folder / "out", page=Page(folder / "out" / "report.html"))
+
+
+def test_it_leads_with_findings_that_match_the_data(report):
+    lead = report.page.text.split("Each context and generator gets")[0]
+    counts = compare_contexts(load_results(report.out), "idi_percent", usable_only=True).set_index("context")
+    verdict = max(["better", "worse"], key=lambda name: counts.loc[FORMULA, name])
+    assert re.search(rf"=1\+1 ranks [^;.]*{verdict} in {counts.loc[FORMULA, verdict]}", lead)
+    assert "Unusable models: 1 diverged and 1 one-class, of 10." in lead
+    assert "With the unusable models, this changes" in lead
+    for part in (
+        "search landscape",
+        "adequacy predict",
+        "Examples of discrimination",
+        "the model diverged",
+        "dlqa run study.yaml",
+    ):
+        assert part in report.page.text
+
+
+def test_it_needs_no_other_file_and_links_to_its_exports(report):
+    sources = [attributes["src"] for _, attributes in report.page.tags if "src" in attributes]
+    assert len(sources) > 10
+    for source in sources:
+        drawing = ElementTree.fromstring(base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")))
+        assert not [element for element in drawing.iter() if element.tag.endswith("script")]
+    links = {
+        attributes["href"] for _, attributes in report.page.tags if not attributes.get("href", "#").startswith("#")
+    }
+    assert links == {path.relative_to(report.out).as_posix() for path in report.out.glob("report/*/*")}
+    assert [path.read_bytes()[:4] for path in report.out.glob("report/figures/*")] == [b"%PDF"] * len(sources)
+
+
+def test_names_stay_text(report):
+    assert not {"script", "link"} & {tag for tag, _ in report.page.tags}
+    assert all(name in report.page.text for name in (SCRIPT, FORMULA, LATEX))
+    for path in report.out.glob("report/tables/*.csv"):
+        assert not re.search(r'(^|,)"?=', path.read_text(encoding="utf-8-sig"), re.MULTILINE), path
+    ranks = pd.read_csv(report.out / "report/tables/fairness-idi_percent-ranks.csv")
+    assert set(ranks["context"]) == {"baseline", f"'{FORMULA}", LATEX}
+    latex = (report.out / "report/tables/fairness-idi_percent-ranks.tex").read_text()
+    assert r"{[}a\_b\&c{]} \$\textbackslash{}x\$ 100\%" in latex
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_every_table_compiles(report, tmp_path):
+    tables = "\n\n".join(path.read_text() for path in report.out.glob("report/tables/*.tex"))
+    (tmp_path / "all.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs,longtable}}\begin{{document}}{tables}\end{{document}}"
+    )
+    result = subprocess.run(
+        ["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path, capture_output=True, text=True, input=""
+    )
+    assert result.returncode == 0, result.stdout[-1000:]
+
+
+def test_a_partial_study_says_what_is_missing(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(Eidig, "explore", lambda self, phase: 1 / 0)
+    study = write_study(
+        tmp_path, tuning={}, contexts={"baseline": 3}, experiments=[FAIRNESS | {"generators": ["adf", "eidig"]}]
+    )
+    for jobs, expected in (
+        (0, "0 of 6 cells are done."),
+        (1, "0 of 6 cells are done."),
+        (1, "1 of 6 cells are done, and 1 failed."),
+    ):
+        run_here(study, tmp_path / "out", stop_after=jobs)
+        assert cli("report", tmp_path / "out").returncode == 0
+        assert f"This study is incomplete: {expected}" in Page(tmp_path / "out" / "report.html").text
+    assert "ZeroDivisionError" in Page(tmp_path / "out" / "report.html").text
+
+
+def test_anyones_table_and_a_section_added_as_one_file(cli, tmp_path, monkeypatch):
+    rows = [(method, run, run + 10 * (method == "b")) for method in "ab" for run in range(5)]
+    pd.DataFrame(rows, columns=["Generator", "run", "score"]).to_csv(tmp_path / "mine.csv", index=False)
+    (tmp_path / "extra.py").write_text(
+        "from analysis.report.content import *\nORDER = 1\ndef sections(evidence):\n"
+        "    answer = Answer([f'{len(evidence.results)} rows.'], [Table('t', '', evidence.results)])\n"
+        "    yield Section('x', 'Extra', '', answer)"
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(sections, "__path__", [*sections.__path__, str(tmp_path)])
+        assert cli("report", tmp_path / "mine.csv", "--out", tmp_path / "out").returncode == 0
+    text = html.unescape((tmp_path / "out" / "report.html").read_text())
+    assert text.index("10 rows.") < text.index("The best mean rank goes to b.")
+
+    (tmp_path / "out/report/tables/own.csv").write_text("mine")
+    cli("report", tmp_path / "mine.csv", "--out", tmp_path / "out")
+    assert [(tmp_path / "out/report/tables" / name).exists() for name in ("x-t.csv", "own.csv")] == [False, True]
+
+
+def test_a_folder_that_is_not_ours_or_is_newer_is_refused(cli, out, tmp_path):
+    assert "not a dlqa result folder" in cli("report", tmp_path).stderr
+    (out / "manifest.json").write_text('{"format_version": 99}')
+    result = cli("report", out)
+    assert result.returncode == 2
+    assert "Upgrade dlqa" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("method,seed,score\na,1,0.5\nb,1,0.7", "a column called context, generator or metric"),
+        ("generator,step,score\na,100,0.5\nb,100,0.7", "no final values"),
+        ("generator,score,Score\na,1,0.5\nb,1,0.7", "differ only in letter case"),
+    ],
+)
+def test_a_table_that_gives_no_report_is_refused(text, message, cli, tmp_path):
+    (tmp_path / "mine.csv").write_text(text)
+    result = cli("report", tmp_path / "mine.csv", "--out", tmp_path / "out")
+    assert result.returncode == 2
+    assert message in result.stderr
