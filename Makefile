@@ -7,20 +7,26 @@ PARALLEL ?= --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # Idle threads of OpenMP and OpenBLAS would spin on the core that the other process needs.
 NO_SPINNING := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4
 
-.PHONY: install demo test lint wheel bench
+.PHONY: install install-dev demo test lint wheel bench
 
 install: .venv/.installed
+install-dev: .venv/.installed-dev
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
+
+.venv/.installed-dev: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch .venv/.installed $@
 
 demo: install
 	$(SANDBOX) $(BIN)/dlqa run quickstart
 
 # `make bench ONLY="dsa training"` runs only those. Most read the published datasets from $DLQA_DATA.
-bench: install
+bench: install-dev
 	$(SANDBOX) $(BIN)/python -m benchmarks $(ONLY)
 
 wheel: install
@@ -28,7 +34,7 @@ wheel: install
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	$(BIN)/python -m pip freeze --exclude-editable | grep == > dist/constraints.txt
 
-lint: install
+lint: install-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -6,12 +6,12 @@ import torch
 
 from benchmarks.common import arguments, report, timed, use_one_core
 from dlqa_core import load_images
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.generators.samplers.base import Sampler
 from dlqa_core.harness.subject import Subject
-from dlqa_core.manifold.grid import Grid
+from dlqa_core.manifold.grid import LatentGrid
 from dlqa_core.manifold.vae import Vae
-from dlqa_core.metrics.coverage.criteria import CellKey
+from dlqa_core.metrics.coverage.criteria import KeyCriterion
 from tests.helpers import image_subject
 from tests.plain.swarms import one_swarm, plain_fitness
 
@@ -19,15 +19,15 @@ _TESTS, _TIMED_ALONE = 1000, 20
 
 
 def compare_search(subject: Subject, name: str, dimensions: int) -> None:
-    sampler, dice = (
+    sampler, rng = (
         Sampler.named(name)(dimensions=dimensions, vae=Vae(epochs=1)),
-        Dice(subject.model.device, "benchmark"),
+        TorchRng(subject.model.device, "benchmark"),
     )
     fitness, shape = plain_fitness(sampler, subject), (max(8, dimensions), dimensions)
-    propose, labels = sampler.proposer(subject, dice), dice.whole((_TESTS,), 0, 9)
+    propose, labels = sampler.proposer(subject, rng), rng.whole((_TESTS,), 0, 9)
 
     def alone(label: int) -> None:
-        best = one_swarm(lambda codes: fitness(codes, label), dice.normal(shape), dice.uniform((10, 2, *shape)))
+        best = one_swarm(lambda codes: fitness(codes, label), rng.normal(shape), rng.uniform((10, 2, *shape)))
         sampler.decoded(subject, best[None], torch.tensor([label]))
 
     fast, _ = timed(lambda: [propose(part) for part in labels.split(250)])
@@ -45,8 +45,8 @@ def measure_coverage(sections: int, dimensions: int) -> None:
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
     def cover() -> float:
-        grid = Grid.of(codes[:60_000], sections)
-        coverage = CellKey(lambda trace: trace.logits).coverage(1, codes.device)
+        grid = LatentGrid.of(codes[:60_000], sections)
+        coverage = KeyCriterion(lambda trace: trace.logits).coverage(1, codes.device)
         for part in codes.split(50_000):
             coverage.add(grid.keys(part), torch.zeros(len(part), dtype=torch.long))
             coverage.end_round()

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common import arguments, report, timed, use_one_core
 from dlqa_core import load_images
-from dlqa_core.generators.fuzzing.campaign import Attempts, Campaign
+from dlqa_core.generators.fuzzing.campaign import Campaign, FuzzingBudget
 from dlqa_core.generators.fuzzing.gates import gate_of
 from dlqa_core.generators.mutators.base import Mutation
 from dlqa_core.harness.subject import Subject
@@ -19,11 +19,11 @@ _MUTANTS = 20_000
 
 
 def compare_detectors(subject: Subject) -> None:
-    inputs = subject.model.as_inputs(subject.table.test.inputs[:5000])
+    inputs = subject.model.as_inputs(subject.data.test.inputs[:5000])
     for name, (detector, theirs) in counterparts(subject).items():
-        screen = detector.screen(subject)
+        fitted_detector = detector.fitted(subject)
         works = [
-            lambda screen=screen: screen.scores(inputs),
+            lambda fitted_detector=fitted_detector: fitted_detector.scores(inputs),
             *(lambda rows=rows, theirs=theirs: [theirs(part) for part in inputs.split(rows)] for rows in (64, 256)),
         ]
         # In turns, as the machine's speed drifts.
@@ -33,12 +33,12 @@ def compare_detectors(subject: Subject) -> None:
 
 
 def fuzz(subject: Subject, guidance: Metric | Fann, mutants: int, tests: int) -> int:
-    campaign = Campaign(inputs=200, budget=Attempts(mutants=mutants), failures=tests, benign=tests)
-    return campaign.run(Mutation.named("all")(), subject, subject.table.test, "", gate_of(guidance, subject)).checked
+    campaign = Campaign(inputs=200, budget=FuzzingBudget(mutants=mutants), failures=tests, benign=tests)
+    return campaign.run(Mutation.named("all")(), subject, subject.data.test, "", gate_of(guidance, subject)).checked
 
 
 def compare_with_inference(subject: Subject) -> None:
-    inputs = subject.model.as_inputs(subject.table.test.inputs)
+    inputs = subject.model.as_inputs(subject.data.test.inputs)
     for guidance in [*(Metric.named(name)() for name in ("none", "nc", "kmnc", "nbc", "snac", "tknc")), Fann()]:
         rates = []
         for _ in range(3):

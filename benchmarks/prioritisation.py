@@ -58,7 +58,7 @@ def compare_additional_order(subject: Subject, inputs: torch.Tensor, name: str) 
 def measure_memory(subject: Subject, data: Path | None) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        np.save(folder / "many.npy", np.resize(subject.table.train.inputs, (100_000, *subject.table.input_shape)))
+        np.save(folder / "many.npy", np.resize(subject.data.train.inputs, (100_000, *subject.data.input_shape)))
         (folder / "net.safetensors").write_bytes(subject.weights_file())
         methods = [word for each in ("deeplogic", "dsa", "lsa", "dropout", "kmnc") for word in ("--method", each)]
         options = ["--model", folder / "net.safetensors", "--out", folder, *["--data", data] * bool(data)]
@@ -70,7 +70,7 @@ def main() -> None:
     data = arguments(__doc__).data
     use_one_core()
     subject = image_subject(load_images("mnist", root=data), LeNet5(dropout=0.25), epochs=1)
-    inputs = subject.model.stored(subject.table.test.inputs)
+    inputs = subject.model.stored(subject.data.test.inputs)
     compare_with_inference(subject, inputs)
     for name in ("nc", "nbc", "kmnc"):
         compare_additional_order(subject, inputs, name)

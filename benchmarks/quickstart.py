@@ -28,7 +28,7 @@ def plain_run(subject, network, procedure) -> None:
     except Undefined:
         guidance = {}
     checks = procedure.experiment.budget.checks
-    PlainSearch(network, subject.table, procedure.generator.name, "any", checks=checks, **guidance).run()
+    PlainSearch(network, subject.data, procedure.generator.name, "any", checks=checks, **guidance).run()
 
 
 def main() -> None:
@@ -43,8 +43,8 @@ def main() -> None:
         layout = ResultFolder(Path(out, "results")).layout
         for model in grid.models:
             content = layout.weights(model.id).read_bytes()
-            network = grid.model.architecture.build(grid.table, read_recipe(content))
-            subject = subject_of(network.load_weights(read_weights(content)), grid.table)
+            network = grid.model.architecture.build(grid.data, read_recipe(content))
+            subject = subject_of(network.load_weights(read_weights(content)), grid.data)
             for each in procedures:
                 ours += timed(partial(each.procedure.run, subject, "ok", range(each.runs), grid.seed))[0]
                 if next(cells) % ONE_CELL_IN == 0:

@@ -7,7 +7,7 @@ import torch
 from benchmarks.common import arguments, report, timed, use_one_core
 from dlqa_core import load_dataset
 from dlqa_core.metrics.coverage.base import Metric
-from dlqa_core.models.base import Lesson
+from dlqa_core.models.base import TrainingSpec
 from dlqa_core.models.mlp import Mlp
 from tests.helpers import recipe_of, run_fairness, subject_of, trained_network
 from tests.plain.training import train_plainly
@@ -52,11 +52,11 @@ def generation(table, name: str, hidden: tuple[int, ...]) -> None:
 
 def wide_training(table, units: int, batch_size: int) -> None:
     square, architecture = torch.rand(1024, 1024), Mlp(hidden=(units,) * 4)
-    lesson = Lesson(recipe_of(architecture, batch_size=batch_size, epochs=2), table.train.take(slice(4096)), "0")
+    spec = TrainingSpec(recipe_of(architecture, batch_size=batch_size, epochs=2), table.train.take(slice(4096)), "0")
     peak = 2 * 1024**3 / timed(lambda: square @ square, repeats=10)[0]
-    seconds, _ = timed(lambda: architecture.train(table, [lesson], torch.device("cpu")), repeats=2)
+    seconds, _ = timed(lambda: architecture.train(table, [spec], torch.device("cpu")), repeats=2)
     # Three products for each layer, but two for the first.
-    rate = 2 * 2 * len(lesson.data) * (3 * (3 * units + 1) * units + 2 * len(table.columns) * units) / seconds
+    rate = 2 * 2 * len(spec.data) * (3 * (3 * units + 1) * units + 2 * len(table.columns) * units) / seconds
     figures = f"{rate / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s, {rate / peak:.0%}"
     report(f"Training 4 x {units}, batch {batch_size}, Adam", figures, 100 * rate / peak, at_least=60)
 
@@ -68,9 +68,9 @@ def stacking(table) -> None:
         architecture = Mlp(hidden=(units,) * 4)
         recipe = recipe_of(architecture, batch_size=batch_size, epochs=1)
         members = range(min(10, architecture.stack_limit(table, recipe)))
-        lessons = [Lesson(recipe, table.train.take(slice(2048)), str(member)) for member in members]
-        ours, _ = timed(lambda: architecture.train(table, lessons, torch.device("cpu")), repeats=3)  # noqa: B023
-        theirs, _ = timed(lambda: [train_plainly(table.highest, architecture.hidden, each) for each in lessons], 3)  # noqa: B023
+        specs = [TrainingSpec(recipe, table.train.take(slice(2048)), str(member)) for member in members]
+        ours, _ = timed(lambda: architecture.train(table, specs, torch.device("cpu")), repeats=3)  # noqa: B023
+        theirs, _ = timed(lambda: [train_plainly(table.highest, architecture.hidden, each) for each in specs], 3)  # noqa: B023
         ratios[f"4 x {units}, batch {batch_size}"] = theirs / ours
     worst = min(ratios, key=ratios.get)
     figures = f"{ratios[worst]:.2f} ({worst}) to {max(ratios.values()):.1f} times the plain loop"

@@ -12,7 +12,7 @@ from dlqa_core.data.loading import load_dataset
 from dlqa_core.data.table import Table
 
 if TYPE_CHECKING:
-    from dlqa_core.generators.fuzzing.mutating import replay
+    from dlqa_core.generators.mutators.replay import replay
 
 __all__ = ["Images", "InputError", "Table", "load_dataset", "load_images", "replay"]
 
@@ -21,6 +21,6 @@ def __getattr__(name: str) -> Any:
     # On demand, so that reading data never imports PyTorch.
     if name != "replay":
         raise AttributeError(f"module 'dlqa_core' has no attribute {name!r}")
-    from dlqa_core.generators.fuzzing.mutating import replay
+    from dlqa_core.generators.mutators.replay import replay
 
     return replay

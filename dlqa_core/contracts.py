@@ -14,7 +14,7 @@ from dlqa_core.base.methods import Method
 from dlqa_core.base.user_code import blaming
 from dlqa_core.contexts.base import Context
 from dlqa_core.data.loading import load_dataset
-from dlqa_core.experiments.training import Upbringing
+from dlqa_core.experiments.training import ModelConfig
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.budget import Budget
 from dlqa_core.generators.fairness.guidance import Guide
@@ -24,9 +24,9 @@ from dlqa_core.generators.fairness.search import search
 from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.base import Metric
-from dlqa_core.metrics.coverage.criteria import NO_CELL, CellIndex, CellMask
+from dlqa_core.metrics.coverage.criteria import NO_TARGET, CellIndex, CellMask
 from dlqa_core.metrics.coverage.nc import NeuronCoverage
-from dlqa_core.models.base import Lesson
+from dlqa_core.models.base import TrainingSpec
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Space
 
@@ -41,7 +41,7 @@ def check_method(method: Method) -> None:
 
 
 def promises_of(method: Method) -> Promises:
-    method.check(_subject().table)  # the contracts are tried on a table
+    method.check(_subject().data)  # the contracts are tried on a table
     checks: dict[type, Callable[..., Promises]] = {Generator: _of_generator, Metric: _of_metric, Context: _of_context}
     check = next((each for family, each in checks.items() if isinstance(method, family)), None)
     if check is None:
@@ -62,7 +62,7 @@ def _subject() -> Subject:
     rates = dict(zip(table.group_names, (0.4, 0.5, 0.6, 0.7), strict=True))
     data = Context.named("label_bias")().training_data(table, rates, random_stream("contracts"))
     recipe = Space(architecture.hyperparameters(), {"epochs": 10, "learning_rate": 0.01}).default_recipe
-    network = architecture.train(table, [Lesson(recipe, data, "contracts")], cpu)[0]
+    network = architecture.train(table, [TrainingSpec(recipe, data, "contracts")], cpu)[0]
     return Subject(ModelUnderTest(network, table.input_shape, cpu), table, data)
 
 
@@ -94,7 +94,7 @@ def _of_generator(generator: Generator) -> Promises:
 
 def _of_metric(metric: Metric) -> Promises:
     subject = _subject()
-    uniform = torch.from_numpy(random_stream("contracts").random((128, len(subject.table.columns))))
+    uniform = torch.from_numpy(random_stream("contracts").random((128, len(subject.data.columns))))
     inputs = subject.space.at(uniform)
 
     def adequacy(batch_size: int) -> list[float]:
@@ -111,7 +111,7 @@ def _of_metric(metric: Metric) -> Promises:
         if isinstance(criterion, CellMask):
             is_legal = hits.dtype == torch.bool and hits.shape == (len(inputs), criterion.cells)
         else:
-            is_legal = hits.ndim == 2 and bool(((hits >= NO_CELL) & (hits < criterion.cells)).all())
+            is_legal = hits.ndim == 2 and bool(((hits >= NO_TARGET) & (hits < criterion.cells)).all())
         yield "it hits only cells that it has", is_legal
     whole = adequacy(64)
     yield "its adequacy is in range", 0 <= whole[0] <= (1 if metric.unit == "share" else np.inf)
@@ -120,14 +120,14 @@ def _of_metric(metric: Metric) -> Promises:
 
 
 def _of_context(context: Context) -> Promises:
-    table, space = _subject().table, Space(Mlp().hyperparameters(), {})
+    table, space = _subject().data, Space(Mlp().hyperparameters(), {})
     before = pickle.dumps((table.train, table.test))
     settings, again = (context.settings(3, table, space, random_stream("contracts")) for _ in range(2))
     yield "it gives as many settings as asked, and the same for the same seed", len(settings) == 3 and settings == again
     accepted = [context.checked(json.loads(json.dumps(each)), table, space) for each in settings]
     yield "a study file can list its settings", accepted == settings
     recipe = space.default_recipe | space.checked(context.recipe_changes(settings[0]))
-    first, second = (Upbringing(context, settings[0], recipe, "contracts").data(table) for _ in range(2))
+    first, second = (ModelConfig(context, settings[0], recipe, "contracts").data(table) for _ in range(2))
     is_same = np.array_equal(first.inputs, second.inputs) and np.array_equal(first.labels, second.labels)
     yield "the same seed gives the same training rows", is_same
     yield "it leaves the table as it was", pickle.dumps((table.train, table.test)) == before

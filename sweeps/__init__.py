@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweeps.single_model.auditing import Audit, audit
-    from sweeps.single_model.image_auditing import ImageAudit, audit_images
+    from sweeps.single_model.auditing import audit
+    from sweeps.single_model.image_auditing import audit_images
+    from sweeps.single_model.results import Audit, ImageAudit
 
 __all__ = ["Audit", "ImageAudit", "audit", "audit_images"]
 

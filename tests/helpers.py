@@ -9,17 +9,17 @@ import torch
 from dlqa_core.data.image_arrays import pictures_from_arrays
 from dlqa_core.data.image_loading import images_from
 from dlqa_core.data.loading import table_from_frame
-from dlqa_core.data.raw_images import Look
+from dlqa_core.data.raw_images import ImageFormat
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.fairness import Fairness
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.harness.model_under_test import ModelUnderTest
-from dlqa_core.harness.subject import Origin, Subject
+from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.base import Metric
-from dlqa_core.models.base import Architecture, Lesson
+from dlqa_core.models.base import Architecture, Origin, TrainingSpec
 from dlqa_core.models.mlp import Mlp, MlpNetwork
 from dlqa_core.models.space import Space
-from dlqa_core.models.user.image_model import OwnImageNetwork
+from dlqa_core.models.user.image_model import UserImageNetwork
 
 # `DLQA_TEST_DEVICE=cuda pytest tests/dlqa_core` runs the core's tests on a GPU.
 DEVICE = torch.device(os.environ.get("DLQA_TEST_DEVICE", "cpu"))
@@ -32,7 +32,7 @@ def recipe_of(architecture, **values):
 def trained_network(table, hidden=(16, 8), data=None, **values):
     architecture = Mlp(hidden=hidden)
     recipe = recipe_of(architecture, **{"epochs": 8, "learning_rate": 0.01} | values)
-    return architecture.train(table, [Lesson(recipe, data or table.train, "test")], DEVICE)[0]
+    return architecture.train(table, [TrainingSpec(recipe, data or table.train, "test")], DEVICE)[0]
 
 
 def hand_set_network(highest, layers, activation="relu"):
@@ -85,13 +85,13 @@ def loans_table(frame=None, **options):
 def image_subject(images, name="lenet5", **values):
     architecture = Architecture.named(name)() if isinstance(name, str) else name
     origin = Origin(architecture, recipe_of(architecture, **values), "test")
-    (network,) = architecture.train(images, [Lesson(origin.recipe, images.train, origin.seed)], DEVICE)
+    (network,) = architecture.train(images, [TrainingSpec(origin.recipe, images.train, origin.seed)], DEVICE)
     return Subject(ModelUnderTest(network, images.input_shape, DEVICE), images, images.train, origin)
 
 
 def plain_module(subject):
     """The subject's network as a user of another library would have it."""
-    module = subject.origin.architecture.fitted_to(subject.table.input_shape, len(subject.table.label.words))
+    module = subject.origin.architecture.fitted_to(subject.data.input_shape, len(subject.data.label.words))
     module.load_state_dict(subject.model.weights())
     return module.to(DEVICE).eval()
 
@@ -101,13 +101,13 @@ def run_cell(experiment, subject, generator, metric, run=0):
 
 
 def own_subject(module, images, **options):
-    network = OwnImageNetwork(module, images, **options)
+    network = UserImageNetwork(module, images, **options)
     return Subject(ModelUnderTest(network, images.input_shape, DEVICE), images, images.train)
 
 
 def images_of(pixels, labels, *, whole=False, sensitive=None, **arrays):
-    pictures = pictures_from_arrays({"x": np.asarray(pixels), "y": np.asarray(labels), **arrays}, Look())
-    return images_from(pictures, Look(), "", sensitive=sensitive, only_to_test=whole)
+    pictures = pictures_from_arrays({"x": np.asarray(pixels), "y": np.asarray(labels), **arrays}, ImageFormat())
+    return images_from(pictures, ImageFormat(), "", sensitive=sensitive, only_to_test=whole)
 
 
 def linear_subject(weights, points, labels):

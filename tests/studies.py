@@ -13,7 +13,7 @@ import torch
 
 from analysis import load_results
 from sweeps.planning.plan import plan_study
-from sweeps.scheduling.scheduler import Agenda
+from sweeps.scheduling.scheduler import Scheduler
 from sweeps.storage.folder import open_folder
 from sweeps.storage.store import Store
 from sweeps.studyfile.source import to_yaml
@@ -48,14 +48,14 @@ def dlqa(*arguments, cwd=None, **environment):
 def work_through(plan, layout, *, stop_after=None, newest_first=False):
     """Do a plan's jobs with the real agenda, store and worker. Returns the agenda, and the jobs that were done."""
     store, worker, ready, done = Store(layout), Worker(torch.device("cpu")), [], []
-    agenda, tables = Agenda(plan, store), {grid.table.identity: grid.table for grid in plan.grids}
-    while not agenda.is_finished and len(done) != stop_after:
-        ready += iter(agenda.take, None)
+    scheduler, tables = Scheduler(plan, store), {grid.data.identity: grid.data for grid in plan.grids}
+    while not scheduler.is_finished and len(done) != stop_after:
+        ready += iter(scheduler.take, None)
         job = ready.pop(-1 if newest_first else 0)
         for report in worker.work(job, lambda key: tables.get(key) or store.content(key)):
-            agenda.receive(job, report)
+            scheduler.receive(job, report)
         done.append(job)
-    return agenda, done
+    return scheduler, done
 
 
 def run_here(study, out, *, data=None, **how):

@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from analysis.report import figures, formats, sections
-from analysis.report.content import Answer, Block, Code, Figure, Section, Table
+from analysis.report.content import Answer, Block, CodeBlock, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence
 
 PAGE = "report.html"
@@ -65,17 +65,17 @@ class _Files:
     def _block(self, block: Block, prefix: str, suffix: str) -> dict[str, Any]:
         if isinstance(block, str):
             return {"type": "paragraph", "text": block}
-        if isinstance(block, Code):
+        if isinstance(block, CodeBlock):
             return {"type": "code", "text": block.text}
         name = f"{prefix}-{block.name}-{suffix}"
-        return self._figure(block, name) if isinstance(block, Figure) else self._table(block, name)
+        return self._figure(block, name) if isinstance(block, FigureBlock) else self._table(block, name)
 
-    def _figure(self, figure: Figure, name: str) -> dict[str, Any]:
+    def _figure(self, figure: FigureBlock, name: str) -> dict[str, Any]:
         svg, pdf = figures.rendered(figure.drawing)
         links = self._keep("figures", name, {"pdf": pdf})
         return {"type": "figure", "caption": figure.caption, "svg": base64.b64encode(svg).decode(), "links": links}
 
-    def _table(self, table: Table, name: str) -> dict[str, Any]:
+    def _table(self, table: TableBlock, name: str) -> dict[str, Any]:
         frame = formats.without_blank_names(table.frame)
         return {
             "type": "table",

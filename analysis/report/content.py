@@ -7,7 +7,7 @@ from matplotlib.figure import Figure as Drawing
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     name: str
     caption: str
     frame: pd.DataFrame
@@ -18,19 +18,19 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Figure:
+class FigureBlock:
     name: str
     caption: str
     drawing: Drawing
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeBlock:
     text: str
 
 
 # A string is a paragraph.
-Block = str | Table | Figure | Code
+Block = str | TableBlock | FigureBlock | CodeBlock
 
 
 @dataclass(frozen=True)

@@ -154,16 +154,16 @@ def curves(points: pd.DataFrame, x_label: str, y_label: str, *, columns: int | N
     drawing, panels = _panels(points, extra_height=0.3, columns=columns)
     for axes, own in panels:
         for number, name in enumerate(series):
-            line, look = own[own["series"] == name].sort_values("x"), _look(number)
+            line, image_format = own[own["series"] == name].sort_values("x"), _look(number)
             x, mean, margin = (line[column].to_numpy(float, na_value=np.nan) for column in ("x", "mean", "margin"))
             style: dict[str, Any] = {
                 "linestyle": _LINES[number % len(_LINES)],
                 "markevery": max(1, len(x) // 8),
                 "markersize": 4,
             }
-            axes.plot(x, mean, linewidth=1.2, **look | style)
+            axes.plot(x, mean, linewidth=1.2, **image_format | style)
             axes.fill_between(
-                x, *np.clip([mean - margin, mean + margin], 0, 1), color=look["color"], alpha=0.12, linewidth=0
+                x, *np.clip([mean - margin, mean + margin], 0, 1), color=image_format["color"], alpha=0.12, linewidth=0
             )
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=pd.api.types.is_integer_dtype(points["x"])))
     drawing.supxlabel(x_label, fontsize=9)
@@ -213,8 +213,8 @@ def stacked_bars(shares: pd.DataFrame, label: str) -> Drawing:
     drawing = Drawing((7, 1.1 + 0.32 * len(shares)), layout="constrained")
     axes, left = drawing.subplots(), np.zeros(len(shares))
     for number, (name, column) in enumerate(shares.fillna(0).items()):
-        look = {"color": _COLOURS[number], "hatch": _HATCHES[number % len(_HATCHES)], "edgecolor": "white"}
-        axes.barh(range(len(shares)), column, left=left, label=name, **look)  # type: ignore[arg-type]
+        image_format = {"color": _COLOURS[number], "hatch": _HATCHES[number % len(_HATCHES)], "edgecolor": "white"}
+        axes.barh(range(len(shares)), column, left=left, label=name, **image_format)  # type: ignore[arg-type]
         left += column.to_numpy()
     axes.set_yticks(range(len(shares)), map(short, shares.index))
     axes.set(xlim=(0, 1), xlabel=label)

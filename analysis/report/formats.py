@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from analysis.report.content import Table
+from analysis.report.content import TableBlock
 from analysis.results.table import plain_text
 
 _FORMULA = re.compile(r"\s*[=@+-]|[\t\r]")
@@ -68,7 +68,7 @@ def to_csv(frame: pd.DataFrame, formula: re.Pattern[str] = _FORMULA) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
-def to_latex(table: Table, frame: pd.DataFrame) -> bytes:
+def to_latex(table: TableBlock, frame: pd.DataFrame) -> bytes:
     def line(cells: list[str]) -> str:
         return " & ".join(map(_latex, cells)) + r" \\"
 

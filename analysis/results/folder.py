@@ -28,7 +28,7 @@ from analysis.results.layout import (
     read_lines,
     read_stops,
 )
-from analysis.results.searches import Search
+from analysis.results.searches import StoredSearch
 from analysis.results.table import Conventions, plain_text
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class ResultFolder:
         self.layout = Layout(Path(path).expanduser())
         self.manifest = self.layout.read_manifest()
         self.index = read_json(self.layout.index)
-        self.searches = [Search.read(self.layout, each) for each in self.index.get("searches", [])]
+        self.searches = [StoredSearch.read(self.layout, each) for each in self.index.get("searches", [])]
         # A search lists its own models and procedures as it goes.
         for key in ("models", "procedures"):
             self.index[key] += [each for search in self.searches for each in search.record[key]]

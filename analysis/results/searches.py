@@ -29,7 +29,7 @@ _STATES = {
 
 
 @dataclass(frozen=True)
-class Search:
+class StoredSearch:
     """`about` is its entry in the index, and `record` what it has done so far."""
 
     about: dict[str, Any]

@@ -2,20 +2,20 @@
 
 from dlqa_core.base.errors import Undefined
 from dlqa_core.harness.subject import Subject
-from dlqa_core.metrics.detectors.base import Detector, Screen
+from dlqa_core.metrics.detectors.base import Detector, FittedDetector
 
 
-def screen_for(subject: Subject, detector: Detector | None) -> tuple[Screen | None, list[str]]:
+def fit_detector(subject: Subject, detector: Detector | None) -> tuple[FittedDetector | None, list[str]]:
     """With a note on what familiar means, or on why it cannot be told."""
     if detector is None:
         return None, []
-    detector.check(subject.table)
+    detector.check(subject.data)
     try:
-        screen = detector.screen(subject)
-        count = len(screen.references)
+        fitted_detector = detector.fitted(subject)
+        count = len(fitted_detector.references)
     except Undefined as cause:
         return None, [f"Familiar failures cannot be told from others: {str(cause).removeprefix('skipped: ')}."]
-    return screen, [
+    return fitted_detector, [
         f"A failure is familiar if {detector.name} finds it no stranger than {detector.percentile:g}% of {count:,} "
         "real inputs. Those point to the model; the others may only point to data that it never saw."
     ]

@@ -10,14 +10,14 @@ import torch
 
 from dlqa_core.data.images import Images
 from dlqa_core.generators.attacks.base import Attack
-from dlqa_core.generators.attacks.runner import Assault, Failures
+from dlqa_core.generators.attacks.runner import AttackResult, AttackRunner
 from dlqa_core.harness.health import examine
 from dlqa_core.harness.model_under_test import ModelUnderTest
-from dlqa_core.harness.subject import Origin, Subject
-from dlqa_core.models.base import Lesson
+from dlqa_core.harness.subject import Subject
+from dlqa_core.models.base import Origin, TrainingSpec
 from dlqa_core.models.convnets import LeNet5
 from dlqa_core.models.space import Space
-from dlqa_core.models.user.image_model import OwnImageNetwork
+from dlqa_core.models.user.image_model import UserImageNetwork
 
 _TRAINING_STEPS, _MOST_EPOCHS = 1000, 50
 _SAMPLE = 500
@@ -30,7 +30,7 @@ def image_subject(
 ) -> tuple[Subject[Images], str]:
     """With a sentence on how the model was read, or on how one was trained in its place."""
     if model is not None:
-        network = OwnImageNetwork(model, images, preprocess=preprocess, outputs=outputs)
+        network = UserImageNetwork(model, images, preprocess=preprocess, outputs=outputs)
         subject = Subject(ModelUnderTest(network, images.input_shape, network.device), images, images.train)
         return subject, (
             f"The model got images shaped {images.input_shape} with pixels from {images.bounds[0]:g} to "
@@ -39,7 +39,7 @@ def image_subject(
     architecture, cpu = LeNet5(dropout=dropout), torch.device("cpu")
     epochs = min(_MOST_EPOCHS, math.ceil(_TRAINING_STEPS * 64 / len(images.train)))
     recipe = Space(architecture.hyperparameters(), {"epochs": epochs, "learning_rate": 2e-3}).default_recipe
-    (trained,) = architecture.train(images, [Lesson(recipe, images.train, str(seed))], cpu)
+    (trained,) = architecture.train(images, [TrainingSpec(recipe, images.train, str(seed))], cpu)
     subject = Subject(
         ModelUnderTest(trained, images.input_shape, cpu), images, images.train, Origin(architecture, recipe, str(seed))
     )
@@ -50,17 +50,19 @@ def image_subject(
 
 
 @dataclass(frozen=True)
-class Robustness:
-    by_attack: dict[str, Failures]
+class RobustnessCurve:
+    by_attack: dict[str, AttackResult]
     # By epsilon. A failure within a smaller one counts for every larger one too.
     curve: dict[float, float]
 
 
 def measure_robustness(
     subject: Subject[Images], attacks: Mapping[str, Attack], epsilon: float, inputs: int, seed: str
-) -> Robustness:
-    def run(attack: Attack, size: float) -> Failures:
-        return Assault(epsilon=size, inputs=inputs, failures_per_input=1).run(attack, subject, subject.table.test, seed)
+) -> RobustnessCurve:
+    def run(attack: Attack, size: float) -> AttackResult:
+        return AttackRunner(epsilon=size, inputs=inputs, failures_per_input=1).run(
+            attack, subject, subject.data.test, seed
+        )
 
     by_attack = {name: run(attack, epsilon) for name, attack in attacks.items()}
     # The most successful of the cheap ones, so that the curve does not cost four AutoAttacks.
@@ -71,24 +73,24 @@ def measure_robustness(
         for found in by_attack.values() if size == epsilon else [run(drawing, size)] if size else []:
             standing = standing & found.withstood
         curve[size] = float(standing.double().mean())
-    return Robustness(by_attack, curve)
+    return RobustnessCurve(by_attack, curve)
 
 
 def doubts_about(subject: Subject[Images]) -> list[str]:
     """What the reader should know before trusting any figure about this model."""
-    model, sample = subject.model, subject.table.test.take(np.arange(min(len(subject.table.test), _SAMPLE)))
-    health = examine(model, sample, subject.table.regression)
+    model, sample = subject.model, subject.data.test.take(np.arange(min(len(subject.data.test), _SAMPLE)))
+    health = examine(model, sample, subject.data.regression)
     if health.status == "one_class" and len(np.unique(sample.labels)) > 1:
         return ["The model predicts the same for every image, which is no merit. Check --bounds and --preprocess."]
     if not model.is_regression and (health.accuracy or 0) < min(0.6, 2 / model.class_count):
         return [
             "The model does little better than chance. Check --bounds, --preprocess and --size, and that its classes "
-            f"are in this order: {', '.join(subject.table.label.words[:20])}."
+            f"are in this order: {', '.join(subject.data.label.words[:20])}."
         ]
     return []
 
 
 def hides_its_gradients(subject: Subject[Images]) -> bool:
     """As by rounding its inputs. That blinds the attacks which follow gradients, and makes it no more robust."""
-    model, inputs = subject.model, subject.model.as_inputs(subject.table.test.inputs[: subject.model.batch_size])
+    model, inputs = subject.model, subject.model.as_inputs(subject.data.test.inputs[: subject.model.batch_size])
     return "backpropagation" in model.offers and not model.gradients(inputs).any()

@@ -13,11 +13,10 @@ from torch import Tensor
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.base.errors import InputError
 from dlqa_core.harness.model_under_test import ModelUnderTest
-from dlqa_core.harness.subject import Origin
-from dlqa_core.models.base import Lesson
+from dlqa_core.models.base import Origin, TrainingSpec
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Space
-from dlqa_core.models.user.table_model import PROBE_ROWS, DecodingNetwork, OwnModel, Preprocess
+from dlqa_core.models.user.table_model import PROBE_ROWS, DecodingNetwork, Preprocess, UserModel
 
 _ROWS_PER_CALL = 20_000
 _GROUPS_PROBED = 4
@@ -26,7 +25,7 @@ _RECIPE = {"learning_rate": 3e-3, "l2": 1e-4, "batch_size": 128}
 
 
 @dataclass(frozen=True)
-class Audited:
+class AuditedModel:
     """`on_codes` serves the generators. `description` says how the model was read, or that it was trained here."""
 
     on_codes: ModelUnderTest
@@ -35,7 +34,7 @@ class Audited:
     # The rows that say anything about its accuracy.
     is_held_out: np.ndarray
     # One of the two, by whether it is the user's.
-    own: OwnModel | None = None
+    own: UserModel | None = None
     origin: Origin | None = None
 
     def scores(self, frame: pd.DataFrame) -> np.ndarray:
@@ -51,18 +50,18 @@ def classes_of(scores: np.ndarray) -> np.ndarray:
     return (scores > 0).astype(np.int64) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
-def users_model(model: Any, rows: Rows, preprocess: Preprocess | None, outputs: str | None) -> Audited:
+def users_model(model: Any, rows: Rows, preprocess: Preprocess | None, outputs: str | None) -> AuditedModel:
     sample = np.random.default_rng(0).permutation(len(rows.frame))[:PROBE_ROWS]
     # With a gap of each column, so that a model which cannot take them shows it now.
     gaps = rows.frame.isna().to_numpy().argmax(axis=0)
     probe = rows.frame.iloc[np.union1d(sample, gaps)].reset_index(drop=True)
-    own = OwnModel(model, rows.dress(probe), rows.labels, preprocess=preprocess, outputs=outputs)
+    own = UserModel(model, rows.restore_types(probe), rows.labels, preprocess=preprocess, outputs=outputs)
     device = own.runner.as_input([0.0]).device if own.runner else torch.device("cpu")
-    network = DecodingNetwork(own, rows.table, rows.dress)
+    network = DecodingNetwork(own, rows.table, rows.restore_types)
     slopes = "its own gradients" if network.is_differentiable else "finite differences"
-    audited = Audited(
+    audited = AuditedModel(
         ModelUnderTest(network, rows.table.input_shape, device),
-        lambda frame: own.scores(rows.dress(frame.reset_index(drop=True))),
+        lambda frame: own.scores(rows.restore_types(frame.reset_index(drop=True))),
         f"The model's outputs were read as {own.reading.form.replace('_', ' ')}, and searched with {slopes}.",
         rows.has_label,
         own,
@@ -71,7 +70,7 @@ def users_model(model: Any, rows: Rows, preprocess: Preprocess | None, outputs: 
     return audited
 
 
-def _require_rows_stand_alone(model: Audited, probe: pd.DataFrame, sensitive: list[str]) -> None:
+def _require_rows_stand_alone(model: AuditedModel, probe: pd.DataFrame, sensitive: list[str]) -> None:
     """Twins are asked about one group at a time, which misleads a model that encodes or scales each batch afresh."""
     together = model.scores(probe)
     groups = [rows for name in sensitive for rows in list(probe.groupby(name).indices.values())[:_GROUPS_PROBED]]
@@ -83,13 +82,15 @@ def _require_rows_stand_alone(model: Audited, probe: pd.DataFrame, sensitive: li
             )
 
 
-def trained_model(rows: Rows, seed: int) -> Audited:
+def trained_model(rows: Rows, seed: int) -> AuditedModel:
     table, architecture, cpu = rows.table, Mlp(), torch.device("cpu")
     in_training = table.positions[: len(table.train)]
     data = table.train.take(np.flatnonzero(rows.has_label[in_training]))
     epochs = min(100, math.ceil(_TRAINING_STEPS * _RECIPE["batch_size"] / len(data)))
     recipe = Space(architecture.hyperparameters(), _RECIPE | {"epochs": epochs}).default_recipe
-    model = ModelUnderTest(architecture.train(table, [Lesson(recipe, data, str(seed))], cpu)[0], table.input_shape, cpu)
+    model = ModelUnderTest(
+        architecture.train(table, [TrainingSpec(recipe, data, str(seed))], cpu)[0], table.input_shape, cpu
+    )
 
     # Every value that it will be asked about occurs in the data, so its code can be looked up.
     lookups = {}
@@ -107,4 +108,4 @@ def trained_model(rows: Rows, seed: int) -> Audited:
         f"No model was given, so a small network was trained on 70% of the rows to predict {table.label.words[1]}. "
         "These findings are about that network, and its accuracy is on the other rows."
     )
-    return Audited(model, on_frame, description, is_held_out, origin=Origin(architecture, recipe, str(seed)))
+    return AuditedModel(model, on_frame, description, is_held_out, origin=Origin(architecture, recipe, str(seed)))

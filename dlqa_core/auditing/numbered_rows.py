@@ -18,7 +18,7 @@ from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import Network
 from dlqa_core.models.user.outputs import Labels
-from dlqa_core.models.user.table_model import PROBE_ROWS, OwnModel
+from dlqa_core.models.user.table_model import PROBE_ROWS, UserModel
 
 # A row's number travels as a float32.
 MOST_ROWS = 1 << 24
@@ -37,7 +37,7 @@ class _ByNumber(Network):
     fewest_rows_per_pass = 10_000
     is_differentiable = False
 
-    def __init__(self, own: OwnModel, frame: pd.DataFrame, *, is_regression: bool) -> None:
+    def __init__(self, own: UserModel, frame: pd.DataFrame, *, is_regression: bool) -> None:
         super().__init__()
         self.runner, self._own, self._frame, self.is_regression = own.runner, own, frame, is_regression
 
@@ -51,7 +51,7 @@ def numbered_subject(
     frame: pd.DataFrame,
     answers: pd.Series,
     positive: str | None,
-    make: Callable[[pd.DataFrame, Any], OwnModel],
+    make: Callable[[pd.DataFrame, Any], UserModel],
     *,
     is_regression: bool,
 ) -> Subject[NumberedRows]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from dlqa_core.auditing.models import Audited
+from dlqa_core.auditing.models import AuditedModel
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.table import Split, Table
@@ -15,10 +15,10 @@ from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import per_class
 from dlqa_core.models.space import Recipe
-from dlqa_core.models.user.table_model import DecodingNetwork, OwnModel
+from dlqa_core.models.user.table_model import DecodingNetwork, UserModel
 
 
-def table_subject(audited: Audited, rows: Rows) -> Subject[Table]:
+def table_subject(audited: AuditedModel, rows: Rows) -> Subject[Table]:
     table = rows.table
     training, test = (np.flatnonzero(rows.has_label[part]) for part in np.split(table.positions, [len(table.train)]))
     if audited.own is None:
@@ -30,13 +30,16 @@ def table_subject(audited: Audited, rows: Rows) -> Subject[Table]:
 
 class _OnRealRows(Subject[Table]):
     def __init__(
-        self, model: ModelUnderTest, own: OwnModel, rows: Rows, training: np.ndarray, test: np.ndarray
+        self, model: ModelUnderTest, own: UserModel, rows: Rows, training: np.ndarray, test: np.ndarray
     ) -> None:
         table = rows.table
         super().__init__(model, table, table.train.take(training))
-        self._own, self._dress = own, rows.dress
-        self._frame = rows.dress(rows.frame.iloc[table.positions[training]])
-        self._test = rows.dress(rows.frame.iloc[table.positions[len(table.train) + test]]), table.test.labels[test]
+        self._own, self._restore_types = own, rows.restore_types
+        self._frame = rows.restore_types(rows.frame.iloc[table.positions[training]])
+        self._test = (
+            rows.restore_types(rows.frame.iloc[table.positions[len(table.train) + test]]),
+            table.test.labels[test],
+        )
 
     @property
     def offers(self) -> frozenset[str]:
@@ -51,9 +54,9 @@ class _OnRealRows(Subject[Table]):
         training = Split(
             np.concatenate([self.training.inputs, codes]), np.concatenate([self.training.labels, labels.cpu()])
         )
-        frame = pd.concat([self._frame, self._dress(self.table.decode(codes))], ignore_index=True)
+        frame = pd.concat([self._frame, self._restore_types(self.data.decode(codes))], ignore_index=True)
         own = self._own.retrained(frame, training.labels, recipe, seed)
-        network = DecodingNetwork(own, self.table, self._dress)
-        successor = self._successor(ModelUnderTest(network, self.table.input_shape, self.model.device), training)
+        network = DecodingNetwork(own, self.data, self._restore_types)
+        successor = self._successor(ModelUnderTest(network, self.data.input_shape, self.model.device), training)
         successor._own, successor._frame = own, frame
         return successor

@@ -76,7 +76,7 @@ class Rows:
         words = tuple(map(spelling, values))
         self.labels = Labels(words, words.index(self.table.label.words[1]))
 
-    def dress(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def restore_types(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With the types and the names of the user's own columns."""
         other_types = {name: kind for name, kind in self.frame.dtypes.items() if frame[name].dtype != kind}
         return frame.astype(other_types).set_axis(self._own_names, axis=1)

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from dlqa_core.auditing.intervals import wilson_interval
-from dlqa_core.auditing.models import Audited, classes_of
+from dlqa_core.auditing.models import AuditedModel, classes_of
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.base.identity import digest
 from dlqa_core.experiments.fairness import Fairness
@@ -17,7 +17,7 @@ from dlqa_core.generators.fairness.ledger import Ledger
 from dlqa_core.generators.fairness.search import search_once
 from dlqa_core.generators.fairness.uniform import Random
 from dlqa_core.harness.subject import Subject
-from dlqa_core.metrics.detectors.base import Screen
+from dlqa_core.metrics.detectors.base import FittedDetector
 
 _MOST_UNIFORM_DRAWS = 20_000
 _MOST_UNIFORM_QUERIES = 200_000
@@ -33,7 +33,7 @@ class RealRows:
     depends_on_group: bool
 
 
-def check_real_rows(model: Audited, rows: Rows) -> RealRows:
+def check_real_rows(model: AuditedModel, rows: Rows) -> RealRows:
     scores, everyone = model.scores(rows.frame), np.arange(len(rows.frame))
     predicted, own_group = classes_of(scores), rows.table.groups_of(rows.codes)
     other_group, fewest_changes = np.full(len(everyone), -1), np.full(len(everyone), np.inf)
@@ -52,7 +52,7 @@ def check_real_rows(model: Audited, rows: Rows) -> RealRows:
 
 
 @dataclass(frozen=True)
-class Found:
+class GeneratorRun:
     ledger: Ledger
 
     @property
@@ -64,16 +64,16 @@ class Found:
         return self.ledger.kept_pairs()[1].long().cpu().numpy()
 
 
-def run_generator(subject: Subject, generator: Generator, checks: int, seed: int) -> Found:
-    return Found(search_once(generator, subject, digest("audit", seed), Budget(checks=checks)))
+def run_generator(subject: Subject, generator: Generator, checks: int, seed: int) -> GeneratorRun:
+    return GeneratorRun(search_once(generator, subject, digest("audit", seed), Budget(checks=checks)))
 
 
 def compare_generators(
-    subject: Subject, checks: int, seed: int, screen: Screen | None
+    subject: Subject, checks: int, seed: int, fitted_detector: FittedDetector | None
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """What each generator finds, and the pairs of all their distinct IDIs."""
     records, pairs = [], []
-    for name in Fairness.menus["tables"].default_generators:
+    for name in Fairness.method_choices["tables"].default_generators:
         found = run_generator(subject, Generator.named(name)(), checks, seed)
         distinct, idis = map(int, found.ledger.distinct())
         counts = {
@@ -83,8 +83,10 @@ def compare_generators(
             "queries": int(found.ledger.queries),
         }
         records.append({"generator": name, **counts, "idi_percent": 100 * idis / distinct})
-        if screen:
-            records[-1]["familiar_failures"] = int(screen.is_familiar(screen.scores(found.ledger.kept_idis()[1])).sum())
+        if fitted_detector:
+            records[-1]["familiar_failures"] = int(
+                fitted_detector.is_familiar(fitted_detector.scores(found.ledger.kept_idis()[1])).sum()
+            )
         pairs.append(found.pairs())
     every = np.concatenate(pairs)
     keys = subject.space.keys(torch.from_numpy(every[:, 0]).to(subject.model.device)).cpu().numpy()
@@ -93,7 +95,7 @@ def compare_generators(
 
 def sample_input_space(subject: Subject, seed: int) -> tuple[float, float, float, int]:
     """The percentage of uniform draws that are IDIs, the ends of its 95% Wilson interval, and the number of draws."""
-    draws = min(_MOST_UNIFORM_DRAWS, _MOST_UNIFORM_QUERIES // subject.table.group_count)
+    draws = min(_MOST_UNIFORM_DRAWS, _MOST_UNIFORM_QUERIES // subject.data.group_count)
     share = int(run_generator(subject, Random(), draws, seed).ledger.global_idis) / draws
     low, high = wilson_interval(share, draws)
     return 100 * share, 100 * low, 100 * high, draws

@@ -8,7 +8,7 @@ from torch import Tensor
 from dlqa_core.base.identity import torch_seed
 
 
-class Dice:
+class TorchRng:
     def __init__(self, device: torch.device, *seed: object) -> None:
         self._source = {"generator": torch.Generator(device).manual_seed(torch_seed(*seed)), "device": device}
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dlqa_core.base.identity import random_stream
-from dlqa_core.contexts.reassigning import deal, equal_shares
+from dlqa_core.contexts.reassigning import equal_shares, reassign_groups
 from dlqa_core.contexts.strata import Strata, is_dealt
 from dlqa_core.data.images import Data
 from dlqa_core.data.splitting import stratified_split
@@ -15,7 +15,7 @@ def balanced(data: Data) -> Split:
     if not is_dealt(data):
         return _evened(data, data.train)
     equal = equal_shares(data)
-    return deal(data, equal, equal, random_stream("baseline", data.identity))
+    return reassign_groups(data, equal, equal, random_stream("baseline", data.identity))
 
 
 def balanced_parts(data: Data, share: float) -> tuple[Split, Split]:

@@ -10,7 +10,7 @@ def equal_shares(table: Table) -> NDArray[np.float64]:
     return np.full(table.group_count, 1 / table.group_count)
 
 
-def deal(
+def reassign_groups(
     table: Table,
     negative_shares: NDArray[np.float64],
     positive_shares: NDArray[np.float64],

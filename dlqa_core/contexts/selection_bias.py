@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dlqa_core.base.errors import InputError, require, unknown
 from dlqa_core.base.hypercube import latin_hypercube
 from dlqa_core.contexts.base import Searchable, Setting, checked_share
-from dlqa_core.contexts.reassigning import deal, equal_shares
+from dlqa_core.contexts.reassigning import equal_shares, reassign_groups
 from dlqa_core.contexts.strata import Strata, is_dealt
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
@@ -85,7 +85,7 @@ class SelectionBias(Searchable):
         shares = functools.reduce(np.multiply.outer, by_column).ravel()
         if not is_dealt(table):
             return Strata(table).resampled(table.train, shares, random)
-        return deal(table, shares if self.within == "both" else equal_shares(table), shares, random)
+        return reassign_groups(table, shares if self.within == "both" else equal_shares(table), shares, random)
 
     def _terms(self, table: Data) -> list[list[str]]:
         if is_dealt(table):

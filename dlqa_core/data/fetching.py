@@ -3,13 +3,12 @@
 import functools
 import gzip
 import hashlib
-import http.client
 import importlib.util
 import io
 import logging
 import os
 import tarfile
-import urllib.request
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -21,7 +20,6 @@ from dlqa_core.data.declaration import Dataset, RawFile
 
 log = logging.getLogger(__name__)
 
-_TIMEOUT_SECONDS = 30
 _MOST_BYTES = 1 << 30
 _MOST_NESTED_ARCHIVES = 3
 _ARCHIVE_ENDINGS = (".zip", ".tar.gz", ".tgz")
@@ -52,7 +50,7 @@ def _fetch_file(file: RawFile, folder: Path, download: Callable[[str], bytes]) -
     is_at_hand = by_hand.is_file()
     try:
         content = _extract(by_hand.read_bytes() if is_at_hand else download(file.url), file)
-    except (*_DAMAGED, http.client.HTTPException, ValueError) as error:
+    except (*_DAMAGED, ValueError) as error:
         if is_at_hand:
             raise InputError(
                 f"Cannot take {file.name} from {by_hand}: {error}. Get it again from {file.url}"
@@ -102,10 +100,19 @@ def _is_published(content: bytes, file: RawFile) -> bool:
     return hashlib.sha256(content).hexdigest() == file.sha256
 
 
+def download_to(path: Path, url: str, checksum: str | None = None) -> Path:
+    """Download a file whole or not at all. One that is there already is kept if it has the checksum."""
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    return Path(pooch.retrieve(url, checksum, path.name, path.parent))
+
+
 def _download(url: str) -> bytes:
     log.info("Downloading %s", url)
-    with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-        return _read_limited(response)
+    # The published checksums are those of the files inside, so the download itself is not kept.
+    with tempfile.TemporaryDirectory() as scratch, download_to(Path(scratch, "download"), url).open("rb") as file:
+        return _read_limited(file)
 
 
 def _read_limited(stream: io.BufferedIOBase) -> bytes:

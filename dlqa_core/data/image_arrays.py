@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlqa_core.base.errors import InputError
-from dlqa_core.data.raw_images import LABEL, MOST_BYTES, Look, Pictures, as_pixels
+from dlqa_core.data.raw_images import LABEL, MOST_BYTES, ImageFormat, RawImages, as_pixels
 
 _IMAGES = ("x", "images", "image", "imgs", "data", "inputs", "arr_0")
 _LABELS = ("y", "labels", "label", "targets", "target", "arr_1")
@@ -47,7 +47,7 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
     return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
 
 
-def pictures_from_arrays(arrays: Arrays, look: Look) -> Pictures:
+def pictures_from_arrays(arrays: Arrays, image_format: ImageFormat) -> RawImages:
     arrays = {name.casefold(): array for name, array in arrays.items()}
     splits = _by_split(arrays)
     # A split with no labels cannot serve for testing beside one that has them.
@@ -71,8 +71,8 @@ def pictures_from_arrays(arrays: Arrays, look: Look) -> Pictures:
         if LABEL in part and part[LABEL].shape[:1] != part["x"].shape[:1]:
             raise InputError(f"There are {len(part['x']):,} images, but the labels are shaped {part[LABEL].shape}.")
     words = {name: arrays.get("class_names" if name == LABEL else f"{name}_names") for name in facts}
-    return Pictures(
-        as_pixels(np.concatenate([part["x"] for part in parts]) if len(parts) > 1 else parts[0]["x"], look),
+    return RawImages(
+        as_pixels(np.concatenate([part["x"] for part in parts]) if len(parts) > 1 else parts[0]["x"], image_format),
         np.concatenate([np.arange(count) for count in counts]).astype(str),
         {name: values for name, values in facts.items() if len(values) == sum(counts)},
         {name: tuple(map(str, each.ravel().astype(str))) for name, each in words.items() if each is not None},

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlqa_core.base.errors import InputError
+from dlqa_core.data.fetching import download_to
 from dlqa_core.data.image_arrays import Arrays, read_arrays
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ class ImageSet:
             cause = str(error).strip().splitlines()[-1] if str(error).strip() else type(error).__name__
             raise InputError(
                 f"{self.name} is not in {folder}, and downloading it failed ({cause}). "
-                "Put its IDX or .npz files there, or name another folder with --data."
+                "Put its IDX or .npz files there, remove a broken-off download, or name another folder with --data."
             ) from error
 
     def _split(self, folder: Path, split: str) -> Arrays:
@@ -75,6 +76,9 @@ class ImageSet:
             return {}
         if not folder.exists():
             log.info("Downloading %s to %s", self.name, folder)
+        if self.torchvision == "USPS":  # torchvision would take a broken-off download for the whole
+            url, name, md5 = datasets.USPS.split_list[split]
+            download_to(folder / name, url, f"md5:{md5}")
         options = choices.get(self.torchvision, {"train": split == "train"})
         found = getattr(datasets, self.torchvision)(folder, download=True, **options)
         if self.torchvision == "Omniglot":

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.image_arrays import TEST_SPLITS, TRAINING_SPLITS
-from dlqa_core.data.raw_images import LABEL, MOST_SIDE, Look, Pictures, require_fits
+from dlqa_core.data.raw_images import LABEL, MOST_SIDE, ImageFormat, RawImages, require_fits
 
 MOST_FILES = 2_000_000
 _FORMATS = {
@@ -32,7 +32,7 @@ _ORIENTATION, _ON_ITS_SIDE = 0x0112, (5, 6, 7, 8)
 _MOST_NAMED = 20
 
 
-def read_folder(folder: Path, look: Look, *, labelled: bool = True) -> Pictures:
+def read_folder(folder: Path, image_format: ImageFormat, *, labelled: bool = True) -> RawImages:
     """Classes are in the order of their folders' names, as in torchvision."""
     folders = {each.name.casefold(): each for each in _entries(folder) if each.is_dir()} if labelled else {}
     # A split with no class folders, as a competition's `test` has none, cannot serve.
@@ -54,9 +54,9 @@ def read_folder(folder: Path, look: Look, *, labelled: bool = True) -> Pictures:
             raise InputError(f"The images in {folder} have no labels. Put those of each class in a subfolder.")
         remarks.append(f"Skipped, because they are in no class's folder: {_listed(loose, folder)}.")
         found = [(path, root) for path, root in found if path.parent != root]
-    pixels, is_read, more = _read_all([path for path, _ in found], folder, look)
+    pixels, is_read, more = _read_all([path for path, _ in found], folder, image_format)
     found = [each for each, kept in zip(found, is_read, strict=True) if kept]
-    return Pictures(
+    return RawImages(
         pixels,
         np.array([_name(path, folder) for path, _ in found]),
         {LABEL: np.array([_name(path, root).partition("/")[0] for path, root in found])} if labelled else {},
@@ -89,14 +89,14 @@ def _image_files(root: Path) -> list[Path]:
     return files
 
 
-def _read_all(paths: list[Path], folder: Path, look: Look) -> tuple[np.ndarray, np.ndarray, list[str]]:
+def _read_all(paths: list[Path], folder: Path, image_format: ImageFormat) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The pixels, which of the paths could be read, and remarks. Headers come first, so a refusal is quick."""
     headers = [_header(path) for path in paths]
     sizes = Counter(header[0] for header in headers if header)
-    height, width = look.sides or next(iter(sizes.most_common(1)), [(1, 1)])[0]
+    height, width = image_format.sides or next(iter(sizes.most_common(1)), [(1, 1)])[0]
     if max(height, width) > MOST_SIDE:
         raise InputError(f"The images are {height} by {width} pixels; the limit is {MOST_SIDE}. Give a smaller `size`.")
-    channels = look.channels or (1 if all(header[1] for header in headers if header) else 3)
+    channels = image_format.channels or (1 if all(header[1] for header in headers if header) else 3)
     require_fits(len(paths), channels * height * width)
     pixels, is_read = np.empty((len(paths), channels, height, width), np.uint8), np.zeros(len(paths), bool)
     count = 0
@@ -108,7 +108,7 @@ def _read_all(paths: list[Path], folder: Path, look: Look) -> tuple[np.ndarray, 
     if not count:
         raise InputError(f"No image in {folder} can be read: {unread}.")
     remarks = [f"Skipped, because they cannot be read as images: {unread}."] if unread else []
-    if len(sizes) > 1 and not look.sides:
+    if len(sizes) > 1 and not image_format.sides:
         remarks.append(
             f"The images differ in size. All now have the commonest, {height} by {width}; `size` sets another."
         )

@@ -16,7 +16,7 @@ from dlqa_core.data.image_arrays import pictures_from_arrays, read_arrays
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.images import Images
 from dlqa_core.data.names import match_name
-from dlqa_core.data.raw_images import LABEL, Look, Pictures
+from dlqa_core.data.raw_images import LABEL, ImageFormat, RawImages
 from dlqa_core.data.regression import Regression, Task, as_targets, bands, is_regression
 from dlqa_core.data.splitting import TRAINING_SHARE, stratified_split
 from dlqa_core.data.table import Split
@@ -55,15 +55,15 @@ def load_images(
     image is turned by up to that many degrees either way, and the task is the regression of that angle.
     `classes` keeps only those.
     """
-    look = Look(size=size, channels=channels, bounds=bounds)
-    pictures = read_pictures(source, look, root, labelled=rotate is None)
+    image_format = ImageFormat(size=size, channels=channels, bounds=bounds)
+    pictures = read_pictures(source, image_format, root, labelled=rotate is None)
     if rotate is not None:
         from dlqa_core.data.rotating import with_angles
 
         require(label is None, "label", "left out with `rotate`", label)
         pictures, task = with_angles(pictures, rotate, seed), "regression"
     images = images_from(
-        pictures, look, source, label, sensitive, max_rows, seed, task=task, error_threshold=error_threshold
+        pictures, image_format, source, label, sensitive, max_rows, seed, task=task, error_threshold=error_threshold
     )
     with at("classes"):
         return images if classes is None else _only(images, classes)
@@ -86,23 +86,25 @@ def _only(images: Images, classes: Sequence[str | int]) -> Images:
     )
 
 
-def read_pictures(source: str | Path, look: Look, root: str | Path | None = None, *, labelled: bool = True) -> Pictures:
+def read_pictures(
+    source: str | Path, image_format: ImageFormat, root: str | Path | None = None, *, labelled: bool = True
+) -> RawImages:
     """Text is first taken for the name of a known set, and a `Path` never is."""
     if source in IMAGE_SETS:
-        return pictures_from_arrays(IMAGE_SETS[str(source)].arrays(data_root(root)), look)
+        return pictures_from_arrays(IMAGE_SETS[str(source)].arrays(data_root(root)), image_format)
     path = Path(source).expanduser()
     if path.is_dir():
         from dlqa_core.data.image_folders import read_folder
 
-        return read_folder(path, look, labelled=labelled)
+        return read_folder(path, image_format, labelled=labelled)
     if isinstance(source, str) and not path.suffix and len(path.parts) == 1:
         raise unknown("set of images", source, IMAGE_SETS)
-    return pictures_from_arrays(read_arrays(path), look)
+    return pictures_from_arrays(read_arrays(path), image_format)
 
 
 def images_from(
-    pictures: Pictures,
-    look: Look,
+    pictures: RawImages,
+    image_format: ImageFormat,
     source: str | Path,
     label: str | None = None,
     sensitive: str | None = None,
@@ -158,7 +160,7 @@ def images_from(
         attribute=attribute,
         train=tested if train is test else everything.take(train),
         test=tested,
-        bounds=(float(look.bounds[0]), float(look.bounds[1])),
+        bounds=(float(image_format.bounds[0]), float(image_format.bounds[1])),
         epsilon=known.epsilon if known else _GREY_EPSILON if _is_grey(tested.inputs) else _COLOUR_EPSILON,
         test_names=pictures.names[test],
         remarks=pictures.remarks,
@@ -170,7 +172,7 @@ def _is_grey(pixels: NDArray[Any]) -> bool:
     return bool((pixels[:100, :3] == pixels[:100, :1]).all())
 
 
-def coded(pictures: Pictures, wanted: str) -> tuple[Column, NDArray[np.int16]]:
+def coded(pictures: RawImages, wanted: str) -> tuple[Column, NDArray[np.int16]]:
     """Whole numbers from 0 stay as they are, since they are the positions of a model's outputs."""
     name = match_name("array", wanted, pictures.facts)
     values: NDArray[Any] = pictures.facts[name]

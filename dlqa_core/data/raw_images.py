@@ -21,7 +21,7 @@ _VALUES_PER_BLOCK = 1 << 24
 
 
 @dataclass(frozen=True, kw_only=True)
-class Look:
+class ImageFormat:
     """What the images should be like. Whatever is None stays as it is in the files."""
 
     # One side, or the height and the width.
@@ -48,7 +48,7 @@ class Look:
 
 
 @dataclass(frozen=True, eq=False)
-class Pictures:
+class RawImages:
     """`pixels` are in dlqa's form. Each of `facts`, such as the label, has one value per image."""
 
     pixels: NDArray[Any]
@@ -69,11 +69,11 @@ def require_fits(count: int, values_each: int, bytes_per_value: int = 1) -> None
         )
 
 
-def as_pixels(array: NDArray[Any], look: Look) -> NDArray[Any]:
+def as_pixels(array: NDArray[Any], image_format: ImageFormat) -> NDArray[Any]:
     """From any usual layout and type."""
     if array.dtype.kind not in "buif" or not array.size:
         raise InputError(f"Expected images as numbers, not an array of {array.dtype} shaped {array.shape}.")
-    return fitted(_in_range(_channels_first(array), look.bounds), look)
+    return fitted(_in_range(_channels_first(array), image_format.bounds), image_format)
 
 
 def _channels_first(array: NDArray[Any]) -> NDArray[Any]:
@@ -107,10 +107,10 @@ def _in_range(array: NDArray[Any], bounds: tuple[float, float]) -> NDArray[Any]:
     return ((array.astype(np.float32) - low) / (high - low)).clip(0, 1)
 
 
-def fitted(pixels: NDArray[Any], look: Look) -> NDArray[Any]:
-    """With the size and channels of `look`."""
-    sides = look.sides or pixels.shape[2:]
-    channels = look.channels or pixels.shape[1]
+def fitted(pixels: NDArray[Any], image_format: ImageFormat) -> NDArray[Any]:
+    """With the size and channels of `image_format`."""
+    sides = image_format.sides or pixels.shape[2:]
+    channels = image_format.channels or pixels.shape[1]
     if (channels, *sides) == pixels.shape[1:]:
         return np.ascontiguousarray(pixels)
     import torch  # not above, since the commands that only read tables must start fast

@@ -8,12 +8,12 @@ import torch
 from dlqa_core.base.errors import require
 from dlqa_core.base.identity import random_stream
 from dlqa_core.base.warping import rotated
-from dlqa_core.data.raw_images import LABEL, Pictures
+from dlqa_core.data.raw_images import LABEL, RawImages
 
 _VALUES_PER_BLOCK = 1 << 22
 
 
-def with_angles(pictures: Pictures, most: float, seed: int) -> Pictures:
+def with_angles(pictures: RawImages, most: float, seed: int) -> RawImages:
     require(0 < most <= 180, "rotate", "above 0 and at most 180 degrees", most)
     angles = random_stream("angles", seed).uniform(-most, most, len(pictures.pixels))
     pixels, rows = np.empty_like(pictures.pixels), max(1, _VALUES_PER_BLOCK // pictures.pixels[0].size)

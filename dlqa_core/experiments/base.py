@@ -18,7 +18,7 @@ from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import Size
 
 
-class Menu(NamedTuple):
+class MethodChoices(NamedTuple):
     """The families that an experiment draws on, and its default methods."""
 
     generators: tuple[type[Method], ...]
@@ -33,7 +33,7 @@ class Experiment(Method, ABC):
 
     family = "experiment"
     # For each kind of data that it applies to.
-    menus: ClassVar[Mapping[Modality, Menu]]
+    method_choices: ClassVar[Mapping[Modality, MethodChoices]]
     # What a study file calls its generators.
     generators_key: ClassVar[str] = "generators"
     # Its parameters that are lists of further generators.
@@ -135,7 +135,7 @@ class Procedure:
             if status == "diverged":
                 raise Undefined(DIVERGED)
             self.require_offers(subject)
-            seeds = {run: self._seed(subject.table, run, seed) for run in runs}
+            seeds = {run: self._seed(subject.data, run, seed) for run in runs}
             return self.experiment.run(subject, self.generator, self.metric, seeds)
         except Undefined as cause:
             return Outcome([Row(run, each.name, None, str(cause)) for run in runs for each in self.measures()])

@@ -14,14 +14,15 @@ from dlqa_core.generators.fairness.guidance import Guide
 from dlqa_core.generators.fairness.ledger import Ledger
 from dlqa_core.generators.fairness.phase import Batch
 from dlqa_core.generators.fairness.search import search
-from dlqa_core.generators.image_pairs.base import PairMaker, PairSearch
+from dlqa_core.generators.image_pairs.base import PairGenerator
+from dlqa_core.generators.image_pairs.search import PairSearch
 from dlqa_core.harness.subject import Subject
 
 # The first IDI of each of this many runs is stored as an example.
 _RUNS_WITH_EXAMPLE = 5
 
 
-class Found(NamedTuple):
+class DiscriminationCounts(NamedTuple):
     """Each list has one entry per run."""
 
     counts: dict[str, list[Any]]
@@ -41,13 +42,13 @@ def search_rows(
     guide: Guide | None,
     *,
     keeps_all: bool,
-) -> Found:
+) -> DiscriminationCounts:
     ledger = Ledger(len(seeds), subject.space, keeps_all_idis=keeps_all)
     search(generator, Batch(subject, [*seeds.values()], budget.lanes, ledger, guide, inputs), budget)
     distinct_checks, idis = ledger.distinct()
     kept_counts, kept, _ = ledger.kept_idis()
     counts = {"idis": idis, "checks": ledger.checks, "distinct_checks": distinct_checks, "queries": ledger.queries}
-    return Found(
+    return DiscriminationCounts(
         {name: each.tolist() for name, each in counts.items()},
         ledger.illegal.tolist(),
         ledger.saw_non_finite.tolist(),
@@ -57,10 +58,15 @@ def search_rows(
 
 
 def search_images(
-    subject: Subject, maker: PairMaker, seeds: dict[int, str], budget: Budget, inputs: int | None, guide: Guide | None
-) -> Found:
+    subject: Subject,
+    maker: PairGenerator,
+    seeds: dict[int, str],
+    budget: Budget,
+    inputs: int | None,
+    guide: Guide | None,
+) -> DiscriminationCounts:
     ((run, seed),) = seeds.items()
-    data, before = subject.table, subject.model.queries
+    data, before = subject.data, subject.model.queries
     found = PairSearch(maker, subject, data.test, seed, inputs, guide).run(budget)
     counts = {"idis": len(found.rows), "checks": found.checks, "distinct_checks": found.distinct_checks}
     counts["queries"] = subject.model.queries - before
@@ -68,7 +74,7 @@ def search_images(
     examples = image_examples.image_records(
         data, run, found.rows[shown], *found.images[shown].unbind(1), *found.predicted[shown].unbind(1)
     )
-    return Found(
+    return DiscriminationCounts(
         {name: [each] for name, each in counts.items()},
         [0],
         [False],
@@ -82,7 +88,7 @@ def _example_pairs(subject: Subject, ledger: Ledger, runs: list[int]) -> list[di
     counts, pairs, logits = ledger.kept_pairs()
     wanted = (counts > 0) & (torch.tensor(runs, device=counts.device) < _RUNS_WITH_EXAMPLE)
     first = (counts.cumsum(dim=0) - counts)[wanted]
-    table = subject.table
+    table = subject.data
     return [
         {
             "run": runs[index],

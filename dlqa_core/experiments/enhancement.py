@@ -8,17 +8,24 @@ from dlqa_core.base.errors import InputError, at, require
 from dlqa_core.base.methods import Method
 from dlqa_core.data.images import Data, Images
 from dlqa_core.experiments import familiarity
-from dlqa_core.experiments.base import Experiment, Menu
-from dlqa_core.experiments.enhancing.failure_search import AnyBudget, AnyGenerator, Making
-from dlqa_core.experiments.enhancing.loop import STOPS, Enhanced, Loop, Rounds, round_seed
-from dlqa_core.experiments.enhancing.quality import Examination, Values
+from dlqa_core.experiments.base import Experiment, MethodChoices
+from dlqa_core.experiments.enhancing.failure_search import FailureSearch
+from dlqa_core.experiments.enhancing.loop import (
+    STOPS,
+    EnhancementBudget,
+    EnhancementLoop,
+    EnhancementResult,
+    round_seed,
+)
+from dlqa_core.experiments.enhancing.quality import QualityEvaluator, Values
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.generators.attacks.base import Attack
-from dlqa_core.generators.attacks.gradient_sign import Fgsm, Pgd
-from dlqa_core.generators.fairness.adf import Adf
-from dlqa_core.generators.fairness.aequitas import Aequitas
+from dlqa_core.generators.attacks.budget import AttackBudget
+from dlqa_core.generators.base import FailureGenerator
 from dlqa_core.generators.fairness.base import Generator
-from dlqa_core.generators.image_pairs.base import PairMaker
+from dlqa_core.generators.fairness.budget import Budget
+from dlqa_core.generators.fuzzing.campaign import FuzzingBudget
+from dlqa_core.generators.image_pairs.base import PairGenerator
 from dlqa_core.generators.mutators.base import Mutation
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
@@ -62,9 +69,9 @@ class Enhancement(Experiment):
     name = "enhancement"
     paper = "Chen et al. 2023"
     needs = frozenset({"weights"})
-    menus = {  # noqa: RUF012
-        "tables": Menu((Generator,), _SELECTORS, ("adf",), ("km_st",)),
-        "images": Menu((Attack, PairMaker, Mutation), _SELECTORS, ("fgsm_pgd",), ("km_st",)),
+    method_choices = {  # noqa: RUF012
+        "tables": MethodChoices((Generator,), _SELECTORS, ("adf",), ("km_st",)),
+        "images": MethodChoices((Attack, PairGenerator, Mutation), _SELECTORS, ("fgsm_pgd",), ("km_st",)),
     }
     generator_lists = ("validation", "transfer")
     headline = ("static_quality", "adaptive_quality", "clean_accuracy")
@@ -72,14 +79,14 @@ class Enhancement(Experiment):
 
     requirement: float = 0.8
     judged_by: Literal["static_quality", "adaptive_quality"] = "static_quality"
-    budget: Rounds = Rounds(rounds=20)  # noqa: RUF009 (frozen)
+    budget: EnhancementBudget = EnhancementBudget(rounds=20)  # noqa: RUF009 (frozen)
     max_accuracy_drop: float | None = None
     # Of each round's pool, to retrain on.
     share: float = 0.1
     # The test inputs that measure quality, and the training inputs that each pool starts from.
     inputs: int = 1000
     training_inputs: int = 5000
-    generator_budget: AnyBudget | None = None
+    generator_budget: Budget | AttackBudget | FuzzingBudget | None = None
     epsilon: float | None = None
     failures_per_input: int = 10
     # The generators that measure quality, and others on whose old failures it is measured too.
@@ -107,25 +114,19 @@ class Enhancement(Experiment):
         given = {key: getattr(self, key) for key in _RECIPES[modality] if getattr(self, key) is not None}
         return {"optimiser": "adam", "l2": 0.0} | _RECIPES[modality] | Space(Mlp().hyperparameters(), {}).checked(given)
 
-    def _validators(self, generator: AnyGenerator) -> Sequence[Method]:
-        if self.validation:
-            return self.validation
-        if isinstance(generator, Mutation):
-            return (generator,)
-        if isinstance(generator, PairMaker):
-            return (dataclasses.replace(generator, strategy="mixed"),)  # type: ignore[call-arg]
-        return (Fgsm(random_start=True), Pgd()) if isinstance(generator, Attack) else (Aequitas(), Adf())
+    def _validators(self, generator: FailureGenerator) -> Sequence[Method]:
+        return self.validation or generator.default_validators()
 
-    def _making(self, data: Data, generator: Method, pool_seed: str | None = None) -> Making:
+    def _failure_search(self, data: Data, generator: Method, pool_seed: str | None = None) -> FailureSearch:
         """A pool or, with no seed, failures from test inputs, which are the same for every run and round."""
-        assert isinstance(generator, AnyGenerator)
-        making = Making(generator=generator, from_training=False, inputs=self.inputs, seed=data.identity)
-        if isinstance(generator, Attack) and isinstance(data, Images):
-            making = dataclasses.replace(making, epsilon=data.epsilon if self.epsilon is None else self.epsilon)
+        assert isinstance(generator, FailureGenerator)
+        search = FailureSearch(generator=generator, from_training=False, inputs=self.inputs, seed=data.identity)
+        if generator.takes_epsilon and isinstance(data, Images):
+            search = dataclasses.replace(search, epsilon=data.epsilon if self.epsilon is None else self.epsilon)
         if pool_seed is None:
-            return making
+            return search
         return dataclasses.replace(
-            making,
+            search,
             from_training=True,
             inputs=self.training_inputs,
             seed=pool_seed,
@@ -133,25 +134,25 @@ class Enhancement(Experiment):
             failures_per_input=self.failures_per_input,
         )
 
-    def check_cell(self, data: Data, generator: AnyGenerator, metric: Selector | Prioritiser) -> None:
-        self._making(data, generator, "").check(data)
+    def check_cell(self, data: Data, generator: FailureGenerator, metric: Selector | Prioritiser) -> None:
+        self._failure_search(data, generator, "").check(data)
         for key, others in (("validation", self._validators(generator)), ("transfer", self.transfer)):
             for other in others:
                 with at(key):
                     if other.family != generator.family:
                         raise InputError(f"{other.name} and {generator.name} do not test the same quality.")
-                    self._making(data, other).check(data)
+                    self._failure_search(data, other).check(data)
 
     def cell_prerequisites(
-        self, data: Data, generator: AnyGenerator, metric: Selector | Prioritiser, seeds: Iterable[str]
+        self, data: Data, generator: FailureGenerator, metric: Selector | Prioritiser, seeds: Iterable[str]
     ) -> list[Prerequisite]:
-        measuring = [self._making(data, each) for each in (*self._validators(generator), *self.transfer)]
-        return [*measuring, *(self._making(data, generator, round_seed(seed, 1)) for seed in seeds)]
+        measuring = [self._failure_search(data, each) for each in (*self._validators(generator), *self.transfer)]
+        return [*measuring, *(self._failure_search(data, generator, round_seed(seed, 1)) for seed in seeds)]
 
-    def helpers(self, generator: AnyGenerator) -> Sequence[Method]:
+    def helpers(self, generator: FailureGenerator) -> Sequence[Method]:
         return (*self._validators(generator), *self.transfer)
 
-    def measures(self, generator: AnyGenerator, metric: Selector | Prioritiser) -> list[Measure]:
+    def measures(self, generator: FailureGenerator, metric: Selector | Prioritiser) -> list[Measure]:
         validators = self._validators(generator)
         return [
             *_PER_ROUND,
@@ -169,14 +170,14 @@ class Enhancement(Experiment):
     def enhance(
         self,
         subject: Subject,
-        generator: AnyGenerator,
+        generator: FailureGenerator,
         selector: Selector | Prioritiser,
         seed: str,
         on_round: Callable[[Values], None] | None = None,
-    ) -> Enhanced:
-        data = subject.table
-        loop = Loop(
-            pool=lambda pool_seed: self._making(data, generator, pool_seed),
+    ) -> EnhancementResult:
+        data = subject.data
+        loop = EnhancementLoop(
+            pool=lambda pool_seed: self._failure_search(data, generator, pool_seed),
             selector=selector,
             share=self.share,
             recipe=self._recipe(data.modality),
@@ -186,19 +187,20 @@ class Enhancement(Experiment):
             max_accuracy_drop=self.max_accuracy_drop,
         )
         validation, transfer = (
-            [self._making(data, each) for each in group] for group in (self._validators(generator), self.transfer)
+            [self._failure_search(data, each) for each in group]
+            for group in (self._validators(generator), self.transfer)
         )
-        return loop.run(subject, Examination(subject, validation, transfer, self.detector), seed, on_round)
+        return loop.run(subject, QualityEvaluator(subject, validation, transfer, self.detector), seed, on_round)
 
     def run(
-        self, subject: Subject, generator: AnyGenerator, metric: Selector | Prioritiser, seeds: dict[int, str]
+        self, subject: Subject, generator: FailureGenerator, metric: Selector | Prioritiser, seeds: dict[int, str]
     ) -> Outcome:
         ((run, seed),) = seeds.items()
         started = clock(subject.model.device)
         result = self.enhance(subject, generator, metric, seed)
         outcome = Outcome([*_rows(result, run), Row(run, SECONDS.name, clock(subject.model.device) - started)])
         if self.detector:
-            first_pool = self._making(subject.table, generator, round_seed(seed, 1)).against(subject)
+            first_pool = self._failure_search(subject.data, generator, round_seed(seed, 1)).against(subject)
             outcome.rows += familiarity.rows(self.detector, subject, first_pool.inputs, run)
         if len(result.history) > 1:
             outcome.weights[run] = result.subject.weights_file()
@@ -210,18 +212,20 @@ class Enhancement(Experiment):
         return 1
 
     def seconds(
-        self, data: Data, size: Size, generator: AnyGenerator, metric: Selector | Prioritiser, runs: int
+        self, data: Data, size: Size, generator: FailureGenerator, metric: Selector | Prioritiser, runs: int
     ) -> float:
         recipe = self._recipe(data.modality)
-        measuring = sum(self._making(data, each).seconds(data, size, recipe) for each in self._validators(generator))
+        measuring = sum(
+            self._failure_search(data, each).seconds(data, size, recipe) for each in self._validators(generator)
+        )
         rounds = min(self.budget.rounds or 1, _USUAL_ROUNDS)
-        pools = (rounds - 1) * self._making(data, generator, "").seconds(data, size, recipe)
+        pools = (rounds - 1) * self._failure_search(data, generator, "").seconds(data, size, recipe)
         return runs * (
             self.budget.seconds or pools + rounds * (measuring + size.training_seconds(len(data.train), recipe))
         )
 
 
-def _rows(result: Enhanced, run: int) -> Iterator[Row]:
+def _rows(result: EnhancementResult, run: int) -> Iterator[Row]:
     for step, values in [*enumerate(result.history), (None, result.history[-1])]:
         for name, value in values.items():
             yield Row(run, name, value, "no failure was found" if value is None else None, step)

@@ -4,14 +4,14 @@ from dlqa_core.base.devices import clock, is_host
 from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.data.images import Data, Images
 from dlqa_core.experiments import familiarity
-from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.discrimination import search_images, search_rows
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.budget import Budget
 from dlqa_core.generators.fairness.guidance import Guide
 from dlqa_core.generators.fairness.surprise_guidance import SurpriseGuide
-from dlqa_core.generators.image_pairs.base import PairMaker
+from dlqa_core.generators.image_pairs.base import PairGenerator
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.coverage.surprise import SurpriseBuckets
@@ -41,9 +41,9 @@ class Fairness(Experiment):
 
     name = "fairness"
     paper = "Du and Chen 2024"
-    menus = {  # noqa: RUF012
-        "tables": Menu((Generator,), (Metric,), ("random", "aequitas", "adf", "eidig"), ("none",)),
-        "images": Menu((PairMaker,), (Metric,), ("deepfait",), ("none",)),
+    method_choices = {  # noqa: RUF012
+        "tables": MethodChoices((Generator,), (Metric,), ("random", "aequitas", "adf", "eidig"), ("none",)),
+        "images": MethodChoices((PairGenerator,), (Metric,), ("deepfait",), ("none",)),
     }
     headline = ("idi_percent", "idis")
 
@@ -58,19 +58,21 @@ class Fairness(Experiment):
         require(1 <= self.proposals <= _MOST_PROPOSALS, "proposals", f"from 1 to {_MOST_PROPOSALS}", self.proposals)
         require(self.inputs is None or self.inputs >= 1, "inputs", "at least 1", self.inputs)
 
-    def check_cell(self, data: Data, generator: Generator | PairMaker, metric: Metric) -> None:
+    def check_cell(self, data: Data, generator: Generator | PairGenerator, metric: Metric) -> None:
         values = data.test.inputs[0].size * max(self.budget.most_checks, self.budget.lanes * self.proposals)
         if isinstance(data, Images) and values > _MOST_PIXELS_CHECKED:
             most = _MOST_PIXELS_CHECKED // data.test.inputs[0].size
             raise InputError(f"Images of this size allow {most:,} checks per run, since any may be kept.", "budget")
 
-    def measures(self, generator: Generator | PairMaker, metric: Metric) -> list[Measure]:
+    def measures(self, generator: Generator | PairGenerator, metric: Metric) -> list[Measure]:
         return [*_MEASURES, *adequacy_measures(metric), *familiarity.measures(self.detector)]
 
-    def run(self, subject: Subject, generator: Generator | PairMaker, metric: Metric, seeds: dict[int, str]) -> Outcome:
+    def run(
+        self, subject: Subject, generator: Generator | PairGenerator, metric: Metric, seeds: dict[int, str]
+    ) -> Outcome:
         guide, why_unguided = self._guide(subject, metric, len(seeds))
         started = clock(subject.model.device)
-        if isinstance(generator, PairMaker):
+        if isinstance(generator, PairGenerator):
             found = search_images(subject, generator, seeds, self.budget, self.inputs, guide)
         else:
             found = search_rows(

@@ -24,8 +24,8 @@ def rows(
     if detector is None:
         return []
     try:
-        screen = detector.screen(subject)
-        count = int(screen.is_familiar(screen.scores(failures) if scores is None else scores).sum())
+        fitted_detector = detector.fitted(subject)
+        count = int(fitted_detector.is_familiar(fitted_detector.scores(failures) if scores is None else scores).sum())
     except Undefined as cause:
         return [Row(run, each.name, None, str(cause)) for each in MEASURES]
     share = (

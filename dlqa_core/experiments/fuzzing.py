@@ -10,9 +10,9 @@ from dlqa_core.base.errors import InputError, Undefined, at, require
 from dlqa_core.base.rowwise import first_of_each
 from dlqa_core.data.images import Images
 from dlqa_core.experiments import familiarity, image_examples
-from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
-from dlqa_core.generators.fuzzing.campaign import Attempts, Campaign, Fuzzed
+from dlqa_core.generators.fuzzing.campaign import Campaign, FuzzingBudget, FuzzingResult
 from dlqa_core.generators.fuzzing.corpus import Picking
 from dlqa_core.generators.fuzzing.gates import gate_of
 from dlqa_core.generators.mutators.base import Mutation
@@ -20,7 +20,7 @@ from dlqa_core.harness.peers import Peer
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.base import Metric
-from dlqa_core.metrics.detectors.base import Detector, Screen
+from dlqa_core.metrics.detectors.base import Detector, FittedDetector
 from dlqa_core.metrics.detectors.mahalanobis import Mahalanobis
 from dlqa_core.metrics.detectors.rates import flagged
 from dlqa_core.metrics.novelty.base import Novelty
@@ -56,14 +56,14 @@ class Fuzzing(Experiment):
 
     name = "fuzzing"
     paper = "Berend et al. 2020"
-    menus = {"images": Menu((Mutation,), (Novelty, Metric), ("all",), ("none",))}  # noqa: RUF012
+    method_choices = {"images": MethodChoices((Mutation,), (Novelty, Metric), ("all",), ("none",))}  # noqa: RUF012
     headline = ("familiar_failures", "failures", "failures_tpr_99")
     rivals = ("generator", "metric")
 
     inputs: int = 200
     # The most that are kept of each kind: failures, and benign tests.
     tests: int = 2000
-    budget: Attempts = Attempts(mutants=20_000)  # noqa: RUF009 (frozen)
+    budget: FuzzingBudget = FuzzingBudget(mutants=20_000)  # noqa: RUF009 (frozen)
     picking: Picking = "cycle"
     detector: Detector = Mahalanobis()  # noqa: RUF009
     # Networks to train on the same rows, and to try on the familiar and the unfamiliar failures.
@@ -107,14 +107,16 @@ class Fuzzing(Experiment):
     ) -> Outcome:
         ((run, seed),) = seeds.items()
         gate, started = gate_of(metric, subject), clock(subject.model.device)
-        found = self._campaign.run(generator, subject, subject.table.test, seed, gate)
+        found = self._campaign.run(generator, subject, subject.data.test, seed, gate)
         rows = [Row(run, SECONDS.name, clock(subject.model.device) - started), *_counts(found, run)]
         rows += [Row(run, "adequacy", gate.adequacy())] if gate else []
         images = found.corpus.entries.images[: found.corpus.size]
         try:
-            screen = self.detector.screen(subject)
-            scores = screen.scores(images)
-            groups = {name: found.failures[mask] for name, mask in screen.clear_cases(scores[found.failures]).items()}
+            fitted_detector = self.detector.fitted(subject)
+            scores = fitted_detector.scores(images)
+            groups = {
+                name: found.failures[mask] for name, mask in fitted_detector.clear_cases(scores[found.failures]).items()
+            }
         except Undefined as cause:
             scores, groups, known = (
                 torch.full((len(images),), torch.nan, device=images.device),
@@ -127,16 +129,16 @@ class Fuzzing(Experiment):
                 if each.name not in known
             ]
         else:
-            rows += _flagged_rows(screen, found, scores, run)
+            rows += _flagged_rows(fitted_detector, found, scores, run)
             rows += familiarity.rows(self.detector, subject, images[found.failures], run, scores[found.failures])
             rows += self._peer_rows(subject, found, groups, run) if self.peers else []
         samples = {
-            "tests": _records(subject.table, generator, found, scores, run),
-            image_examples.SAMPLES: _examples(subject.table, found, groups, run),
+            "tests": _records(subject.data, generator, found, scores, run),
+            image_examples.SAMPLES: _examples(subject.data, found, groups, run),
         }
         return Outcome(rows, samples)
 
-    def _peer_rows(self, subject: Subject, found: Fuzzed, groups: dict[str, Tensor], run: int) -> Iterator[Row]:
+    def _peer_rows(self, subject: Subject, found: FuzzingResult, groups: dict[str, Tensor], run: int) -> Iterator[Row]:
         for name, tests in groups.items():
             try:
                 if not len(tests):
@@ -157,7 +159,7 @@ class Fuzzing(Experiment):
         return runs * (self._campaign.seconds(data.test, size.forward_seconds) + scoring)
 
 
-def _counts(found: Fuzzed, run: int) -> Iterator[Row]:
+def _counts(found: FuzzingResult, run: int) -> Iterator[Row]:
     yield (
         Row(run, "failure_rate", found.wrong / found.checked)
         if found.checked
@@ -170,16 +172,16 @@ def _counts(found: Fuzzed, run: int) -> Iterator[Row]:
     )
 
 
-def _flagged_rows(screen: Screen, found: Fuzzed, scores: Tensor, run: int) -> Iterator[Row]:
+def _flagged_rows(fitted_detector: FittedDetector, found: FuzzingResult, scores: Tensor, run: int) -> Iterator[Row]:
     for kind, tests in (("failures", found.failures), ("benign", found.benign)):
         for percent in _PERCENTS:
             if len(tests):
-                yield Row(run, f"{kind}_tpr_{percent}", flagged(scores[tests], screen.threshold(percent)))
+                yield Row(run, f"{kind}_tpr_{percent}", flagged(scores[tests], fitted_detector.threshold(percent)))
             else:
                 yield Row(run, f"{kind}_tpr_{percent}", None, "no such test was found")
 
 
-def _records(data: Images, mutation: Mutation, found: Fuzzed, scores: Tensor, run: int) -> list[dict[str, Any]]:
+def _records(data: Images, mutation: Mutation, found: FuzzingResult, scores: Tensor, run: int) -> list[dict[str, Any]]:
     corpus, names, chains = found.corpus, [each.name for each in mutation.mutators()], found.corpus.chains()
     tests = torch.cat([found.failures, found.benign])
     columns = (each[tests].tolist() for each in (corpus.seed, corpus.predicted, corpus.is_failure, scores))
@@ -199,7 +201,7 @@ def _records(data: Images, mutation: Mutation, found: Fuzzed, scores: Tensor, ru
     ]
 
 
-def _examples(data: Images, found: Fuzzed, groups: dict[str, Tensor], run: int) -> list[dict[str, Any]]:
+def _examples(data: Images, found: FuzzingResult, groups: dict[str, Tensor], run: int) -> list[dict[str, Any]]:
     """Each from another seed."""
     corpus, records = found.corpus, []
     for name, tests in groups.items():

@@ -10,7 +10,7 @@ from dlqa_core.base.errors import InputError, Undefined, at, require
 from dlqa_core.base.user_code import Reference
 from dlqa_core.data.images import Images
 from dlqa_core.experiments import image_examples
-from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.generators.samplers.base import Sampled, Sampler
 from dlqa_core.harness.auxiliary_images import FileSource
@@ -18,7 +18,7 @@ from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.manifold.features import frechet_distance, own_features
-from dlqa_core.manifold.verdicts import INVALID, Panellist, VerdictFile, Verdicts, ids_of, verdicts_on
+from dlqa_core.manifold.verdicts import INVALID, PanelModel, VerdictFile, Verdicts, ids_of, verdicts_on
 from dlqa_core.models.base import Size
 from dlqa_core.models.for_images import require_image_models
 
@@ -42,7 +42,9 @@ class Generation(Experiment):
 
     name = "manifold"
     paper = "Byun 2022"
-    menus = {"images": Menu((Sampler,), (), ("random", "conditional", "unconditional", "in_the_loop"), ())}  # noqa: RUF012
+    method_choices = {  # noqa: RUF012
+        "images": MethodChoices((Sampler,), (), ("random", "conditional", "unconditional", "in_the_loop"), ())
+    }
     headline = ("failures", "validity", "label_accuracy", "false_positive_ratio")
 
     tests: int = 1000
@@ -62,8 +64,8 @@ class Generation(Experiment):
             if len(set(self.panel)) < 2:
                 raise InputError("A panel needs at least two different models, or every image would be valid.")
 
-    def _panel(self) -> list[Panellist]:
-        return [Panellist(architecture=name, epochs=self.panel_epochs) for name in self.panel]
+    def _panel(self) -> list[PanelModel]:
+        return [PanelModel(architecture=name, epochs=self.panel_epochs) for name in self.panel]
 
     def _file(self) -> VerdictFile | None:
         return VerdictFile(source=self.verdicts) if self.verdicts else None
@@ -108,7 +110,7 @@ class Generation(Experiment):
             *self._fid_rows(subject, generator, images, run),
             Row(run, SECONDS.name, clock(subject.model.device) - started),
         ]
-        return Outcome(rows, {"generated": [] if run else _records(subject.table, images, labels, scores, verdicts)})
+        return Outcome(rows, {"generated": [] if run else _records(subject.data, images, labels, scores, verdicts)})
 
     def _fid_rows(self, subject: Subject[Images], sampler: Sampler, images: Tensor, run: int) -> Iterator[Row]:
         def features(images: Tensor) -> Tensor:
@@ -116,10 +118,10 @@ class Generation(Experiment):
                 return own_features(self.features, images)
             return self._panel()[0].model(subject).trace(images).layers[-1]
 
-        model, coder, test = subject.model, sampler.manifold.coder(subject), subject.table.test
+        model, coder, test = subject.model, sampler.manifold.coder(subject), subject.data.test
         labels = torch.tensor(test.labels[: self.tests], device=model.device).long()
         rebuilt = coder.decode(coder.encode(model.stored(test.inputs[: self.tests]), labels)[0], labels)
-        training = subject.table.train.inputs[:_FID_REFERENCES]
+        training = subject.data.train.inputs[:_FID_REFERENCES]
         extractor = self.features.attribute if self.features else f"the last hidden layer of {self.panel[0]}"
         for name, own in (("fid", images), ("reconstruction_fid", rebuilt)):
             try:

@@ -8,16 +8,16 @@ from torch import Tensor
 
 from dlqa_core.base.errors import Undefined
 from dlqa_core.base.identity import digest
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
 from dlqa_core.generators.pools.base import Labelled, Pool
 from dlqa_core.harness.health import DIVERGED
 from dlqa_core.harness.judge import is_fault
 from dlqa_core.harness.model_under_test import ModelUnderTest
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.harness.subject import Subject
-from dlqa_core.models.base import Lesson, Size
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject, Tensors
+from dlqa_core.models.base import Size, TrainingSpec
 from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.space import Recipe
 
@@ -62,12 +62,12 @@ class Labelling(Prerequisite):
             [own, added.inputs] if own.dtype == added.inputs.dtype else [as_floats(own), as_floats(added.inputs)]
         )
         labels = np.concatenate([training.labels, added.labels.cpu().numpy().astype(training.labels.dtype)])
-        lesson = Lesson(origin.recipe, Split(inputs.cpu().numpy(), labels), digest(origin.seed, self.seed))
-        (network,) = origin.architecture.train(subject.table, [lesson], model.device)
-        return accuracy_on(ModelUnderTest(network, model.input_shape, model.device), subject.table, held_out)
+        spec = TrainingSpec(origin.recipe, Split(inputs.cpu().numpy(), labels), digest(origin.seed, self.seed))
+        (network,) = origin.architecture.train(subject.data, [spec], model.device)
+        return accuracy_on(ModelUnderTest(network, model.input_shape, model.device), subject.data, held_out)
 
     def build(self, subject: Subject) -> Tensors:
-        order = Dice(subject.model.device, "order", self.seed).permutation(len(self.parts(subject)[0].labels))
+        order = TorchRng(subject.model.device, "order", self.seed).permutation(len(self.parts(subject)[0].labels))
         return {"accuracy": torch.tensor([self.accuracy_after(subject, order)], dtype=torch.float64)}
 
     def prerequisites(self, data: Data) -> list[Prerequisite]:

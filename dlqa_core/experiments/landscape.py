@@ -11,7 +11,7 @@ from dlqa_core.base.errors import Undefined, require
 from dlqa_core.base.hypercube import latin_hypercube
 from dlqa_core.base.identity import random_stream
 from dlqa_core.data.table import Table
-from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.harness.input_space import pick
 from dlqa_core.harness.subject import Subject
@@ -34,7 +34,7 @@ class Landscape(Experiment):
 
     name = "landscape"
     paper = "Du and Chen 2024"
-    menus = {"tables": Menu((), (Metric,), (), ("nc", "nbc", "snac", "lsa", "dsa"))}  # noqa: RUF012
+    method_choices = {"tables": MethodChoices((), (Metric,), (), ("nc", "nbc", "snac", "lsa", "dsa"))}  # noqa: RUF012
 
     points: int = 100
     walk_length: int = 100
@@ -75,12 +75,12 @@ class Landscape(Experiment):
         return Outcome([Row(run, SECONDS.name, seconds) for run in seeds], {"landscapes": samples})
 
     def _hypercubes(self, subject: Subject, seeds: Sequence[str]) -> Tensor:
-        columns = len(subject.table.columns)
+        columns = len(subject.data.columns)
         cubes = np.stack([latin_hypercube(self.points, columns, random_stream("hypercube", seed)) for seed in seeds])
         return subject.space.at(torch.from_numpy(cubes).to(subject.model.device))
 
     def _walks(self, subject: Subject, seeds: Sequence[str]) -> Tensor:
-        draws, rows = Draws(seeds, "walk", subject.model.device), subject.table.test.inputs
+        draws, rows = Draws(seeds, "walk", subject.model.device), subject.data.test.inputs
         walk = [subject.model.as_inputs(rows[pick(draws.uniform(), len(rows)).cpu().numpy()])]
         for uniform in draws.uniform(self.walk_length - 1, 2).unbind(1):
             walk.append(subject.space.nudge(walk[-1], uniform))

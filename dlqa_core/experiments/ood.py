@@ -5,7 +5,7 @@ import torch
 from dlqa_core.base.devices import clock
 from dlqa_core.base.errors import InputError, require
 from dlqa_core.data.images import Data
-from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.generators.outliers.base import Outliers
 from dlqa_core.harness.subject import Subject
@@ -31,9 +31,9 @@ class OutOfDistribution(Experiment):
 
     name = "ood"
     paper = "Berend et al. 2020"
-    menus = {  # noqa: RUF012
-        "tables": Menu((Outliers,), (Detector,), ("noise", "test"), ("msp", "mahalanobis")),
-        "images": Menu((Outliers,), (Detector,), ("photos", "test"), ("msp", "odin", "mahalanobis")),
+    method_choices = {  # noqa: RUF012
+        "tables": MethodChoices((Outliers,), (Detector,), ("noise", "test"), ("msp", "mahalanobis")),
+        "images": MethodChoices((Outliers,), (Detector,), ("photos", "test"), ("msp", "odin", "mahalanobis")),
     }
     generators_key = "outliers"
     headline = ("auroc", "tpr_95", "tpr_99")
@@ -62,14 +62,14 @@ class OutOfDistribution(Experiment):
         return [Measure(each.name, each.unit, None, each.title) if each.unit == "share" else each for each in _MEASURES]
 
     def run(self, subject: Subject, generator: Outliers, metric: Detector, seeds: dict[int, str]) -> Outcome:
-        ((run, _),), screen = seeds.items(), metric.screen(subject)
-        references, test = screen.references, screen.familiar_split.inputs[: self.inputs]
+        ((run, _),), fitted_detector = seeds.items(), metric.fitted(subject)
+        references, test = fitted_detector.references, fitted_detector.familiar_split.inputs[: self.inputs]
         started = clock(subject.model.device)
-        familiar = subject.remember((metric, self.inputs), lambda: screen.scores(subject.model.stored(test)))
+        familiar = subject.remember((metric, self.inputs), lambda: fitted_detector.scores(subject.model.stored(test)))
         familiar, outliers = (
             (references, familiar)
             if generator.is_familiar
-            else (familiar, screen.scores(generator.draw(subject, self.inputs)))
+            else (familiar, fitted_detector.scores(generator.draw(subject, self.inputs)))
         )
         note = f"fitted on {' and '.join(sorted(metric.fitted_on()))} outliers" if metric.fitted_on() else None
         rows = [
@@ -82,7 +82,7 @@ class OutOfDistribution(Experiment):
                 Row(
                     run,
                     name,
-                    flagged(outliers, screen.threshold(percent)),
+                    flagged(outliers, fitted_detector.threshold(percent)),
                     "too few references for this threshold" if is_coarse else None,
                 )
             )

@@ -8,7 +8,7 @@ from torch import Tensor
 from dlqa_core.base.devices import clock
 from dlqa_core.base.errors import Undefined, require
 from dlqa_core.data.images import Data
-from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.labelling import Labelling, accuracy_on
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.generators.pools.base import Labelled, Pool
@@ -45,7 +45,7 @@ _OF_LOGIC = [
     Measure("logic_units", "count", None, "logic units per input"),
     Measure("change_rate", "share", None, "change rate"),
 ]
-_MENU = Menu(
+_CHOICES = MethodChoices(
     (Pool,), (Prioritiser,), ("clean",), ("deeplogic", "deepgini", "entropy", "mcp", "dropout", "dsa", "lsa", "random")
 )
 _MOST_INPUTS = 1_000_000
@@ -59,7 +59,7 @@ class Prioritisation(Experiment):
 
     name = "prioritisation"
     paper = "Lin et al. 2024; Byun 2022"
-    menus = {"tables": _MENU, "images": _MENU}  # noqa: RUF012
+    method_choices = {"tables": _CHOICES, "images": _CHOICES}  # noqa: RUF012
     headline = ("apfd_normalised", "apfd", "apfd_best")
     rivals = ("metric",)
     takes_regression = True
@@ -125,14 +125,14 @@ class Prioritisation(Experiment):
 
 
 def _order_rows(subject: Subject, scores: Tensor, labels: Tensor, run: int) -> Iterator[Row]:
-    faults = is_fault(scores, labels, subject.table.regression)
+    faults = is_fault(scores, labels, subject.data.regression)
     yield Row(run, "fault_rate", faults.double().mean().item())
     if not faults.any():
         yield from (Row(run, each.name, None, "the pool has no fault") for each in _OF_ORDER)
         return
     for name, value in merits(faults).items():
         yield Row(run, name, value, "every input is a fault" if value is None else None)
-    if subject.table.regression:
+    if subject.data.regression:
         yield from (Row(run, name, None, "a severity needs classes") for name in ("rda", "rda_best"))
     else:
         severity = severities(scores, labels)
@@ -144,7 +144,7 @@ def _order_rows(subject: Subject, scores: Tensor, labels: Tensor, run: int) -> I
 def _retraining_rows(subject: Subject, labelling: Labelling, order: Tensor, held_out: Labelled, run: int) -> list[Row]:
     try:
         at_random = subject.shared(labelling)["accuracy"].item()
-        before, after = accuracy_on(subject.model, subject.table, held_out), labelling.accuracy_after(subject, order)
+        before, after = accuracy_on(subject.model, subject.data, held_out), labelling.accuracy_after(subject, order)
     except Undefined as cause:
         return [Row(run, each.name, None, str(cause)) for each in _OF_RETRAINING]
     return [
@@ -169,7 +169,7 @@ def _logic_rows(subject: Subject, method: DeepLogic, pool: Labelled, seen: Unlab
 
 
 def _logic_records(subject: Subject, method: DeepLogic) -> list[dict[str, Any]]:
-    logic, words = method.logic(subject), subject.table.label.words[:_MOST_CLASSES_STORED]
+    logic, words = method.logic(subject), subject.data.label.words[:_MOST_CLASSES_STORED]
     correlations = 1 - logic.distances(logic.class_units)[:, : len(words)]
     return [
         {

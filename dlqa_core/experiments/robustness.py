@@ -7,15 +7,15 @@ from dlqa_core.base.errors import Undefined
 from dlqa_core.base.rowwise import first_of_each, norms
 from dlqa_core.data.images import Images
 from dlqa_core.experiments import familiarity, image_examples
-from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
 from dlqa_core.generators.attacks.base import Attack
-from dlqa_core.generators.attacks.budget import Effort
-from dlqa_core.generators.attacks.runner import Assault, Failures
+from dlqa_core.generators.attacks.budget import AttackBudget
+from dlqa_core.generators.attacks.runner import AttackResult, AttackRunner
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.detectors.base import Detector
-from dlqa_core.metrics.loss.base import Strength
+from dlqa_core.metrics.loss.base import LossMetric
 from dlqa_core.models.base import Size
 
 _MEASURES = [
@@ -37,43 +37,43 @@ class Robustness(Experiment):
 
     name = "robustness"
     paper = "Chen et al. 2023"
-    menus = {"images": Menu((Attack,), (Strength, Metric), ("fgsm", "pgd"), ("none",))}  # noqa: RUF012
+    method_choices = {"images": MethodChoices((Attack,), (LossMetric, Metric), ("fgsm", "pgd"), ("none",))}  # noqa: RUF012
     headline = ("robust_accuracy", "failures")
 
     # By default the dataset's own.
     epsilon: float | None = None
     inputs: int = 1000
-    budget: Effort | None = None
+    budget: AttackBudget | None = None
     failures_per_input: int = 10
     detector: Detector | None = None
 
     def __post_init__(self) -> None:
-        self._assault(0)
+        self._runner(0)
 
-    def _assault(self, usual_epsilon: float) -> Assault:
+    def _runner(self, usual_epsilon: float) -> AttackRunner:
         epsilon = usual_epsilon if self.epsilon is None else self.epsilon
-        return Assault(
-            epsilon=epsilon, inputs=self.inputs, effort=self.budget, failures_per_input=self.failures_per_input
+        return AttackRunner(
+            epsilon=epsilon, inputs=self.inputs, budget=self.budget, failures_per_input=self.failures_per_input
         )
 
-    def check_cell(self, data: Images, generator: Attack, metric: Strength | Metric) -> None:
-        self._assault(data.epsilon).check(generator, data.test)
+    def check_cell(self, data: Images, generator: Attack, metric: LossMetric | Metric) -> None:
+        self._runner(data.epsilon).check(generator, data.test)
 
-    def is_random(self, data: Images, generator: Attack, metric: Strength | Metric) -> bool:
+    def is_random(self, data: Images, generator: Attack, metric: LossMetric | Metric) -> bool:
         return generator.is_random or self.inputs < len(data.test)
 
-    def measures(self, generator: Attack, metric: Strength | Metric) -> list[Measure]:
+    def measures(self, generator: Attack, metric: LossMetric | Metric) -> list[Measure]:
         common = [*_MEASURES, *familiarity.measures(self.detector)]
-        if isinstance(metric, Strength):
+        if isinstance(metric, LossMetric):
             return [*common, Measure(metric.name, "nats", None, f"mean {metric.name.upper()}")]
         return [*common, *adequacy_measures(metric)]
 
     def run(
-        self, subject: Subject[Images], generator: Attack, metric: Strength | Metric, seeds: dict[int, str]
+        self, subject: Subject[Images], generator: Attack, metric: LossMetric | Metric, seeds: dict[int, str]
     ) -> Outcome:
         ((run, seed),) = seeds.items()
-        data, assault, started = subject.table, self._assault(subject.table.epsilon), clock(subject.model.device)
-        found = assault.run(generator, subject, data.test, seed, wants_strongest=isinstance(metric, Strength))
+        data, runner, started = subject.data, self._runner(subject.data.epsilon), clock(subject.model.device)
+        found = runner.run(generator, subject, data.test, seed, wants_strongest=isinstance(metric, LossMetric))
         seconds, originals = clock(subject.model.device) - started, found.seeds(subject, data.test)
         right, note = int(found.is_right.sum()), "; ".join(found.notes) or None
 
@@ -86,13 +86,14 @@ class Robustness(Experiment):
             row("success_rate", len(found.source.unique()) / max(right, 1), right > 0, "the model gets no input right"),
             row("failures", len(originals)),
             row("l2_distance", norms(found.inputs - originals).mean(), len(originals) > 0),
-            row("epsilon", assault.epsilon),
+            row("epsilon", runner.epsilon),
             row("queries", found.queries),
             row("seconds", seconds),
             *familiarity.rows(self.detector, subject, found.inputs, run),
         ]
-        if isinstance(metric, Strength):
-            values = metric.of(subject.model, found.inputs, found.labels, originals, generator, assault.epsilon)
+        if isinstance(metric, LossMetric):
+            radius, _ = generator.reach(runner.epsilon)
+            values = metric.of(subject.model, found.inputs, found.labels, originals, radius, generator.norm)
             rows.append(row(metric.name, values.mean(), len(values) > 0))
         elif metric.unit is not None:
             try:
@@ -106,16 +107,16 @@ class Robustness(Experiment):
     def runs_per_batch(self, data: Images) -> int:
         return 1  # its inputs already fill a batch
 
-    def seconds(self, data: Images, size: Size, generator: Attack, metric: Strength | Metric, runs: int) -> float:
-        return runs * self._assault(data.epsilon).seconds(generator, data.test, size.forward_seconds)
+    def seconds(self, data: Images, size: Size, generator: Attack, metric: LossMetric | Metric, runs: int) -> float:
+        return runs * self._runner(data.epsilon).seconds(generator, data.test, size.forward_seconds)
 
 
-def examples(subject: Subject[Images], found: Failures, run: int, count: int) -> list[dict[str, object]]:
+def examples(subject: Subject[Images], found: AttackResult, run: int, count: int) -> list[dict[str, object]]:
     """The first failure of each of the first seeds."""
     first = first_of_each(found.source)
     first = first[found.source[first].argsort()[:count]]
     rows = torch.from_numpy(found.rows)[found.source[first].cpu()]
-    seeds = found.seeds(subject, subject.table.test, first)
+    seeds = found.seeds(subject, subject.data.test, first)
     return image_examples.image_records(
-        subject.table, run, rows, seeds, found.inputs[first], found.labels[first], found.predicted[first]
+        subject.data, run, rows, seeds, found.inputs[first], found.labels[first], found.predicted[first]
     )

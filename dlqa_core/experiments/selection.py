@@ -10,7 +10,7 @@ from dlqa_core.base.devices import clock
 from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.base.rowwise import entropy
 from dlqa_core.data.images import Data, Images
-from dlqa_core.experiments.base import Experiment, Menu
+from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.labelling import accuracy_on
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
 from dlqa_core.generators.fuzzing.gates import CoverageGate
@@ -64,9 +64,9 @@ class Selection(Experiment):
 
     name = "selection"
     paper = "Byun 2022"
-    menus = {  # noqa: RUF012
-        "tables": Menu((Pool,), (Metric,), ("clean",), ("none", "kmnc", "nbc")),
-        "images": Menu((Pool,), (Metric,), ("clean",), ("none", "mcc", "kmnc", "nbc")),
+    method_choices = {  # noqa: RUF012
+        "tables": MethodChoices((Pool,), (Metric,), ("clean",), ("none", "kmnc", "nbc")),
+        "images": MethodChoices((Pool,), (Metric,), ("clean",), ("none", "mcc", "kmnc", "nbc")),
     }
     headline = ("failures_per_budget", "suite_size", "balance_similarity")
     rivals = ("metric",)
@@ -103,7 +103,7 @@ class Selection(Experiment):
     ) -> tuple[Labelled, float | None]:
         """With its adequacy."""
         if self.order == "prioritised":
-            prioritiser = Prioritiser.named("dropout" if subject.table.regression else "entropy")()
+            prioritiser = Prioritiser.named("dropout" if subject.data.regression else "entropy")()
             pool = pool.take(order_of(prioritise(subject, pool.inputs, [prioritiser], seed)[0]))
         if (criterion := metric.fitted(subject)) is None:
             return pool.take(slice(most)), None
@@ -124,7 +124,7 @@ class Selection(Experiment):
         pool, started = generator.draw(subject, self.inputs, seed), clock(subject.model.device)
         suite, adequacy = self._suite(subject, metric, pool, self.budget.tests, seed)
         outcome = Outcome([Row(run, SECONDS.name, clock(subject.model.device) - started)])
-        outcome.rows += [Row(run, "fault_rate", 1 - accuracy_on(subject.model, subject.table, pool))]
+        outcome.rows += [Row(run, "fault_rate", 1 - accuracy_on(subject.model, subject.data, pool))]
         outcome.rows += [*self._suite_rows(subject, suite, run), *[Row(run, "adequacy", adequacy)] * bool(metric.unit)]
         if self.retrain_on:
             outcome.rows += self._retraining_rows(subject, metric, pool, run, seed)
@@ -133,7 +133,7 @@ class Selection(Experiment):
         return outcome
 
     def _suite_rows(self, subject: Subject, suite: Labelled, run: int) -> Iterator[Row]:
-        found = is_fault(subject.model.scores(suite.inputs), suite.labels, subject.table.regression).cumsum(0).tolist()
+        found = is_fault(subject.model.scores(suite.inputs), suite.labels, subject.data.regression).cumsum(0).tolist()
         yield Row(run, "suite_size", len(found))
         yield Row(run, "failure_rate", found[-1] / len(found))
         yield Row(run, "failures_per_budget", found[-1] / self.budget.tests)
@@ -142,20 +142,20 @@ class Selection(Experiment):
         ):
             yield Row(run, "failures_so_far", found[min(size, len(found)) - 1], step=size)
         both = [suite.labels, suite.labels.new_tensor(subject.training.labels)]
-        if subject.table.regression:  # whose targets are scaled to run from -1 to 1
+        if subject.data.regression:  # whose targets are scaled to run from -1 to 1
             both = [((each[:, 0] + 1) * _TARGET_BINS / 2).long().clamp(0, _TARGET_BINS - 1) for each in both]
         nats = divergence(*(each.bincount(minlength=1 + int(torch.cat(both).max())) for each in both))
         yield from (Row(run, "balance", 1 - nats / math.log(2)), Row(run, "balance_similarity", 1 - math.sqrt(nats)))
 
     def _retraining_rows(self, subject: Subject, metric: Metric, pool: Labelled, run: int, seed: str) -> list[Row]:
-        third, regression = len(pool.labels) // 3, subject.table.regression
+        third, regression = len(pool.labels) // 3, subject.data.regression
         try:
             if subject.origin is None or "a recipe" not in subject.offers:
                 raise Undefined("skipped: training further needs the model's recipe")
             added, _ = self._suite(subject, metric, pool.take(slice(third)), self.retrain_on, seed)
             recipe, held_out = subject.origin.recipe | {"epochs": self.epochs}, pool.take(slice(third, None))
             model = subject.retrained(as_floats(added.inputs), added.labels, recipe, seed).model
-            rows = [Row(run, _RETRAINED.name, accuracy_on(model, subject.table, held_out))]
+            rows = [Row(run, _RETRAINED.name, accuracy_on(model, subject.data, held_out))]
         except Undefined as cause:
             return [Row(run, each.name, None, str(cause)) for each in (_RETRAINED, _RETRAINED_ERROR)]
         if regression:
@@ -180,8 +180,8 @@ def _manifold_records(
     variances = training.var(dim=0)
     shown = variances.argsort(descending=True)[:2].repeat(2)[:2]
     doubt = torch.zeros(_POINTS_STORED)
-    if not subject.table.regression:
-        chances = subject.model.scores(subject.model.stored(subject.table.train.inputs[:_POINTS_STORED])).softmax(dim=1)
+    if not subject.data.regression:
+        chances = subject.model.scores(subject.model.stored(subject.data.train.inputs[:_POINTS_STORED])).softmax(dim=1)
         doubt = bits(chances)
     places = (grid.bins(training)[:, shown] * shown.new_tensor([1, grid.sections])).sum(dim=1)
     is_covered = torch.isin(grid.keys(training), grid.keys(own))
@@ -199,7 +199,7 @@ def _manifold_records(
         as_bytes(metric.manifold.coder(subject).decode(points)).flatten(1).cpu().numpy() if len(points) else []
     )
     gaps = [
-        {"run": 0, "training_images": count, "shape": list(subject.table.input_shape), "image": image}
+        {"run": 0, "training_images": count, "shape": list(subject.data.input_shape), "image": image}
         for count, image in zip(counts.tolist(), images, strict=True)
     ]
     return {"planes": [plane], "gaps": gaps}

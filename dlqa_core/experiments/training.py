@@ -19,7 +19,7 @@ from dlqa_core.data.table import Split, Table
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.harness.health import DIVERGED, Health, examine
 from dlqa_core.harness.model_under_test import ModelUnderTest
-from dlqa_core.models.base import Architecture, Lesson, Network
+from dlqa_core.models.base import Architecture, Network, TrainingSpec
 from dlqa_core.models.space import Recipe
 
 # What stands for a procedure in the rows about a model itself.
@@ -34,7 +34,7 @@ def measures(data: Data) -> list[Measure]:
 
 
 @dataclass(frozen=True)
-class Upbringing:
+class ModelConfig:
     """How one model is trained, apart from its architecture and dataset."""
 
     context: Context
@@ -68,27 +68,27 @@ class Upbringing:
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedModel:
     network: Network
     health: Health
     outcome: Outcome
 
 
 def train_models(
-    architecture: Architecture, table: Data, upbringings: Sequence[Upbringing], device: torch.device
-) -> list[Trained]:
-    lessons = [Lesson(each.recipe, each.data(table), each.seed) for each in upbringings]
+    architecture: Architecture, table: Data, configs: Sequence[ModelConfig], device: torch.device
+) -> list[TrainedModel]:
+    specs = [TrainingSpec(each.recipe, each.data(table), each.seed) for each in configs]
     started = clock(device)
-    networks = architecture.train(table, lessons, device)
-    seconds = (clock(device) - started) / len(lessons)
+    networks = architecture.train(table, specs, device)
+    seconds = (clock(device) - started) / len(specs)
     trained = []
-    for upbringing, lesson, network in zip(upbringings, lessons, networks, strict=True):
+    for config, spec, network in zip(configs, specs, networks, strict=True):
         health = examine(ModelUnderTest(network, table.input_shape, device), table.test, table.regression)
         cause = DIVERGED if health.accuracy is None else None
         rows = [Row(0, "accuracy", health.accuracy, cause), Row(0, "seconds", seconds)]
         if table.regression:
             rows.append(Row(0, "mean_absolute_error", health.loss and health.loss * table.regression.half_range, cause))
-        trained.append(Trained(network, health, Outcome(rows, {"settings": _parameters(table, upbringing, lesson)})))
+        trained.append(TrainedModel(network, health, Outcome(rows, {"settings": _parameters(table, config, spec)})))
     return trained
 
 
@@ -97,18 +97,18 @@ def score_recipes(
 ) -> list[Health]:
     """For tuning: train on 80% of the baseline data, and examine on the rest. The test rows play no part."""
     fitting, validation = balanced_parts(table, TUNING_SHARE)
-    lessons = [Lesson(recipe, fitting, seed) for recipe, seed in zip(recipes, seeds, strict=True)]
-    networks = architecture.train(table, lessons, device)
+    specs = [TrainingSpec(recipe, fitting, seed) for recipe, seed in zip(recipes, seeds, strict=True)]
+    networks = architecture.train(table, specs, device)
     return [
         examine(ModelUnderTest(network, table.input_shape, device), validation, table.regression)
         for network in networks
     ]
 
 
-def _parameters(table: Data, upbringing: Upbringing, lesson: Lesson) -> list[dict[str, Any]]:
+def _parameters(table: Data, config: ModelConfig, spec: TrainingSpec) -> list[dict[str, Any]]:
     """What the setting asked for, the whole recipe, and the shares and rates that the data really has."""
-    parts = {"setting": flattened(upbringing.setting), "recipe": upbringing.recipe}
-    parts |= _in_table(table, lesson.data) if is_dealt(table) else _in_strata(Strata(table), lesson.data)
+    parts = {"setting": flattened(config.setting), "recipe": config.recipe}
+    parts |= _in_table(table, spec.data) if is_dealt(table) else _in_strata(Strata(table), spec.data)
     return [
         {
             "run": 0,

@@ -14,9 +14,9 @@ from dlqa_core.base.rowwise import fingerprints
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.image_loading import coded, read_pictures
 from dlqa_core.data.images import Images
-from dlqa_core.data.raw_images import LABEL, Look
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.harness.subject import Subject
+from dlqa_core.data.raw_images import LABEL, ImageFormat
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject, Tensors
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_bytes
 from dlqa_core.models.space import Recipe
@@ -29,13 +29,13 @@ FileSource = NewType("FileSource", str)
 _IMAGES_COMPARED, _MOST_SHARED = 2000, 0.02
 
 
-def look_like(data: Images, bounds: tuple[float, float] = (0, 1)) -> Look:
+def format_like(data: Images, bounds: tuple[float, float] = (0, 1)) -> ImageFormat:
     channels, height, width = data.input_shape
     if channels not in (1, 3) or min(height, width) < 2:
         raise InputError(
             f"Other images can be fitted only to grey or colour ones, not to the shape {data.input_shape}."
         )
-    return Look.like(data.input_shape, bounds)
+    return ImageFormat.like(data.input_shape, bounds)
 
 
 def _fingerprints(images: Tensor) -> Tensor:
@@ -43,7 +43,7 @@ def _fingerprints(images: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Given(Prerequisite, ABC):
+class FilePrerequisite(Prerequisite, ABC):
     """Read from the user's files, and not built. In a study, the driver reads it."""
 
     is_per_model = False
@@ -55,7 +55,7 @@ class Given(Prerequisite, ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Companion(Given):
+class AuxiliaryImages(FilePrerequisite):
     """All the images of its `source`, in the size and channels of the data."""
 
     name = "images"
@@ -64,8 +64,10 @@ class Companion(Given):
 
     def load(self, data: Images, root: Path | None = None) -> Tensors:
         is_known = self.source in IMAGE_SETS
-        look = look_like(data, (0, 1) if is_known else data.bounds)
-        pictures = read_pictures(self.source if is_known else Path(self.source), look, root, labelled=self.labelled)
+        image_format = format_like(data, (0, 1) if is_known else data.bounds)
+        pictures = read_pictures(
+            self.source if is_known else Path(self.source), image_format, root, labelled=self.labelled
+        )
         tensors = {"inputs": torch.tensor(pictures.pixels)}
         own = _fingerprints(torch.tensor(data.train.inputs[:_IMAGES_COMPARED]))
         if (share := torch.isin(own, _fingerprints(tensors["inputs"])).float().mean()) > _MOST_SHARED:
@@ -81,4 +83,4 @@ class Companion(Given):
         return tensors
 
     def build(self, subject: Subject[Images]) -> Tensors:
-        return self.load(subject.table, subject.data_root)
+        return self.load(subject.data, subject.data_root)

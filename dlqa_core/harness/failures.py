@@ -1,15 +1,17 @@
 """Failures with their labels, whichever generator made them."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
+from dlqa_core.harness.losses import Norm, first_order_loss, pair_first_order_loss
 from dlqa_core.harness.model_under_test import ModelUnderTest
 
 
 @dataclass(frozen=True)
-class Tests:
+class FailureSet:
     """`fol` is for the model that they were made against. A test of fairness has a partner."""
 
     inputs: Tensor
@@ -18,6 +20,13 @@ class Tests:
     # For an attack, whether each seed withstood it. Otherwise, the share of the seeds or of the mutants that did.
     withstood: Tensor
     partners: Tensor | None = None
+
+    @classmethod
+    def of_pairs(cls, model: ModelUnderTest, pairs: Tensor, labels: Tensor, failed_share: float) -> Self:
+        """Make a set from pairs shaped (pairs, 2, ...), to which `failed_share` of the seeds led."""
+        firsts, seconds = pairs[:, 0], pairs[:, 1]
+        fol = pair_first_order_loss(model, firsts, seconds) if "backpropagation" in model.offers else _unknown(labels)
+        return cls(firsts, labels, fol, fol.new_tensor([1 - failed_share]), seconds)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -30,3 +39,16 @@ class Tests:
         """Inputs and labels. A pair gives both its members."""
         members = [each[chosen] for each in (self.inputs, self.partners) if each is not None]
         return torch.cat(members), self.labels[chosen].repeat(len(members))
+
+
+def fol_if_differentiable(
+    model: ModelUnderTest, inputs: Tensor, labels: Tensor, seeds: Tensor, epsilon: float, norm: Norm
+) -> Tensor:
+    """Return each input's first-order loss (FOL), which is NaN for a model without gradients."""
+    if "backpropagation" not in model.offers:
+        return _unknown(labels)
+    return first_order_loss(model, inputs, labels, seeds, epsilon, norm)
+
+
+def _unknown(like: Tensor) -> Tensor:
+    return torch.full_like(like, torch.nan, dtype=torch.float64)

@@ -38,7 +38,7 @@ def zero_order_loss(model: ModelUnderTest, inputs: Tensor, targets: Tensor) -> T
 def first_order_loss(
     model: ModelUnderTest, inputs: Tensor, targets: Tensor, seeds: Tensor, epsilon: float, norm: Norm
 ) -> Tensor:
-    gradients = model.slope(inputs, cross_entropy, targets).gradients
+    gradients = model.value_and_gradient(inputs, cross_entropy, targets).gradients
     if norm == "l2":
         return epsilon * norms(gradients).double()
     # Term by term, as the two sums nearly cancel once an attack has converged.

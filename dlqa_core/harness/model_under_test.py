@@ -12,7 +12,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from dlqa_core.models.base import Lesson, Network, per_class
+from dlqa_core.models.base import Network, TrainingSpec, per_class
 from dlqa_core.models.dropout import DropoutSampler
 from dlqa_core.models.fitting import as_floats, fit
 from dlqa_core.models.shortcuts import FrozenConvolutions
@@ -46,7 +46,7 @@ class Trace(NamedTuple):
         return torch.cat(self.layers, dim=1)
 
 
-class Slope(NamedTuple):
+class ValueAndGradient(NamedTuple):
     """An objective's value and gradient at each input, and what the model made of that input."""
 
     values: Tensor
@@ -67,7 +67,7 @@ class ModelUnderTest:
     """
 
     def __init__(self, network: Network, input_shape: Sequence[int], device: torch.device) -> None:
-        self._network = network.placed(device).eval().requires_grad_(False)
+        self._network = network.frozen_on(device)
         self.input_shape, self.device = tuple(input_shape), device
         self.is_regression, self.queries = network.is_regression, 0
         probe = torch.zeros(2, *input_shape, device=device)
@@ -128,18 +128,18 @@ class ModelUnderTest:
     def trace(self, inputs: Tensor) -> Trace:
         return joined([each._replace(inputs=None) for each in self.traces(inputs)])._replace(inputs=inputs)
 
-    def slope(
+    def value_and_gradient(
         self,
         inputs: Tensor,
         objective: Callable[..., Tensor],
         *per_row: Tensor,
         traced: bool = False,
         second_order: bool = False,
-    ) -> Slope:
+    ) -> ValueAndGradient:
         """`objective(inputs, trace, *per_row)` gives a value for each row. Only if `traced` has the trace layers."""
         values, traces, gradients = [], [], torch.empty_like(inputs)
         if not len(inputs):
-            return Slope(inputs.new_zeros(0), gradients, self.trace(inputs))
+            return ValueAndGradient(inputs.new_zeros(0), gradients, self.trace(inputs))
         parts = (each.split(self.batch_size) for each in (gradients, *per_row))
         with torch.enable_grad():
             for batch, gradient, *others in zip(self._batches(inputs), *parts, strict=True):
@@ -150,13 +150,13 @@ class ModelUnderTest:
                 gradient.copy_(torch.autograd.grad(value.sum(), leaf, materialize_grads=True)[0])
                 values.append(value.detach())
                 traces.append(Trace(trace.logits.detach(), [layer.detach() for layer in trace.layers]))
-        return Slope(torch.cat(values), gradients, joined(traces))
+        return ValueAndGradient(torch.cat(values), gradients, joined(traces))
 
     def changed_copy(self, change: Callable[[Network], Network]) -> "ModelUnderTest":
         return ModelUnderTest(change(copy.deepcopy(self._network)), self.input_shape, self.device)
 
-    def retrained(self, lesson: Lesson) -> "ModelUnderTest":
-        return self.changed_copy(lambda network: fit(network, lesson, self.device))
+    def retrained(self, spec: TrainingSpec) -> "ModelUnderTest":
+        return self.changed_copy(lambda network: fit(network, spec, self.device))
 
     def with_weights(self, weights: Mapping[str, Tensor]) -> "ModelUnderTest":
         return self.changed_copy(lambda network: network.load_weights(weights))
@@ -169,7 +169,7 @@ class ModelUnderTest:
         if self._network.is_differentiable:
             queries = self.queries
             try:
-                return self.slope(inputs, _own_lead).gradients
+                return self.value_and_gradient(inputs, _own_lead).gradients
             except RuntimeError as error:
                 # A module that was only ever meant for inference may cut its graph, or overwrite part of it.
                 if not self._network.highest or not re.search("does not require grad|inplace operation", str(error)):

@@ -8,9 +8,9 @@ from dlqa_core.base.identity import digest
 from dlqa_core.data.images import Data
 from dlqa_core.harness.health import examine
 from dlqa_core.harness.model_under_test import ModelUnderTest
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.harness.subject import Origin, Subject
-from dlqa_core.models.base import Architecture, Lesson, Size
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject, Tensors
+from dlqa_core.models.base import Architecture, Origin, Size, TrainingSpec
 from dlqa_core.models.space import Recipe
 
 
@@ -34,10 +34,10 @@ class Peer(Prerequisite):
         origin, device = subject.origin, subject.model.device
         if origin is None or "a recipe" not in subject.offers:
             raise Undefined("skipped: peers need the model's recipe")
-        lesson = Lesson(self._recipe(origin.recipe), subject.training, digest(origin.seed, self.key))
-        (network,) = self._architecture(origin).train(subject.table, [lesson], device)
-        peer = ModelUnderTest(network, subject.table.input_shape, device)
-        if examine(peer, subject.table.test).status != "ok":
+        spec = TrainingSpec(self._recipe(origin.recipe), subject.training, digest(origin.seed, self.key))
+        (network,) = self._architecture(origin).train(subject.data, [spec], device)
+        peer = ModelUnderTest(network, subject.data.input_shape, device)
+        if examine(peer, subject.data.test).status != "ok":
             raise Undefined("a peer of the model diverged, or predicts one class")
         return peer.weights()
 
@@ -49,8 +49,8 @@ class Peer(Prerequisite):
         def load() -> ModelUnderTest:
             weights = subject.shared(self)
             assert subject.origin is not None
-            network = self._architecture(subject.origin).build(subject.table, subject.origin.recipe)
+            network = self._architecture(subject.origin).build(subject.data, subject.origin.recipe)
             network.load_weights(weights)
-            return ModelUnderTest(network, subject.table.input_shape, subject.model.device)
+            return ModelUnderTest(network, subject.data.input_shape, subject.model.device)
 
         return subject.original.remember(self, load)

@@ -4,22 +4,17 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
-
-from torch import Tensor
+from typing import Any, ClassVar
 
 from dlqa_core.base.errors import Undefined
 from dlqa_core.base.identity import digest
 from dlqa_core.base.methods import identity_of
 from dlqa_core.data.images import Data
+from dlqa_core.harness.subject import Subject, Tensors
 from dlqa_core.models.base import Size
 from dlqa_core.models.space import Recipe
 from dlqa_core.models.weights import read_recipe, read_weights, weights_file
 
-if TYPE_CHECKING:
-    from dlqa_core.harness.subject import Subject
-
-Tensors = dict[str, Tensor]
 _UNDEFINED = "undefined"
 
 
@@ -33,7 +28,7 @@ class Prerequisite(ABC):
     is_per_model: ClassVar[bool] = True
 
     @abstractmethod
-    def build(self, subject: "Subject") -> Tensors:
+    def build(self, subject: Subject) -> Tensors:
         """May raise `Undefined`, which then reaches every cell that asks for it."""
 
     @abstractmethod
@@ -49,7 +44,7 @@ class Prerequisite(ABC):
         return digest(self.name, self.revision, values)
 
 
-def packed(prerequisite: Prerequisite, subject: "Subject") -> bytes:
+def packed(prerequisite: Prerequisite, subject: Subject) -> bytes:
     """Built, as the content of a file. If it does not exist for this model, the file holds the cause."""
     try:
         return weights_file(prerequisite.build(subject))

@@ -3,10 +3,9 @@
 import copy
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 import torch
@@ -18,13 +17,13 @@ from dlqa_core.data.table import Split, Table
 from dlqa_core.harness.health import Health, examine
 from dlqa_core.harness.input_space import InputSpace
 from dlqa_core.harness.model_under_test import ModelUnderTest
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.models.base import Architecture, D, Lesson
+from dlqa_core.models.base import D, Origin, TrainingSpec
 from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.space import Recipe
 from dlqa_core.models.weights import weights_file
 
 T = TypeVar("T")
+Tensors = dict[str, Tensor]
 _MOST_REMEMBERED = 16
 # Besides "activations", "classes" and "gradients", which need no explaining.
 _NEEDS = {
@@ -34,24 +33,21 @@ _NEEDS = {
 }
 
 
-@dataclass(frozen=True)
-class Origin:
-    """How a model came to be."""
+class Buildable(Protocol):
+    """This is what a subject needs of a `Prerequisite`, which is defined on top of it."""
 
-    architecture: Architecture
-    recipe: Recipe
-    seed: str
+    @property
+    def key(self) -> str: ...
 
-    def written(self) -> dict[str, Any]:
-        return {"model": self.architecture.name, **self.architecture.parameters(), **self.recipe}
+    def build(self, subject: "Subject") -> Tensors: ...
 
 
 class Subject(Generic[D]):
-    """`table` is a `Table` or `Images`. `training` is the split that the model learnt, with its context's changes."""
+    """`data` is a `Table` or `Images`. `training` is the split that the model learnt, with its context's changes."""
 
-    def __init__(self, model: ModelUnderTest, table: D, training: Split, origin: Origin | None = None) -> None:
+    def __init__(self, model: ModelUnderTest, data: D, training: Split, origin: Origin | None = None) -> None:
         self.model = model
-        self.table = table
+        self.data = data
         self.training = training
         self.origin = origin
         # By key, how to get each prerequisite that has been built elsewhere.
@@ -60,6 +56,11 @@ class Subject(Generic[D]):
         self.data_root: Path | None = None
         self._parent: Subject | None = None
         self._remembered: OrderedDict[Hashable, Any] = OrderedDict()
+
+    @property
+    def table(self) -> D:
+        """The released name of `data`, which a user's metric may read."""
+        return self.data
 
     @property
     def offers(self) -> frozenset[str]:
@@ -74,22 +75,22 @@ class Subject(Generic[D]):
 
     @cached_property
     def space(self) -> InputSpace:
-        assert isinstance(self.table, Table)
-        return InputSpace(self.table, self.model.device)
+        assert isinstance(self.data, Table)
+        return InputSpace(self.data, self.model.device)
 
     def training_inputs(self) -> Tensor:
         return self.model.stored(self.training.inputs)
 
     def health(self) -> Health:
         """On the test split."""
-        data: Any = self.table
+        data: Any = self.data
         return self.remember("health", lambda: examine(self.model, data.test, data.regression))
 
     def blind(self) -> "Subject[D]":
         """With no way to the test labels, nor to anything that was built from them."""
 
         def make() -> Subject[D]:
-            data: Any = copy.copy(self.table)
+            data: Any = copy.copy(self.data)
             vars(data).update(identity=data.identity, test=Split(data.test.inputs, np.zeros(0)))
             # A file's name often holds its class.
             vars(data).pop("test_names", None)
@@ -105,7 +106,7 @@ class Subject(Generic[D]):
         own = as_floats(self.training_inputs())
         both = torch.cat([own, inputs]).cpu().numpy(), np.concatenate([self.training.labels, labels.cpu().numpy()])
         training = Split(*both)
-        return self._successor(self.model.retrained(Lesson(recipe, training, seed)), training)
+        return self._successor(self.model.retrained(TrainingSpec(recipe, training, seed)), training)
 
     def _successor(self, model: ModelUnderTest, training: Split) -> Self:
         successor = copy.copy(self)
@@ -118,7 +119,7 @@ class Subject(Generic[D]):
         """Before any retraining."""
         return self._parent or self
 
-    def shared(self, prerequisite: Prerequisite) -> Tensors:
+    def shared(self, prerequisite: Buildable) -> Tensors:
         """For the original model: as it was delivered, or else built here."""
         original, key = self.original, prerequisite.key
         tensors = original.delivered.get(key, lambda: original.remember(key, lambda: prerequisite.build(original)))()

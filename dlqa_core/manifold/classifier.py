@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import entropy
 from dlqa_core.data.images import Data, Images
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.harness.subject import Subject
-from dlqa_core.manifold.vae import Coder, Manifold, labelled_images
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject, Tensors
+from dlqa_core.manifold.vae import Autoencoder, Manifold, labelled_images
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import seeded
 from dlqa_core.models.space import Recipe
@@ -30,7 +30,7 @@ def _network(features: int, classes: int) -> nn.Sequential:
     return nn.Sequential(*hidden, nn.Dropout(DROPOUT), nn.Linear(64, classes))
 
 
-def features_of(coder: Coder, codes: Tensor, labels: Tensor) -> Tensor:
+def features_of(coder: Autoencoder, codes: Tensor, labels: Tensor) -> Tensor:
     """From the second stage's codes. A conditional one says nothing of the class, but what it decodes to does."""
     if not coder.classes:
         return torch.special.ndtr(codes)
@@ -49,22 +49,22 @@ class ManifoldClassifier(Prerequisite):
 
     def build(self, subject: Subject[Images]) -> Tensors:
         coder, (images, labels) = self.manifold.coder(subject), labelled_images(subject)
-        dice, (mean, spread) = Dice(images.device, self.key), coder.encode(images, labels)
+        rng, (mean, spread) = TorchRng(images.device, self.key), coder.encode(images, labels)
         assert coder.second is not None
 
         def batch(second: nn.Module, rows: Tensor) -> Tensor:
-            lower = mean[rows] + spread[rows] * dice.normal(mean[rows].shape)
+            lower = mean[rows] + spread[rows] * rng.normal(mean[rows].shape)
             given = coder.given(lower, labels[rows])
             if coder.classes:
                 return coder.first.hidden(lower, given)
             centre, width = second.encode(lower, given)  # type: ignore[operator]
-            return features_of(coder, centre + width * dice.normal(centre.shape), labels[rows])
+            return features_of(coder, centre + width * rng.normal(centre.shape), labels[rows])
 
         with seeded(self.key, images.device):
             width = batch(coder.second, labels.new_zeros(1)).shape[1]
-            network = _network(width, len(subject.table.label.words)).to(images.device)
+            network = _network(width, len(subject.data.label.words)).to(images.device)
             optimiser = torch.optim.Adam(network.parameters(), 2e-3, fused=True)
-            for rows in dice.whole((_STEPS, _BATCH), 0, len(labels) - 1):
+            for rows in rng.whole((_STEPS, _BATCH), 0, len(labels) - 1):
                 with torch.enable_grad():
                     nn.functional.cross_entropy(network(batch(coder.second, rows)), labels[rows]).backward()
                 optimiser.step()
@@ -76,7 +76,7 @@ class ManifoldClassifier(Prerequisite):
 
     def network(self, subject: Subject[Images]) -> nn.Sequential:
         weights = subject.shared(self)
-        network = _network(weights["0.weight"].shape[1], len(subject.table.label.words))
+        network = _network(weights["0.weight"].shape[1], len(subject.data.label.words))
         network.load_state_dict(weights)
         return network.to(subject.model.device).requires_grad_(False)
 
@@ -84,7 +84,9 @@ class ManifoldClassifier(Prerequisite):
         """The mean softmax over passes of dropout. All codes meet the same masks, so the passes are one product."""
         coder, network = self.manifold.coder(subject), self.network(subject)
         hidden, weight, bias = network[:-2], network.state_dict()["5.weight"], network.state_dict()["5.bias"]
-        masks = (Dice(weight.device, self.key, "masks").uniform((PASSES, weight.shape[1])) >= DROPOUT) / (1 - DROPOUT)
+        masks = (TorchRng(weight.device, self.key, "masks").uniform((PASSES, weight.shape[1])) >= DROPOUT) / (
+            1 - DROPOUT
+        )
         weights, biases = (weight.unsqueeze(1) * masks).flatten(0, 1), bias.repeat_interleave(PASSES).unsqueeze(1)
 
         def mean_softmax(codes: Tensor, labels: Tensor) -> Tensor:

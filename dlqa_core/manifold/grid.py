@@ -10,7 +10,7 @@ from dlqa_core.base.rowwise import fingerprints, turn_within
 
 
 @dataclass(frozen=True)
-class Grid:
+class LatentGrid:
     """Each dimension's cut points, and a point inside each of its sections. The outer sections are unbounded."""
 
     cuts: Tensor

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 
 INERTIA, OWN_PULL, NEIGHBOURS_PULL = 0.2, 0.8, 0.3
 NEIGHBOURS, LEAST_PARTICLES = 4, 8
@@ -23,14 +23,16 @@ def _each(positions: Tensor, particles: Tensor) -> Tensor:
     return positions.gather(1, particles.unsqueeze(2).expand(-1, -1, positions.shape[2]))
 
 
-def best_positions(fitness: Callable[[Tensor], Tensor], swarms: int, dimensions: int, steps: int, dice: Dice) -> Tensor:
+def best_positions(
+    fitness: Callable[[Tensor], Tensor], swarms: int, dimensions: int, steps: int, rng: TorchRng
+) -> Tensor:
     """One for each swarm. `fitness` takes positions shaped (swarms, particles, dimensions)."""
-    positions = dice.normal((swarms, max(LEAST_PARTICLES, dimensions), dimensions)).clamp_(-REACH, REACH)
+    positions = rng.normal((swarms, max(LEAST_PARTICLES, dimensions), dimensions)).clamp_(-REACH, REACH)
     velocities, bests, records = torch.zeros_like(positions), positions, fitness(positions)
     for _ in range(steps):
         nearest = torch.cdist(positions, positions, p=1).topk(NEIGHBOURS, largest=False).indices
         leaders = nearest.gather(2, records.gather(1, nearest.flatten(1)).view_as(nearest).argmax(dim=2, keepdim=True))
-        own, shared = dice.uniform((2, *positions.shape))
+        own, shared = rng.uniform((2, *positions.shape))
         velocities.mul_(INERTIA).addcmul_(own, bests - positions, value=OWN_PULL)
         velocities.addcmul_(shared, _each(bests, leaders.squeeze(2)) - positions, value=NEIGHBOURS_PULL)
         positions = (positions + velocities).clamp_(-REACH, REACH)

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from dlqa_core.base.errors import InputError, Undefined, require
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data, Images
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.harness.subject import Subject
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject, Tensors
 from dlqa_core.manifold.networks import CodeStage, ImageStage, Stage, vae_loss
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_floats, seeded
@@ -58,7 +58,7 @@ def in_passes(compute: Callable[..., Tensor], values_per_row: int, *columns: Ten
     return torch.cat([compute(*parts) for parts in zip(*(each.split(rows) for each in columns), strict=True)])
 
 
-class Coder(nn.Module):
+class Autoencoder(nn.Module):
     """`classes` is 0 unless it is conditional, and labels are then ignored."""
 
     def __init__(self, manifold: "Manifold", shape: tuple[int, ...], classes: int) -> None:
@@ -87,11 +87,11 @@ class Coder(nn.Module):
     def decode(self, codes: Tensor, labels: Tensor | None = None) -> Tensor:
         return in_passes(self.first.decode, self._values, codes, self.given(codes, labels))
 
-    def lowered(self, codes: Tensor, labels: Tensor | None, dice: Dice | None = None) -> Tensor:
+    def lowered(self, codes: Tensor, labels: Tensor | None, rng: TorchRng | None = None) -> Tensor:
         """From the second stage's codes to the first's. With no dice there is no noise, so one code is one image."""
         assert self.second is not None
         lower = self.second.decode(codes, self.given(codes, labels))
-        return lower + (self.second.log_gamma / 2).exp() * dice.normal(lower.shape) if dice else lower
+        return lower + (self.second.log_gamma / 2).exp() * rng.normal(lower.shape) if rng else lower
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,23 +117,27 @@ class Manifold(Prerequisite):
             raise InputError("A VAE is for images.")
         require_small(data.input_shape)
 
-    def trained(self, images: Tensor, labels: Tensor | None = None, classes: int = 0, seed: str = "") -> Coder:
+    def trained(self, images: Tensor, labels: Tensor | None = None, classes: int = 0, seed: str = "") -> Autoencoder:
         if len(images) < 2:
             raise Undefined("a VAE needs at least two images")
         with seeded(self.key + seed, images.device):
-            coder = Coder(self, tuple(images.shape[1:]), classes).to(images.device)
-        dice, given, epochs = Dice(images.device, self.key, seed), coder.given(images, labels), self.vae.preset.epochs
-        self._fit(coder.first, lambda rows: as_floats(images[rows]), given, epochs, dice)
+            coder = Autoencoder(self, tuple(images.shape[1:]), classes).to(images.device)
+        rng, given, epochs = (
+            TorchRng(images.device, self.key, seed),
+            coder.given(images, labels),
+            self.vae.preset.epochs,
+        )
+        self._fit(coder.first, lambda rows: as_floats(images[rows]), given, epochs, rng)
         if coder.second:
             mean, spread = coder.encode(images, labels)
             if mean.isfinite().all() and spread.isfinite().all():
                 coder.second.start_from(mean, spread, given)
-            self._fit(coder.second, lambda rows: _drawn(mean[rows], spread[rows], dice), given, 2 * epochs, dice)
+            self._fit(coder.second, lambda rows: _drawn(mean[rows], spread[rows], rng), given, 2 * epochs, rng)
         if not all(each.isfinite().all() for each in coder.parameters()):
             raise Undefined("training the VAE diverged")
         return coder.eval()
 
-    def _fit(self, stage: Stage, batch: Callable[[Tensor], Tensor], given: Tensor, epochs: int, dice: Dice) -> None:
+    def _fit(self, stage: Stage, batch: Callable[[Tensor], Tensor], given: Tensor, epochs: int, rng: TorchRng) -> None:
         preset = self.vae.preset
         groups: list[dict[str, object]] = [
             {"params": [each for each in stage.parameters() if each is not stage.log_gamma]},
@@ -143,10 +147,10 @@ class Manifold(Prerequisite):
         schedule = torch.optim.lr_scheduler.StepLR(optimiser, math.ceil(_HALVING * epochs), 0.5)
         for _ in range(epochs):
             # Even parts, as batch norm cannot train on one row left over.
-            for rows in dice.permutation(len(given)).tensor_split(math.ceil(len(given) / _BATCH)):
+            for rows in rng.permutation(len(given)).tensor_split(math.ceil(len(given) / _BATCH)):
                 with torch.enable_grad():
                     mean, spread = stage.encode(inputs := batch(rows), given[rows])
-                    decoded = stage.decode(_drawn(mean, spread, dice), given[rows])
+                    decoded = stage.decode(_drawn(mean, spread, rng), given[rows])
                     vae_loss(inputs, decoded, stage.log_gamma, mean, spread).mean().backward()
                 optimiser.step()
                 optimiser.zero_grad()
@@ -154,16 +158,16 @@ class Manifold(Prerequisite):
         stage.eval().requires_grad_(False)
 
     def build(self, subject: Subject[Images]) -> Tensors:
-        return self.trained(*labelled_images(subject), len(subject.table.label.words)).state_dict()
+        return self.trained(*labelled_images(subject), len(subject.data.label.words)).state_dict()
 
     def seconds(self, data: Images, size: Size, recipe: Recipe) -> float:
         preset = self.vae.preset
         step = 0.004 * self.stages**2 + 2e-5 * math.prod(data.input_shape[1:]) * (preset.channels / 16) ** 2
         return preset.epochs * len(data.train) / _BATCH * step
 
-    def coder(self, subject: Subject[Images]) -> Coder:
-        def load() -> Coder:
-            coder = Coder(self, subject.table.input_shape, len(subject.table.label.words))
+    def coder(self, subject: Subject[Images]) -> Autoencoder:
+        def load() -> Autoencoder:
+            coder = Autoencoder(self, subject.data.input_shape, len(subject.data.label.words))
             coder.load_state_dict(subject.shared(self))
             return coder.to(subject.model.device).eval().requires_grad_(False)
 
@@ -176,9 +180,9 @@ def require_small(shape: tuple[int, ...]) -> None:
 
 
 def labelled_images(subject: Subject[Images]) -> tuple[Tensor, Tensor]:
-    train = subject.table.train
+    train = subject.data.train
     return subject.model.stored(train.inputs), torch.tensor(train.labels, device=subject.model.device).long()
 
 
-def _drawn(mean: Tensor, spread: Tensor, dice: Dice) -> Tensor:
-    return mean + spread * dice.normal(mean.shape)
+def _drawn(mean: Tensor, spread: Tensor, rng: TorchRng) -> Tensor:
+    return mean + spread * rng.normal(mean.shape)

@@ -12,12 +12,12 @@ from dlqa_core.base.errors import InputError, Undefined
 from dlqa_core.base.rowwise import fingerprints
 from dlqa_core.data.images import Images
 from dlqa_core.data.names import match_name, spelling
-from dlqa_core.harness.auxiliary_images import Given
+from dlqa_core.harness.auxiliary_images import FilePrerequisite
 from dlqa_core.harness.health import examine
 from dlqa_core.harness.model_under_test import ModelUnderTest
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.harness.subject import Subject
-from dlqa_core.models.base import Architecture, Lesson, Size
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject, Tensors
+from dlqa_core.models.base import Architecture, Size, TrainingSpec
 from dlqa_core.models.space import Recipe, Space
 
 INVALID = "invalid"
@@ -35,7 +35,7 @@ def ids_of(images: Tensor) -> list[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Panellist(Prerequisite):
+class PanelModel(Prerequisite):
     """Trained on the dataset as it is, apart from every model under test."""
 
     name = "panellist"
@@ -49,9 +49,9 @@ class Panellist(Prerequisite):
         return Space(Architecture.named(self.architecture)().hyperparameters(), values).default_recipe
 
     def build(self, subject: Subject[Images]) -> Tensors:
-        data, device = subject.table, subject.model.device
+        data, device = subject.data, subject.model.device
         (network,) = Architecture.named(self.architecture)().train(
-            data, [Lesson(self._recipe(), data.train, self.key)], device
+            data, [TrainingSpec(self._recipe(), data.train, self.key)], device
         )
         model = ModelUnderTest(network, data.input_shape, device)
         if examine(model, data.test).status != "ok":
@@ -63,16 +63,16 @@ class Panellist(Prerequisite):
 
     def model(self, subject: Subject[Images]) -> ModelUnderTest:
         def load() -> ModelUnderTest:
-            network = Architecture.named(self.architecture)().build(subject.table, self._recipe())
+            network = Architecture.named(self.architecture)().build(subject.data, self._recipe())
             return ModelUnderTest(
-                network.load_weights(subject.shared(self)), subject.table.input_shape, subject.model.device
+                network.load_weights(subject.shared(self)), subject.data.input_shape, subject.model.device
             )
 
         return subject.original.remember(self, load)
 
 
 @dataclass(frozen=True, kw_only=True)
-class VerdictFile(Given):
+class VerdictFile(FilePrerequisite):
     """A table with the columns `test` and `verdict`."""
 
     name = "verdicts"
@@ -113,7 +113,9 @@ class Verdicts(NamedTuple):
         return self.classes != _NO_CLASS
 
 
-def verdicts_on(subject: Subject[Images], images: Tensor, panel: list[Panellist], file: VerdictFile | None) -> Verdicts:
+def verdicts_on(
+    subject: Subject[Images], images: Tensor, panel: list[PanelModel], file: VerdictFile | None
+) -> Verdicts:
     """Where the user has said nothing, an image is valid if the whole panel gives it one class."""
     classes = torch.full((len(images),), _NO_CLASS, device=images.device)
     is_by_user = torch.zeros_like(classes, dtype=torch.bool)

@@ -65,6 +65,10 @@ class Network(nn.Module, ABC):
     def placed(self, device: torch.device) -> Self:
         return self.to(device)
 
+    def frozen_on(self, device: torch.device) -> Self:
+        """Move the network to the device, in evaluation mode and with no gradients for its weights."""
+        return self.placed(device).eval().requires_grad_(False)
+
     def weights(self) -> dict[str, Tensor]:
         """Those of a module that it wraps are named as in that module, so they load into it as they are."""
         return self._innermost.state_dict()
@@ -88,7 +92,7 @@ class Network(nn.Module, ABC):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSpec:
     """All that decides one network's training. `seed` gives its first weights and the order of its rows."""
 
     recipe: Recipe
@@ -131,7 +135,7 @@ class Architecture(Method, ABC, Generic[D]):
         """A network of the right shape, to load stored weights into."""
 
     @abstractmethod
-    def train(self, table: D, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
+    def train(self, table: D, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
         """Train one stack: lessons of one `shape`, at most `stack_limit` of them."""
 
     @abstractmethod
@@ -147,3 +151,15 @@ class Architecture(Method, ABC, Generic[D]):
     @abstractmethod
     def training_seconds(self, table: D, recipe: Recipe, members: int) -> float:
         """An estimate for one stack on one core."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An origin is the architecture, recipe and seed from which a model was trained."""
+
+    architecture: Architecture
+    recipe: Recipe
+    seed: str
+
+    def written(self) -> dict[str, Any]:
+        return {"model": self.architecture.name, **self.architecture.parameters(), **self.recipe}

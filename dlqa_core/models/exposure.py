@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.models.base import Network, per_class
 from dlqa_core.models.fitting import as_floats, seeded
 
@@ -27,14 +27,14 @@ def expose(
     epochs: int,
     learning_rate: float,
 ) -> Network:
-    parameters, dice = [each.requires_grad_() for each in network.trainable()], Dice(inputs.device, "exposure")
+    parameters, rng = [each.requires_grad_() for each in network.trainable()], TorchRng(inputs.device, "exposure")
     optimiser = torch.optim.SGD(parameters, learning_rate, momentum=0.9, weight_decay=5e-4, nesterov=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(
         optimiser, epochs * math.ceil(len(labels) / FAMILIAR_PER_STEP)
     )
     network.train()
     with seeded("exposure", inputs.device), torch.enable_grad():
-        for rows in (rows for _ in range(epochs) for rows in dice.permutation(len(labels)).split(FAMILIAR_PER_STEP)):
+        for rows in (rows for _ in range(epochs) for rows in rng.permutation(len(labels)).split(FAMILIAR_PER_STEP)):
             # In one pass, so that batch normalisation cannot tell the two apart by their batch.
             scores = per_class(network(torch.cat([as_floats(inputs[rows]), outliers(OUTLIERS_PER_STEP)])))
             loss = torch.nn.functional.cross_entropy(scores[: len(rows)], labels[rows])

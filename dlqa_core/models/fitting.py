@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from dlqa_core.base.identity import random_stream, torch_seed
-from dlqa_core.models.base import Lesson, Network
+from dlqa_core.models.base import Network, TrainingSpec
 from dlqa_core.models.space import Recipe
 from dlqa_core.models.trades import Trades
 
@@ -35,23 +35,22 @@ def seeded(seed: str, device: torch.device) -> Iterator[None]:
 
 
 def fit_new(
-    build: Callable[[Lesson], Network], lesson: Lesson, device: torch.device, trades: Trades | None = None
+    build: Callable[[TrainingSpec], Network], spec: TrainingSpec, device: torch.device, trades: Trades | None = None
 ) -> Network:
-    with seeded(f"weights {lesson.seed}", device):
-        network = build(lesson)
-    return fit(network, lesson, device, trades)
+    with seeded(f"weights {spec.seed}", device):
+        network = build(spec)
+    return fit(network, spec, device, trades)
 
 
-def fit(network: Network, lesson: Lesson, device: torch.device, trades: Trades | None = None) -> Network:
-    recipe, order = lesson.recipe, random_stream("order", lesson.seed)
+def fit(network: Network, spec: TrainingSpec, device: torch.device, trades: Trades | None = None) -> Network:
+    recipe, order = spec.recipe, random_stream("order", spec.seed)
     inputs, labels = (
-        torch.from_numpy(np.require(each, requirements="W")).to(device)
-        for each in (lesson.data.inputs, lesson.data.labels)
+        torch.from_numpy(np.require(each, requirements="W")).to(device) for each in (spec.data.inputs, spec.data.labels)
     )
     inputs = inputs.float() if inputs.dtype == torch.int16 else inputs
     network = network.placed(device).train()
     optimiser = _optimiser(network, recipe, _MOMENTUM_FOR_IMAGES if inputs.ndim > 2 else 0)
-    with seeded(lesson.seed, device), torch.enable_grad():
+    with seeded(spec.seed, device), torch.enable_grad():
         for _ in range(recipe["epochs"]):
             loss = inputs.new_zeros(())
             for rows in torch.from_numpy(order.permutation(len(labels))).to(device).split(recipe["batch_size"]):

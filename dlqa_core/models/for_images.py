@@ -11,8 +11,7 @@ from torch import nn
 
 from dlqa_core.base.errors import InputError, unknown
 from dlqa_core.data.images import Images
-from dlqa_core.harness.model_under_test import ModelUnderTest
-from dlqa_core.models.base import Architecture, Lesson, Network, Size
+from dlqa_core.models.base import Architecture, Network, Size, TrainingSpec
 from dlqa_core.models.fitting import fit_new
 from dlqa_core.models.image_network import ImageNetwork
 from dlqa_core.models.space import Choices, Hyperparameter, Range, Recipe
@@ -42,10 +41,8 @@ class ImageArchitecture(Architecture[Images], ABC):
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
         return _HYPERPARAMETERS
 
-    def train(self, table: Images, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
-        return [
-            fit_new(lambda lesson: self.build(table, lesson.recipe), lesson, device, self.trades) for lesson in lessons
-        ]
+    def train(self, table: Images, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
+        return [fit_new(lambda spec: self.build(table, spec.recipe), spec, device, self.trades) for spec in specs]
 
     def shape(self, recipe: Recipe) -> Hashable:
         return ()
@@ -56,7 +53,7 @@ class ImageArchitecture(Architecture[Images], ABC):
     def size(self, table: Images, recipe: Recipe) -> Size:
         if (key := (self, table.identity)) not in _sizes:
             network = self.build(table, recipe)
-            layers = ModelUnderTest(network, table.input_shape, torch.device("cpu")).layers
+            layers = network.frozen_on(torch.device("cpu")).survey(torch.zeros(2, *table.input_shape))
             products = max(sum(each.products for each in layers), sum(each.numel() for each in network.parameters()))
             _sizes[key] = Size(products, sum(each.values for each in layers), len(layers))
         return _sizes[key]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from dlqa_core.base.errors import require
 from dlqa_core.data.table import Table
-from dlqa_core.models.base import Architecture, Lesson, Network, Size
+from dlqa_core.models.base import Architecture, Network, Size, TrainingSpec
 from dlqa_core.models.fitting import fit
 from dlqa_core.models.layers import ACTIVATIONS, INITIALISATIONS, initial_weights
 from dlqa_core.models.space import Choices, Hyperparameter, Range, Recipe
@@ -99,20 +99,20 @@ class Mlp(Architecture[Table]):
         network.is_regression = bool(table.regression)
         return network
 
-    def _untrained(self, table: Table, lesson: Lesson) -> Network:
-        sizes = [len(table.columns), *self._widths(lesson.recipe), 1]
-        weights = initial_weights(sizes, lesson.recipe["initialisation"], lesson.seed)
-        return self.build(table, lesson.recipe).filled(
+    def _untrained(self, table: Table, spec: TrainingSpec) -> Network:
+        sizes = [len(table.columns), *self._widths(spec.recipe), 1]
+        weights = initial_weights(sizes, spec.recipe["initialisation"], spec.seed)
+        return self.build(table, spec.recipe).filled(
             (each.T.contiguous(), torch.zeros(each.shape[1])) for each in weights
         )
 
-    def train(self, table: Table, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
+    def train(self, table: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
         if self.dropout:
-            return [fit(self._untrained(table, lesson), lesson, device) for lesson in lessons]
-        if len({len(lesson.data) for lesson in lessons}) > 1:  # a context of the user's may leave rows out
-            return [self.train(table, [lesson], device)[0] for lesson in lessons]
-        networks = [self.build(table, lesson.recipe) for lesson in lessons]
-        trained = train_stack(networks[0].scale.to(device), self._widths(lessons[0].recipe), lessons)
+            return [fit(self._untrained(table, spec), spec, device) for spec in specs]
+        if len({len(spec.data) for spec in specs}) > 1:  # a context of the user's may leave rows out
+            return [self.train(table, [spec], device)[0] for spec in specs]
+        networks = [self.build(table, spec.recipe) for spec in specs]
+        trained = train_stack(networks[0].scale.to(device), self._widths(specs[0].recipe), specs)
         return [network.filled(layers).to(device) for network, layers in zip(networks, trained, strict=True)]
 
     def shape(self, recipe: Recipe) -> Hashable:

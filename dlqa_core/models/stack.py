@@ -15,34 +15,36 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from dlqa_core.base.identity import random_stream
-from dlqa_core.models.base import Lesson
+from dlqa_core.models.base import TrainingSpec
 from dlqa_core.models.layers import ACTIVATIONS, initial_weights
 
 # Rows are gathered and scaled this many at a time per member, which is cheaper than batch by batch.
 _ROWS_PER_GATHER = 1024
 
 
-def train_stack(scale: Tensor, hidden: Sequence[int], lessons: Sequence[Lesson]) -> list[list[tuple[Tensor, Tensor]]]:
+def train_stack(
+    scale: Tensor, hidden: Sequence[int], specs: Sequence[TrainingSpec]
+) -> list[list[tuple[Tensor, Tensor]]]:
     """Each member's (weight, bias) per layer, laid out as `nn.Linear` has them, on the device of `scale`.
 
     Members may differ in data, seed, initialisation, learning rate and L2 weight.
     """
-    stack = _Stack([len(scale), *hidden, 1], lessons, scale.device)
-    optimiser = _Optimiser(stack, lessons)
-    for epoch in _epochs(lessons, scale):
+    stack = _Stack([len(scale), *hidden, 1], specs, scale.device)
+    optimiser = _Optimiser(stack, specs)
+    for epoch in _epochs(specs, scale):
         for inputs, labels in epoch:
             stack.backpropagate(inputs, labels)
             optimiser.step()
         if stack.all_diverged():
             break
-    return [stack.member(index) for index in range(len(lessons))]
+    return [stack.member(index) for index in range(len(specs))]
 
 
-def _epochs(lessons: Sequence[Lesson], scale: Tensor) -> Iterator[Iterator[tuple[Tensor, Tensor]]]:
-    rows, batch_size = len(lessons[0].data), lessons[0].recipe["batch_size"]
-    inputs = torch.from_numpy(np.concatenate([lesson.data.inputs for lesson in lessons])).to(scale.device)
-    labels = torch.from_numpy(np.concatenate([lesson.data.labels for lesson in lessons])).to(scale.device)
-    streams = [random_stream("order", lesson.seed) for lesson in lessons]
+def _epochs(specs: Sequence[TrainingSpec], scale: Tensor) -> Iterator[Iterator[tuple[Tensor, Tensor]]]:
+    rows, batch_size = len(specs[0].data), specs[0].recipe["batch_size"]
+    inputs = torch.from_numpy(np.concatenate([spec.data.inputs for spec in specs])).to(scale.device)
+    labels = torch.from_numpy(np.concatenate([spec.data.labels for spec in specs])).to(scale.device)
+    streams = [random_stream("order", spec.seed) for spec in specs]
 
     def batches(order: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         for block in order.split(batch_size * math.ceil(_ROWS_PER_GATHER / batch_size), dim=1):
@@ -50,24 +52,22 @@ def _epochs(lessons: Sequence[Lesson], scale: Tensor) -> Iterator[Iterator[tuple
             targets = labels[block].float().view(*block.shape, 1)
             yield from zip(scaled.split(batch_size, dim=1), targets.split(batch_size, dim=1), strict=True)
 
-    for _ in range(lessons[0].recipe["epochs"]):
+    for _ in range(specs[0].recipe["epochs"]):
         order = np.stack([stream.permutation(rows) + member * rows for member, stream in enumerate(streams)])
         yield batches(torch.from_numpy(order).to(scale.device))
 
 
 class _Stack:
-    def __init__(self, sizes: Sequence[int], lessons: Sequence[Lesson], device: torch.device) -> None:
-        self._activation = ACTIVATIONS[lessons[0].recipe["activation"]]
-        self._is_regression = lessons[0].data.labels.dtype.kind == "f"
-        self._shapes = [
-            (len(lessons), height, fan_out) for fan_in, fan_out in pairwise(sizes) for height in (fan_in, 1)
-        ]
+    def __init__(self, sizes: Sequence[int], specs: Sequence[TrainingSpec], device: torch.device) -> None:
+        self._activation = ACTIVATIONS[specs[0].recipe["activation"]]
+        self._is_regression = specs[0].data.labels.dtype.kind == "f"
+        self._shapes = [(len(specs), height, fan_out) for fan_in, fan_out in pairwise(sizes) for height in (fan_in, 1)]
         self.parameters = torch.zeros(sum(map(math.prod, self._shapes)), device=device)
         self.gradients = torch.zeros_like(self.parameters)
         self._layers = self._by_layer(self.parameters)
         self._layer_gradients = self._by_layer(self.gradients)
-        for member, lesson in enumerate(lessons):
-            first = initial_weights(sizes, lesson.recipe["initialisation"], lesson.seed)
+        for member, spec in enumerate(specs):
+            first = initial_weights(sizes, spec.recipe["initialisation"], spec.seed)
             for (weights, _), values in zip(self._layers, first, strict=True):
                 weights[member] = values
 
@@ -109,14 +109,14 @@ class _Stack:
 class _Optimiser:
     """`torch.optim.Adam` or `SGD` with weight decay, at each member's own rates."""
 
-    def __init__(self, stack: _Stack, lessons: Sequence[Lesson]) -> None:
+    def __init__(self, stack: _Stack, specs: Sequence[TrainingSpec]) -> None:
         self._parameters, self._gradients = stack.parameters, stack.gradients
-        rates = [(lesson.recipe["learning_rate"], lesson.recipe["l2"]) for lesson in lessons]
+        rates = [(spec.recipe["learning_rate"], spec.recipe["l2"]) for spec in specs]
         self._learning_rate, self._l2 = rates[0]
         self._own_rates = None
         if len(set(rates)) > 1:
             self._own_rates = [stack.per_parameter(column) for column in zip(*rates, strict=True)]
-        self._uses_adam = lessons[0].recipe["optimiser"] == "adam"
+        self._uses_adam = specs[0].recipe["optimiser"] == "adam"
         if self._uses_adam:
             self._means, self._squares = (torch.zeros_like(stack.parameters), torch.zeros_like(stack.parameters))
             self._steps = stack.parameters.new_zeros(())

@@ -16,6 +16,7 @@ import typer
 from sweeps.cli import options
 from sweeps.cli.options import AsJson, Columns, Data, Epsilon, Seed, Source, with_options
 from sweeps.execution.interrupts import interruptible
+from sweeps.single_model.roles import ColumnRoles
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
 
@@ -110,9 +111,9 @@ def report(
     form: Any,
 ) -> None:
     """Write the HTML report, with its figures and tables. Works while a study runs."""
-    from sweeps.cli.report import report_command
+    from sweeps.reporting.report import report_on
 
-    report_command(results, out, form)
+    print(report_on(results, out, form))
 
 
 @app.command()
@@ -146,7 +147,7 @@ def rank(
 
 
 _one_model = with_options(
-    model=options.own_model, roles=options.roles, look=options.image_look, form=options.table_form
+    model=options.own_model, roles=options.roles, image_format=options.image_format_options, form=options.table_form
 )
 
 
@@ -176,12 +177,12 @@ def audit(
     as_json: AsJson = False,
     root: Data = None,
     model: dict[str, Any],
-    roles: options.Roles,
-    look: dict[str, Any],
+    roles: ColumnRoles,
+    image_format: dict[str, Any],
     form: Any,
 ) -> None:
     """Test one model: for discrimination on a table, or for robustness on images."""
-    from sweeps.cli.one_model import holds_images, table_options
+    from sweeps.single_model.sources import holds_images, table_options
 
     common = {"detector": detector, "seed": seed, "out": out, "json_output": as_json, **model}
     for_tables = {
@@ -189,7 +190,7 @@ def audit(
         "checks": checks,
         "max_discriminated_percent": max_discriminated_percent,
     }
-    for_images = {"epsilon": epsilon, "inputs": inputs, **look}
+    for_images = {"epsilon": epsilon, "inputs": inputs, **image_format}
     if holds_images(
         data,
         for_tables=for_tables | table_options(roles, form),
@@ -234,8 +235,8 @@ def enhance(
     json_output: AsJson = False,
     root: Data = None,
     model: dict[str, Any],
-    roles: options.Roles,
-    look: dict[str, Any],
+    roles: ColumnRoles,
+    image_format: dict[str, Any],
     form: Any,
 ) -> None:
     """Retrain one model on its own failures, until it is fair (tables) or robust (images) enough."""
@@ -262,8 +263,8 @@ def prioritise(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the order.")] = Path("dlqa-priorities"),
     root: Data = None,
     model: dict[str, Any],
-    roles: options.Roles,
-    look: dict[str, Any],
+    roles: ColumnRoles,
+    image_format: dict[str, Any],
     form: Any,
 ) -> None:
     """Order unlabelled inputs so that the model's likely failures come first. DATA is its labelled training data."""
@@ -274,7 +275,7 @@ def prioritise(
 
 
 @app.command()
-@with_options(look=options.image_look)
+@with_options(image_format=options.image_format_options)
 def select(
     data: Annotated[
         str, typer.Argument(help="Images like the training data. They need no labels.", show_default=False)
@@ -287,7 +288,7 @@ def select(
     seed: Seed = 0,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the suite.")] = Path("dlqa-suite"),
     root: Data = None,
-    look: dict[str, Any],
+    image_format: dict[str, Any],
 ) -> None:
     """Choose a suite of images that spreads over all the kinds in the data. It needs no model."""
     given = dict(locals())
@@ -307,9 +308,12 @@ def verdicts(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("dlqa-verdicts"),
 ) -> None:
     """Write contact sheets of a study's generated tests, and a table for your verdicts on them."""
-    from sweeps.cli.verdicts import verdicts_command
+    from sweeps.cli.output import say
+    from sweeps.reporting.verdicts import TEMPLATE, write_verdict_sheets
 
-    verdicts_command(results, out, dataset, mismatches=mismatches)
+    tests, sheets = write_verdict_sheets(results, out, dataset, mismatches=mismatches)
+    say(f"Wrote {tests:,} tests on {sheets} sheets to {out}")
+    say(f"In {TEMPLATE}, give each its class, or `invalid`. Name it as `verdicts` in the study, and run again.")
 
 
 @app.command()
@@ -338,9 +342,10 @@ def init(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write it. By default NAME.yaml.")] = None,
 ) -> None:
     """Copy a bundled study to edit."""
-    from sweeps.cli.init import init_command
+    from sweeps.studyfile.bundled import copy_study
 
-    init_command(study, out)
+    target = copy_study(study, out)
+    print(f"Wrote {target}. Edit it, then run: dlqa run {shlex.quote(str(target))}")
 
 
 class _ToStandardError(logging.Handler):

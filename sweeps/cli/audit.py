@@ -6,11 +6,12 @@ import pandas as pd
 
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.table_files import Format
-from sweeps.cli.one_model import print_json, read_with_roles
-from sweeps.cli.options import Roles
-from sweeps.cli.output import print_table, say
+from sweeps.cli.output import print_json, print_table, say
 from sweeps.single_model.audit_output import findings
-from sweeps.single_model.auditing import Audit, audit
+from sweeps.single_model.auditing import audit
+from sweeps.single_model.results import Audit
+from sweeps.single_model.roles import ColumnRoles
+from sweeps.single_model.sources import read_with_roles
 
 _GENERATOR_HEADERS = {
     "idis": "distinct IDIs",
@@ -28,7 +29,7 @@ _GROUP_HEADERS = {
 
 
 def audit_command(
-    data: str, form: Format, roles: Roles, *, limit: float | None, json_output: bool, **options: Any
+    data: str, form: Format, roles: ColumnRoles, *, limit: float | None, json_output: bool, **options: Any
 ) -> int:
     if limit is not None and not 0 <= limit <= 100:
         raise InputError(f"--max-discriminated-percent must be from 0 to 100, not {limit}.")

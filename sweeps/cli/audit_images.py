@@ -3,8 +3,7 @@ import sys
 from typing import Any
 
 from dlqa_core.base.errors import InputError
-from sweeps.cli.one_model import print_json
-from sweeps.cli.output import print_table, say
+from sweeps.cli.output import print_json, print_table, say
 from sweeps.single_model.image_audit_output import findings
 from sweeps.single_model.image_auditing import audit_images
 

@@ -4,7 +4,7 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.base.methods import Method
 from dlqa_core.base.user_code import blaming, is_reference
 from dlqa_core.contracts import promises_of
-from sweeps.cli.listing import FAMILIES
+from dlqa_core.families import FAMILIES
 from sweeps.cli.output import say
 
 

@@ -1,44 +1,9 @@
-from dlqa_core.base.methods import Method
-from dlqa_core.contexts.base import Context
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.image_catalogue import IMAGE_SETS
-from dlqa_core.experiments.base import Experiment
-from dlqa_core.generators.attacks.base import Attack
-from dlqa_core.generators.fairness.base import Generator
-from dlqa_core.generators.image_pairs.base import PairMaker
-from dlqa_core.generators.mutators.base import Mutation
-from dlqa_core.generators.outliers.base import Outliers
-from dlqa_core.generators.pools.base import Pool
-from dlqa_core.generators.samplers.base import Sampler
-from dlqa_core.metrics.coverage.base import Metric
-from dlqa_core.metrics.detectors.base import Detector
-from dlqa_core.metrics.loss.base import Strength
-from dlqa_core.metrics.novelty.base import Novelty
-from dlqa_core.metrics.prioritisers.base import Prioritiser
-from dlqa_core.metrics.selectors.base import Selector
-from dlqa_core.models.base import Architecture
+from dlqa_core.families import FAMILIES
 from sweeps.cli.output import print_table, say
 from sweeps.studyfile.bundled import bundled_studies
 from sweeps.studyfile.values import written
-
-FAMILIES: tuple[type[Method], ...] = (
-    Architecture,
-    Context,
-    Experiment,
-    Generator,
-    PairMaker,
-    Attack,
-    Metric,
-    Strength,
-    Selector,
-    Pool,
-    Prioritiser,
-    Detector,
-    Outliers,
-    Mutation,
-    Novelty,
-    Sampler,
-)
 
 
 def list_command() -> None:

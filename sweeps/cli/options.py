@@ -4,9 +4,11 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import typer
+
+from sweeps.single_model.roles import ColumnRoles
 
 Columns = list[str] | None
 Data = Annotated[
@@ -68,14 +70,6 @@ def table_form(
     return Format(separator=separator, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
 
 
-class Roles(NamedTuple):
-    label: str | None
-    positive: str | None
-    sensitive: list[str]
-    drop: list[str]
-    freeze: list[str]
-
-
 _ROLES = "Columns (--sensitive, --drop and --freeze can be repeated)"
 
 
@@ -100,8 +94,8 @@ def roles(
     freeze: Annotated[
         Columns, typer.Option(metavar="COL", help="A column that generators must not change.", rich_help_panel=_ROLES)
     ] = None,
-) -> Roles:
-    return Roles(label, positive, sensitive or [], drop or [], freeze or [])
+) -> ColumnRoles:
+    return ColumnRoles(label, positive, sensitive or [], drop or [], freeze or [])
 
 
 _MODEL = "The model"
@@ -137,7 +131,7 @@ def own_model(
 _IMAGES = "Reading images"
 
 
-def image_look(
+def image_format_options(
     size: Annotated[
         str | None, typer.Option(metavar="H[,W]", help="Resize them to this.", rich_help_panel=_IMAGES)
     ] = None,

@@ -1,7 +1,9 @@
 """Printing. Names come from users, so nothing printed is read as markup."""
 
+import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -29,3 +31,14 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, tex
     for row in rows:
         table.add_row(*map(str, row))
     console().print(table)
+
+
+def print_json(values: Mapping[str, Any], *, without: str = "") -> None:
+    import pandas as pd
+
+    plain = {
+        name: json.loads(value.to_json(orient="records")) if isinstance(value, pd.DataFrame) else value
+        for name, value in values.items()
+        if name != without
+    }
+    print(json.dumps(plain, indent=2))

@@ -1,15 +1,13 @@
-import itertools
+"""`dlqa plan` prints a study's counts and its estimated time."""
+
 from pathlib import Path
 
 from analysis.results.wording import counted
 from sweeps.cli.output import print_table, say
 from sweeps.execution.progress import duration
 from sweeps.execution.resources import usable_cores
-from sweeps.planning.estimate import GridEstimate, search_seconds
+from sweeps.planning.forecast import GridForecast, busy_workers, elapsed_seconds, forecast_grids
 from sweeps.planning.plan import Plan, plan_study
-
-# Starting Ray, and writing the report.
-_START_UP_SECONDS = 25
 
 
 def counts(plan: Plan) -> str:
@@ -25,31 +23,26 @@ def counts(plan: Plan) -> str:
 
 def plan_command(study: str, data: Path | None, workers: int | None) -> None:
     plan = plan_study(study, data)
-    rows, total, longest_training = [], 0.0, 0.0
-    for grid, space in itertools.zip_longest(plan.grids, plan.searches):
-        estimate, table = GridEstimate(grid, plan.study), grid.table
-        if space:
-            (training, testing), sizes = search_seconds(space), (space.most_models, len(space.dimensions))
-        else:
-            training, testing = estimate.training_seconds(grid.models), sum(map(estimate.cells_seconds, grid.models))
-            sizes = len(grid.models), len(grid.models) * len(grid.procedures)
-        stages = estimate.tuning_seconds, training + estimate.shared_seconds, testing
-        total += sum(stages)
-        longest_training = max(
-            [longest_training, *(estimate.stack_seconds(estimate.recipe(each)) for each in grid.models)]
-        )
-        numbers = (f"{each:,}" for each in (len(table.train) + len(table.test), table.group_count, *sizes))
-        rows.append([grid.dataset.alias, grid.model.alias, *numbers, *map(duration, stages)])
+    forecasts = forecast_grids(plan)
     say(counts(plan), bold=True)
     say()
     headers = ["dataset", "model", "rows", "groups", "models", "dimensions" if plan.searches else "cells"]
-    print_table([*headers, "tuning", "training", "testing"], rows, text_columns=[0, 1])
+    print_table([*headers, "tuning", "training", "testing"], map(_row, forecasts), text_columns=[0, 1])
     # Not limited to this machine's cores: the study may be meant for a cluster.
     workers = workers or usable_cores()
-    busy = min(workers, plan.study.search.generation * len(plan.searches)) if plan.study.search else workers
-    elapsed = _START_UP_SECONDS + max(total / busy, longest_training)
+    busy = busy_workers(plan, workers)
     say()
     say("The times above are for one CPU core.")
     if busy < workers:
         say(f"This search keeps only about {counted(busy, 'worker')} busy. A larger `generation` would use more.")
-    say(f"Estimated time on {counted(workers, 'CPU worker')}: {duration(elapsed)}")
+    say(f"Estimated time on {counted(workers, 'CPU worker')}: {duration(elapsed_seconds(forecasts, busy))}")
+
+
+def _row(forecast: GridForecast) -> list[str]:
+    grid, search = forecast.grid, forecast.search
+    if search:
+        sizes = search.most_models, len(search.dimensions)
+    else:
+        sizes = len(grid.models), len(grid.models) * len(grid.procedures)
+    numbers = (f"{each:,}" for each in (len(grid.data.train) + len(grid.data.test), grid.data.group_count, *sizes))
+    return [*grid.names.values(), *numbers, *map(duration, (forecast.tuning, forecast.training, forecast.testing))]

@@ -1,134 +1,24 @@
+"""`dlqa prioritise` prints the top of an order."""
+
 import contextlib
 import sys
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from torch import Tensor
-
-from analysis.report.formats import to_csv
-from dlqa_core.base.errors import InputError, Undefined
-from dlqa_core.base.identity import digest
-from dlqa_core.base.user_code import blaming
-from dlqa_core.data.raw_images import Look
-from dlqa_core.data.regression import is_regression
-from dlqa_core.data.table_files import Format
-from dlqa_core.harness.subject import Subject
-from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled, order_of, read_once
-from dlqa_core.models.fitting import as_floats
-from sweeps.cli.one_model import holds_images, table_options
-from sweeps.cli.options import Roles
 from sweeps.cli.output import print_table, say
-from sweeps.reporting.contact_sheet import MOST_IMAGES, contact_sheet
-from sweeps.reporting.saving import require_free, write_files
-from sweeps.single_model.unlabelled import Candidates, image_candidates, table_candidates
-from sweeps.single_model.user_model import ImageFiles
-from sweeps.studyfile.entries import NamedMethod, method_from_text
+from sweeps.single_model.prioritising import prioritise
 
-ORDER, SHEET = "order.csv", "top.png"
 _ROWS_SHOWN = 10
 
 
-def prioritise_command(
-    data: str,
-    unlabelled: str,
-    *,
-    method: list[str] | None,
-    task: Any,
-    seed: int,
-    out: Path,
-    root: Path | None,
-    model: dict[str, Any],
-    roles: Roles,
-    look: dict[str, Any],
-    form: Format,
-) -> None:
-    estimates = is_regression(task, None)
-    methods = [method_from_text([Prioritiser], text) for text in method or ["dropout" if estimates else "deepgini"]]
-    if roles.sensitive or roles.freeze:
-        raise InputError("--sensitive and --freeze play no part in an order.")
-    require_free(out := out.expanduser())
-    is_images = holds_images(data, for_tables=table_options(roles, form), for_images=look)
+def prioritise_command(data: str, unlabelled: str, **options: Any) -> None:
     with contextlib.redirect_stdout(sys.stderr):
-        if is_images:
-            files = ImageFiles(data=data, look=Look(**look), root=root, label=roles.label, task=task)
-            candidates = image_candidates(files, unlabelled, model, seed, out / SHEET)
-        else:
-            candidates = table_candidates(data, unlabelled, form, roles, model, is_regression=estimates)
-        table = _ordered(candidates, methods, digest("prioritise", seed))
-    contents = {ORDER: to_csv(table)}
-    if is_images:
-        top = table.head(MOST_IMAGES)
-        captions = [[f"#{row[0]} predicted {row[2]}", str(row[1])] for row in top.round(3).to_numpy(object)]
-        contents[SHEET] = contact_sheet(as_floats(candidates.inputs[top.index.tolist()]).cpu().numpy(), captions)
-    write_files(out, contents)
-    say(f"{len(table):,} inputs are ordered by {methods[0].alias}. Label them from the top.", bold=True)
+        result = prioritise(data, unlabelled, **options)
+    say(f"{len(result.order):,} inputs are ordered by {result.method}. Label them from the top.", bold=True)
     say()
-    shown = table.iloc[:_ROWS_SHOWN, : table.columns.get_loc("score") + 1]
+    shown = result.order.iloc[:_ROWS_SHOWN, : result.order.columns.get_loc("score") + 1]
     rows = [[f"{each:.4g}" if isinstance(each, float) else each for each in row] for row in shown.to_numpy(object)]
     print_table(list(shown), rows, text_columns=[1, 2])
     say()
-    for note in candidates.notes:
+    for note in result.notes:
         say(note)
-    say(f"Wrote {' and '.join(contents)} to {out}", stderr=True)
-
-
-def _ordered(candidates: Candidates, methods: list[NamedMethod], seed: str) -> pd.DataFrame:
-    """Its index is each input's place among the candidates."""
-    subject, scored = candidates.subject.blind(), []
-
-    @contextlib.contextmanager
-    def trying(each: NamedMethod) -> Iterator[None]:
-        try:
-            yield
-        except Undefined as error:
-            cause = str(error).removeprefix("skipped: ")
-            if each is methods[0]:
-                raise InputError(f"These inputs cannot be ordered: {cause}.") from error
-            candidates.notes.append(f"{each.alias} was left out: {cause}.")
-
-    with blaming("The model"):
-        allowed = []
-        for each in methods:
-            with trying(each):
-                subject.require(each.method)
-                allowed.append(each)
-        with trying(methods[0]):
-            pools = read_once(subject, candidates.inputs, [each.method for each in allowed], seed)
-        for each, pool in zip(allowed, pools, strict=True):
-            with trying(each):
-                scored.append((each.alias, each.method.score(subject, pool), each.method.details(subject, pool)))
-    first = scored[0][1]
-    _check(pools[0].scores, first, candidates.notes)
-    (key, names), *further_names = candidates.names.items()
-    columns = {key: names, **_predictions(subject, pools[0]), "score": first.cpu().numpy()}
-    columns |= {f"score_{alias}": scores.cpu().numpy() for alias, scores, _ in scored[1:]}
-    for alias, _, details in scored:
-        columns |= {f"{name}_{alias}" if name in columns else name: values for name, values in details.items()}
-    columns |= dict(further_names)
-    table = pd.DataFrame(columns).iloc[order_of(first).cpu().numpy()]
-    table.insert(0, "position", np.arange(1, len(table) + 1))
-    return table
-
-
-def _check(outputs: Tensor, scores: Tensor, notes: list[str]) -> None:
-    broken = int((~outputs.isfinite().all(dim=1)).sum())
-    if broken == len(outputs):
-        raise InputError("The model's outputs are not finite for any of these inputs.")
-    if broken:
-        notes.append(f"The model's outputs are not finite for {broken:,} inputs, which have no prediction.")
-    if len(scores) > 1 and scores.min() == scores.max():
-        notes.append(
-            "All inputs have the same score, so this is only their own order. Does the model give confidences?"
-        )
-
-
-def _predictions(subject: Subject, pool: Unlabelled) -> dict[str, Any]:
-    data, scores = subject.table, pool.scores.cpu().numpy()
-    if data.regression:
-        names = ["prediction"] if scores.shape[1] == 1 else [f"prediction_{at}" for at in range(scores.shape[1])]
-        return dict(zip(names, data.regression.unscaled(scores.astype(float)).T, strict=True))
-    words = np.array([*data.label.words, *map(str, range(len(data.label.words), scores.shape[1]))])
-    return {"prediction": np.where(np.isfinite(scores).all(axis=1), words[scores.argmax(axis=1)], "")}
+    say(f"Wrote {' and '.join(result.files)} to {options['out']}", stderr=True)

@@ -1,54 +1,19 @@
-"""Ranking the groups in anyone's results."""
+"""`dlqa rank` prints tables of ranks."""
 
 import json
-import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from analysis.questions.pooling import for_ranks
-from analysis.questions.ranks import rank_groups
-from analysis.results.folder import load_results
-from analysis.results.layout import CONFIRMATION, MODEL_COLUMNS, PROCEDURE_COLUMNS, SEARCH
-from analysis.results.table import ROW_NUMBERS, is_usable
-from analysis.statistics import VARIANTS
-from dlqa_core.base.errors import InputError, unknown
-from dlqa_core.data.names import match_name, spelling
-from dlqa_core.data.table_files import Format, read_table
+from dlqa_core.data.table_files import Format
 from sweeps.cli.output import print_table, say
-
-log = logging.getLogger(__name__)
-
-MOST_GROUPS = 5000
-_MOST_GAPS_NAMED = 5
-_CELL = [*MODEL_COLUMNS, *PROCEDURE_COLUMNS]
+from sweeps.reporting.ranking import rank_file
 
 
-def rank_command(
-    file: Path,
-    form: Format,
-    *,
-    by: Sequence[str],
-    values: Sequence[str],
-    within: Sequence[str],
-    minimise: bool,
-    variant: str,
-    as_json: bool,
-) -> None:
-    if variant not in VARIANTS:
-        raise unknown("variant", variant, VARIANTS)
-    table = load_results(file) if file.is_dir() else read_table(file, form, expected=[*by, *values, *within])
-    if "status" in table and "status" not in [*by, *within] and not is_usable(table).all():
-        log.info("Left out %s rows of diverged and one-class models.", f"{(~is_usable(table)).sum():,}")
-        table = table[is_usable(table)]
-    by, within = ([match_name("column", name, table.columns) for name in names] for names in (by, within))
-    rows = _from_long(table, by, values, within) if by else _from_wide(table, values, within)
-    blocks = {block: _ranked(block, own, minimise, variant) for block, own in rows.groupby("block", sort=False)}
-    if not any(ranked["rank"].notna().any() for ranked in blocks.values()):
-        raise InputError("Nothing can be ranked: a group needs at least two values.")
-
+def rank_command(file: Path, form: Format, *, within: Sequence[str], as_json: bool, **options: Any) -> None:
+    blocks = rank_file(file, form, within=within, **options)
     if as_json:
         ranks = {block: ranked["rank"].to_dict() for block, ranked in blocks.items()}
         print(json.dumps(ranks if within else ranks[""], indent=2))
@@ -60,103 +25,4 @@ def rank_command(
             ["-" if pd.isna(row.rank) else row.rank, row.Index, f"{row.size:,}", f"{row.median:.6g}", f"{row.mean:.6g}"]
             for row in ranked.itertuples()
         ]
-        print_table(["rank", " / ".join(by) or "column", "values", "median", "mean"], lines, text_columns=[1])
-
-
-def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within: list[str]) -> pd.DataFrame:
-    if len(values) > 1:
-        raise InputError("With --by, give one --value.")
-    measures = table["measure"].dropna().unique().tolist() if {"measure", "value"} <= set(table) else []
-    if values and values[0] in measures and values[0] not in table:
-        table, column = table[table["measure"] == values[0]], "value"
-    else:
-        column = (
-            match_name("column", values[0], table.columns, also=measures)
-            if values
-            else _only_value(table, [*by, *within])
-        )
-        if column == "value" and len(measures) > 1 and "measure" not in [*by, *within]:
-            raise InputError(f"The values mix several measures. Give one as --value: {', '.join(map(str, measures))}.")
-    rows = pd.DataFrame({"block": _names(table, within), "group": _names(table, by), "value": _numbers(table[column])})
-    if {*_CELL, "run", "step"} <= set(table) and table["step"].isna().all():  # dlqa's own results
-        rows = rows.assign(cell=table.groupby(_CELL, dropna=False).ngroup(), run=table["run"])
-        if "context" not in [*by, *within] and {SEARCH, CONFIRMATION} <= set(table["context"]):
-            log.warning("A search chose these models by their values. With --within context, see `confirmation`.")
-    return _defined(rows)
-
-
-def _only_value(table: pd.DataFrame, taken: list[str]) -> str:
-    candidates = ["value"] if "value" in table else _numeric_columns(table, taken)
-    if len(candidates) != 1:
-        raise InputError(f"Name the column to rank with --value. The file has: {', '.join(table.columns)}.")
-    return candidates[0]
-
-
-def _from_wide(table: pd.DataFrame, values: Sequence[str], within: list[str]) -> pd.DataFrame:
-    columns = [match_name("column", name, table.columns) for name in dict.fromkeys(values)] or _numeric_columns(
-        table, within
-    )
-    others = [name for name in table if name not in (*columns, *within)]
-    # Names that repeat down a column are the groups of a long file, whose numeric columns are not rivals.
-    repeating = [name for name in others if table[name].dtype == "str" and table[name].duplicated().any()]
-    if len(columns) < 2 or (repeating and not values):
-        raise InputError(
-            "For a long file, name the column of groups with --by and that of values with --value. For a wide one, "
-            f"give --value once for each column to rank. The file has: {', '.join(table.columns)}."
-        )
-    if not values:
-        left_out = f", and leaving out {', '.join(others)}" if others else ""
-        log.info(
-            "Ranking the columns %s%s. If one of them names the groups, give it as --by.", ", ".join(columns), left_out
-        )
-    blocks = _names(table, within)
-    return _defined(
-        pd.concat(pd.DataFrame({"block": blocks, "group": name, "value": _numbers(table[name])}) for name in columns)
-    )
-
-
-def _numeric_columns(table: pd.DataFrame, taken: list[str]) -> list[str]:
-    return [name for name in table.select_dtypes("number") if name not in taken and not ROW_NUMBERS.fullmatch(name)]
-
-
-def _names(table: pd.DataFrame, columns: list[str]) -> pd.Series:
-    if not columns:
-        return pd.Series("", table.index, "str")
-    first, *others = (
-        table[name]
-        .map({value: spelling(value) for value in table[name].dropna().unique().tolist()})
-        .astype("str")
-        .fillna("(missing)")
-        for name in columns
-    )
-    return first.str.cat(others, sep=" / ") if others else first
-
-
-def _numbers(column: pd.Series) -> pd.Series:
-    numbers = pd.to_numeric(column, errors="coerce").astype(float)
-    if len(wrong := column[column.notna() & ~np.isfinite(numbers)]):
-        raise InputError(f"Column {column.name!r} must hold finite numbers, but has {str(wrong.iloc[0])!r}.")
-    return numbers
-
-
-def _defined(rows: pd.DataFrame) -> pd.DataFrame:
-    if (groups := rows["group"].nunique()) > MOST_GROUPS:
-        raise InputError(f"There are {groups:,} groups; the limit is {MOST_GROUPS:,}. Is --by the right column?")
-    if missing := rows["value"].isna().sum():
-        log.info("Left out %s missing values.", f"{missing:,}")
-    return rows.astype({"group": pd.CategoricalDtype(rows["group"].unique())})
-
-
-def _ranked(block: str, rows: pd.DataFrame, minimise: bool, variant: str) -> pd.DataFrame:
-    defined = pooled = rows.dropna(subset="value")
-    if "cell" in rows and (pooled := for_ranks(defined, variant, ["group"], ["cell"])) is not defined:
-        log.info("%sCells have unequal numbers of runs, and are made to count alike.", f"{block}: " if block else "")
-    groups = {name: own.to_numpy() for name, own in pooled.groupby("group")["value"]}
-    ranks = rank_groups(groups, higher_is_better=not minimise, variant=variant)
-    if gaps := [name for name in rows["group"].cat.categories if name not in ranks]:
-        named = ", ".join(gaps[:_MOST_GAPS_NAMED]) + (", ..." if len(gaps) > _MOST_GAPS_NAMED else "")
-        log.info("%sNo rank, for lack of two values: %s.", f"{block}: " if block else "", named)
-    table = pooled.groupby("group", observed=False)["value"].agg(["median", "mean"])
-    table["size"] = defined.groupby("group", observed=False).size()
-    table = table.set_axis(list(table.index)).loc[[*ranks, *gaps]]
-    return table.assign(rank=pd.Series(ranks, dtype="Int64"))
+        print_table(["rank", ranked.index.name, "values", "median", "mean"], lines, text_columns=[1])

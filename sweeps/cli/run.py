@@ -1,4 +1,3 @@
-import gc
 import re
 import time
 from pathlib import Path
@@ -12,9 +11,9 @@ from sweeps.execution.compute import compute
 from sweeps.execution.interrupts import Interrupts
 from sweeps.execution.progress import duration
 from sweeps.execution.resources import Placement
-from sweeps.planning.plan import Plan, plan_study
-from sweeps.search.exports import export_search
-from sweeps.storage.folder import current_export, export_tables, open_folder
+from sweeps.planning.plan import plan_study
+from sweeps.reporting.exports import export_all, has_search_exports
+from sweeps.storage.folder import current_export, open_folder
 
 
 def run_command(study: str, out: Path | None, data: Path | None, placement: Placement, interrupts: Interrupts) -> int:
@@ -23,7 +22,7 @@ def run_command(study: str, out: Path | None, data: Path | None, placement: Plac
     out = out or Path("dlqa-results") / (re.sub(r"[^\w-]+", "-", plan.study.options.name).strip("-") or "study")
     with open_folder(out.expanduser().absolute(), plan) as layout:
         say(counts(plan), stderr=True)
-        tally = compute(plan, layout, placement, console(stderr=True), interrupts)
+        progress = compute(plan, layout, placement, console(stderr=True), interrupts)
         folder = ResultFolder(layout.root)
         exported = current_export(layout)
         if folder.searches:
@@ -31,24 +30,9 @@ def run_command(study: str, out: Path | None, data: Path | None, placement: Plac
         else:
             print_summary(folder, exported)
         print_failures(folder)
-        if exported is None or not all(
-            (layout.search(each.name) / file).exists() for each in folder.searches for file in each.files
-        ):
-            _export(folder, plan)
+        if exported is None or not has_search_exports(folder):
+            export_all(folder, plan)
     elapsed = duration(time.monotonic() - started)
-    say(f"{tally.cells_done:,} of {tally.cells:,} cells are done; this took {elapsed}. Results are in {out}")
+    say(f"{progress.cells_done:,} of {progress.cells:,} cells are done; this took {elapsed}. Results are in {out}")
     say(f"Report: {Layout(out).report}")
-    return 1 if tally.failed else 0
-
-
-def _export(folder: ResultFolder, plan: Plan) -> None:
-    from analysis.report.evidence import Evidence
-    from sweeps.cli.report import write_report
-
-    # The collector would walk all of PyTorch's and Ray's objects again and again while the figures are drawn.
-    gc.freeze()
-    write_report(Evidence.of_folder(folder), folder.layout.root)
-    for space, search in zip(plan.searches, folder.searches, strict=True):
-        export_search(space, search, folder.layout)
-    # Last, since `dlqa report` may have left a report of the unfinished study, but never these.
-    export_tables(folder)
+    return 1 if progress.failed else 0

@@ -1,98 +1,18 @@
-from pathlib import Path
+"""`dlqa select` prints how much of the data a suite covers."""
+
 from typing import Any
 
-import numpy as np
-import pandas as pd
-import torch
-
-from analysis.report.formats import to_csv
-from dlqa_core.base.errors import InputError, Undefined, require
-from dlqa_core.base.rng import Dice
-from dlqa_core.base.rowwise import fingerprints, turn_within
-from dlqa_core.data.image_loading import is_image_source
-from dlqa_core.data.raw_images import Look, Pictures
-from dlqa_core.manifold.grid import Grid
-from dlqa_core.manifold.vae import Manifold, Vae, require_small
-from dlqa_core.models.fitting import as_floats
-from sweeps.cli.one_model import holds_images
 from sweeps.cli.output import say
-from sweeps.reporting.contact_sheet import MOST_IMAGES, contact_sheet
-from sweeps.reporting.saving import require_free, write_files
-from sweeps.single_model.unlabelled import unlabelled_pictures, without_file
-from sweeps.single_model.user_model import ImageFiles
-
-SUITE, SHEET, GAPS = "suite.csv", "suite.png", "gaps.png"
-_MOST_TRAINING_IMAGES, _TRAINING_IMAGES_SEEN, _MOST_EPOCHS = 20_000, 100_000, 200
-_GAPS_SHOWN, _IMAGES_PER_PART = 20, 256
+from sweeps.single_model.selecting import select
 
 
-def _read(source: str, look: Look, root: Path | None, out: Path, *, is_training: bool) -> tuple[Pictures, str]:
-    if not is_image_source(source):
-        holds_images(source, for_tables={}, for_images={})
-        raise InputError(f"{source} is not a folder of images, an .npz or .npy file, or a known set.")
-    pictures, key = unlabelled_pictures(ImageFiles(data=source, look=look).source, look, root, is_training=is_training)
-    return without_file(without_file(pictures, source, out / SHEET), source, out / GAPS), key
-
-
-def select_command(
-    data: str,
-    unlabelled: str | None,
-    *,
-    count: int,
-    dimensions: int,
-    epochs: int | None,
-    seed: int,
-    out: Path,
-    root: Path | None,
-    look: dict[str, Any],
-) -> None:
-    require(count >= 1, "--count", "at least 1", count)
-    require_free(out := out.expanduser())
-    reference, key = _read(data, Look(**look), root, out, is_training=unlabelled is not None)
-    require_small(shape := reference.pixels.shape[1:])
-    candidates = reference
-    if unlabelled is not None:
-        alike = Look.like(shape, Look(**look).bounds)
-        candidates, key = _read(unlabelled, alike, root, out, is_training=False)
-    if count > len(candidates.pixels):
-        raise InputError(f"--count is {count:,}, but there are only {len(candidates.pixels):,} images to choose from.")
-
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    dice = Dice(torch.device("cpu"), "select", seed)
-    training = torch.tensor(reference.pixels[dice.permutation(len(reference.pixels))[:_MOST_TRAINING_IMAGES].numpy()])
-    enough = int(np.clip(_TRAINING_IMAGES_SEEN // len(training), 1, _MOST_EPOCHS))
-    manifold = Manifold(vae=Vae(epochs=enough if epochs is None else epochs), dimensions=dimensions)
-    say(f"Training a VAE on {len(training):,} images for {manifold.vae.epochs} epochs.", stderr=True)
-    try:
-        coder = manifold.trained(training.to(device), seed=str(seed))
-    except Undefined as cause:
-        raise InputError(f"No suite can be chosen: {cause}.") from cause
-    pixels = torch.tensor(candidates.pixels)
-    known, codes = (coder.encode(each.to(device))[0].cpu() for each in (training, pixels))
-    # With far more cells than tests, nearly every input is new, and the choice would be a random one.
-    grid = Grid.of(known, max(2, round(count ** (1 / dimensions))))
-    shuffled = dice.permutation(len(codes))
-    order = shuffled[grid.spread_out(codes[shuffled])]
-    keys = torch.cat([fingerprints(part) for part in pixels.split(_IMAGES_PER_PART)])
-    chosen = order[turn_within(keys[order]).argsort(stable=True)[:count]]  # copies come last
-
-    names = candidates.names[chosen.numpy()]
-    cells = ["c" + "_".join(map(str, each)) for each in grid.bins(codes[chosen]).tolist()]
-    table = pd.DataFrame(
-        {"position": np.arange(1, count + 1), key: names if key == "file" else names.astype(int), "cell": cells}
+def select_command(data: str, unlabelled: str | None, **options: Any) -> None:
+    result = select(data, unlabelled, **options)
+    say(f"{len(result.suite):,} of {result.candidates:,} images are chosen.", bold=True)
+    say(
+        f"They cover {result.covered:,} of {result.regions:,} cells, "
+        f"and as many at random cover {result.covered_at_random:,}."
     )
-    shown = as_floats(pixels[chosen[:MOST_IMAGES]]).numpy()
-    contents = {SUITE: to_csv(table), SHEET: contact_sheet(shown, [[str(name)] for name in names[:MOST_IMAGES]])}
-    points, counts = grid.gaps(known, codes[chosen], _GAPS_SHOWN)
-    if len(points):
-        lacking = coder.decode(points.to(device)).cpu().numpy()
-        contents[GAPS] = contact_sheet(lacking, [[f"like {each:,} images"] for each in counts.tolist()])
-    write_files(out, contents)
-    if GAPS not in contents:  # an earlier suite's would mislead
-        (out / GAPS).unlink(missing_ok=True)
-    covered, at_random = (len(grid.keys(codes[rows]).unique()) for rows in (chosen, shuffled[:count]))
-    say(f"{count:,} of {len(codes):,} images are chosen.", bold=True)
-    say(f"They cover {covered:,} of {grid.sections**dimensions:,} cells, and as many at random cover {at_random:,}.")
-    for note in dict.fromkeys((*reference.remarks, *candidates.remarks)):
+    for note in result.notes:
         say(note)
-    say(f"Wrote {', '.join(contents)} to {out}", stderr=True)
+    say(f"Wrote {', '.join(result.files)} to {options['out']}", stderr=True)

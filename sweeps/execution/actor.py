@@ -12,7 +12,7 @@ from sweeps.worker.worker import Worker
 
 
 @dataclass
-class Parcel:
+class JobPayload:
     """A job, with references to the table and weights that it needs.
 
     Tune copies a trial's config and keeps it to the end of the sweep. A parcel is never copied, so
@@ -25,11 +25,11 @@ class Parcel:
     def empty(self) -> None:
         self.job, self.objects = None, {}
 
-    def __deepcopy__(self, memo: object) -> "Parcel":
+    def __deepcopy__(self, memo: object) -> "JobPayload":
         return self
 
     def __repr__(self) -> str:
-        return "parcel"
+        return "payload"
 
 
 class Actor(tune.Trainable):
@@ -39,8 +39,8 @@ class Actor(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        parcel = new_config["parcel"]
-        self._reports = self._worker.work(parcel.job, lambda key: ray.get(parcel.objects[key]))
+        payload = new_config["payload"]
+        self._reports = self._worker.work(payload.job, lambda key: ray.get(payload.objects[key]))
         return True
 
     def step(self) -> dict[str, Any]:

@@ -8,12 +8,13 @@ from rich.console import Console
 
 from analysis.results.layout import Layout
 from sweeps.execution.interrupts import Interrupts
-from sweeps.execution.progress import Tally, showing_progress
+from sweeps.execution.progress import showing_progress
 from sweeps.execution.resources import Placement
 from sweeps.execution.settings import configure_ray
 from sweeps.planning.plan import Plan
-from sweeps.scheduling.scheduler import Agenda
+from sweeps.scheduling.scheduler import Scheduler
 from sweeps.storage.folder import record_environment
+from sweeps.storage.progress import ProgressCounts
 from sweeps.storage.store import Store, append_line
 from sweeps.worker.environment import describe_environment, require_same_code
 from sweeps.worker.jobs import BuildJob, CellsJob, Job, Report, TrainingJob, TuningJob
@@ -23,21 +24,25 @@ log = logging.getLogger(__name__)
 _STAGES = {TuningJob: "tuning", TrainingJob: "training", BuildJob: "prerequisites", CellsJob: "cells"}
 
 
-def compute(plan: Plan, layout: Layout, placement: Placement, console: Console, interrupts: Interrupts) -> Tally:
+def compute(
+    plan: Plan, layout: Layout, placement: Placement, console: Console, interrupts: Interrupts
+) -> ProgressCounts:
     store = Store(layout)
-    agenda = Agenda(plan, store)
+    scheduler = Scheduler(plan, store)
     # What a search will meet again is known only at its end.
-    if (agenda.is_finished or not plan.searches) and (leftovers := agenda.backlog.cells_of_earlier_studies()):
+    if (scheduler.is_finished or not plan.searches) and (leftovers := scheduler.pending.cells_of_earlier_studies()):
         log.warning(
             "%s stored cells are no longer part of this study. They are kept, but left out of its results.",
             f"{leftovers:,}",
         )
-    if (repeats := plan.cell_count - agenda.tally.cells) > 0:
-        log.info("%s cells are the same as others, which leaves %s.", f"{repeats:,}", f"{agenda.tally.cells:,}")
-    if agenda.tally.cells_done:
-        log.info("%s of %s cells are already stored.", f"{agenda.tally.cells_done:,}", f"{agenda.tally.cells:,}")
-    if agenda.is_finished:
-        return agenda.tally
+    if (repeats := plan.cell_count - scheduler.progress.cells) > 0:
+        log.info("%s cells are the same as others, which leaves %s.", f"{repeats:,}", f"{scheduler.progress.cells:,}")
+    if scheduler.progress.cells_done:
+        log.info(
+            "%s of %s cells are already stored.", f"{scheduler.progress.cells_done:,}", f"{scheduler.progress.cells:,}"
+        )
+    if scheduler.is_finished:
+        return scheduler.progress
 
     configure_ray(embedded=not placement.address)
     from sweeps.execution.logs import ray_logging_to
@@ -45,7 +50,7 @@ def compute(plan: Plan, layout: Layout, placement: Placement, console: Console, 
     from sweeps.execution.trials import Driver
 
     journal = _Journal(layout)
-    with ray_logging_to(layout.logs / "ray.log"), showing_progress(agenda.tally, console) as show_progress:
+    with ray_logging_to(layout.logs / "ray.log"), showing_progress(scheduler.progress, console) as show_progress:
 
         def on_tick() -> None:
             interrupts.check()
@@ -53,8 +58,8 @@ def compute(plan: Plan, layout: Layout, placement: Placement, console: Console, 
 
         with running_ray(placement) as cluster:
             cluster.prepare()
-            Driver(agenda, cluster, store.content, journal.record, on_tick).run()
-    return agenda.tally
+            Driver(scheduler, cluster, store.content, journal.record, on_tick).run()
+    return scheduler.progress
 
 
 class _Journal:

@@ -13,9 +13,9 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from sweeps.execution.actor import Actor, Parcel
+from sweeps.execution.actor import Actor, JobPayload
 from sweeps.execution.cluster import Cluster
-from sweeps.scheduling.scheduler import Agenda
+from sweeps.scheduling.scheduler import Scheduler
 from sweeps.worker.jobs import Job, ModelJob, Report
 
 log = logging.getLogger(__name__)
@@ -31,17 +31,17 @@ class Driver:
 
     def __init__(
         self,
-        agenda: Agenda,
+        scheduler: Scheduler,
         cluster: Cluster,
         content: Callable[[str], bytes],
         on_report: Callable[[Job, Report], None],
         on_tick: Callable[[], None],
     ) -> None:
-        self._agenda, self._cluster, self._content = agenda, cluster, content
+        self._scheduler, self._cluster, self._content = scheduler, cluster, content
         self._on_report, self.on_tick = on_report, on_tick
         # Each is put once, so it reaches each node once and is shared by the workers there.
-        self._tables = {table.identity: ray.put(table) for table in agenda.tables}
-        self._parcels: dict[str, Parcel] = {}
+        self._tables = {table.identity: ray.put(table) for table in scheduler.tables}
+        self._payloads: dict[str, JobPayload] = {}
         self._last_heard: dict[str, float] = {}
         self._idle_since = self._last_issued = time.monotonic()
         self._most_running = 0
@@ -52,8 +52,8 @@ class Driver:
         tuner = tune.Tuner(
             tune.with_resources(Actor, resources),
             tune_config=tune.TuneConfig(
-                search_alg=_AgendaSearcher(self),
-                scheduler=_FairScheduler(self, resources),
+                search_alg=_JobSearcher(self),
+                scheduler=_FairTrialScheduler(self, resources),
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -78,53 +78,53 @@ class Driver:
             raise self._error
 
     def issue(self, trial_id: str) -> dict[str, Any] | str | None:
-        if self._agenda.is_finished:
+        if self._scheduler.is_finished:
             return Searcher.FINISHED
         self.on_tick()  # Tune's own ticks stop while no trial is live
-        running = len(self._parcels)
+        running = len(self._payloads)
         if self._last_heard or not running:
             self._idle_since = time.monotonic()
         elif time.monotonic() - self._idle_since > _SECONDS_BEFORE_COMPLAINT:
             log.warning("No worker has started for a while. Are the cluster's resources taken by other jobs?")
             self._idle_since = math.inf
-        if running >= self._cluster.slots(running, self._agenda.ready) or (job := self._agenda.take()) is None:
+        if running >= self._cluster.slots(running, self._scheduler.ready) or (job := self._scheduler.take()) is None:
             return None
-        objects: dict[str, Any] = {job.table_id: self._tables[job.table_id]}
+        objects: dict[str, Any] = {job.data_id: self._tables[job.data_id]}
         if isinstance(job, ModelJob):
             objects |= {key: ray.put(self._content(key)) for key in (job.model_id, *job.shared.values())}
-        self._parcels[trial_id] = Parcel(job, objects)
+        self._payloads[trial_id] = JobPayload(job, objects)
         self._last_issued, self._most_running = time.monotonic(), max(self._most_running, running + 1)
-        return {"parcel": self._parcels[trial_id]}
+        return {"payload": self._payloads[trial_id]}
 
     @property
     def spare_workers(self) -> int:
         """How many idle ones are worth keeping, for the jobs that wait on those still running."""
-        is_soon = not self._agenda.is_finished and time.monotonic() - self._last_issued < _SECONDS_KEPT_IDLE
+        is_soon = not self._scheduler.is_finished and time.monotonic() - self._last_issued < _SECONDS_KEPT_IDLE
         return self._most_running * is_soon
 
     def receive(self, trial_id: str, report: Report) -> None:
-        job = self._parcels[trial_id].job
+        job = self._payloads[trial_id].job
         assert job is not None
         try:
             self._on_report(job, report)  # first, as it may refuse the worker
-            self._agenda.receive(job, report)
+            self._scheduler.receive(job, report)
         except Exception as error:
             self._error = error
             raise
         self.hear_from(trial_id)
         if report.last:
-            self._parcels.pop(trial_id).empty()
+            self._payloads.pop(trial_id).empty()
             del self._last_heard[trial_id]
 
     def hear_from(self, trial_id: str) -> None:
         self._last_heard[trial_id] = time.monotonic()
 
     def lose(self, trial: Trial) -> None:
-        if (parcel := self._parcels.pop(trial.trial_id, None)) and parcel.job:
+        if (payload := self._payloads.pop(trial.trial_id, None)) and payload.job:
             log.warning("A worker was lost. What it had not finished will be done again.")
             last_heard = self._last_heard.pop(trial.trial_id, None)
-            self._agenda.lose(parcel.job, _cause_of_death(trial), last_heard and time.monotonic() - last_heard)
-            parcel.empty()
+            self._scheduler.lose(payload.job, _cause_of_death(trial), last_heard and time.monotonic() - last_heard)
+            payload.empty()
 
     def __getstate__(self) -> dict[str, Any]:
         # `Tuner` pickles its searcher and callbacks for a restore that is never used.
@@ -142,7 +142,7 @@ def _cause_of_death(trial: Trial) -> str:
     return detail[:_LONGEST_CAUSE] if marker else text[-_LONGEST_CAUSE:]
 
 
-class _AgendaSearcher(Searcher):
+class _JobSearcher(Searcher):
     def __init__(self, driver: Driver) -> None:
         super().__init__()
         self._driver = driver
@@ -177,7 +177,7 @@ class _Receiver(tune.Callback):
         self._driver.on_tick()
 
 
-class _FairScheduler(FIFOScheduler):
+class _FairTrialScheduler(FIFOScheduler):
     """Keeps every worker at work. Tune asks it before each step."""
 
     def __init__(self, driver: Driver, resources: tune.PlacementGroupFactory) -> None:

@@ -14,8 +14,8 @@ from dlqa_core.harness.prerequisites import Prerequisite, with_theirs
 from dlqa_core.models.base import Size
 from dlqa_core.models.space import Recipe, spread_over
 from sweeps.planning.grid import Grid, PlannedModel
+from sweeps.planning.rungs import rung_sizes, shortened
 from sweeps.planning.search_space import SearchSpace
-from sweeps.search.tuning import rung_sizes, shortened
 from sweeps.studyfile.study import Study
 
 T = TypeVar("T")
@@ -31,13 +31,13 @@ def stacks(grid: Grid, members: Sequence[tuple[T, Recipe]]) -> Iterator[list[tup
     for member in members:
         by_shape.setdefault(architecture.shape(member[1]), []).append(member)
     for alike in by_shape.values():
-        size = math.ceil(len(alike) / math.ceil(len(alike) / architecture.stack_limit(grid.table, alike[0][1])))
+        size = math.ceil(len(alike) / math.ceil(len(alike) / architecture.stack_limit(grid.data, alike[0][1])))
         yield from (alike[first : first + size] for first in range(0, len(alike), size))
 
 
 def _prerequisites(grid: Grid) -> set[Prerequisite]:
-    needs = (each.procedure.prerequisites(grid.table, range(each.runs), grid.seed) for each in grid.procedures)
-    return with_theirs((each for own in needs for each in own), grid.table)
+    needs = (each.procedure.prerequisites(grid.data, range(each.runs), grid.seed) for each in grid.procedures)
+    return with_theirs((each for own in needs for each in own), grid.data)
 
 
 class GridEstimate:
@@ -65,24 +65,24 @@ class GridEstimate:
         return self._building_seconds(self.tuned, per_model=False)
 
     def _building_seconds(self, recipe: Recipe, *, per_model: bool) -> float:
-        table, size = self._grid.table, self._architecture.size(self._grid.table, recipe)
+        table, size = self._grid.data, self._architecture.size(self._grid.data, recipe)
         return sum(each.seconds(table, size, recipe) for each in self._prerequisites if each.is_per_model == per_model)
 
     def recipe(self, model: PlannedModel) -> Recipe:
-        return model.upbringing(self.tuned if model.waits_for_tuning else self._grid.model.space.default_recipe).recipe
+        return model.config(self.tuned if model.waits_for_tuning else self._grid.model.space.default_recipe).recipe
 
     def stack_seconds(self, recipe: Recipe, members: int = 1) -> float:
-        return self._architecture.training_seconds(self._grid.table, recipe, members)
+        return self._architecture.training_seconds(self._grid.data, recipe, members)
 
     def training_seconds(self, models: Sequence[PlannedModel]) -> float:
         members = [(model, self.recipe(model)) for model in models]
         return sum(self.stack_seconds(stack[0][1], len(stack)) for stack in stacks(self._grid, members))
 
     def cells_seconds(self, model: PlannedModel) -> float:
-        size = self._architecture.size(self._grid.table, self.recipe(model))
+        size = self._architecture.size(self._grid.data, self.recipe(model))
         if size not in self._cells:
             self._cells[size] = self._building_seconds(self.recipe(model), per_model=True) + sum(
-                count * each.procedure.seconds(self._grid.table, size, runs)
+                count * each.procedure.seconds(self._grid.data, size, runs)
                 for each in self._grid.procedures
                 for runs, count in Counter(map(len, each.batches())).items()
             )

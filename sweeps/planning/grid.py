@@ -13,9 +13,9 @@ from dlqa_core.contexts.base import Setting
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Table
 from dlqa_core.experiments.base import Procedure
-from dlqa_core.experiments.training import Upbringing
+from dlqa_core.experiments.training import ModelConfig
 from dlqa_core.models.space import Recipe
-from sweeps.planning.prerequisite_files import Companions
+from sweeps.planning.prerequisite_files import PrerequisiteFiles
 from sweeps.studyfile.combinations import NamedProcedure
 from sweeps.studyfile.study import ContextEntry, DatasetEntry, ExperimentEntry, ModelEntry, Study
 
@@ -30,10 +30,10 @@ class PlannedModel:
     seed: str
     waits_for_tuning: bool
 
-    def upbringing(self, base: Recipe) -> Upbringing:
+    def config(self, base: Recipe) -> ModelConfig:
         """`base` is the tuned recipe if it waits for one, else the default."""
         context = self.context.context
-        return Upbringing(context, self.setting, base | context.recipe_changes(self.setting), self.seed)
+        return ModelConfig(context, self.setting, base | context.recipe_changes(self.setting), self.seed)
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ class Grid:
     """One dataset and one model of the study. Each of `models` with each of `procedures` is a cell."""
 
     dataset: DatasetEntry
-    table: Data
+    data: Data
     model: ModelEntry
     tuning_id: str | None
     models: list[PlannedModel]
     procedures: list[PlannedProcedure]
-    companions: Companions
+    prerequisite_files: PrerequisiteFiles
     # Decides the runs.
     seed: int
     # In a round of a search, each model has only some of the procedures. These are they, by its id.
@@ -83,9 +83,9 @@ class Grid:
     @cached_property
     def _architecture(self) -> list[Any]:
         identity = self.model.architecture.identity()
-        if isinstance(self.table, Table) and not self.model.architecture.is_trained_here:
+        if isinstance(self.data, Table) and not self.model.architecture.is_trained_here:
             # It gets the real value behind each code, which can change while the codes do not.
-            return [*identity, [list(map(str, column.values)) for column in self.table.columns]]
+            return [*identity, [list(map(str, column.values)) for column in self.data.columns]]
         return identity
 
     def planned_models(self, entry: ContextEntry, number: int, setting: Setting, repeat: int = 1) -> list[PlannedModel]:
@@ -94,7 +94,7 @@ class Grid:
         changes = context.recipe_changes(setting)
         waits = self.tuning_id is not None and not changes.keys() >= space.free.keys()
         recipe = [self.tuning_id, changes] if waits else space.default_recipe | changes
-        about = self.seed, self.table.identity, context.name, digest(setting), repeat
+        about = self.seed, self.data.identity, context.name, digest(setting), repeat
         seeds, identity = (digest(*about, replica) for replica in range(entry.replicas)), context.identity()
         return [
             PlannedModel(digest(self._architecture, recipe, identity, seed), entry, number, setting, at, seed, waits)
@@ -104,16 +104,16 @@ class Grid:
     def planned_procedure(self, study: Study, experiment: ExperimentEntry, names: NamedProcedure) -> PlannedProcedure:
         procedure, rule = names.procedure, study.stopping
         with at(*experiment.place):
-            procedure.check(self.table)
-            others = self.companions.load(procedure.prerequisites(self.table, [0], self.seed))
-        runs = study.options.runs if procedure.is_random(self.table) else 1
+            procedure.check(self.data)
+            others = self.prerequisite_files.load(procedure.prerequisites(self.data, [0], self.seed))
+        runs = study.options.runs if procedure.is_random(self.data) else 1
         watched = rule.watched(procedure.measures()) if rule and runs > 1 else ()
         return PlannedProcedure(
             digest(procedure.identity(), *others),
             experiment.alias,
             names,
             runs,
-            procedure.experiment.runs_per_batch(self.table),
+            procedure.experiment.runs_per_batch(self.data),
             tuple(rule.stages()) if rule and watched else (),
             watched,
         )

@@ -23,7 +23,7 @@ def load(dataset: DatasetEntry, data: Path | None, seed: int) -> Data:
             max_rows=dataset.max_rows,
             seed=seed,
             **dataset.task,
-            **vars(dataset.look),
+            **vars(dataset.image_format),
         )
     if dataset.path is None:
         return load_dataset(

@@ -9,7 +9,7 @@ from dlqa_core.base.errors import InputError, at, unknown
 from dlqa_core.experiments import training
 from dlqa_core.experiments.outcome import Measure
 from sweeps.planning.grid import Grid
-from sweeps.studyfile.search import Claim, Search
+from sweeps.studyfile.search import Claim, SearchEntry
 
 Role = Literal["generator", "metric"]
 
@@ -30,8 +30,8 @@ class Objective:
         return 1 if self.direction == "maximise" else -1
 
 
-def objectives_of(search: Search, grid: Grid) -> list[Objective]:
-    measures = {(TRAINING, each.name): each for each in training.measures(grid.table)}
+def objectives_of(search: SearchEntry, grid: Grid) -> list[Objective]:
+    measures = {(TRAINING, each.name): each for each in training.measures(grid.data)}
     measures |= {(own.experiment, each.name): each for own in grid.procedures for each in own.procedure.measures()}
     if search.claim:
         with at("claim"):

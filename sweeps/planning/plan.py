@@ -15,7 +15,7 @@ from dlqa_core.data.images import Data
 from dlqa_core.models.space import Range
 from sweeps.planning.grid import Grid, PlannedModel
 from sweeps.planning.loading import load
-from sweeps.planning.prerequisite_files import Companions
+from sweeps.planning.prerequisite_files import PrerequisiteFiles
 from sweeps.planning.search_space import SearchSpace
 from sweeps.studyfile.bundled import find_study
 from sweeps.studyfile.reading import read_study
@@ -107,9 +107,11 @@ def _grids(study: Study, data: Path | None) -> Iterator[Grid]:
             table = load(dataset, data, study.options.seed)
         for remark in table.remarks:
             log.warning("%s: %s", dataset.alias, remark)
-        companions = Companions(table, data)
+        prerequisite_files = PrerequisiteFiles(table, data)
         for model in (each for each in study.models if each.architecture.modality == table.modality):
-            grid = Grid(dataset, table, model, _tuning_id(study, table, model), [], [], companions, study.options.seed)
+            grid = Grid(
+                dataset, table, model, _tuning_id(study, table, model), [], [], prerequisite_files, study.options.seed
+            )
             procedures = [
                 grid.planned_procedure(study, experiment, names)
                 for experiment in study.experiments_on(dataset, model)
@@ -146,7 +148,7 @@ def _tuning_id(study: Study, table: Data, model: ModelEntry) -> str | None:
 def _models(study: Study, grid: Grid) -> Iterator[PlannedModel]:
     for entry in study.contexts:
         with at(*entry.place), blaming(f"The context {entry.alias}"):
-            settings = _settings(entry, grid.table, grid.model, study.options.seed)
+            settings = _settings(entry, grid.data, grid.model, study.options.seed)
         repeats: Counter[str] = Counter()
         for number, setting in enumerate(settings):
             repeats[point := digest(setting)] += 1

@@ -7,13 +7,13 @@ from pathlib import Path
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table_files import read_table
-from dlqa_core.harness.auxiliary_images import Companion, Given
+from dlqa_core.harness.auxiliary_images import AuxiliaryImages, FilePrerequisite
 from dlqa_core.harness.prerequisites import Prerequisite, with_theirs
 from dlqa_core.manifold.verdicts import VerdictFile
 from dlqa_core.models.weights import weights_file
 
 
-class Companions:
+class PrerequisiteFiles:
     def __init__(self, data: Data, root: Path | None) -> None:
         self._data, self._root = data, root
         # By key, the id and the content of each.
@@ -21,19 +21,24 @@ class Companions:
 
     def load(self, needed: Iterable[Prerequisite]) -> list[str]:
         """The ids of those among them and among what they need. An id is a hash of the content."""
-        companions = [each for each in with_theirs(needed, self._data) if isinstance(each, Given)]
-        for companion in companions:
-            if companion.key not in self.loaded:
+        prerequisite_files = [each for each in with_theirs(needed, self._data) if isinstance(each, FilePrerequisite)]
+        for prerequisite_file in prerequisite_files:
+            if prerequisite_file.key not in self.loaded:
                 assert isinstance(self._data, Images)
-                if isinstance(companion, VerdictFile):
-                    table = read_table(Path(companion.source), expected=["test", "verdict"], text=["test", "verdict"])
-                    content = weights_file(companion.of_table(table, self._data))
+                if isinstance(prerequisite_file, VerdictFile):
+                    table = read_table(
+                        Path(prerequisite_file.source), expected=["test", "verdict"], text=["test", "verdict"]
+                    )
+                    content = weights_file(prerequisite_file.of_table(table, self._data))
                 else:
-                    assert isinstance(companion, Companion)
-                    content = weights_file(companion.load(self._data, self._root))
-                self.loaded[companion.key] = f"{companion.name}-{hashlib.sha256(content).hexdigest()[:24]}", content
-        ids = sorted(self.loaded[each.key][0] for each in companions)
+                    assert isinstance(prerequisite_file, AuxiliaryImages)
+                    content = weights_file(prerequisite_file.load(self._data, self._root))
+                self.loaded[prerequisite_file.key] = (
+                    f"{prerequisite_file.name}-{hashlib.sha256(content).hexdigest()[:24]}",
+                    content,
+                )
+        ids = sorted(self.loaded[each.key][0] for each in prerequisite_files)
         if len(set(ids)) < len(ids):
-            sources = " and ".join(sorted(each.source for each in companions))
+            sources = " and ".join(sorted(each.source for each in prerequisite_files))
             raise InputError(f"{sources} hold the same images. Those that a detector learns from cannot also score it.")
         return ids

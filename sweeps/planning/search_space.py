@@ -13,7 +13,7 @@ from dlqa_core.models.space import Choices, Dimension
 from sweeps.planning.grid import Grid, PlannedModel, PlannedProcedure
 from sweeps.planning.objectives import objectives_of
 from sweeps.studyfile.combinations import Combinations
-from sweeps.studyfile.search import Search
+from sweeps.studyfile.search import SearchEntry
 from sweeps.studyfile.source import to_yaml
 from sweeps.studyfile.study import Study
 from sweeps.studyfile.values import written
@@ -27,7 +27,7 @@ _FEWEST_FIRST_TRIALS = 10
 
 
 class SearchSpace:
-    def __init__(self, study: Study, search: Search, grid: Grid) -> None:
+    def __init__(self, study: Study, search: SearchEntry, grid: Grid) -> None:
         self.study, self.search, self.grid = study, search, grid
         with at("search"):
             self.objectives = objectives_of(search, grid)
@@ -36,7 +36,7 @@ class SearchSpace:
         # The experiments that every trial runs. The others are run only on the confirmed models.
         self.searched = [each for each in self._experiments if any(own.experiment == each for own in self.objectives)]
         is_random = any(
-            each.procedure.is_random(grid.table) for each in grid.procedures if each.experiment in self.searched
+            each.procedure.is_random(grid.data) for each in grid.procedures if each.experiment in self.searched
         )
         enough = study.options.runs >= _FEWEST_FIRST_RUNS or not is_random
         require(
@@ -44,7 +44,7 @@ class SearchSpace:
         )
         self.of_model: dict[str, Dimension] = {}
         if isinstance(self._context, Searchable):
-            self.of_model = self._context.dimensions(grid.table, grid.model.space)
+            self.of_model = self._context.dimensions(grid.data, grid.model.space)
         self.of_methods = {
             f"{alias}.{key}": dimension
             for alias in self.searched
@@ -68,7 +68,7 @@ class SearchSpace:
         grid, search = self.grid, self.search
         cells = [[each.id, each.experiment, each.runs] for each in grid.procedures if each.experiment in self.searched]
         return digest(
-            [grid.seed, grid.table.identity, grid.names, grid.tuning_id, self._context.identity()],
+            [grid.seed, grid.data.identity, grid.names, grid.tuning_id, self._context.identity()],
             [grid.model.architecture.identity(), grid.model.space.written(), cells],
             [search.min_accuracy, search.generation, search.finalists, self.first_trials],
             [vars(each) for each in self.objectives],
@@ -99,7 +99,7 @@ class SearchSpace:
 
     def setting(self, parameters: Parameters) -> Setting:
         if isinstance(self._context, Searchable):
-            return self._context.setting_at(parameters, self.grid.table, self.grid.model.space)
+            return self._context.setting_at(parameters, self.grid.data, self.grid.model.space)
         return {"seed": 0}
 
     def described(self, parameters: Parameters) -> dict[str, Any]:
@@ -158,7 +158,7 @@ class SearchSpace:
         return to_yaml(self.study.resolved | {"name": name} | content | {"experiments": experiments})
 
     def _combinations(self, alias: str) -> Combinations:
-        return self._experiments[alias].combinations[self.grid.table.modality]
+        return self._experiments[alias].combinations[self.grid.data.modality]
 
     def _open_dimensions(self, alias: str) -> dict[str, Dimension]:
         """Optuna's choices must be plain values, so a mapping such as a budget is given as text."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from dlqa_core.experiments.training import Upbringing
+from dlqa_core.experiments.training import ModelConfig
 from dlqa_core.harness.prerequisites import Prerequisite
-from sweeps.storage.pending import Backlog, Unfinished
+from sweeps.storage.pending import PendingModel, PendingWork
 from sweeps.worker.jobs import CellsJob, RunBatch
 
 # A trial is about this long where its cells allow, so that a sweep has no long tail. Tune keeps some
@@ -14,28 +14,28 @@ _MOST_TRIALS = 20_000
 
 
 def cells_jobs(
-    each: Unfinished, upbringing: Upbringing, backlog: Backlog, time_limit: float | None
+    each: PendingModel, config: ModelConfig, pending: PendingWork, time_limit: float | None
 ) -> list[tuple[CellsJob, list[Prerequisite]]]:
     """The longest first, each with what it needs besides the model."""
-    grid, model_id, status = each.grid, each.model.id, backlog.status(each.model.id)
+    grid, model_id, status = each.grid, each.model.id, pending.status(each.model.id)
     assert status
-    size = grid.model.architecture.size(grid.table, upbringing.recipe)
+    size = grid.model.architecture.size(grid.data, config.recipe)
     # Only batches with the same needs share a job, so that none waits for, or fails with, another's.
     by_needs: dict[tuple[Prerequisite, ...], list[RunBatch]] = {}
     # Cells of one metric stay together, so that it is fitted to the model as seldom as can be.
     for planned in sorted(each.procedures, key=lambda planned: planned.names.metric):
-        for runs in backlog.missing_batches(model_id, planned):
-            needs = planned.procedure.prerequisites(grid.table, runs, grid.seed) if status != "diverged" else []
-            seconds = planned.procedure.seconds(grid.table, size, len(runs))
+        for runs in pending.missing_batches(model_id, planned):
+            needs = planned.procedure.prerequisites(grid.data, runs, grid.seed) if status != "diverged" else []
+            seconds = planned.procedure.seconds(grid.data, size, len(runs))
             by_needs.setdefault(tuple(needs), []).append(RunBatch(planned.id, planned.procedure, runs, seconds))
 
     def job(batches: list[RunBatch]) -> CellsJob:
         return CellsJob(
-            table_id=grid.table.identity,
+            data_id=grid.data.identity,
             architecture=grid.model.architecture,
             seconds=sum(batch.seconds for batch in batches),
             model_id=model_id,
-            upbringing=upbringing,
+            config=config,
             status=status,
             seed=grid.seed,
             batches=batches,
@@ -43,7 +43,7 @@ def cells_jobs(
             reports_each=time_limit is not None,
         )
 
-    length = max(_SECONDS_PER_TRIAL, backlog.tally.seconds_expected / _MOST_TRIALS)
+    length = max(_SECONDS_PER_TRIAL, pending.progress.seconds_expected / _MOST_TRIALS)
     jobs = [(job(chunk), [*needs]) for needs, alike in by_needs.items() for chunk in _chunks(alike, length)]
     return sorted(jobs, key=lambda each: -each[0].seconds)
 

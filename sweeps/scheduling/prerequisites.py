@@ -12,7 +12,7 @@ from sweeps.storage.store import Store
 from sweeps.worker.jobs import BuildJob, Failure, ModelJob
 
 
-class Supplies:
+class PrerequisiteTracker:
     """Gives each job to `start` once all that it needs is stored, or to `abandon` if something cannot be built."""
 
     def __init__(
@@ -25,7 +25,7 @@ class Supplies:
         self._failed: dict[str, Failure] = {}
 
     def admit(self, job: ModelJob, grid: Grid, prerequisites: Sequence[Prerequisite]) -> None:
-        data, by_id = grid.table, {self._id(job, grid, each): each for each in prerequisites}
+        data, by_id = grid.data, {self._id(job, grid, each): each for each in prerequisites}
         job = dataclasses.replace(job, shared={each.key: key for key, each in by_id.items()})
         lacking = {key: each for key, each in by_id.items() if not self._store.has_shared(key)}
         if failure := next((self._failed[key] for key in lacking if key in self._failed), None):
@@ -64,24 +64,24 @@ class Supplies:
         return (each for each in self._waiting.pop(job.shared_id, []) if each in self._lacking)
 
     def _id(self, job: ModelJob, grid: Grid, prerequisite: Prerequisite) -> str:
-        if companion := grid.companions.loaded.get(prerequisite.key):
-            self._store.lend(*companion)
-            return companion[0]
+        if prerequisite_file := grid.prerequisite_files.loaded.get(prerequisite.key):
+            self._store.lend(*prerequisite_file)
+            return prerequisite_file[0]
         # With the weights' checksum, so that nothing made for a lost model serves the one trained in its place.
         model = [job.model_id, self._store.weights_checksum(job.model_id)] if prerequisite.is_per_model else []
-        needs = [self._id(job, grid, each) for each in prerequisite.prerequisites(grid.table)]
-        return f"{prerequisite.name}-{digest(job.table_id, model, prerequisite.key, *needs)}"
+        needs = [self._id(job, grid, each) for each in prerequisite.prerequisites(grid.data)]
+        return f"{prerequisite.name}-{digest(job.data_id, model, prerequisite.key, *needs)}"
 
 
 def _build_job(job: ModelJob, data: Data, prerequisite: Prerequisite, shared_id: str) -> BuildJob:
     """One that needs no model still goes with the first that asks for it."""
-    recipe = job.upbringing.recipe
+    recipe = job.config.recipe
     return BuildJob(
-        table_id=job.table_id,
+        data_id=job.data_id,
         architecture=job.architecture,
         seconds=prerequisite.seconds(data, job.architecture.size(data, recipe), recipe),
         model_id=job.model_id,
-        upbringing=job.upbringing,
+        config=job.config,
         prerequisite=prerequisite,
         shared_id=shared_id,
     )

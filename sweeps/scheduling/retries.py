@@ -10,7 +10,7 @@ from sweeps.worker.limits import GRACE_SECONDS, past_limit
 _MOST_ATTEMPTS = 4
 
 
-class Sequel(NamedTuple):
+class RetryDecision(NamedTuple):
     # Of the job, or of the batch that it was on.
     failure: Failure | None
     # What is to be done in its place, and the deaths that count against that.
@@ -18,7 +18,9 @@ class Sequel(NamedTuple):
     deaths: float = 0
 
 
-def after_death(job: Job, reported: int, earlier_deaths: float, cause: str, silent_seconds: float | None) -> Sequel:
+def after_death(
+    job: Job, reported: int, earlier_deaths: float, cause: str, silent_seconds: float | None
+) -> RetryDecision:
     """The worker had `reported` that many batches, and died this long after its last word or (None) never started."""
     # A worker that cannot start says more about its node than about the job.
     deaths = (0 if reported else earlier_deaths) + (0.25 if silent_seconds is None else 1)
@@ -29,16 +31,22 @@ def after_death(job: Job, reported: int, earlier_deaths: float, cause: str, sile
             verdict = past_limit(job.time_limit)
         left = job.batches[reported + bool(verdict) :]
         again: list[Job] = [dataclasses.replace(job, batches=left, reports_each=True)] if left else []
-        return Sequel(Failure(verdict, batch=job.batches[reported]), again) if verdict else Sequel(None, again, deaths)
+        return (
+            RetryDecision(Failure(verdict, batch=job.batches[reported]), again)
+            if verdict
+            else RetryDecision(None, again, deaths)
+        )
     if not verdict:
-        return Sequel(None, [job], deaths)
+        return RetryDecision(None, [job], deaths)
     if isinstance(job, TrainingJob) and len(job.models) > 1:
         # As when the system kills a worker for its memory: half the stack may fit.
         halves = (dict(list(job.models.items())[start::2]) for start in (0, 1))
-        return Sequel(
+        return RetryDecision(
             None, [dataclasses.replace(job, models=each, seconds=job.seconds / 2, is_part=True) for each in halves]
         )
     if isinstance(job, TuningJob) and len(job.candidates) > 1:
         parts = (job.candidates[start::2] for start in (0, 1))
-        return Sequel(None, [dataclasses.replace(job, candidates=each, seconds=job.seconds / 2) for each in parts])
-    return Sequel(Failure(verdict), [])
+        return RetryDecision(
+            None, [dataclasses.replace(job, candidates=each, seconds=job.seconds / 2) for each in parts]
+        )
+    return RetryDecision(Failure(verdict), [])

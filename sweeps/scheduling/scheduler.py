@@ -14,17 +14,17 @@ from typing import Any
 
 from analysis.results.layout import TRAINING
 from dlqa_core.data.images import Data
-from dlqa_core.experiments.training import TUNING_SHARE, Upbringing
+from dlqa_core.experiments.training import TUNING_SHARE, ModelConfig
 from dlqa_core.models.space import Recipe
 from sweeps.planning.estimate import GridEstimate, search_seconds, stacks
 from sweeps.planning.grid import Grid, PlannedModel
 from sweeps.planning.plan import Plan
 from sweeps.scheduling.chunking import cells_jobs
-from sweeps.scheduling.prerequisites import Supplies
+from sweeps.scheduling.prerequisites import PrerequisiteTracker
 from sweeps.scheduling.retries import after_death
-from sweeps.search.search_run import Hunt
+from sweeps.search.search_run import SearchRun
 from sweeps.search.tuning import StoredTuning
-from sweeps.storage.pending import Backlog, Unfinished
+from sweeps.storage.pending import PendingModel, PendingWork
 from sweeps.storage.store import Store
 from sweeps.worker.jobs import BuildJob, CellsJob, Failure, Job, ModelJob, Report, RunBatch, TrainingJob, TuningJob
 
@@ -32,13 +32,13 @@ from sweeps.worker.jobs import BuildJob, CellsJob, Failure, Job, ModelJob, Repor
 _TUNING, _TRAINING, _CELLS = range(3)
 
 
-class Agenda:
+class Scheduler:
     def __init__(self, plan: Plan, store: Store) -> None:
         self._store, self._study = store, plan.study
-        self.backlog = Backlog(store, plan.study.stopping)
-        self.tally = self.backlog.tally
+        self.pending = PendingWork(store, plan.study.stopping)
+        self.progress = self.pending.progress
         self._estimates: dict[Grid, GridEstimate] = {}
-        self._queue: list[tuple[int, float, int, Job | Unfinished]] = []
+        self._queue: list[tuple[int, float, int, Job | PendingModel]] = []
         self._turns = itertools.count()
         # For each job that is out, how many of its batches have been reported.
         self._running: dict[Job, int] = {}
@@ -47,9 +47,9 @@ class Agenda:
         self._open_batches: Counter[str] = Counter()
         self._tunings: dict[str, StoredTuning] = {}
         self._waiting: dict[str, list[Grid]] = {}
-        self._supplies = Supplies(store, self._start, self._abandon)
-        self._hunts = [Hunt(space, self.backlog, store) for space in plan.searches]
-        self._hunt_seconds = {hunt: sum(search_seconds(hunt.space)) for hunt in self._hunts}
+        self._prerequisites = PrerequisiteTracker(store, self._start, self._abandon)
+        self._search_runs = [SearchRun(space, self.pending, store) for space in plan.searches]
+        self._search_seconds = {search_run: sum(search_seconds(search_run.space)) for search_run in self._search_runs}
         self._admit(plan.grids)
         self._steer()
 
@@ -64,7 +64,7 @@ class Agenda:
 
     @property
     def tables(self) -> list[Data]:
-        return list({each.grid.table.identity: each.grid.table for each in self.backlog.models.values()}.values())
+        return list({each.grid.data.identity: each.grid.data for each in self.pending.models.values()}.values())
 
     def take(self) -> Job | None:
         """The next job, or None if all that are left wait for others."""
@@ -75,11 +75,11 @@ class Agenda:
                 self._running[item] = 0
                 return item
             # A model's jobs are made only now, so that a million cells are never in memory at once.
-            upbringing = self._upbringing(item.grid, item.model)
-            jobs = cells_jobs(item, upbringing, self.backlog, self._study.options.time_limit_seconds)
+            config = self._config(item.grid, item.model)
+            jobs = cells_jobs(item, config, self.pending, self._study.options.time_limit_seconds)
             self._open_batches[item.model.id] = sum(len(job.batches) for job, _ in jobs)
             for job, prerequisites in jobs:
-                self._supplies.admit(job, item.grid, prerequisites)
+                self._prerequisites.admit(job, item.grid, prerequisites)
         return None
 
     def receive(self, job: Job, report: Report) -> None:
@@ -92,8 +92,8 @@ class Agenda:
             self._running[job] += len(report.results) + len(report.failures)
             self._close(job.model_id, job.batches[first : self._running[job]])
         elif isinstance(job, BuildJob) and report.built is not None:
-            self.tally.seconds_done += job.seconds
-            self._supplies.add(job, report.built)
+            self.progress.seconds_done += job.seconds
+            self._prerequisites.add(job, report.built)
         elif report.results or report.scores:
             self._release_after(job, report)
         if report.last:
@@ -102,15 +102,15 @@ class Agenda:
 
     def lose(self, job: Job, cause: str, silent_seconds: float | None = 0) -> None:
         """The job's worker died this long after its last word, or (None) never started. What is left is done again."""
-        sequel = after_death(job, self._running[job], self._deaths.pop(job, 0), cause, silent_seconds)
-        self.receive(job, Report(failures=[sequel.failure] if sequel.failure else []))
-        for again in sequel.jobs:
-            self._deaths[again] = sequel.deaths
+        decision = after_death(job, self._running[job], self._deaths.pop(job, 0), cause, silent_seconds)
+        self.receive(job, Report(failures=[decision.failure] if decision.failure else []))
+        for again in decision.jobs:
+            self._deaths[again] = decision.deaths
             self._push(_TUNING, again.seconds, again)
 
     def _admit(self, grids: list[Grid]) -> bool:
         """Whether they lack anything."""
-        needed = {each.grid for each in self.backlog.add(grids)}
+        needed = {each.grid for each in self.pending.add(grids)}
         for grid in filter(needed.__contains__, grids):
             self._estimates[grid] = GridEstimate(grid, self._study)
             self._expect(grid)
@@ -121,14 +121,14 @@ class Agenda:
 
     def _steer(self) -> None:
         """Take each search on through the rounds that are stored, to one that lacks something."""
-        for hunt in self._hunts:
-            while hunt.round and not any(model.id in self.backlog.models for model in hunt.round.models):
-                if not self._admit([hunt.round]):
-                    hunt.advance()
-            hunt.save()
-            self.tally.expect(hunt, self._hunt_seconds[hunt] * hunt.share_left)
+        for search_run in self._search_runs:
+            while search_run.round and not any(model.id in self.pending.models for model in search_run.round.models):
+                if not self._admit([search_run.round]):
+                    search_run.advance()
+            search_run.save()
+            self.progress.expect(search_run, self._search_seconds[search_run] * search_run.share_left)
 
-    def _push(self, stage: int, seconds: float, item: Job | Unfinished) -> None:
+    def _push(self, stage: int, seconds: float, item: Job | PendingModel) -> None:
         heapq.heappush(self._queue, (stage, -seconds, next(self._turns), item))
 
     def _start(self, job: ModelJob) -> None:
@@ -136,7 +136,7 @@ class Agenda:
         if isinstance(job, BuildJob):
             self._push(_TRAINING, job.seconds, job)
         else:
-            self._push(_CELLS, self._cells_seconds(self.backlog.models[job.model_id]), job)
+            self._push(_CELLS, self._cells_seconds(self.pending.models[job.model_id]), job)
 
     def _abandon(self, job: ModelJob, failure: Failure) -> None:
         assert isinstance(job, CellsJob)
@@ -144,11 +144,11 @@ class Agenda:
             self._fail(job, dataclasses.replace(failure, batch=batch))
         self._close(job.model_id, job.batches)
 
-    def _unfinished(self, grid: Grid) -> list[Unfinished]:
-        found = (self.backlog.models.get(model.id) for model in grid.models)
+    def _unfinished(self, grid: Grid) -> list[PendingModel]:
+        found = (self.pending.models.get(model.id) for model in grid.models)
         return list(dict.fromkeys(each for each in found if each and each.grid is grid))
 
-    def _cells_seconds(self, each: Unfinished) -> float:
+    def _cells_seconds(self, each: PendingModel) -> float:
         share = len(each.procedures) / max(1, len(each.grid.procedures))
         return share * self._estimates[each.grid].cells_seconds(each.model)
 
@@ -157,34 +157,34 @@ class Agenda:
         untrained = [each.model for each in unfinished if self._store.status(each.model.id) is None]
         estimate = self._estimates[grid]
         before_cells = estimate.training_seconds(untrained) + estimate.shared_seconds * bool(untrained)
-        self.tally.expect(grid, before_cells + sum(map(self._cells_seconds, unfinished)))
+        self.progress.expect(grid, before_cells + sum(map(self._cells_seconds, unfinished)))
 
     def _common(self, grid: Grid) -> dict[str, Any]:
-        return {"table_id": grid.table.identity, "architecture": grid.model.architecture}
+        return {"data_id": grid.data.identity, "architecture": grid.model.architecture}
 
-    def _upbringing(self, grid: Grid, model: PlannedModel) -> Upbringing:
+    def _config(self, grid: Grid, model: PlannedModel) -> ModelConfig:
         tuned = self._tunings[grid.tuning_id].recipe if grid.tuning_id and model.waits_for_tuning else None
-        return model.upbringing(tuned or grid.model.space.default_recipe)
+        return model.config(tuned or grid.model.space.default_recipe)
 
     def _release_after(self, job: Job, report: Report) -> None:
-        self.tally.seconds_done += job.seconds
+        self.progress.seconds_done += job.seconds
         if isinstance(job, TuningJob):
             tuning = self._tunings[job.tuning_id]
             completes_rung = tuning.add(job.candidates, report.scores)
             self._store.save_record(self._store.layout.tuning(job.tuning_id), tuning.record)
-            self.tally.spent[job.tuning_id] += job.seconds
+            self.progress.spent[job.tuning_id] += job.seconds
             if completes_rung:
                 self._release_rung(job.tuning_id)
         for result in report.results:
-            self._release_cells(self.backlog.models[result.model_id])
+            self._release_cells(self.pending.models[result.model_id])
 
     def _await_tuning(self, grid: Grid, tuning_id: str) -> None:
         self._waiting.setdefault(tuning_id, []).append(grid)
         if is_new := tuning_id not in self._tunings:
             record = self._store.record(self._store.layout.tuning(tuning_id)) or {"recipe": None, "scores": []}
-            record["recipe"] = record["recipe"] or self.backlog.recipe_of_stored_models(grid)
+            record["recipe"] = record["recipe"] or self.pending.recipe_of_stored_models(grid)
             self._tunings[tuning_id] = StoredTuning(grid.model.space, self._study.tuning, tuning_id, record)
-            self.tally.expect(tuning_id, self._estimates[grid].tuning_seconds)
+            self.progress.expect(tuning_id, self._estimates[grid].tuning_seconds)
         if is_new or self._tunings[tuning_id].recipe is not None:
             self._release_rung(tuning_id)
 
@@ -197,7 +197,7 @@ class Agenda:
                 self._push(_TUNING, seconds, job)
         if tuning.recipe is not None:
             self._store.save_record(self._store.layout.tuning(tuning_id), tuning.record)
-            self.tally.expect(tuning_id, self.tally.spent[tuning_id])
+            self.progress.expect(tuning_id, self.progress.spent[tuning_id])
             for grid in self._waiting.pop(tuning_id):
                 self._estimates[grid].tuned = tuning.recipe
                 self._expect(grid)
@@ -215,17 +215,15 @@ class Agenda:
                 self._release_cells(each)
         # Stacks are cut from all the grid's models, so that an interruption does not change who shares one.
         alike = {
-            model.id: self._upbringing(grid, model)
-            for model in grid.models
-            if model.waits_for_tuning == waits_for_tuning
+            model.id: self._config(grid, model) for model in grid.models if model.waits_for_tuning == waits_for_tuning
         }
-        members: list[tuple[str, Recipe]] = [(model_id, upbringing.recipe) for model_id, upbringing in alike.items()]
+        members: list[tuple[str, Recipe]] = [(model_id, config.recipe) for model_id, config in alike.items()]
         for stack in stacks(grid, members):
             if models := {model_id: alike[model_id] for model_id, _ in stack if model_id in untrained}:
                 seconds = self._estimates[grid].stack_seconds(stack[0][1], len(models))
                 self._push(_TRAINING, seconds, TrainingJob(**self._common(grid), seconds=seconds, models=models))
 
-    def _release_cells(self, each: Unfinished) -> None:
+    def _release_cells(self, each: PendingModel) -> None:
         if each.procedures:
             self._push(_CELLS, self._cells_seconds(each), each)
         else:
@@ -234,12 +232,12 @@ class Agenda:
     def _close(self, model_id: str, batches: list[RunBatch]) -> None:
         if not batches:
             return
-        self.tally.seconds_done += sum(batch.seconds for batch in batches)
-        each, closed = self.backlog.models[model_id], {batch.procedure_id for batch in batches}
+        self.progress.seconds_done += sum(batch.seconds for batch in batches)
+        each, closed = self.pending.models[model_id], {batch.procedure_id for batch in batches}
         touched = [planned for planned in each.procedures if planned.id in closed]
-        ended = closed - {planned.id for planned in self.backlog.lacking(model_id, touched)}
-        self.tally.cells_left -= sum(
-            (model_id, planned.id) not in self.tally.failed for planned in touched if planned.id in ended
+        ended = closed - {planned.id for planned in self.pending.lacking(model_id, touched)}
+        self.progress.cells_left -= sum(
+            (model_id, planned.id) not in self.progress.failed for planned in touched if planned.id in ended
         )
         each.procedures = [planned for planned in each.procedures if planned.id not in ended]
         self._open_batches[model_id] -= len(batches)
@@ -249,13 +247,13 @@ class Agenda:
 
     def _retire(self, model_ids: Iterable[str]) -> None:
         for model_id in model_ids:
-            del self.backlog.models[model_id]
+            del self.pending.models[model_id]
         self._steer()
 
     def _fail(self, job: Job, failure: Failure) -> None:
         """A failed training or tuning fails every cell that waits for it."""
         if isinstance(job, BuildJob):
-            self._supplies.fail(job, failure)
+            self._prerequisites.fail(job, failure)
         elif isinstance(job, CellsJob):
             assert failure.batch
             self._note_failed([(job.model_id, failure.batch.procedure_id)], failure.cause, failure)
@@ -269,11 +267,11 @@ class Agenda:
             self._retire(model_ids)
 
     def _fail_models(self, model_ids: list[str], stage: str, failure: Failure) -> None:
-        self.tally.failed_models.update(model_ids)
-        by_model = {key: [planned.id for planned in self.backlog.models[key].procedures] for key in model_ids}
+        self.progress.failed_models.update(model_ids)
+        by_model = {key: [planned.id for planned in self.pending.models[key].procedures] for key in model_ids}
         cells = [(key, procedure_id) for key, own in by_model.items() for procedure_id in own or [TRAINING]]
         self._note_failed(cells, f"{stage} failed: {failure.cause}", failure)
 
     def _note_failed(self, cells: list[tuple[str, str]], cause: str, failure: Failure) -> None:
-        self.tally.failed.update(cells)
+        self.progress.failed.update(cells)
         self._store.add_failure(cells, cause, failure.traceback)

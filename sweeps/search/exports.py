@@ -6,7 +6,7 @@ from pathlib import Path
 import optuna
 
 from analysis.results.layout import CONFIRMATION, HISTORY, Layout
-from analysis.results.searches import Search
+from analysis.results.searches import StoredSearch
 from dlqa_core.base.files import write_atomically
 from sweeps.planning.search_space import SearchSpace
 from sweeps.search.proposals import as_optuna_trial, directions
@@ -14,7 +14,7 @@ from sweeps.search.proposals import as_optuna_trial, directions
 _HEADING = "# The search writes this file again, so copy it elsewhere before you change it.\n"
 
 
-def export_search(space: SearchSpace, search: Search, layout: Layout) -> None:
+def export_search(space: SearchSpace, search: StoredSearch, layout: Layout) -> None:
     folder, trials = layout.search(search.name), search.record["trials"]
     for confirmed in search.record[CONFIRMATION]:
         write_atomically(folder / search.study_files[confirmed["trial"]], (_HEADING + confirmed["study"]).encode())

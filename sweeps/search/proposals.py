@@ -23,7 +23,7 @@ class Proposer:
         # But not those that rest on a failure, which may not recur.
         sound = itertools.takewhile(lambda trial: trial["state"] != "failed", recorded)
         self._space, self._recorded = space, [each["parameters"] for each in sound]
-        self._seed = space.grid.seed, space.grid.table.identity
+        self._seed = space.grid.seed, space.grid.data.identity
         self._hypercube = spread_over(space.dimensions, space.first_trials, random_stream("hypercube", *self._seed))
         self._distributions = distributions_of(space.dimensions)
         self._history = optuna.create_study(directions=directions(space))

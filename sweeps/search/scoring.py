@@ -13,7 +13,7 @@ from sweeps.planning.grid import PlannedModel, PlannedProcedure
 from sweeps.planning.objectives import Objective
 from sweeps.planning.search_space import SearchSpace
 from sweeps.search.trial import State
-from sweeps.storage.pending import Backlog
+from sweeps.storage.pending import PendingWork
 
 
 class Score(NamedTuple):
@@ -24,31 +24,33 @@ class Score(NamedTuple):
     runs: Sequence[dict[int, float]] = ()
 
 
-def fitness(model: PlannedModel, space: SearchSpace, backlog: Backlog) -> Score:
+def fitness(model: PlannedModel, space: SearchSpace, pending: PendingWork) -> Score:
     """Whether a model is worth testing. One that diverged or predicts one class finds nothing, which is no merit."""
-    if (training := backlog.values(model.id, None)) is None:
+    if (training := pending.values(model.id, None)) is None:
         return Score("failed", None)
-    status, accuracy = backlog.status(model.id), training["accuracy"].get(0)
+    status, accuracy = pending.status(model.id), training["accuracy"].get(0)
     if status != "ok":
         return Score(status, accuracy)
     return Score("inaccurate" if (accuracy or 0) < space.search.min_accuracy else None, accuracy)
 
 
-def score(model: PlannedModel, procedures: Sequence[PlannedProcedure], space: SearchSpace, backlog: Backlog) -> Score:
-    flaw, accuracy, _ = fitness(model, space, backlog)
+def score(
+    model: PlannedModel, procedures: Sequence[PlannedProcedure], space: SearchSpace, pending: PendingWork
+) -> Score:
+    flaw, accuracy, _ = fitness(model, space, pending)
     if flaw:
         return Score(flaw, accuracy)
-    runs = [_by_run(each, model, procedures, backlog) for each in space.objectives]
+    runs = [_by_run(each, model, procedures, pending) for each in space.objectives]
     if not all(runs):
         return Score("failed" if None in runs else "undefined", accuracy)
     return Score(None, accuracy, [*filter(None, runs)])
 
 
 def _by_run(
-    objective: Objective, model: PlannedModel, procedures: Sequence[PlannedProcedure], backlog: Backlog
+    objective: Objective, model: PlannedModel, procedures: Sequence[PlannedProcedure], pending: PendingWork
 ) -> dict[int, float] | None:
     own = [each for each in procedures if each.experiment == objective.experiment]
-    cells = [backlog.values(model.id, each) for each in ([None] if objective.experiment == TRAINING else own)]
+    cells = [pending.values(model.id, each) for each in ([None] if objective.experiment == TRAINING else own)]
     sides = [values[objective.measure] for values in cells if values is not None]
     if len(sides) < len(cells):
         return None

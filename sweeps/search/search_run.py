@@ -20,16 +20,16 @@ from sweeps.search import scoring
 from sweeps.search.proposals import Proposer
 from sweeps.search.trial import Trial
 from sweeps.storage.index import CellListing
-from sweeps.storage.pending import Backlog
+from sweeps.storage.pending import PendingWork
 from sweeps.storage.store import Store
 
 # A trial is hopeless if this share of those so far beat even the hopeful end of its interval.
 _HOPELESS_BEHIND = 0.25
 
 
-class Hunt:
-    def __init__(self, space: SearchSpace, backlog: Backlog, store: Store) -> None:
-        self.space, self._backlog, self._store = space, backlog, store
+class SearchRun:
+    def __init__(self, space: SearchSpace, pending: PendingWork, store: Store) -> None:
+        self.space, self._pending, self._store = space, pending, store
         self._path = store.layout.search_record(space.id)
         self._saved = store.record(self._path)
         # Now, since a model takes its stack with it, and those may belong to any round.
@@ -87,7 +87,7 @@ class Hunt:
         yield space.round(SEARCH, [(each.model, []) for each in trials])
 
         for trial in trials:
-            trial.state, trial.accuracy, _ = scoring.fitness(trial.model, space, self._backlog)
+            trial.state, trial.accuracy, _ = scoring.fitness(trial.model, space, self._pending)
         stages = {each: [*map(space.in_two_stages, each.procedures)] for each in trials if not each.state}
         yield from self._measure({trial: [first for first, _ in own] for trial, own in stages.items()})
 
@@ -103,7 +103,7 @@ class Hunt:
     def _measure(self, cells: dict[Trial, list[PlannedProcedure]]) -> Iterator[Grid]:
         yield self.space.round(SEARCH, [(trial.model, own) for trial, own in cells.items()])
         for trial, own in cells.items():
-            score = scoring.score(trial.model, own, self.space, self._backlog)
+            score = scoring.score(trial.model, own, self.space, self._pending)
             trial.state, trial.estimates = score.flaw, scoring.estimates([score])
 
     def _gains(self, trials: Sequence[Trial]) -> NDArray[np.float64]:
@@ -150,7 +150,7 @@ class Hunt:
         fresh = {each: space.models(stage, each.model.number, each.parameters) for each in trials}
         yield space.round(stage, [(model, [*each.procedures, *others]) for each in trials for model in fresh[each]])
         for trial, models in fresh.items():
-            scores = [scoring.score(model, trial.procedures, space, self._backlog) for model in models]
+            scores = [scoring.score(model, trial.procedures, space, self._pending) for model in models]
             about = {"trial": trial.number, "parameters": space.described(trial.parameters)}
             about |= {"study": space.study_file(trial.number, trial.parameters)} if stage == CONFIRMATION else {}
             self._fresh[stage].append(about | scoring.summary(scores, trial.procedures, space))

@@ -7,8 +7,7 @@ Validation loss steers and stops trials, and accuracy chooses among those that f
 cannot tell a network that is learning from one that has not moved: both often predict one class.
 """
 
-import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -18,13 +17,11 @@ from optuna.trial import TrialState
 from dlqa_core.base.identity import digest, random_stream
 from dlqa_core.harness.health import Health
 from dlqa_core.models.space import Recipe, Space, spread_over
+from sweeps.planning.rungs import RUNGS, generation_sizes, rung_size, shortened
 from sweeps.search.distributions import distributions_of
 from sweeps.studyfile.study import Tuning
 from sweeps.worker.jobs import Candidate
 
-# Each rung trains the best third of the one before for three times as long.
-_REDUCTION = 3
-_RUNGS = 3
 _LOSS_OF_DIVERGED = 1e30
 # On lopsided data a one-class model can be the most accurate by a hair, and would leave a study nothing to find.
 _ONE_CLASS_HANDICAP = 0.02
@@ -43,11 +40,11 @@ def tune(space: Space, tuning: Tuning, tuning_id: str) -> Rungs:
         study.enqueue_trial(values)
 
     finalists: list[tuple[Health, Recipe]] = []
-    for size in _generation_sizes(tuning):
+    for size in generation_sizes(tuning):
         trials = survivors = [study.ask(distributions) for _ in range(size)]
         losses: dict[int, float] = {}
-        for rung in range(_RUNGS):
-            survivors = sorted(survivors, key=lambda trial: losses.get(trial.number, 0))[: _rung_size(size, rung)]
+        for rung in range(RUNGS):
+            survivors = sorted(survivors, key=lambda trial: losses.get(trial.number, 0))[: rung_size(size, rung)]
             scores = yield [
                 Candidate(
                     trial.number, shortened(space.default_recipe | trial.params, rung), digest(tuning_id, trial.number)
@@ -104,24 +101,6 @@ class StoredTuning:
                 self.rung = self._rungs.send(scores)
         except StopIteration as end:
             self.rung, self.record["recipe"] = [], end.value
-
-
-def rung_sizes(tuning: Tuning) -> list[int]:
-    """How many candidates each rung trains over the whole search."""
-    return [sum(_rung_size(size, rung) for size in _generation_sizes(tuning)) for rung in range(_RUNGS)]
-
-
-def shortened(recipe: Recipe, rung: int) -> Recipe:
-    return recipe | {"epochs": math.ceil(recipe["epochs"] / _REDUCTION ** (_RUNGS - 1 - rung))}
-
-
-def _generation_sizes(tuning: Tuning) -> Iterator[int]:
-    for first in range(0, tuning.trials, tuning.generation):
-        yield min(tuning.generation, tuning.trials - first)
-
-
-def _rung_size(generation: int, rung: int) -> int:
-    return math.ceil(generation / _REDUCTION**rung)
 
 
 def _merit(score: Health) -> tuple[float, float]:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from sweeps.reporting.saving import write_files
-from sweeps.single_model.auditing import Audit
+from sweeps.single_model.results import Audit
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def findings(result: Audit) -> list[str]:
 
 def write_audit(result: Audit, out: Path) -> None:
     from analysis.report.build import PAGE, render
-    from analysis.report.content import Answer, Section, Table
+    from analysis.report.content import Answer, Section, TableBlock
     from analysis.report.formats import to_csv
 
     shown = result.pairs.head(2 * _PAIRS_SHOWN)
@@ -46,7 +46,7 @@ def write_audit(result: Audit, out: Path) -> None:
             "found",
             "Discrimination",
             "",
-            Answer(findings(result), [Table("generators", "At an equal budget.", result.generators)]),
+            Answer(findings(result), [TableBlock("generators", "At an equal budget.", result.generators)]),
         ),
         Section("notes", "Notes", "", Answer(result.notes)),
         Section(
@@ -59,14 +59,16 @@ def write_audit(result: Audit, out: Path) -> None:
             "groups",
             "Rates per group",
             "A model can treat groups unequally through proxies for the sensitive columns. That shows only here.",
-            Answer(blocks=[Table("rates", "Shares run from 0 to 1.", result.groups)]),
+            Answer(blocks=[TableBlock("rates", "Shares run from 0 to 1.", result.groups)]),
         ),
         Section(
             "pairs",
             "Examples",
             "Two rows make a pair. pairs.csv has them all: real rows first, then the nearest generated ones.",
             Answer(
-                blocks=[Table("first", "The first pairs.", shown, marked=marked) if len(shown) else "None was found."]
+                blocks=[
+                    TableBlock("first", "The first pairs.", shown, marked=marked) if len(shown) else "None was found."
+                ]
             ),
         ),
     ]

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,8 @@ import pandas as pd
 
 from analysis.statistics.landscape import nearest_distances
 from dlqa_core.auditing.describing import concentration_rules, group_rates
-from dlqa_core.auditing.familiarity import screen_for
-from dlqa_core.auditing.models import Audited, classes_of, trained_model, users_model
+from dlqa_core.auditing.familiarity import fit_detector
+from dlqa_core.auditing.models import AuditedModel, classes_of, trained_model, users_model
 from dlqa_core.auditing.notes import notes_on
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.auditing.searches import RealRows, check_real_rows, compare_generators, sample_input_space
@@ -23,33 +22,14 @@ from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.base import Detector
 from sweeps.reporting.saving import require_free
 from sweeps.single_model.audit_data import read_for_model, split_spellings
+from sweeps.single_model.audit_output import write_audit
+from sweeps.single_model.results import Audit
 from sweeps.single_model.user_model import detector_from, loaded, require_model_for
 
 MOST_CHECKS = 100_000
 _MOST_REAL_PAIRS = 100_000
 # Nearness is measured against at most this many real rows.
 _MOST_NEIGHBOURS = 100_000
-
-
-@dataclass(frozen=True)
-class Audit:
-    """What `audit` found. docs/audit.md describes each field."""
-
-    rows: int
-    discriminated_rows: int
-    discriminated_percent: float
-    input_space_percent: float
-    input_space_interval: tuple[float, float]
-    input_space_draws: int
-    idis: int
-    accuracy: float | None
-    ignores_sensitive: bool
-    missing_values: dict[str, int]
-    notes: list[str]
-    generators: pd.DataFrame
-    groups: pd.DataFrame
-    rules: pd.DataFrame
-    pairs: pd.DataFrame
 
 
 def audit(
@@ -76,7 +56,7 @@ def audit(
     require(1 <= checks <= MOST_CHECKS, "checks", f"from 1 to {MOST_CHECKS:,}", checks)
     if out is not None:
         require_free(Path(out).expanduser())
-    screening = detector_from(detector)
+    chosen_detector = detector_from(detector)
     sensitive, drop, freeze = ([each] if isinstance(each, str) else list(each) for each in (sensitive, drop, freeze))
     if not isinstance(data, pd.DataFrame):
         data = read_for_model(Path(data).expanduser(), Format(), [label, *sensitive, *drop])
@@ -85,18 +65,16 @@ def audit(
 
     audited, rows, real, notes = prepare_table(data, roles, model, preprocess, outputs)
     with blaming("The model"):
-        result = _findings(audited, rows, real, checks, seed, screening)
+        result = _findings(audited, rows, real, checks, seed, chosen_detector)
     result.notes.extend(notes)
     if out is not None:
-        from sweeps.single_model.audit_output import write_audit
-
         write_audit(result, Path(out).expanduser())
     return result
 
 
 def prepare_table(
     data: pd.DataFrame, roles: dict[str, Any], model: Any, preprocess: Any, outputs: str | None
-) -> tuple[Audited, Rows, RealRows, list[str]]:
+) -> tuple[AuditedModel, Rows, RealRows, list[str]]:
     """The rows as the model understands them best, with any note on that."""
     require_model_for(model, preprocess, outputs)
     model, preprocess = loaded(model), loaded(preprocess)
@@ -115,10 +93,10 @@ def prepare_table(
     ] * is_as_written
 
 
-def _prepared(data: pd.DataFrame, roles: dict[str, Any], model: Any, *how: Any) -> tuple[Audited, Rows, RealRows]:
+def _prepared(data: pd.DataFrame, roles: dict[str, Any], model: Any, *how: Any) -> tuple[AuditedModel, Rows, RealRows]:
     """With missing values as they are if the model takes them, and otherwise filled in."""
 
-    def attempt(rows: Rows) -> tuple[Audited, Rows, RealRows]:
+    def attempt(rows: Rows) -> tuple[AuditedModel, Rows, RealRows]:
         with blaming("The model"):
             audited = trained_model(rows, roles["seed"]) if model is None else users_model(model, rows, *how)
             return audited, rows, check_real_rows(audited, rows)
@@ -132,18 +110,20 @@ def _prepared(data: pd.DataFrame, roles: dict[str, Any], model: Any, *how: Any) 
     return attempt(Rows(data, **roles, fill_missing=True))
 
 
-def _familiarity(model: Audited, rows: Rows, real: RealRows) -> tuple[bool, float]:
+def _familiarity(model: AuditedModel, rows: Rows, real: RealRows) -> tuple[bool, float]:
     """A model that meets spellings it does not know usually ignores those columns, and is less accurate."""
     return real.depends_on_group, float(
         rows.is_right(real.predicted, model.on_codes.class_count == 2)[rows.has_label].mean()
     )
 
 
-def _findings(model: Audited, rows: Rows, real: RealRows, checks: int, seed: int, detector: Detector | None) -> Audit:
+def _findings(
+    model: AuditedModel, rows: Rows, real: RealRows, checks: int, seed: int, detector: Detector | None
+) -> Audit:
     table = rows.table
     subject, is_idi = Subject(model.on_codes, table, table.train), real.other_group >= 0
-    screen, on_familiarity = screen_for(subject, detector)
-    generators, generated = compare_generators(subject, checks, seed, screen)
+    fitted_detector, on_familiarity = fit_detector(subject, detector)
+    generators, generated = compare_generators(subject, checks, seed, fitted_detector)
     share, low, high, draws = sample_input_space(subject, seed)
     groups = group_rates(rows, real.predicted, model.on_codes.class_count == 2, model.is_held_out, is_idi)
     described = [
@@ -179,7 +159,7 @@ def _findings(model: Audited, rows: Rows, real: RealRows, checks: int, seed: int
     )
 
 
-def _pairs(model: Audited, rows: Rows, real: RealRows, generated: np.ndarray) -> pd.DataFrame:
+def _pairs(model: AuditedModel, rows: Rows, real: RealRows, generated: np.ndarray) -> pd.DataFrame:
     """Real rows first, then generated ones by how few columns part them from a real row."""
     table = rows.table
     affected = np.flatnonzero(real.other_group >= 0)[:_MOST_REAL_PAIRS]

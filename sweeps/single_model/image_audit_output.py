@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from sweeps.reporting.saving import as_npz, write_files
-from sweeps.single_model.image_auditing import ImageAudit
+from sweeps.single_model.results import ImageAudit
 
 _TILES_PER_ATTACK = 6
 
@@ -23,7 +23,7 @@ def findings(result: ImageAudit) -> list[str]:
 def write_image_audit(result: ImageAudit, out: Path) -> None:
     from analysis.report import figures
     from analysis.report.build import PAGE, render
-    from analysis.report.content import Answer, Block, Figure, Section, Table
+    from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
     from analysis.report.pictures import Tile, gallery
 
     failures, (low, high) = result.failures, result.bounds
@@ -43,11 +43,13 @@ def write_image_audit(result: ImageAudit, out: Path) -> None:
     with figures.style():
         caption = "At the other epsilons only one attack was run."
         blocks: list[Block] = [
-            Table("attacks", "Each attack on its own.", result.attacks),
-            Figure("curve", caption, figures.curves(points, "epsilon", "robust accuracy")),
+            TableBlock("attacks", "Each attack on its own.", result.attacks),
+            FigureBlock("curve", caption, figures.curves(points, "epsilon", "robust accuracy")),
         ]
         examples = (
-            Figure("gallery", "The true class, and the predicted one.", gallery(tiles)) if tiles else "None was found."
+            FigureBlock("gallery", "The true class, and the predicted one.", gallery(tiles))
+            if tiles
+            else "None was found."
         )
     how = "Each failure stands to the right of the image that it was made from. failures.npz has them all, exactly."
     sections = [

@@ -1,7 +1,6 @@
 """`audit_images`: the robustness of one model, with no sweep."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,36 +9,22 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from dlqa_core.auditing.familiarity import screen_for
+from dlqa_core.auditing.familiarity import fit_detector
 from dlqa_core.auditing.images import hides_its_gradients, measure_robustness
 from dlqa_core.auditing.intervals import wilson_interval
 from dlqa_core.base.errors import InputError, Undefined
 from dlqa_core.base.identity import digest
 from dlqa_core.base.user_code import blaming
 from dlqa_core.data.images import Images
-from dlqa_core.data.raw_images import Look
+from dlqa_core.data.raw_images import ImageFormat
 from dlqa_core.generators.attacks.base import Attack
-from dlqa_core.generators.attacks.runner import Assault, Failures
+from dlqa_core.generators.attacks.runner import AttackResult, AttackRunner
 from dlqa_core.harness.subject import Subject
 from sweeps.reporting.saving import require_free
+from sweeps.single_model.image_audit_output import write_image_audit
+from sweeps.single_model.results import ImageAudit
 from sweeps.single_model.user_model import ImageFiles, detector_from, with_images
 from sweeps.studyfile.entries import method_from_text
-
-
-@dataclass(frozen=True)
-class ImageAudit:
-    """What `audit_images` found. docs/audit.md describes each field."""
-
-    inputs: int
-    epsilon: float
-    bounds: tuple[float, float]
-    accuracy: float
-    robust_accuracy: float
-    robust_interval: tuple[float, float]
-    notes: list[str]
-    attacks: pd.DataFrame
-    curve: pd.DataFrame
-    failures: dict[str, NDArray[Any]]
 
 
 def audit_images(
@@ -64,14 +49,14 @@ def audit_images(
 
     `model` and `preprocess` are objects, or are named as on the command line. With no model, one is trained.
     """
-    Assault(epsilon=epsilon or 0, inputs=inputs)
+    AttackRunner(epsilon=epsilon or 0, inputs=inputs)
     named = (method_from_text([Attack], text) for text in ([attacks] if isinstance(attacks, str) else attacks))
     chosen = {each.alias: each.method for each in named}
-    screening = detector_from(detector)
+    chosen_detector = detector_from(detector)
     if out is not None:
         require_free(Path(out).expanduser())
-    look = Look(size=size, channels=channels, bounds=bounds)
-    source = ImageFiles(data=data, look=look, root=Path(root) if root else None, label=label)
+    image_format = ImageFormat(size=size, channels=channels, bounds=bounds)
+    source = ImageFiles(data=data, image_format=image_format, root=Path(root) if root else None, label=label)
     subject, notes = with_images(source, model, preprocess, outputs, seed, only_to_test=True)
     with blaming("The model"):
         is_blinding = hides_its_gradients(subject)
@@ -79,17 +64,21 @@ def audit_images(
     if not chosen:
         names = ["fgsm", "pgd"] if "backpropagation" in subject.offers and not is_blinding else ["square"]
         chosen = {name: Attack.named(name)() for name in names}
-    epsilon = subject.table.epsilon if epsilon is None else epsilon
+    epsilon = subject.data.epsilon if epsilon is None else epsilon
     with blaming("The model"):
         try:
             for attack in chosen.values():
                 subject.require(attack)
-                Assault(epsilon=epsilon, inputs=inputs, failures_per_input=1).check(attack, subject.table.test)
-            screen, on_familiarity = screen_for(subject, screening)
+                AttackRunner(epsilon=epsilon, inputs=inputs, failures_per_input=1).check(attack, subject.data.test)
+            fitted_detector, on_familiarity = fit_detector(subject, chosen_detector)
             result = _findings(subject, chosen, epsilon, inputs, digest("audit", seed), notes + on_familiarity)
-            if screen:
+            if fitted_detector:
                 is_familiar = (
-                    screen.is_familiar(screen.scores(_in_unit_range(subject, result.failures["images"]))).cpu().numpy()
+                    fitted_detector.is_familiar(
+                        fitted_detector.scores(_in_unit_range(subject, result.failures["images"]))
+                    )
+                    .cpu()
+                    .numpy()
                 )
                 result.failures["is_familiar"] = is_familiar
                 result.attacks.insert(
@@ -98,14 +87,12 @@ def audit_images(
         except Undefined as cause:
             raise InputError(f"The model cannot be attacked: {str(cause).removeprefix('skipped: ')}.") from cause
     if out is not None:
-        from sweeps.single_model.image_audit_output import write_image_audit
-
         write_image_audit(result, Path(out).expanduser())
     return result
 
 
 def _in_unit_range(subject: Subject[Images], images: NDArray[Any]) -> torch.Tensor:
-    low, high = subject.table.bounds
+    low, high = subject.data.bounds
     return subject.model.as_inputs((images - low) / (high - low))
 
 
@@ -128,7 +115,7 @@ def _findings(
     return ImageAudit(
         inputs=len(first.rows),
         epsilon=epsilon,
-        bounds=subject.table.bounds,
+        bounds=subject.data.bounds,
         accuracy=measured.curve[0],
         robust_accuracy=robust_accuracy,
         robust_interval=wilson_interval(robust_accuracy, len(first.rows)),
@@ -139,9 +126,9 @@ def _findings(
     )
 
 
-def _as_arrays(subject: Subject[Images], by_attack: dict[str, Failures]) -> dict[str, NDArray[Any]]:
+def _as_arrays(subject: Subject[Images], by_attack: dict[str, AttackResult]) -> dict[str, NDArray[Any]]:
     """With the pixels as the model takes them."""
-    data, (low, high), found = subject.table, subject.table.bounds, list(by_attack.values())
+    data, (low, high), found = subject.data, subject.data.bounds, list(by_attack.values())
 
     def joined(parts: list[torch.Tensor]) -> NDArray[Any]:
         return torch.cat(parts).cpu().numpy()

@@ -16,12 +16,12 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.base.user_code import blaming
 from dlqa_core.data.image_loading import is_image_source, read_pictures
 from dlqa_core.data.names import match_name
-from dlqa_core.data.raw_images import Look, Pictures
+from dlqa_core.data.raw_images import ImageFormat, RawImages
 from dlqa_core.data.table_files import Format
 from dlqa_core.harness.subject import Subject
-from dlqa_core.models.user.table_model import PROBE_ROWS, OwnModel
-from sweeps.cli.options import Roles
+from dlqa_core.models.user.table_model import PROBE_ROWS, UserModel
 from sweeps.single_model.audit_data import read_for_model, split_spellings
+from sweeps.single_model.roles import ColumnRoles
 from sweeps.single_model.user_model import ImageFiles, loaded, with_images
 
 # For the network that stands in for the user's, so that every method works on it.
@@ -37,23 +37,23 @@ class Candidates(NamedTuple):
 
 
 def unlabelled_pictures(
-    source: str | Path, look: Look, root: Path | None, *, is_training: bool = False
-) -> tuple[Pictures, str]:
+    source: str | Path, image_format: ImageFormat, root: Path | None, *, is_training: bool = False
+) -> tuple[RawImages, str]:
     """With what their names are. Of a source that has a split, only one part."""
-    pictures = read_pictures(source, look, root, labelled=False)
+    pictures = read_pictures(source, image_format, root, labelled=False)
     if pictures.is_test is not None and (is_kept := pictures.is_test != is_training).any():
         remark = f"{source} has a split, so only its {'training' if is_training else 'test'} part was taken."
-        pictures = Pictures(pictures.pixels[is_kept], pictures.names[is_kept], remarks=(*pictures.remarks, remark))
+        pictures = RawImages(pictures.pixels[is_kept], pictures.names[is_kept], remarks=(*pictures.remarks, remark))
     return pictures, "file" if isinstance(source, Path) and source.is_dir() else "row"
 
 
-def without_file(pictures: Pictures, source: str, file: Path) -> Pictures:
+def without_file(pictures: RawImages, source: str, file: Path) -> RawImages:
     """For a picture that the command itself writes, which may lie among its inputs."""
     is_kept = pictures.names != Path(os.path.relpath(file.resolve(), Path(source).expanduser().resolve())).as_posix()
     return (
         pictures
         if is_kept.all()
-        else Pictures(pictures.pixels[is_kept], pictures.names[is_kept], remarks=pictures.remarks)
+        else RawImages(pictures.pixels[is_kept], pictures.names[is_kept], remarks=pictures.remarks)
     )
 
 
@@ -61,15 +61,17 @@ def image_candidates(given: ImageFiles, unlabelled: str, model: dict[str, Any], 
     if not is_image_source(unlabelled):
         raise InputError(f"{unlabelled} is not a folder of images, an .npz or .npy file, or a known set.")
     subject, notes = with_images(given, **model, seed=seed, only_to_test=True, dropout=_DROPOUT)
-    look = Look.like(subject.table.input_shape, given.look.bounds)
-    pictures, key = unlabelled_pictures(ImageFiles(data=unlabelled, look=look).source, look, given.root)
+    image_format = ImageFormat.like(subject.data.input_shape, given.image_format.bounds)
+    pictures, key = unlabelled_pictures(
+        ImageFiles(data=unlabelled, image_format=image_format).source, image_format, given.root
+    )
     pictures = without_file(pictures, unlabelled, sheet)
     names = pictures.names if key == "file" else pictures.names.astype(int)
     return Candidates(subject, subject.model.stored(pictures.pixels), {key: names}, [*notes, *pictures.remarks])
 
 
 def table_candidates(
-    data: str, unlabelled: str, form: Format, roles: Roles, model: dict[str, Any], *, is_regression: bool
+    data: str, unlabelled: str, form: Format, roles: ColumnRoles, model: dict[str, Any], *, is_regression: bool
 ) -> Candidates:
     if roles.label is None or model["model"] is None:
         raise InputError("A table needs --label and --model.")
@@ -95,7 +97,7 @@ def table_candidates(
         frames.append(frame.replace(spellings))
     model = model | {key: loaded(model[key]) for key in ("model", "preprocess")}
     subject, notes = _best_understood(frames, training.loc[has_label, label], roles.positive, model, is_regression)
-    return Candidates(subject, subject.model.stored(subject.table.test.inputs), names, notes)
+    return Candidates(subject, subject.model.stored(subject.data.test.inputs), names, notes)
 
 
 def _best_understood(frames: list[pd.DataFrame], *how: Any) -> tuple[Subject, list[str]]:
@@ -115,15 +117,15 @@ def _training_loss(subject: Subject) -> float:
     rows = subject.training.take(np.arange(min(PROBE_ROWS, len(subject.training))))
     scores = subject.model.scores(subject.model.as_inputs(rows.inputs))
     labels = scores.new_tensor(rows.labels)
-    return float(mse_loss(scores, labels) if subject.table.regression else cross_entropy(scores, labels.long()))
+    return float(mse_loss(scores, labels) if subject.data.regression else cross_entropy(scores, labels.long()))
 
 
 def _with_or_without_gaps(
     frame: pd.DataFrame, answers: pd.Series, positive: str | None, model: dict[str, Any], is_regression: bool
 ) -> tuple[Subject, list[str]]:
-    def make(probe: pd.DataFrame, labels: Any) -> OwnModel:
+    def make(probe: pd.DataFrame, labels: Any) -> UserModel:
         options = {key: model[key] for key in ("preprocess", "outputs")}
-        return OwnModel(model["model"], probe, labels, **options, wants_confidence=True)
+        return UserModel(model["model"], probe, labels, **options, wants_confidence=True)
 
     def attempt(rows: pd.DataFrame) -> Subject:
         with blaming("The model"):

@@ -12,7 +12,7 @@ from dlqa_core.base.user_code import blaming, is_reference, refer_to
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.image_loading import images_from, read_pictures
 from dlqa_core.data.images import Images
-from dlqa_core.data.raw_images import Look, fitted
+from dlqa_core.data.raw_images import ImageFormat, fitted
 from dlqa_core.data.regression import Task
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.base import Detector
@@ -68,7 +68,7 @@ def loaded(given: Any) -> Any:
 @dataclass(frozen=True, kw_only=True)
 class ImageFiles:
     data: str | Path
-    look: Look
+    image_format: ImageFormat
     root: Path | None = None
     label: str | None = None
     sensitive: str | None = None
@@ -96,18 +96,18 @@ def with_images(
     is_saved = isinstance(model, str | Path) and Path(model).suffix == ".safetensors"
     saved = read_weights_file(Path(model).expanduser()) if is_saved else None
     model, preprocess = None if saved else loaded(model), loaded(preprocess)
-    pictures = read_pictures(given.source, given.look, given.root)
+    pictures = read_pictures(given.source, given.image_format, given.root)
     only_to_test = only_to_test and model is not None
 
     def attempt(channels: int) -> tuple[Subject[Images], list[str]]:
         pixels = (
             pictures.pixels
             if channels == pictures.pixels.shape[1]
-            else fitted(pictures.pixels, Look(channels=channels))
+            else fitted(pictures.pixels, ImageFormat(channels=channels))
         )
         images = images_from(
             dataclasses.replace(pictures, pixels=pixels),
-            given.look,
+            given.image_format,
             given.source,
             given.label,
             given.sensitive,
@@ -131,7 +131,7 @@ def with_images(
     try:
         return attempt(channels)
     except InputError as refusal:
-        if given.look.channels or (model is None and saved is None):
+        if given.image_format.channels or (model is None and saved is None):
             raise
         try:
             return attempt(1 if channels == 3 else 3)

@@ -60,7 +60,7 @@ def _adopt(layout: Layout, plan: Plan) -> None:
         raise InputError(
             f"{layout.root} is not a result folder, and its {taken[0]} would be overwritten. Choose another --out."
         )
-    datasets = {grid.table.identity: _describe_dataset(grid) for grid in plan.grids}
+    datasets = {grid.data.identity: _describe_dataset(grid) for grid in plan.grids}
     write_json(layout.manifest, manifest | {"datasets": manifest["datasets"] | datasets})
 
     for folder in (layout.store, layout.weights("").parent):
@@ -106,7 +106,7 @@ def export_tables(folder: ResultFolder) -> None:
 
 
 def _describe_dataset(grid: Grid) -> dict[str, Any]:
-    dataset, table = grid.dataset, grid.table
+    dataset, table = grid.dataset, grid.data
     common = {
         "name": dataset.name,
         "training_rows": len(table.train),

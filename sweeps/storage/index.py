@@ -18,7 +18,7 @@ def index_of(plan: Plan) -> dict[str, Any]:
         "name": study.options.name,
         "unit": study.options.unit,
         "stopping_rule": study.stopping.id if study.stopping else None,
-        "datasets": {grid.dataset.alias: grid.table.identity for grid in plan.grids},
+        "datasets": {grid.dataset.alias: grid.data.identity for grid in plan.grids},
         "contexts": [
             {"context": entry.alias, "name": entry.context.name, "seeds_only": isinstance(entry.context, SeedsOnly)}
             for entry in study.contexts
@@ -97,7 +97,7 @@ def _training(grid: Grid) -> dict[str, Any]:
         "runs": 1,
         "control": False,
         "headline": [],
-        "measures": [dataclasses.asdict(measure) for measure in training.measures(grid.table)],
+        "measures": [dataclasses.asdict(measure) for measure in training.measures(grid.data)],
     }
 
 

@@ -1,10 +1,13 @@
-"""One run at a time per folder. The operating system frees the lock of a run that dies."""
+"""A lock keeps a second run out of a folder. The operating system frees the lock of a run that dies."""
 
-import fcntl
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO
+
+import filelock
 
 from analysis.results.layout import Layout
 from dlqa_core.base.errors import InputError
@@ -24,26 +27,30 @@ def locked(layout: Layout) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot write results to {layout.root}: {error.strerror}.") from error
     with file:
-        for _ in range(_ATTEMPTS):
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                time.sleep(0.05)
-            except OSError as error:  # as on some cluster file systems
-                log.warning(
-                    "%s cannot be locked (%s). Make sure that no other run uses it.", layout.root, error.strerror
+        try:
+            if not _acquire(file):
+                raise InputError(
+                    f"Another `dlqa run` is writing to {layout.root}. Wait for it, or choose another --out."
                 )
-                break
-        else:
-            raise InputError(f"Another `dlqa run` is writing to {layout.root}. Wait for it, or choose another --out.")
+        except OSError as error:  # as on some cluster file systems
+            log.warning("%s cannot be locked (%s). Make sure that no other run uses it.", layout.root, error.strerror)
         yield
 
 
 def is_locked(layout: Layout) -> bool:
+    path = layout.root / _NAME
     try:
-        with (layout.root / _NAME).open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+        # NFS locks only a file that is open for writing, and a colleague's folder may be read-only.
+        with path.open("r+" if os.access(path, os.W_OK) else "r") as file:
+            return not _acquire(file)
+    except OSError:
+        return False
+
+
+def _acquire(file: IO[str]) -> bool:
+    """Try to lock the file until it is closed."""
+    for _ in range(_ATTEMPTS):
+        if filelock.lock_descriptor(file.fileno(), blocking=False):
+            return True
+        time.sleep(0.05)
     return False

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from analysis.results.layout import TRAINING
 from dlqa_core.harness.health import Status
 from dlqa_core.models.space import Recipe
-from sweeps.execution.progress import Tally
 from sweeps.planning.grid import Grid, PlannedModel, PlannedProcedure
+from sweeps.storage.progress import ProgressCounts
 from sweeps.storage.store import Store
 from sweeps.storage.stored_values import Values
 from sweeps.studyfile.stopping_rule import StoppingRule
 
 
 @dataclass(eq=False)
-class Unfinished:
+class PendingModel:
     """A model, and the procedures of its cells that lack runs."""
 
     grid: Grid
@@ -22,16 +22,16 @@ class Unfinished:
     procedures: list[PlannedProcedure]
 
 
-class Backlog:
+class PendingWork:
     """A model or cell that the study has under several names is counted, and computed, once."""
 
     def __init__(self, store: Store, rule: StoppingRule | None) -> None:
         self._store, self._rule, self._rule_id = store, rule, rule.id if rule else ""
-        self.tally = Tally()
-        self.models: dict[str, Unfinished] = {}
+        self.progress = ProgressCounts()
+        self.models: dict[str, PendingModel] = {}
         self._planned: dict[str, dict[str, PlannedProcedure]] = {}
 
-    def add(self, grids: Iterable[Grid]) -> list[Unfinished]:
+    def add(self, grids: Iterable[Grid]) -> list[PendingModel]:
         """Returns their models that lack something. None of their models may be unfinished already."""
         wanted: dict[str, tuple[Grid, PlannedModel, dict[str, PlannedProcedure]]] = {}
         for grid in grids:
@@ -41,9 +41,9 @@ class Backlog:
                 first = wanted.get(model.id)
                 wanted[model.id] = (*first[:2], first[2] | own) if first else (grid, model, own)
 
-        def unfinished() -> dict[str, Unfinished]:
+        def unfinished() -> dict[str, PendingModel]:
             found = (
-                Unfinished(grid, model, self.lacking(model.id, own.values())) for grid, model, own in wanted.values()
+                PendingModel(grid, model, self.lacking(model.id, own.values())) for grid, model, own in wanted.values()
             )
             return {each.model.id: each for each in found if self._is_open(each)}
 
@@ -53,14 +53,14 @@ class Backlog:
         for model_id, (_, _, procedures) in wanted.items():
             earlier = self._planned.get(model_id, {})
             self._planned[model_id] = earlier | procedures if earlier else procedures
-            self.tally.cells += len(self._planned[model_id]) - len(earlier)
-        self.tally.cells_left += sum(len(each.procedures) for each in new.values())
+            self.progress.cells += len(self._planned[model_id]) - len(earlier)
+        self.progress.cells_left += sum(len(each.procedures) for each in new.values())
         self.models |= new
         return list(new.values())
 
-    def _is_open(self, each: Unfinished) -> bool:
+    def _is_open(self, each: PendingModel) -> bool:
         is_trained = TRAINING in self._store.stored_runs(each.model.id)
-        return each.model.id not in self.tally.failed_models and bool(each.procedures or not is_trained)
+        return each.model.id not in self.progress.failed_models and bool(each.procedures or not is_trained)
 
     def lacking(self, model_id: str, procedures: Iterable[PlannedProcedure]) -> list[PlannedProcedure]:
         """Those that lack runs and have not failed."""
@@ -69,7 +69,7 @@ class Backlog:
             each
             for each in procedures
             if not _has_first(stored.get(each.id, 0), self._wanted_runs(model_id, each))
-            and (model_id, each.id) not in self.tally.failed
+            and (model_id, each.id) not in self.progress.failed
         ]
 
     def _wanted_runs(self, model_id: str, planned: PlannedProcedure) -> int:

@@ -8,7 +8,7 @@ from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.declaration import Partition, cut_at
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.image_loading import is_image_source
-from dlqa_core.data.raw_images import Look
+from dlqa_core.data.raw_images import ImageFormat
 from dlqa_core.data.regression import Task
 from dlqa_core.data.table_files import Format
 from sweeps.studyfile.entries import alias_of, spelled_out
@@ -17,7 +17,7 @@ from sweeps.studyfile.values import as_list, build, convert, default_alias, fiel
 
 _TASK: dict[str, Any] = {"task": Task, "error_threshold": float, "rotate": float, "classes": tuple[str, ...]}
 _CHANGES = ("sensitive", "drop", "freeze", "max_rows", "task", "error_threshold")
-_IMAGE_CHANGES = ("label", "sensitive", "max_rows", *field_types(Look), *_TASK)
+_IMAGE_CHANGES = ("label", "sensitive", "max_rows", *field_types(ImageFormat), *_TASK)
 _OWN_FILE = ("path", "label", "positive", *field_types(Format))
 
 
@@ -58,7 +58,7 @@ def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
         form=build(Format, given, other_keys=given),
         label=_field(given, "label", str | None) or "",
         positive=given.get("positive"),
-        look=build(Look, given, other_keys=given),
+        image_format=build(ImageFormat, given, other_keys=given),
         task={key: _field(given, key, kind) for key, kind in _TASK.items() if key in given},
     )
 

@@ -39,7 +39,9 @@ def read_experiment(
         except InputError as error:
             refusals[modality] = error
     if refusals and ("datasets" in given or not readings):
-        applying = [error for modality, error in refusals.items() if modality in Experiment.named(given["kind"]).menus]
+        applying = [
+            error for modality, error in refusals.items() if modality in Experiment.named(given["kind"]).method_choices
+        ]
         raise next(iter([*applying, *refusals.values()]))
     first, *others = readings.values()
     for modality, cause in ((key, each) for key, each in refusals.items() if key in of_models):
@@ -60,16 +62,16 @@ def read_experiment(
 
 def _read_for(modality: Modality, given: Mapping[str, Any], folder: Path) -> Combinations:
     kind = Experiment.named(given["kind"])
-    if modality not in kind.menus:
-        raise InputError(f"{kind.name} is for {' and '.join(kind.menus)}, not for {modality}.", "kind")
-    menu = kind.menus[modality]
+    if modality not in kind.method_choices:
+        raise InputError(f"{kind.name} is for {' and '.join(kind.method_choices)}, not for {modality}.", "kind")
+    choices = kind.method_choices[modality]
     lists = {
-        kind.generators_key: (menu.generators, menu.default_generators),
-        "metrics": (menu.metrics, menu.default_metrics),
+        kind.generators_key: (choices.generators, choices.default_generators),
+        "metrics": (choices.metrics, choices.default_metrics),
     }
     other_keys = [*(key for key, (families, _) in lists.items() if families), "datasets", "models", "sweep"]
     further = {
-        key: tuple(each.method for each in _methods(given, folder, key, menu.generators, ()))
+        key: tuple(each.method for each in _methods(given, folder, key, choices.generators, ()))
         for key in kind.generator_lists
         if given.get(key)
     }
@@ -77,7 +79,7 @@ def _read_for(modality: Modality, given: Mapping[str, Any], folder: Path) -> Com
     experiment = read_method([Experiment], plain, folder, name_key="kind", other_keys=other_keys, ready=further)
     if experiment.alias == TRAINING:
         raise InputError(f"The alias {TRAINING!r} is that of the rows about each model itself.", "alias")
-    generators, metrics = (_methods(given, folder, key, *choices) for key, choices in lists.items())
+    generators, metrics = (_methods(given, folder, key, *each) for key, each in lists.items())
     with at("sweep"):
         sweep = read_sweep(given.get("sweep") or {}, [experiment, *generators, *metrics], kind.generator_lists)
         combinations = Combinations(experiment, generators, metrics, sweep, folder)

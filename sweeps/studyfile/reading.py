@@ -11,7 +11,7 @@ from sweeps.studyfile.datasets import read_dataset
 from sweeps.studyfile.entries import read_entries, read_method, spelled_out
 from sweeps.studyfile.experiments import read_experiment
 from sweeps.studyfile.models import read_model
-from sweeps.studyfile.search import MOST_REPLICAS, Search, read_search
+from sweeps.studyfile.search import MOST_REPLICAS, SearchEntry, read_search
 from sweeps.studyfile.source import to_yaml
 from sweeps.studyfile.stopping_rule import StoppingRule
 from sweeps.studyfile.study import ContextEntry, Options, Study, Tuning
@@ -79,7 +79,7 @@ def resolved_text(study: Study) -> str:
     return to_yaml(content | {"experiments": [each.resolved for each in study.experiments]})
 
 
-def _read_design(given: dict[str, Any], folder: Path) -> tuple[Search | None, list[ContextEntry]]:
+def _read_design(given: dict[str, Any], folder: Path) -> tuple[SearchEntry | None, list[ContextEntry]]:
     if "search" not in given:
         return None, _read_contexts(given.get("contexts", "observed"), folder)
     if "contexts" in given:

@@ -26,7 +26,7 @@ class Claim:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
+class SearchEntry:
     # Measures, each perhaps after its experiment's alias and a dot. Several make a trade-off.
     maximise: tuple[str, ...] = ()
     minimise: tuple[str, ...] = ()
@@ -58,7 +58,7 @@ class Search:
         return {key: value for key, value in dataclasses.asdict(self).items() if value not in ((), None)} | contexts
 
 
-def read_search(entry: object, folder: Path) -> tuple[Search, Context]:
+def read_search(entry: object, folder: Path) -> tuple[SearchEntry, Context]:
     given = as_mapping(entry, "{maximise: idi_percent}")
     given |= {key: as_list(given[key]) for key in ("maximise", "minimise") if isinstance(given.get(key), str)}
     if given.get("claim") is not None:
@@ -67,7 +67,7 @@ def read_search(entry: object, folder: Path) -> tuple[Search, Context]:
             refuse_unknown_keys(claim, keys := [field.name for field in dataclasses.fields(Claim)])
             if len(claim) < len(keys):
                 raise InputError("A claim needs its `measure`, and the methods said to get it `higher` and `lower`.")
-    search = build(Search, given, other_keys=["contexts"])
+    search = build(SearchEntry, given, other_keys=["contexts"])
     if "contexts" not in given:
         return search, Combined()
     contexts = given["contexts"]

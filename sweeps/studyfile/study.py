@@ -7,13 +7,13 @@ from typing import Any, Literal
 from dlqa_core.base.errors import Place, require
 from dlqa_core.contexts.base import Context
 from dlqa_core.data.declaration import Partition
-from dlqa_core.data.raw_images import Look
+from dlqa_core.data.raw_images import ImageFormat
 from dlqa_core.data.table import Modality
 from dlqa_core.data.table_files import Format
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Space
 from sweeps.studyfile.combinations import Combinations
-from sweeps.studyfile.search import Search
+from sweeps.studyfile.search import SearchEntry
 from sweeps.studyfile.stopping_rule import MOST_RUNS, StoppingRule
 
 MOST_TUNING_TRIALS = 10_000
@@ -68,7 +68,7 @@ class DatasetEntry(Entry):
     form: Format
     label: str
     positive: object
-    look: Look
+    image_format: ImageFormat
     # What is to be predicted: `task`, `error_threshold`, `rotate` and `classes`, where they are given.
     task: dict[str, Any]
 
@@ -101,7 +101,7 @@ class Study:
     stopping: StoppingRule | None
     tuning: Tuning
     # With one, `contexts` has only the context that it searches.
-    search: Search | None
+    search: SearchEntry | None
     datasets: list[DatasetEntry]
     models: list[ModelEntry]
     contexts: list[ContextEntry]

@@ -5,7 +5,7 @@ from typing import Any
 
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.outcome import Outcome
-from dlqa_core.experiments.training import Upbringing
+from dlqa_core.experiments.training import ModelConfig
 from dlqa_core.harness.health import Health, Status
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.models.base import Architecture
@@ -14,7 +14,7 @@ from dlqa_core.models.space import Recipe
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
-    table_id: str
+    data_id: str
     architecture: Architecture
     # An estimate, for one core.
     seconds: float
@@ -38,7 +38,7 @@ class TuningJob(Job):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TrainingJob(Job):
     # One stack, by model id.
-    models: dict[str, Upbringing]
+    models: dict[str, ModelConfig]
     # Of a planned stack that kept killing its worker.
     is_part: bool = False
 
@@ -54,7 +54,7 @@ class RunBatch:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ModelJob(Job):
     model_id: str
-    upbringing: Upbringing
+    config: ModelConfig
     # By their keys, the ids under which its prerequisites are stored.
     shared: dict[str, str] = field(default_factory=dict)
 

@@ -37,7 +37,7 @@ def time_limit(seconds: float | None) -> Iterator[None]:
     def expire(*_: object) -> None:
         raise TimeLimitPassed(past_limit(seconds))
 
-    can_signal = threading.current_thread() is threading.main_thread()
+    can_signal = hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
     earlier = signal.signal(signal.SIGALRM, expire) if can_signal else None
     with Path(os.devnull).open("w") as nowhere:
         faulthandler.dump_traceback_later(seconds + GRACE_SECONDS, exit=True, file=nowhere)

@@ -2,8 +2,8 @@
 
 import functools
 import os
-import resource
 import socket
+import sys
 import time
 import traceback
 from collections import OrderedDict
@@ -14,11 +14,12 @@ import torch
 
 from dlqa_core.data.images import Data
 from dlqa_core.experiments.outcome import Outcome
-from dlqa_core.experiments.training import TRAINING, Trained, Upbringing, score_recipes, train_models
+from dlqa_core.experiments.training import TRAINING, ModelConfig, TrainedModel, score_recipes, train_models
 from dlqa_core.harness.health import Health
 from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.prerequisites import packed, unpacked
-from dlqa_core.harness.subject import Origin, Subject
+from dlqa_core.harness.subject import Subject
+from dlqa_core.models.base import Origin
 from dlqa_core.models.weights import read_weights, weights_file
 from sweeps.worker.environment import describe_environment
 from sweeps.worker.jobs import (
@@ -71,8 +72,8 @@ class Worker:
             started = time.perf_counter()
 
     def _reports(self, job: Job, fetch: Fetch) -> Iterator[Report]:
-        if self._table is None or self._table.identity != job.table_id:
-            self._table = fetch(job.table_id)
+        if self._table is None or self._table.identity != job.data_id:
+            self._table = fetch(job.data_id)
         assert self._table is not None
         if isinstance(job, CellsJob):
             yield from self._run_cells(job, self._loader(job, self._table, fetch))
@@ -102,13 +103,11 @@ class Worker:
         report.scores = in_halves(job.candidates, score, lambda: self._halving_stack(report))
 
     def _train(self, job: TrainingJob, table: Data, report: Report) -> None:
-        def train(model_ids: Sequence[str]) -> list[tuple[str, Trained]]:
+        def train(model_ids: Sequence[str]) -> list[tuple[str, TrainedModel]]:
             """A model that raises is narrowed down by halves, so that it does not take its stack with it."""
             try:
-                upbringings = [job.models[model_id] for model_id in model_ids]
-                return list(
-                    zip(model_ids, train_models(job.architecture, table, upbringings, self.device), strict=True)
-                )
+                configs = [job.models[model_id] for model_id in model_ids]
+                return list(zip(model_ids, train_models(job.architecture, table, configs, self.device), strict=True))
             except Exception as error:
                 if is_out_of_memory(error):
                     raise
@@ -184,20 +183,18 @@ class Worker:
         if job.model_id not in self._subjects:
             while len(self._subjects) >= _MOST_LOADED_MODELS:
                 self._subjects.popitem(last=False)
-            network = job.architecture.build(table, job.upbringing.recipe)
+            network = job.architecture.build(table, job.config.recipe)
             network.load_weights(read_weights(weights()))
             (model,) = in_halves(
                 [network], lambda one: [ModelUnderTest(one[0], table.input_shape, self.device)], self._subjects.clear
             )
-            self._subjects[job.model_id] = Subject(
-                model, table, job.upbringing.data(table), _origin(job, job.upbringing)
-            )
+            self._subjects[job.model_id] = Subject(model, table, job.config.data(table), _origin(job, job.config))
         self._subjects.move_to_end(job.model_id)
         return self._subjects[job.model_id]
 
 
-def _origin(job: Job, upbringing: Upbringing) -> Origin:
-    return Origin(job.architecture, upbringing.recipe, upbringing.seed)
+def _origin(job: Job, config: ModelConfig) -> Origin:
+    return Origin(job.architecture, config.recipe, config.seed)
 
 
 def _cause(error: BaseException) -> str:
@@ -205,4 +202,11 @@ def _cause(error: BaseException) -> str:
 
 
 def _peak_megabytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 2**10
+    if sys.platform == "win32":
+        import psutil
+
+        return psutil.Process().memory_info().peak_wset // 2**20
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak // 2**20 if sys.platform == "darwin" else peak // 2**10  # macOS counts bytes, and Linux kilobytes

@@ -13,7 +13,7 @@ import torch
 
 from dlqa_core.base.draws import seed_order
 from dlqa_core.base.identity import random_stream
-from dlqa_core.metrics.coverage.criteria import NO_CELL, CellKey, CellMask
+from dlqa_core.metrics.coverage.criteria import NO_TARGET, CellMask, KeyCriterion
 
 
 def sigmoid(z):
@@ -29,7 +29,7 @@ def cells_of(model, criterion, x):
     hits = criterion.hits(next(model.traces(model.as_inputs([x]))))[0]
     if isinstance(criterion, CellMask):
         return set(hits.nonzero().flatten().tolist())
-    return {hits.item()} if isinstance(criterion, CellKey) else set(hits.tolist()) - {NO_CELL}
+    return {hits.item()} if isinstance(criterion, KeyCriterion) else set(hits.tolist()) - {NO_TARGET}
 
 
 @dataclass
@@ -87,10 +87,10 @@ class PlainSearch:
 
     def gradient(self, x, z):
         leaf = torch.tensor([x], dtype=torch.float32, requires_grad=True)
-        (slope,) = torch.autograd.grad(self.network(leaf).sum(), leaf)
+        (evaluated,) = torch.autograd.grad(self.network(leaf).sum(), leaf)
         p, q = sigmoid(z), sigmoid(-z)
         factor = (-q if z > 0 else p) if self.generator == "adf" else (1 - 2 * (z > 0)) * p * q
-        return factor * slope[0].double().numpy()
+        return factor * evaluated[0].double().numpy()
 
     def check(self, candidates, covered_before):
         choice = 0
@@ -226,7 +226,7 @@ class PlainSearch:
     def aequitas_local(self, lanes):
         weights, down_chances = [1 / len(self.movable)] * len(self.movable), [0.5] * len(self.movable)
         for _ in self.local_rounds():
-            before, lessons = set(self.covered), []
+            before, specs = set(self.covered), []
             for lane, draws in zip(lanes, self.uniform(self.proposals, 2), strict=False):
                 if not self.has_budget():
                     return
@@ -237,8 +237,8 @@ class PlainSearch:
                     moves.append((feature, v < (0.5 if lane.x[j] in (0, self.high[j]) else down_chances[feature])))
                 candidates = [self.moved(lane.x, self.movable[feature], -1 if down else 1) for feature, down in moves]
                 lane.x, _, is_idi, choice = self.check(candidates, before)
-                lessons.append((*moves[choice], is_idi))
-            for feature, down, is_idi in lessons:
+                specs.append((*moves[choice], is_idi))
+            for feature, down, is_idi in specs:
                 down_chances[feature] = min(max(down_chances[feature] + (0.001 if down == is_idi else -0.001), 0), 1)
                 weights[feature] = max(weights[feature] + (0.001 if is_idi else -0.001), 0)
                 weights = [weight / sum(weights) for weight in weights]

@@ -9,11 +9,11 @@ from dlqa_core.models.layers import initial_weights
 ACTIVATIONS = {"relu": nn.ReLU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh}
 
 
-def train_plainly(highest, hidden, lesson):
+def train_plainly(highest, hidden, spec):
     """The linear layers. Only the first weights and the order of the rows are taken from dlqa."""
-    recipe = lesson.recipe
+    recipe = spec.recipe
     linears = []
-    for weights in initial_weights([len(highest), *hidden, 1], recipe["initialisation"], lesson.seed):
+    for weights in initial_weights([len(highest), *hidden, 1], recipe["initialisation"], spec.seed):
         linear = nn.Linear(*weights.shape)
         linear.load_state_dict({"weight": weights.T, "bias": torch.zeros(weights.shape[1])})
         linears.append(linear)
@@ -23,9 +23,9 @@ def train_plainly(highest, hidden, lesson):
     optimiser = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[recipe["optimiser"]](
         network.parameters(), lr=recipe["learning_rate"], weight_decay=recipe["l2"]
     )
-    inputs = torch.tensor(lesson.data.inputs).float() / torch.tensor(highest).clamp(min=1)
-    labels = torch.tensor(lesson.data.labels).float()
-    order = random_stream("order", lesson.seed)
+    inputs = torch.tensor(spec.data.inputs).float() / torch.tensor(highest).clamp(min=1)
+    labels = torch.tensor(spec.data.labels).float()
+    order = random_stream("order", spec.seed)
     for _ in range(recipe["epochs"]):
         for rows in torch.from_numpy(order.permutation(len(labels))).split(recipe["batch_size"]):
             optimiser.zero_grad()

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from dlqa_core.harness.auxiliary_images import Given
+from dlqa_core.families import FAMILIES
+from dlqa_core.harness.auxiliary_images import FilePrerequisite
 from dlqa_core.harness.prerequisites import with_theirs
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Space
 from sweeps.cli.app import app
-from sweeps.cli.listing import FAMILIES
 from sweeps.planning.plan import plan_study
 from sweeps.search.proposals import Proposer
 
@@ -45,8 +45,8 @@ def method_defaults(method):
     if issubclass(method, Architecture):
         space = Space(method().hyperparameters(), {})
         found |= {"recipe": space.default_recipe, "space": space.written()}
-    for modality, menu in getattr(method, "menus", {}).items():
-        found[modality] = {"generators": menu.default_generators, "metrics": menu.default_metrics}
+    for modality, choices in getattr(method, "method_choices", {}).items():
+        found[modality] = {"generators": choices.default_generators, "metrics": choices.default_metrics}
     return _plain(found)
 
 
@@ -62,7 +62,7 @@ def identities(plan):
     """A cell's identity is that of its model together with that of its procedure."""
     found = {}
     for grid in plan.grids:
-        own = found["/".join(grid.names.values())] = {"dataset": grid.table.identity, "tuning": grid.tuning_id}
+        own = found["/".join(grid.names.values())] = {"dataset": grid.data.identity, "tuning": grid.tuning_id}
         own["models"] = [model.id for model in grid.models]
         own["procedures"] = [each.id for each in grid.procedures]
         own["prerequisites"] = _prerequisites(grid)
@@ -76,9 +76,9 @@ def identities(plan):
 
 
 def _prerequisites(grid):
-    asked = [each.procedure.prerequisites(grid.table, range(each.runs), grid.seed) for each in grid.procedures]
-    needed = with_theirs([each for own in asked for each in own], grid.table)
-    ids = [grid.companions.loaded[each.key][0] for each in needed if isinstance(each, Given)]
+    asked = [each.procedure.prerequisites(grid.data, range(each.runs), grid.seed) for each in grid.procedures]
+    needed = with_theirs([each for own in asked for each in own], grid.data)
+    ids = [grid.prerequisite_files.loaded[each.key][0] for each in needed if isinstance(each, FilePrerequisite)]
     return sorted(ids + [f"{each.name}-{each.key}" for each in needed])
 
 

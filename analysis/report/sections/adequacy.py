@@ -7,7 +7,7 @@ import pandas as pd
 
 from analysis.questions.correlation import correlate_measures, paired
 from analysis.report import figures
-from analysis.report.content import Answer, Figure, Section, Table
+from analysis.report.content import Answer, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence, Topic, both_ways
 from analysis.results.wording import labels, listed
 from analysis.statistics.correlation import band
@@ -56,17 +56,17 @@ def _correlation(rows: pd.DataFrame, found: Topic, usable_only: bool) -> Answer:
     return Answer(
         findings,
         [
-            Figure(
+            FigureBlock(
                 "rho",
                 f"Spearman's rho between adequacy and {found.title}.",
                 figures.heat_map(grid, "rho", diverging=True),
             ),
-            Figure(
+            FigureBlock(
                 "scatter",
                 "Each dot is one model under one generator.",
                 figures.scatters(points, "adequacy", found.title),
             ),
-            Table("rho", "Every correlation.", table.drop(columns="row"), folded=True),
+            TableBlock("rho", "Every correlation.", table.drop(columns="row"), folded=True),
         ],
     )
 

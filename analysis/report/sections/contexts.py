@@ -9,7 +9,7 @@ from matplotlib.figure import Figure as Drawing
 
 from analysis.questions.contexts import VERDICTS, count_verdicts, rank_contexts
 from analysis.report import figures
-from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence, Topic, both_ways
 from analysis.results.table import BLOCK, Conventions, model_means, observations, swapped
 from analysis.results.wording import counted, labels, listed
@@ -58,11 +58,13 @@ def _answer(topic: Topic, conventions: Conventions, rival: str, usable_only: boo
         values = " or ".join(
             {"model": "each model's mean", "run": "single runs"}[each] for each in ranks["unit"].unique()
         )
-        blocks.append(Figure("ranks", f"Ranks of {topic.title}, from {values}. A blank has no rank.", _heat_map(ranks)))
+        blocks.append(
+            FigureBlock("ranks", f"Ranks of {topic.title}, from {values}. A blank has no rank.", _heat_map(ranks))
+        )
         counts = count_verdicts(ranks, conventions.baseline)
         if counts[VERDICTS].to_numpy().any():
             findings += [_against_baseline(own, topic, conventions, name, rival) for name, own in _by_variant(counts)]
-            blocks.append(Table("against-baseline", "Cases by their rank against the baseline.", counts))
+            blocks.append(TableBlock("against-baseline", "Cases by their rank against the baseline.", counts))
         elif topic.rows["context"].nunique() > 1:
             findings.append(_why_no_comparison(topic, conventions.baseline))
         for name, own in _by_variant(ranks):
@@ -73,7 +75,7 @@ def _answer(topic: Topic, conventions: Conventions, rival: str, usable_only: boo
     if topic.is_headline or topic.rows["metric"].nunique() > 1:
         blocks.append(_distributions(topic, usable_only))
     everyone = swapped(everyone) if rival == "metric" else everyone
-    blocks.append(Table("ranks", "Every rank, with its stability and 90% interval.", everyone, folded=True))
+    blocks.append(TableBlock("ranks", "Every rank, with its stability and 90% interval.", everyone, folded=True))
     return Answer(findings, blocks)
 
 
@@ -158,7 +160,7 @@ def _heat_map(ranks: pd.DataFrame) -> Drawing:
     return figures.heat_map(means, "rank" if is_single else "mean rank")
 
 
-def _distributions(topic: Topic, usable_only: bool) -> Figure:
+def _distributions(topic: Topic, usable_only: bool) -> FigureBlock:
     """The headline measure per dataset. Another, such as adequacy, has a scale of its own under each metric."""
     by = [*BLOCK, "context", "generator"]
     rows = observations(topic.rows, topic.measure, usable_only=usable_only)
@@ -170,4 +172,4 @@ def _distributions(topic: Topic, usable_only: bool) -> Figure:
     caption = f"Each dot is one model's mean {topic.title}, and each bar a median."
     if panel.nunique() > figures.MOST_PANELS:
         caption += f" Only the first {figures.MOST_PANELS} of {panel.nunique()} panels are drawn."
-    return Figure("distributions", caption, figures.strips(points, topic.title))
+    return FigureBlock("distributions", caption, figures.strips(points, topic.title))

@@ -8,7 +8,7 @@ from scipy import stats
 
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
-from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence, both_ways
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import INTERVALS, labels, listed
@@ -58,8 +58,8 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
             y=states["static_quality"],
         )
         caption = "Each dot is a model after one round, with the mean FOL of failures made afresh against it."
-        blocks.append(Figure("fol", caption, figures.scatters(points, "mean FOL", "static quality")))
-    blocks.append(Table("final", "After the last round.", with_margins(means, by), folded=True))
+        blocks.append(FigureBlock("fol", caption, figures.scatters(points, "mean FOL", "static quality")))
+    blocks.append(TableBlock("final", "After the last round.", with_margins(means, by), folded=True))
     return Answer(findings, blocks)
 
 
@@ -81,7 +81,7 @@ def changes(before: pd.Series, after: pd.Series) -> str:
     return f"{listed(told)}." + " A fresh search undoes most of the gain." * bool(is_hollow)
 
 
-def _per_round(rows: pd.DataFrame) -> Figure:
+def _per_round(rows: pd.DataFrame) -> FigureBlock:
     """A run that has stopped keeps its last value, or the curve would follow only the slow ones."""
     steps = rows[rows["step"].notna() & rows["measure"].isin(QUALITIES)]
     wide = steps.pivot(index=[*_CELL, "run", "measure"], columns="step", values="value").ffill(axis=1)
@@ -96,7 +96,7 @@ def _per_round(rows: pd.DataFrame) -> Figure:
         x=means["step"],
     )
     caption = "Quality per round, over all contexts. A run that has stopped keeps its last value."
-    return Figure("rounds", caption, figures.curves(points, "round", "", columns=points["title"].nunique()))
+    return FigureBlock("rounds", caption, figures.curves(points, "round", "", columns=points["title"].nunique()))
 
 
 def _states(rows: pd.DataFrame) -> pd.DataFrame:

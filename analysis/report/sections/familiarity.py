@@ -7,7 +7,7 @@ import pandas as pd
 
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
-from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence, both_ways
 from analysis.results.table import is_usable
 from analysis.results.wording import labels, listed
@@ -45,7 +45,9 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
             if shares[side].nunique() > 1 or (side == "generator" and shares["metric"].nunique() == 1):
                 blocks.append(_flagged_by(shares, side, noun))
     by = ["dataset", "model", "context", "variant", "generator", "metric"]
-    table = Table("familiar", "Every generator.", with_margins(mean_intervals(rows, [*by, "measure"]), by), folded=True)
+    table = TableBlock(
+        "familiar", "Every generator.", with_margins(mean_intervals(rows, [*by, "measure"]), by), folded=True
+    )
     return Answer(findings, [*blocks, table])
 
 
@@ -65,8 +67,8 @@ def _findings(case: str, rows: pd.DataFrame) -> Iterator[str]:
         yield f"Peers get {familiar:.0%} of familiar failures right, and {unfamiliar:.0%} of unfamiliar ones."
 
 
-def _flagged_by(shares: pd.DataFrame, side: str, noun: str) -> Figure:
+def _flagged_by(shares: pd.DataFrame, side: str, noun: str) -> FigureBlock:
     named = shares.assign(kind=shares["measure"].astype("str").map(_SHARES))
     means = named.assign(row=labels(named, ["kind", "dataset", "model", "variant"])).pivot_table("value", "row", side)
     caption = f"The share of the tests that score above 99% of the references, by {noun}."
-    return Figure(f"by-{noun}", caption, figures.heat_map(means, "unfamiliar share", shares=True))
+    return FigureBlock(f"by-{noun}", caption, figures.heat_map(means, "unfamiliar share", shares=True))

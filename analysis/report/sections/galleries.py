@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.report.content import Answer, Figure, Section
+from analysis.report.content import Answer, FigureBlock, Section
 from analysis.report.evidence import Evidence
 from analysis.report.pictures import failure_tiles, gallery
 from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS
@@ -38,10 +38,10 @@ def _one_cell_each(records: pd.DataFrame) -> pd.Series:
     return cell.isin(cell[best.index])
 
 
-def _figure(dataset: str, experiment: str, images: pd.DataFrame) -> Figure:
+def _figure(dataset: str, experiment: str, images: pd.DataFrame) -> FigureBlock:
     named = images.assign(row=labels(images, ["generator", "variant", "group"]))
     rows = {name: failure_tiles(own) for name, own in named.groupby("row", sort=False)}
     variants = "".join(
         f", with {each}" for each in images["variant"].unique() if each and images["variant"].nunique() == 1
     )
-    return Figure(f"{dataset}-{experiment}", f"From {experiment} on {dataset}{variants}.", gallery(rows))
+    return FigureBlock(f"{dataset}-{experiment}", f"From {experiment} on {dataset}{variants}.", gallery(rows))

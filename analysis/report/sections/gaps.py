@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from analysis.report.content import Answer, Block, Section, Table
+from analysis.report.content import Answer, Block, Section, TableBlock
 from analysis.report.evidence import Evidence
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
@@ -40,9 +40,9 @@ def _unfinished(folder: ResultFolder) -> Answer:
         f"Cells are missing for {listed(counts['dataset'].unique())}, under {listed(counts['context'].unique())}. "
         "The findings may change."
     )
-    blocks: list[Block] = [Table("missing", "Where cells are missing.", counts)]
+    blocks: list[Block] = [TableBlock("missing", "Where cells are missing.", counts)]
     if len(folder.failures):
-        blocks.append(Table("failed", "Failed cells. Running the study again retries them.", folder.failures))
+        blocks.append(TableBlock("failed", "Failed cells. Running the study again retries them.", folder.failures))
     return Answer([finding], blocks)
 
 
@@ -63,7 +63,7 @@ def _absent(rows: pd.DataFrame) -> Answer:
         return Answer()
     absent = pd.concat(gap.to_frame(index=False) for gap in gaps)
     finding = f"The table has no value for {counted(len(absent), 'combination')} of its names."
-    return Answer([finding], [Table("missing", "Combinations with no value.", absent)])
+    return Answer([finding], [TableBlock("missing", "Combinations with no value.", absent)])
 
 
 def _models(results: pd.DataFrame) -> Answer:
@@ -77,7 +77,7 @@ def _models(results: pd.DataFrame) -> Answer:
     ]
     if len(accuracies):
         counts["accuracy_of_ok"] = accuracies.groupby(_GROUP)["value"].mean()
-    table = Table("models", "Models by status.", counts.reset_index())
+    table = TableBlock("models", "Models by status.", counts.reset_index())
     unusable = models.loc[~is_usable(models), "status"].astype("str").value_counts()
     if unusable.empty:
         return Answer(blocks=[table])
@@ -102,4 +102,4 @@ def _notes(results: pd.DataFrame) -> Answer:
         rows[[*MODEL_COLUMNS, *PROCEDURE_COLUMNS, "note"]].drop_duplicates().groupby(by, dropna=False).size()
     )
     caption = f"Cells with notes. In all, {counted(rows['undefined'].sum(), 'value')} left out as undefined."
-    return Answer(blocks=[Table("undefined", caption, counts.reset_index())])
+    return Answer(blocks=[TableBlock("undefined", caption, counts.reset_index())])

@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.questions.landscapes import compare_landscapes
 from analysis.questions.ranks import ALPHA
 from analysis.report import figures
-from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence, both_ways
 from analysis.results.table import BLOCK, model_means, observations
 from analysis.results.wording import counted, labels, listed
@@ -47,9 +47,11 @@ def _answer(rows: pd.DataFrame, baseline: str, usable_only: bool) -> Answer:
         means = model_means(observations(rows, measure, usable_only=usable_only), [*BLOCK, "metric", "context"])
         points = means.assign(panel=labels(means, ["metric", "experiment", "variant"]), x=means["context"], series="")
         caption = f"Each dot is one model's mean {title}, and each bar a median."
-        blocks.append(Figure(measure, caption, figures.strips(points.sort_values("context", kind="stable"), title)))
+        blocks.append(
+            FigureBlock(measure, caption, figures.strips(points.sort_values("context", kind="stable"), title))
+        )
     caption = "Mean, deviation, coefficient of variation over settings, and change from the baseline."
-    return Answer(findings, [*blocks, Table("cases", caption, table, folded=True)])
+    return Answer(findings, [*blocks, TableBlock("cases", caption, table, folded=True)])
 
 
 def _finding(measure: str, cases: pd.DataFrame, baseline: str) -> str:

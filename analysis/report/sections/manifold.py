@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
-from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence, both_ways
 from analysis.report.pictures import Tile, covered_plane, gallery
 from analysis.results.table import BLOCK, MODEL, is_usable
@@ -40,10 +40,10 @@ def sections(evidence: Evidence) -> Iterator[Section]:
         yield Section("manifold-pictures", "The manifold in pictures", _OF_PICTURES, Answer(blocks=[*blocks]))
 
 
-def _final(rows: pd.DataFrame, name: str) -> Table:
+def _final(rows: pd.DataFrame, name: str) -> TableBlock:
     by = ["dataset", "model", "context", "variant", "generator", "metric"]
     means = mean_intervals(rows[rows["step"].isna()], [*by, "measure"])
-    return Table(name, "Every measure.", with_margins(means, by), folded=True)
+    return TableBlock(name, "Every measure.", with_margins(means, by), folded=True)
 
 
 def _suites(rows: pd.DataFrame, usable_only: bool) -> Answer:
@@ -58,7 +58,8 @@ def _suites(rows: pd.DataFrame, usable_only: bool) -> Answer:
     points = means.assign(panel=labels(means, case), series=means["metric"], x=means["step"], margin=np.nan)
     curves = figures.curves(points, "suite size", "failures", columns=min(3, points["panel"].nunique()))
     return Answer(
-        findings, [Figure("curves", "Failures against suite size, over all contexts.", curves), _final(rows, "suites")]
+        findings,
+        [FigureBlock("curves", "Failures against suite size, over all contexts.", curves), _final(rows, "suites")],
     )
 
 
@@ -101,7 +102,7 @@ def _pictures(evidence: Evidence) -> Iterator[Block]:
             f"{listed(f'{each:.2g}' for each in row.variances)}."
         )
         points, covered = np.reshape(row.points, (-1, 2)), row.covered
-        yield Figure(
+        yield FigureBlock(
             f"{row.dataset}-plane",
             caption,
             covered_plane(np.reshape(row.cuts, (2, -1)), covered, points, row.uncertainty),
@@ -110,7 +111,7 @@ def _pictures(evidence: Evidence) -> Iterator[Block]:
         suites = own.groupby(labels(own, ["metric", "generator", "experiment"]))
         rows = {name: _tiles(each, each["training_images"].astype(str)) for name, each in suites}
         caption = f"What suites on {dataset} lack: cells that they miss, decoded, with the training images in each."
-        yield Figure(f"{dataset}-gaps", caption, gallery(rows))
+        yield FigureBlock(f"{dataset}-gaps", caption, gallery(rows))
     for dataset, own in list(tests.groupby("dataset"))[:_MOST_TOLD] if len(tests) else ():
         rows = {}
         for name, each in own.groupby(labels(own, ["generator", "experiment"])):
@@ -118,4 +119,4 @@ def _pictures(evidence: Evidence) -> Iterator[Block]:
             rows[name] = _tiles(each, each["label"] + " / " + each["verdict"])
             rows[f"failures of {name}"] = _tiles(failures, failures["verdict"] + " → " + failures["prediction"])
         caption = f"Tests on {dataset} with their label / verdict, and failures with their verdict → prediction."
-        yield Figure(f"{dataset}-tests", caption, gallery({name: tiles for name, tiles in rows.items() if tiles}))
+        yield FigureBlock(f"{dataset}-tests", caption, gallery({name: tiles for name, tiles in rows.items() if tiles}))

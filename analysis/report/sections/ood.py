@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
-from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence, both_ways
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import labels, listed
@@ -49,10 +49,10 @@ def _answer(rows: pd.DataFrame, scores: pd.DataFrame | None, calibrating: set[st
     table = with_margins(mean_intervals(final, [*by, "measure"]), by).rename(
         columns={"generator": "outliers", "metric": "detector"}
     )
-    return Answer(findings, [*blocks, Table("detectors", "Every detector.", table, folded=True)])
+    return Answer(findings, [*blocks, TableBlock("detectors", "Every detector.", table, folded=True)])
 
 
-def _curves(rows: pd.DataFrame) -> Figure:
+def _curves(rows: pd.DataFrame) -> FigureBlock:
     means = mean_intervals(rows, [*BLOCK, "generator", "metric", "step"])
     points = means.assign(
         panel=labels(means, ["generator", "dataset", "model", "variant"]),
@@ -63,10 +63,10 @@ def _curves(rows: pd.DataFrame) -> Figure:
     drawing = figures.curves(
         points, "% of the familiar inputs flagged", "outliers flagged", columns=min(3, points["panel"].nunique())
     )
-    return Figure("roc", "ROC curves, averaged over all contexts.", drawing)
+    return FigureBlock("roc", "ROC curves, averaged over all contexts.", drawing)
 
 
-def _histograms(dataset: str, scores: pd.DataFrame) -> Figure:
+def _histograms(dataset: str, scores: pd.DataFrame) -> FigureBlock:
     """Of the first model, since each has a scale of its own."""
     first = scores[scores.groupby([*BLOCK, "context", *MODEL]).ngroup() == 0]
     parts = []
@@ -85,4 +85,4 @@ def _histograms(dataset: str, scores: pd.DataFrame) -> Figure:
     drawing = figures.histograms(
         points, "log10 of the score, or asinh where some are not positive", columns=min(3, points["panel"].nunique())
     )
-    return Figure(f"{dataset}-scores", f"The scores of the first model on {dataset}.", drawing)
+    return FigureBlock(f"{dataset}-scores", f"The scores of the first model on {dataset}.", drawing)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.report.content import Answer, Section, Table
+from analysis.report.content import Answer, Section, TableBlock
 from analysis.report.evidence import Evidence
 from analysis.results.table import BLOCK, MODEL, plain_text
 
@@ -21,7 +21,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
         yield Section("pairs", "Examples of discrimination", method, Answer(blocks=[*tables]))
 
 
-def _examples(dataset: str, pairs: pd.DataFrame) -> Table:
+def _examples(dataset: str, pairs: pd.DataFrame) -> TableBlock:
     """From as many different contexts, and then generators, as there are. A pair's members are neighbouring rows."""
     pairs = pairs.reset_index(drop=True)
     firsts = (
@@ -45,4 +45,4 @@ def _examples(dataset: str, pairs: pd.DataFrame) -> Table:
         for side, values in zip("ab", sides, strict=True):
             columns[f"{number}{side}"] = values
             marked |= {(row, f"{number}{side}") for row, (a, b) in enumerate(zip(*sides, strict=True)) if a != b}
-    return Table(dataset, f"Discriminated pairs in {dataset}.", pd.DataFrame(columns), marked=frozenset(marked))
+    return TableBlock(dataset, f"Discriminated pairs in {dataset}.", pd.DataFrame(columns), marked=frozenset(marked))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
-from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence, both_ways
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import INTERVALS, labels, listed
@@ -44,13 +44,13 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
     if len(gaps := _against_deepgini(scores)):
         findings.append(_verdict(gaps))
         blocks.append(
-            Table("deeplogic", "DeepLogic's normalised APFD less DeepGini's, on the same models and pools.", gaps)
+            TableBlock("deeplogic", "DeepLogic's normalised APFD less DeepGini's, on the same models and pools.", gaps)
         )
     if len(gains := final[final["measure"] == "gain_over_random"].groupby("metric")["value"].mean()):
         told = listed(f"{100 * gain:+.1f} for {name}" for name, gain in gains.sort_values(ascending=False).items())
         findings.append(f"Against labelling at random, training again gains these points of held-out accuracy: {told}.")
     blocks.append(
-        Table("orders", "Every order.", with_margins(mean_intervals(final, [*by, "measure"]), by), folded=True)
+        TableBlock("orders", "Every order.", with_margins(mean_intervals(final, [*by, "measure"]), by), folded=True)
     )
     return Answer(findings, blocks)
 
@@ -78,7 +78,7 @@ def _against_deepgini(scores: pd.DataFrame) -> pd.DataFrame:
     return mean_intervals(paired.assign(value=paired["value"] - paired["value_gini"]), ["pool", "context"])
 
 
-def _curves(rows: pd.DataFrame) -> Figure:
+def _curves(rows: pd.DataFrame) -> FigureBlock:
     found, key = rows[rows["measure"] == "faults_found"], [*_CONTEST, "context", *MODEL, "run"]
     rates = rows.loc[rows["measure"] == "fault_rate", [*key, "value"]].drop_duplicates(key)
     ideal = found[[*key, "step"]].drop_duplicates().merge(rates)
@@ -90,14 +90,14 @@ def _curves(rows: pd.DataFrame) -> Figure:
         x=means["step"],
         margin=np.nan,
     )
-    return Figure(
+    return FigureBlock(
         "curves",
         "Fault curves, averaged over all contexts.",
         figures.curves(points, "% of the pool labelled", "faults found", columns=min(3, points["panel"].nunique())),
     )
 
 
-def _logic_figures(logic: pd.DataFrame) -> Iterator[Figure]:
+def _logic_figures(logic: pd.DataFrame) -> Iterator[FigureBlock]:
     """For the first model of each dataset and architecture."""
     cell = logic.groupby([*_CONTEST, "context", *MODEL, "metric"]).ngroup()
     first = logic[cell == cell.groupby([logic["dataset"], logic["model"]]).transform("first")]
@@ -105,7 +105,7 @@ def _logic_figures(logic: pd.DataFrame) -> Iterator[Figure]:
         own = own.head(20)
         matrix = pd.DataFrame(np.stack(own["correlations"])[:, : len(own)], own["class"], own["class"])
         about = f"{model} on {dataset}, under {own['context'].iloc[0]}"
-        yield Figure(
+        yield FigureBlock(
             f"{dataset}-{model}-classes",
             f"Class correlation of {about}.",
             figures.heat_map(matrix, "share of units in common", shares=True),
@@ -119,7 +119,7 @@ def _logic_figures(logic: pd.DataFrame) -> Iterator[Figure]:
             margin=np.nan,
         )
         caption = f"How often each channel passes the threshold, per class, in {about}. k is {own['k'].iloc[0]}."
-        yield Figure(
+        yield FigureBlock(
             f"{dataset}-{model}-frequencies",
             caption,
             figures.curves(points, "channels, by falling frequency", "activation frequency"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.report.content import Answer, Block, Code, Section, Table
+from analysis.report.content import Answer, Block, CodeBlock, Section, TableBlock
 from analysis.report.evidence import Evidence
 
 ORDER = 90
@@ -25,12 +25,12 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     ]
     blocks: list[Block] = [
         "The study below is study.yaml in the result folder. On the same hardware and versions it gives the same rows.",
-        Code("dlqa run study.yaml --out again"),
-        Code(
+        CodeBlock("dlqa run study.yaml --out again"),
+        CodeBlock(
             folder.layout.study.read_text(encoding="utf-8") if folder.layout.study.exists() else "(study.yaml is gone)"
         ),
-        Table("datasets", "The data, as coded and split.", pd.DataFrame(datasets)),
+        TableBlock("datasets", "The data, as coded and split.", pd.DataFrame(datasets)),
     ]
     if environments:
-        blocks.append(Table("environments", "Where it ran.", pd.DataFrame(environments)))
+        blocks.append(TableBlock("environments", "Where it ran.", pd.DataFrame(environments)))
     yield Section("reproduce", "Reproducing this study", "", Answer(blocks=blocks))

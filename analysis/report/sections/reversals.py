@@ -6,7 +6,7 @@ from typing import Literal
 
 from analysis.questions.ranks import ALPHA
 from analysis.questions.reversals import find_reversals
-from analysis.report.content import Answer, Block, Section, Table
+from analysis.report.content import Answer, Block, Section, TableBlock
 from analysis.report.evidence import Evidence, Topic, both_ways
 from analysis.results.table import observations
 from analysis.results.wording import counted
@@ -57,6 +57,8 @@ def _answer(topic: Topic, families: list[Family], usable_only: bool) -> Answer:
                 f"{row['first_leads_in']} but trails it under {row['second_leads_in']}."
             )
         blocks.append(
-            Table(f"{family}-reversals", f"Reversals among {family}s, the clearest first.", found, folded=clear.empty)
+            TableBlock(
+                f"{family}-reversals", f"Reversals among {family}s, the clearest first.", found, folded=clear.empty
+            )
         )
     return Answer(findings, blocks)

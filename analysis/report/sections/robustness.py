@@ -7,7 +7,7 @@ import pandas as pd
 
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
-from analysis.report.content import Answer, Block, Figure, Section, Table
+from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence, both_ways
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import INTERVALS, labels, listed
@@ -37,14 +37,14 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
     by = ["dataset", "model", "context", "variant", "epsilon", "generator"]
     means = mean_intervals(rows, [*by, "measure"])
     means = means.sort_values("measure", key=lambda names: names != "robust_accuracy", kind="stable")
-    table = Table("attacks", "Every attack.", with_margins(means[means["measure"] != "adequacy"], by), folded=True)
+    table = TableBlock("attacks", "Every attack.", with_margins(means[means["measure"] != "adequacy"], by), folded=True)
     blocks: list[Block] = [table]
     if (rows.groupby(["dataset", "model"])["epsilon"].nunique() > 1).any():
         blocks.insert(0, _curves(rows))
     return Answer(list(_findings(rows))[:_MOST_TOLD], blocks)
 
 
-def _curves(rows: pd.DataFrame) -> Figure:
+def _curves(rows: pd.DataFrame) -> FigureBlock:
     # With no change allowed, robust accuracy is clean accuracy.
     clean = rows[rows["measure"] == "clean_accuracy"].assign(epsilon=0.0)
     points = pd.concat([clean, rows[rows["measure"] == "robust_accuracy"]])
@@ -54,7 +54,9 @@ def _curves(rows: pd.DataFrame) -> Figure:
     means = means.assign(
         panel=labels(means, ["context", "dataset", "model", "rest"]), series=means["generator"], x=means["epsilon"]
     )
-    return Figure("curves", "Robust accuracy against epsilon.", figures.curves(means, "epsilon", "robust accuracy"))
+    return FigureBlock(
+        "curves", "Robust accuracy against epsilon.", figures.curves(means, "epsilon", "robust accuracy")
+    )
 
 
 def _findings(rows: pd.DataFrame) -> Iterator[str]:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from analysis.report import figures
-from analysis.report.content import Answer, Block, Code, Figure, Section, Table
+from analysis.report.content import Answer, Block, CodeBlock, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import CONFIRMATION, FINALS, HISTORY
-from analysis.results.searches import Search
+from analysis.results.searches import StoredSearch
 from analysis.results.wording import listed
 from analysis.statistics.importance import FEWEST_TRIALS, parameter_importance
 
@@ -42,33 +42,37 @@ def sections(evidence: Evidence) -> Iterator[Section]:
         yield Section(f"search-{search.name}", title, _METHOD, Answer(findings, blocks))
 
 
-def _path(search: Search, folder: ResultFolder, file: str) -> str:
+def _path(search: StoredSearch, folder: ResultFolder, file: str) -> str:
     return (folder.layout.search(search.name) / file).relative_to(folder.layout.root).as_posix()
 
 
-def _confirmed(search: Search, folder: ResultFolder) -> Iterator[Block]:
+def _confirmed(search: StoredSearch, folder: ResultFolder) -> Iterator[Block]:
     if not search.study_files:
         return
-    yield Table("confirmed", "On fresh seeds, with the half-width of each 95% interval.", search.fresh(CONFIRMATION))
-    yield Table("settings", "The confirmed settings.", search.settings)
+    yield TableBlock(
+        "confirmed", "On fresh seeds, with the half-width of each 95% interval.", search.fresh(CONFIRMATION)
+    )
+    yield TableBlock("settings", "The confirmed settings.", search.settings)
     files = [_path(search, folder, file) for file in search.study_files.values()]
     yield "Each is a study file in the result folder, which trains and tests those same models:"
-    yield Code("\n".join(f"dlqa run {shlex.quote(file)}" for file in files))
+    yield CodeBlock("\n".join(f"dlqa run {shlex.quote(file)}" for file in files))
     if not search.is_trade_off:
-        yield Code(search.record[CONFIRMATION][0]["study"])
+        yield CodeBlock(search.record[CONFIRMATION][0]["study"])
     if search.record[FINALS]:
-        yield Table("finals", "The best trials, trained again to choose the winner.", search.fresh(FINALS), folded=True)
+        yield TableBlock(
+            "finals", "The best trials, trained again to choose the winner.", search.fresh(FINALS), folded=True
+        )
 
 
-def _history(search: Search, at: int) -> Figure:
+def _history(search: StoredSearch, at: int) -> FigureBlock:
     title, sign, trials = search.titles[at], search.signs[at], search.trials
     best = sign * (sign * trials[title].where(trials["state"] == "complete")).cummax().ffill()
     points = trials.assign(x=trials["trial"], y=trials[title], series=trials["state"]).dropna(subset="y")
     drawing = figures.traced(points.sort_values("series", kind="stable"), best, "trial", title)
-    return Figure(f"history-{title}", f"The {title} of each trial. The line is the best so far.", drawing)
+    return FigureBlock(f"history-{title}", f"The {title} of each trial. The line is the best so far.", drawing)
 
 
-def _front(search: Search, folder: ResultFolder) -> Iterator[Block]:
+def _front(search: StoredSearch, folder: ResultFolder) -> Iterator[Block]:
     measured, front = search.trials[search.trials["state"].isin(["complete", "stopped"])], search.front
     series = pd.Series("other trials", measured.index).mask(measured.index.isin(front.index), "Pareto front")
     points = measured.assign(series=series).sort_values("series")
@@ -77,13 +81,13 @@ def _front(search: Search, folder: ResultFolder) -> Iterator[Block]:
     for x, y in itertools.combinations(search.titles, 2):
         line = front.set_index(x)[y] if len(search.titles) == 2 else pd.Series(dtype=float)
         drawing = figures.traced(points.assign(x=points[x], y=points[y]), line, x, y)
-        yield Figure(f"front-{x}-{y}", f"The trade-off between {x} and {y}.", drawing)
+        yield FigureBlock(f"front-{x}-{y}", f"The trade-off between {x} and {y}.", drawing)
     weights = [folder.layout.weights(each).relative_to(folder.layout.root).as_posix() for each in front["model_id"]]
     table = front.drop(columns=["state", "setting", "model_id"]).assign(weights=weights)
-    yield Table("front", "The Pareto front, as the search measured it, with each point's weights.", table)
+    yield TableBlock("front", "The Pareto front, as the search measured it, with each point's weights.", table)
 
 
-def _importance(search: Search, title: str) -> Answer:
+def _importance(search: StoredSearch, title: str) -> Answer:
     trials = search.trials.dropna(subset=title).drop_duplicates(["model_id", *search.titles])
     found = parameter_importance(search.parameters.loc[trials.index], trials[title], trials["model_id"])
     if found is None:
@@ -96,8 +100,8 @@ def _importance(search: Search, title: str) -> Answer:
         f"has not seen, once a parameter is shuffled. With none shuffled, it predicts {max(found.explained, 0):.0%}."
     )
     blocks: list[Block] = [
-        Figure(f"importance-{title}", caption, figures.bars(found.losses.head(_MOST_DRAWN), "importance")),
-        Table(f"importance-{title}", f"Every parameter's importance for {title}.", table, folded=True),
+        FigureBlock(f"importance-{title}", caption, figures.bars(found.losses.head(_MOST_DRAWN), "importance")),
+        TableBlock(f"importance-{title}", f"Every parameter's importance for {title}.", table, folded=True),
     ]
     if found.explained < _LEAST_EXPLAINED:
         return Answer([f"These trials are too few or too noisy to say which parameters decide {title}."], blocks)
@@ -105,7 +109,7 @@ def _importance(search: Search, title: str) -> Answer:
     return Answer([f"Among these trials, {title} depends most on {listed(leading, '; ')}."], blocks)
 
 
-def _every_trial(search: Search, folder: ResultFolder) -> Iterator[Block]:
-    yield Table("trials", "Every trial.", search.trials.join(search.parameters), folded=True)
+def _every_trial(search: StoredSearch, folder: ResultFolder) -> Iterator[Block]:
+    yield TableBlock("trials", "Every trial.", search.trials.join(search.parameters), folded=True)
     yield "The history is also an Optuna study:"
-    yield Code(f'optuna.load_study(study_name=None, storage="sqlite:///{_path(search, folder, HISTORY)}")')
+    yield CodeBlock(f'optuna.load_study(study_name=None, storage="sqlite:///{_path(search, folder, HISTORY)}")')

@@ -7,7 +7,7 @@ import pandas as pd
 
 from analysis.questions.ranks import ALPHA
 from analysis.questions.settings import compare_settings
-from analysis.report.content import Answer, Section, Table
+from analysis.report.content import Answer, Section, TableBlock
 from analysis.report.evidence import Evidence, Topic, both_ways
 from analysis.results.wording import listed
 
@@ -47,8 +47,8 @@ def _answer(topic: Topic, baseline: str, usable_only: bool) -> Answer:
     return Answer(
         list(_findings(summary, baseline)) or ["No test is possible: it needs two settings with four values each."],
         [
-            Table("settings", "Cases in which the settings differ.", summary.reset_index()),
-            Table("settings-tests", "Every test, beside the baseline's.", tests, folded=True),
+            TableBlock("settings", "Cases in which the settings differ.", summary.reset_index()),
+            TableBlock("settings-tests", "Every test, beside the baseline's.", tests, folded=True),
         ],
     )
 

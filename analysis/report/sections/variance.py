@@ -5,7 +5,7 @@ from functools import partial
 
 from analysis.questions.variance import variance_shares
 from analysis.report import figures
-from analysis.report.content import Answer, Figure, Section, Table
+from analysis.report.content import Answer, FigureBlock, Section, TableBlock
 from analysis.report.evidence import Evidence, Topic, both_ways
 from analysis.results.wording import listed
 
@@ -27,7 +27,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
 
 def _answer(topic: Topic, usable_only: bool) -> Answer:
     shares = variance_shares(topic.rows, topic.measure, usable_only=usable_only)
-    table = Table("variance", "The shares of every case.", shares, folded=True)
+    table = TableBlock("variance", "The shares of every case.", shares, folded=True)
     known = shares.dropna(subset="run_share")
     if known.empty:
         return Answer(["It cannot be divided: that needs values that vary, over two models or more."], [table])
@@ -44,5 +44,5 @@ def _answer(topic: Topic, usable_only: bool) -> Answer:
     caption = f"Shares of the variance of {topic.title}."
     return Answer(
         [f"The generator's run accounts for {finding}; the rest lies between models."],
-        [Figure("variance", caption, figures.stacked_bars(means, "share of the variance")), table],
+        [FigureBlock("variance", caption, figures.stacked_bars(means, "share of the variance")), table],
     )

@@ -60,15 +60,15 @@ def _read(path: Path, form: Format, expected: Sequence[str], text: Sequence[str]
     kind, content = unpack(path)
     separator = None
     if kind == "parquet":
-        grid = grid_of_parquet(content)
+        raw = grid_of_parquet(content)
     elif kind == "text":
         rows, separator = split_text(as_utf8(content, form.encoding, notes), form, expected)
-        grid = grid_of_rows(rows, form.header, expected, notes, is_sheet=False)
+        raw = grid_of_rows(rows, form.header, expected, notes, is_sheet=False)
     else:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which are not read
             rows = sheet_rows(content, kind, form.sheet, expected, notes)
-            grid = grid_of_rows(rows, form.header, expected, notes, is_sheet=True)
-    return pd.DataFrame(Typing(grid, form.decimal, separator, notes).columns(name_columns(grid, notes), text)).set_axis(
-        grid.lines
+            raw = grid_of_rows(rows, form.header, expected, notes, is_sheet=True)
+    return pd.DataFrame(Typing(raw, form.decimal, separator, notes).columns(name_columns(raw, notes), text)).set_axis(
+        raw.lines
     )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.table_files.format import option
 from dlqa_core.data.table_files.numerals import LARGEST_EXACT_FLOAT, matches, normalised, read_numerals
-from dlqa_core.data.table_files.raw_table import Grid
+from dlqa_core.data.table_files.raw_table import RawTable
 from dlqa_core.data.table_files.spelling import EXACT_POINT, MISSING, MISSING_AMONG_NUMBERS
 
 _MOST_STRAY_WORDS = 5
@@ -20,7 +20,7 @@ _MOST_LEVELS = 20
 
 
 @dataclass(frozen=True)
-class _Column:
+class _RawColumn:
     name: str
     # The grid's codes that occur here, in order of appearance; their counts; and each row's index into them.
     codes: NDArray[np.int32]
@@ -31,14 +31,14 @@ class _Column:
 class Typing:
     """Types the columns of one grid together, since one column's decimal mark settles another's."""
 
-    def __init__(self, grid: Grid, decimal: str | None, separator: str | None, notes: list[str]) -> None:
-        self._grid, self._decimal, self._separator, self._notes = grid, decimal, separator, notes
-        self._numerals = read_numerals(grid.spellings)
+    def __init__(self, raw: RawTable, decimal: str | None, separator: str | None, notes: list[str]) -> None:
+        self._grid, self._decimal, self._separator, self._notes = raw, decimal, separator, notes
+        self._numerals = read_numerals(raw.spellings)
         by_point, by_comma = ~np.isnan(self._numerals.with_point), ~np.isnan(self._numerals.with_comma)
         self._is_number = by_point | by_comma
         self._proves = {".": by_point & ~by_comma, ",": by_comma & ~by_point}
         self._is_ambiguous = by_point & by_comma & (self._numerals.with_point != self._numerals.with_comma)
-        lower = pc.ascii_lower(grid.spellings)
+        lower = pc.ascii_lower(raw.spellings)
         self._is_missing, self._may_be_missing = _among(lower, MISSING), _among(lower, MISSING_AMONG_NUMBERS)
 
     def columns(self, positions: dict[str, int], text: Iterable[str]) -> dict[str, pd.Series]:
@@ -56,11 +56,11 @@ class Typing:
             for column in (self._column(name, position) for name, position in positions.items())
         }
 
-    def _column(self, name: str, position: int) -> _Column:
+    def _column(self, name: str, position: int) -> _RawColumn:
         rows, codes = pd.factorize(self._grid.codes[:, position])
-        return _Column(name, codes, np.bincount(rows), rows)
+        return _RawColumn(name, codes, np.bincount(rows), rows)
 
-    def _is_numeric(self, column: _Column) -> bool:
+    def _is_numeric(self, column: _RawColumn) -> bool:
         codes, counts = column.codes, column.counts
         is_number = self._is_number[codes]
         if not is_number.any():
@@ -86,7 +86,7 @@ class Typing:
         self._notes.append(f"column {column.name!r} mixes numbers and words, and is read as text")
         return False
 
-    def _numbers(self, column: _Column, marks_in_file: set[str]) -> pd.Series:
+    def _numbers(self, column: _RawColumn, marks_in_file: set[str]) -> pd.Series:
         codes = column.codes
         preferred, other = self._numerals.with_point[codes], self._numerals.with_comma[codes]
         if self._is_ambiguous[codes].any() and self._decimal_mark(column, marks_in_file) == ",":
@@ -107,10 +107,10 @@ class Typing:
             return pd.Series(values.astype(np.int64)[column.rows])
         return pd.Series(values[column.rows])
 
-    def _marks_proven(self, column: _Column) -> set[str]:
+    def _marks_proven(self, column: _RawColumn) -> set[str]:
         return {mark for mark, proves in self._proves.items() if proves[column.codes].any()}
 
-    def _decimal_mark(self, column: _Column, marks_in_file: set[str]) -> str:
+    def _decimal_mark(self, column: _RawColumn, marks_in_file: set[str]) -> str:
         """Settles values such as 1,234 and 1.234."""
         if self._decimal:
             return self._decimal
@@ -131,7 +131,7 @@ class Typing:
             f"group thousands. Give {option('decimal')} as ',' or '.'."
         )
 
-    def _text(self, column: _Column) -> pd.Series:
+    def _text(self, column: _RawColumn) -> pd.Series:
         spellings = pc.replace_substring(self._grid.spellings.take(column.codes), EXACT_POINT, ".")
         keys = pc.replace_substring_regex(pc.utf8_lower(normalised(spellings, "NFKC")), r"\s+", " ")
         keys = pc.replace_substring_regex(keys, r"(\pL)\.$", r"\1")  # as in Adult, whose test labels end in a full stop
@@ -147,7 +147,7 @@ class Typing:
             )
         return pd.Series(spellings.take(pa.array(commonest[column.rows], mask=is_missing[column.rows])), dtype="str")
 
-    def _first(self, column: _Column, chosen: NDArray[np.bool_]) -> str:
+    def _first(self, column: _RawColumn, chosen: NDArray[np.bool_]) -> str:
         row = int(chosen[column.rows].argmax())
         value = self._grid.spellings[column.codes[column.rows[row]]].as_py().replace(EXACT_POINT, ".")
         return f"{self._grid.line_word} {self._grid.lines[row]} has {value[:40]!r}"

@@ -70,7 +70,7 @@ def _split(text: bytes, separator: str, first_line: int) -> Iterator[Row]:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _SeparatorCandidate:
     """The start of a file, split by one candidate."""
 
     separator: str
@@ -95,7 +95,7 @@ class _Trial:
         return bool(with_commas) and all(_COMMA_NUMBER.fullmatch(cell) for cell in with_commas)
 
 
-def _try(sample: bytes, separator: str, first_line: int) -> _Trial:
+def _try(sample: bytes, separator: str, first_line: int) -> _SeparatorCandidate:
     rows: list[list[str]] = []
     try:
         for _, cells in _split(sample, separator, first_line):
@@ -105,14 +105,14 @@ def _try(sample: bytes, separator: str, first_line: int) -> _Trial:
                 break
     except InputError:
         pass  # the rows so far are evidence enough, and the fault is reported if this candidate wins
-    return _Trial(separator, rows)
+    return _SeparatorCandidate(separator, rows)
 
 
 def _find_separator(sample: bytes, first_line: int, expected: Sequence[str]) -> str:
-    def merit(trial: _Trial) -> tuple[int, int]:
+    def merit(trial: _SeparatorCandidate) -> tuple[int, int]:
         return max((count_expected(cells, expected) for cells in trial.rows[:30]), default=0), trial.n_alike
 
-    def splitting(separators: Sequence[str]) -> list[_Trial]:
+    def splitting(separators: Sequence[str]) -> list[_SeparatorCandidate]:
         trials = (_try(sample, separator, first_line) for separator in separators if separator.encode() in sample)
         return [trial for trial in trials if trial.splits]
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.table_files.numerals import matches
-from dlqa_core.data.table_files.raw_table import Grid
+from dlqa_core.data.table_files.raw_table import RawTable
 
 # What pandas calls an unnamed column, once it has read a file and saved it again.
 _PLACEHOLDER = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")
@@ -16,18 +16,18 @@ _PLACEHOLDER = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")
 SPARSEST_NUMBERING = 10
 
 
-def name_columns(grid: Grid, notes: list[str]) -> dict[str, int]:
+def name_columns(raw: RawTable, notes: list[str]) -> dict[str, int]:
     """The position in the grid of each column, by its unique name."""
-    empty = pc.index(grid.spellings, "").as_py()
-    filled = np.flatnonzero((grid.codes != empty).any(axis=0)).tolist()
-    if grid.names is None:
+    empty = pc.index(raw.spellings, "").as_py()
+    filled = np.flatnonzero((raw.codes != empty).any(axis=0)).tolist()
+    if raw.names is None:
         if not filled:
             raise InputError("it is empty.")
         return {str(number): position for number, position in enumerate(range(filled[0], filled[-1] + 1), 1)}
 
-    names = ["" if _PLACEHOLDER.fullmatch(name) else name for name in grid.names]
+    names = ["" if _PLACEHOLDER.fullmatch(name) else name for name in raw.names]
     kept = sorted({*filled, *(position for position, name in enumerate(names) if name)})
-    while len(kept) > 1 and not names[kept[0]] and _numbers_rows(grid, kept[0]):
+    while len(kept) > 1 and not names[kept[0]] and _numbers_rows(raw, kept[0]):
         notes.append("dropped the unnamed first column, which numbers the rows")
         kept.pop(0)
 
@@ -46,9 +46,9 @@ def name_columns(grid: Grid, notes: list[str]) -> dict[str, int]:
     return positions
 
 
-def _numbers_rows(grid: Grid, position: int) -> bool:
-    codes, rows = np.unique(grid.codes[:, position], return_inverse=True)
-    spellings = grid.spellings.take(codes)
+def _numbers_rows(raw: RawTable, position: int) -> bool:
+    codes, rows = np.unique(raw.codes[:, position], return_inverse=True)
+    spellings = raw.spellings.take(codes)
     if not matches(spellings, r"^\d{1,9}$").all():
         return False
     numbers = spellings.cast(pa.int64()).to_numpy()[rows]

@@ -7,11 +7,11 @@ import pyarrow.parquet as pq
 
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.table_files import limits
-from dlqa_core.data.table_files.raw_table import Grid, encode
+from dlqa_core.data.table_files.raw_table import RawTable, encode
 from dlqa_core.data.table_files.spelling import EXACT_POINT, tidy
 
 
-def grid_of_parquet(content: bytes) -> Grid:
+def grid_of_parquet(content: bytes) -> RawTable:
     metadata = pq.read_metadata(pa.BufferReader(content))
     limits.check_shape(metadata.num_rows, metadata.num_columns)
     limits.check_size(sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups)))
@@ -41,7 +41,7 @@ def grid_of_parquet(content: bytes) -> Grid:
     ]
     spellings, codes = encode([_spelt(name, chunk) for name, values in columns for chunk in values.chunks])
     names = [tidy(name) for name, _ in columns]
-    return Grid(names, spellings, codes.reshape(len(columns), -1).T, np.arange(1, len(table) + 1), "row")
+    return RawTable(names, spellings, codes.reshape(len(columns), -1).T, np.arange(1, len(table) + 1), "row")
 
 
 def _spelt(name: str, values: pa.Array) -> pa.DictionaryArray:

@@ -16,7 +16,7 @@ _SPACES = (
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawTable:
     # None without a header; an empty name for a column that has none.
     names: list[str] | None
     # Every distinct value, stripped and in one Unicode form, and indices into them shaped (rows, columns).

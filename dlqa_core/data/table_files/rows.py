@@ -13,7 +13,7 @@ from dlqa_core.data.table_files import limits
 from dlqa_core.data.table_files.format import option
 from dlqa_core.data.table_files.header import find_start, uncommented
 from dlqa_core.data.table_files.naming import SPARSEST_NUMBERING
-from dlqa_core.data.table_files.raw_table import Grid, encode
+from dlqa_core.data.table_files.raw_table import RawTable, encode
 from dlqa_core.data.table_files.spelling import Row, fold, is_blank, is_comment, is_figures, tidy
 
 _HEAD_ROWS = 400
@@ -24,7 +24,7 @@ _CHUNK_CELLS = 1 << 18
 
 def grid_of_rows(
     rows: Iterator[Row], header: int | None, expected: Sequence[str], notes: list[str], *, is_sheet: bool
-) -> Grid:
+) -> RawTable:
     line_word = "row" if is_sheet else "line"
     head = _take_head(row for row in rows if row[0] >= (header or 0) and not is_blank(row[1]))
     if header and (not head or head[0][0] != header):
@@ -78,19 +78,19 @@ def grid_of_rows(
     if n_repeats:
         notes.append(f"skipped {n_repeats} repeat(s) of the header")
     spellings, codes = encode([*chunks, pa.array(pending, pa.large_string()).dictionary_encode()])
-    return _without_total(Grid(names, spellings, codes.reshape(-1, width), np.array(lines), line_word), notes)
+    return _without_total(RawTable(names, spellings, codes.reshape(-1, width), np.array(lines), line_word), notes)
 
 
-def _without_total(grid: Grid, notes: list[str]) -> Grid:
+def _without_total(raw: RawTable, notes: list[str]) -> RawTable:
     """A spreadsheet's last row often sums the others. It holds one word, which no other row has, and numbers."""
-    last = {position: fold(cell) for position, cell in enumerate(grid.spellings.take(grid.codes[-1]).to_pylist())}
+    last = {position: fold(cell) for position, cell in enumerate(raw.spellings.take(raw.codes[-1]).to_pylist())}
     words = [position for position, cell in last.items() if cell and not is_figures(cell)]
-    if len(words) != 1 or len(grid.lines) < 3 or last[words[0]].rstrip(":") not in _TOTALS:
-        return grid
-    if (grid.codes[:-1, words[0]] == grid.codes[-1, words[0]]).any():
-        return grid
-    notes.append(f"skipped {grid.line_word} {grid.lines[-1]}, which holds totals")
-    return replace(grid, codes=grid.codes[:-1], lines=grid.lines[:-1])
+    if len(words) != 1 or len(raw.lines) < 3 or last[words[0]].rstrip(":") not in _TOTALS:
+        return raw
+    if (raw.codes[:-1, words[0]] == raw.codes[-1, words[0]]).any():
+        return raw
+    notes.append(f"skipped {raw.line_word} {raw.lines[-1]}, which holds totals")
+    return replace(raw, codes=raw.codes[:-1], lines=raw.lines[:-1])
 
 
 def _take_head(rows: Iterable[Row]) -> list[Row]:

@@ -9,8 +9,8 @@ from typing import Literal
 
 from dlqa_core.base.errors import InputError, require
 from dlqa_core.base.identity import digest
-from dlqa_core.experiments.enhancing.failure_search import Making
-from dlqa_core.experiments.enhancing.quality import Examination, Values
+from dlqa_core.experiments.enhancing.failure_search import FailureSearch
+from dlqa_core.experiments.enhancing.quality import QualityEvaluator, Values
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.prioritisers.base import Prioritiser
 from dlqa_core.metrics.selectors.base import Selector, select
@@ -28,7 +28,7 @@ STOPS: dict[Stop, str] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rounds:
+class EnhancementBudget:
     """A round that has begun is finished, even past `seconds`."""
 
     rounds: int | None = None
@@ -44,7 +44,7 @@ class Rounds:
 
 
 @dataclass
-class Enhanced:
+class EnhancementResult:
     """`history` begins with the original model, and lacks a round that was rolled back."""
 
     subject: Subject
@@ -54,22 +54,22 @@ class Enhanced:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Loop:
+class EnhancementLoop:
     # From a round's seed to how its pool is made.
-    pool: Callable[[str], Making]
+    pool: Callable[[str], FailureSearch]
     selector: Selector | Prioritiser
     share: float
     recipe: Recipe
     requirement: float
     judged_by: str
-    budget: Rounds
+    budget: EnhancementBudget
     max_accuracy_drop: float | None
 
     def run(
-        self, subject: Subject, examination: Examination, seed: str, on_round: Callable[[Values], None] | None = None
-    ) -> Enhanced:
+        self, subject: Subject, evaluator: QualityEvaluator, seed: str, on_round: Callable[[Values], None] | None = None
+    ) -> EnhancementResult:
         started = time.perf_counter()
-        result = Enhanced(subject, [examination.of(subject) | {"tests": 0, "pool": 0}])
+        result = EnhancementResult(subject, [evaluator.of(subject) | {"tests": 0, "pool": 0}])
         for number in itertools.count(1):
             if on_round:
                 on_round(result.history[-1])
@@ -80,18 +80,18 @@ class Loop:
                 self.budget.seconds or math.inf
             ):
                 break
-            if stop := self._round(result, examination, round_seed(seed, number)):
+            if stop := self._round(result, evaluator, round_seed(seed, number)):
                 result.stop = stop
                 break
         return result
 
-    def _is_met(self, result: Enhanced) -> bool:
+    def _is_met(self, result: EnhancementResult) -> bool:
         """A model that predicts one class passes every pair. With no old failures, the fresh search decides."""
         latest = result.history[-1]
         quality = latest["adaptive_quality"] if latest[self.judged_by] is None else latest[self.judged_by]
         return result.subject.health().status == "ok" and (quality or 0) >= self.requirement
 
-    def _round(self, result: Enhanced, examination: Examination, seed: str) -> Stop | None:
+    def _round(self, result: EnhancementResult, evaluator: QualityEvaluator, seed: str) -> Stop | None:
         pool = self.pool(seed).against(result.subject)
         # Rounded first, as 0.07 * 100 is just over 7.
         if not (count := math.ceil(round(self.share * len(pool), 6))):
@@ -109,7 +109,7 @@ class Loop:
             return "accuracy" if health.status == "ok" else "unusable"
         added = (result.history[-1]["tests"] or 0) + len(chosen)
         result.subject = retrained
-        result.history.append(examination.of(retrained) | {"tests": added, "pool": len(pool)})
+        result.history.append(evaluator.of(retrained) | {"tests": added, "pool": len(pool)})
         return None
 
 

@@ -5,28 +5,32 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from dlqa_core.experiments.enhancing.failure_search import Making
-from dlqa_core.harness.failures import Tests
+from dlqa_core.experiments.enhancing.failure_search import FailureSearch
+from dlqa_core.harness.failures import FailureSet
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.base import Detector
 
 Values = dict[str, float | None]
 
 
-class Examination:
+class QualityEvaluator:
     """`validation` and `transfer` make their failures once, against the original model."""
 
     def __init__(
-        self, original: Subject, validation: Sequence[Making], transfer: Sequence[Making], detector: Detector | None
+        self,
+        original: Subject,
+        validation: Sequence[FailureSearch],
+        transfer: Sequence[FailureSearch],
+        detector: Detector | None,
     ) -> None:
         self._validation = validation
         self._stale = [each.against(original) for each in validation]
         self._transfer = {each.generator.name: each.against(original) for each in transfer}
         self._groups: dict[str, Tensor] = {}
         if detector:
-            screen = detector.screen(original)
-            scores = torch.cat([screen.scores(tests.inputs) for tests in self._stale])
-            self._groups = screen.clear_cases(scores)
+            fitted_detector = detector.fitted(original)
+            scores = torch.cat([fitted_detector.scores(tests.inputs) for tests in self._stale])
+            self._groups = fitted_detector.clear_cases(scores)
 
     def of(self, subject: Subject) -> Values:
         fresh = [each.against(subject) for each in self._validation]
@@ -46,7 +50,7 @@ class Examination:
         return values | {f"transfer_{name}": _passed(subject, [tests]) for name, tests in self._transfer.items()}
 
 
-def _passed(subject: Subject, suites: Sequence[Tests]) -> float | None:
+def _passed(subject: Subject, suites: Sequence[FailureSet]) -> float | None:
     return _mean(torch.cat([tests.are_passed_by(subject.model) for tests in suites]))
 
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from dlqa_core.base.errors import require
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import largest
 from dlqa_core.generators.attacks.neuron_fuzzing import NeuronFuzzer, Strategies, incoming_weights
 from dlqa_core.generators.attacks.target import Lanes, Target
@@ -65,23 +65,23 @@ def parents(covered: Tensor, is_used: Tensor, count: int) -> Tensor:
     return torch.stack(chosen, dim=1)
 
 
-def children(vectors: Tensor, count: int, dice: Dice) -> Tensor:
+def children(vectors: Tensor, count: int, rng: TorchRng) -> Tensor:
     """From (seeds, parents, features): each feature from either of two random parents, with noise."""
     shape = (len(vectors), count, vectors.shape[2])
-    first, second = (dice.whole((*shape[:2], 1), 0, vectors.shape[1] - 1) for _ in range(2))
-    inherited = vectors.gather(1, torch.where(dice.signs(shape) > 0, first, second))
-    return (inherited + dice.normal(shape)).clamp_(-_BOUND, _BOUND)
+    first, second = (rng.whole((*shape[:2], 1), 0, vectors.shape[1] - 1) for _ in range(2))
+    inherited = vectors.gather(1, torch.where(rng.signs(shape) > 0, first, second))
+    return (inherited + rng.normal(shape)).clamp_(-_BOUND, _BOUND)
 
 
 class Evolving(Strategies):
     """Each seed's latest generations lie in a ring, with the neurons that each strategy covered."""
 
     def __init__(self, target: Target, population: int) -> None:
-        self._dice, self._population = target.dice, population
+        self._rng, self._population = target.rng, population
         self._fixed = fixed_features(target.subject.model)
         seeds, neurons, self._ring = len(target.seeds), len(self._fixed), _GENERATIONS_REMEMBERED * population
         self._vectors = self._fixed.new_empty(seeds, self._ring, _FEATURES)
-        self._vectors[:, :population] = self._dice.uniform((seeds, population, _FEATURES), -_BOUND, _BOUND)
+        self._vectors[:, :population] = self._rng.uniform((seeds, population, _FEATURES), -_BOUND, _BOUND)
         self._covered = self._fixed.new_zeros(seeds, self._ring, neurons, dtype=torch.bool)
         self._in_failure = torch.zeros_like(self._covered[:, 0])
 
@@ -106,5 +106,5 @@ class Evolving(Strategies):
         ring = torch.arange(self._ring, device=seeds.device)
         chosen = parents(self._covered[seeds], ring < turn, self._population // 2)
         places = seeds.unsqueeze(1), (turn + ring[: self._population]) % self._ring
-        self._vectors[places] = children(self._vectors[seeds.unsqueeze(1), chosen], self._population, self._dice)
+        self._vectors[places] = children(self._vectors[seeds.unsqueeze(1), chosen], self._population, self._rng)
         self._covered[places] = False

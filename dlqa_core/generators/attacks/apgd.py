@@ -37,10 +37,12 @@ def apgd(target: Target, lanes: Lanes, steps: int, loss: Callable[..., Tensor], 
     """`arguments` name the tensors of `lanes` that the loss takes."""
 
     def evaluate() -> Tensor:
-        lanes.loss, lanes.gradient, trace = target.slope(lanes.x, loss, *(getattr(lanes, name) for name in arguments))
+        lanes.loss, lanes.gradient, trace = target.value_and_gradient(
+            lanes.x, loss, *(getattr(lanes, name) for name in arguments)
+        )
         return is_wrong(trace.scores, lanes.label)
 
-    noise = target.dice.uniform(lanes.seed.shape, -1, 1)
+    noise = target.rng.uniform(lanes.seed.shape, -1, 1)
     lanes.x = lanes.before = lanes.project(lanes.seed + target.epsilon * noise / spread(norms(noise, torch.inf), noise))
     target.finish(lanes, lanes.x, evaluate())
     lanes.best, lanes.best_gradient, lanes.best_loss, lanes.checked_loss = (

@@ -1,22 +1,32 @@
 """What every attack provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from dlqa_core.base.errors import require
-from dlqa_core.base.methods import Method
+from dlqa_core.data.images import Data
+from dlqa_core.generators.attacks.budget import AttackBudget
+from dlqa_core.generators.attacks.runner import AttackRunner
 from dlqa_core.generators.attacks.target import Target
+from dlqa_core.generators.base import FailureGenerator, FailureRequest
+from dlqa_core.harness.failures import FailureSet, fol_if_differentiable
 from dlqa_core.harness.losses import Norm
+from dlqa_core.harness.subject import Subject
+from dlqa_core.models.base import Size
 
 MOST_STEPS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attack(Method, ABC):
+class Attack(FailureGenerator, ABC):
     """Proposes failures for all of a target's seeds at once. The judge decides which are real."""
 
     family = "attack"
+    budget_type = AttackBudget
+    budget_units = "queries or seconds"
+    takes_epsilon = True
     needs = frozenset({"backpropagation"})
     # In which the FOL of its tests is measured.
     norm: ClassVar[Norm] = "linf"
@@ -44,6 +54,32 @@ class Attack(Method, ABC):
     def reach(self, epsilon: float) -> tuple[float, float | None]:
         """How far it may change each pixel, and the whole image relative to its L2 norm."""
         return epsilon, None
+
+    def check_request(self, data: Data, request: FailureRequest) -> None:
+        super().check_request(data, request)
+        _runner(request).check(self, request.split_of(data))
+
+    def estimate_seconds(self, data: Data, size: Size, request: FailureRequest) -> float:
+        return _runner(request).seconds(self, request.split_of(data), size.forward_seconds)
+
+    def find_failures(self, subject: Subject, request: FailureRequest) -> FailureSet:
+        split, (radius, _) = request.starting_inputs(subject), self.reach(request.epsilon)
+        found = _runner(request).run(self, subject, split, request.seed, wants_strongest=True)
+        seeds = found.seeds(subject, split)
+        fol = fol_if_differentiable(subject.model, found.inputs, found.labels, seeds, radius, self.norm)
+        return FailureSet(found.inputs, found.labels, fol, found.withstood)
+
+    def default_validators(self) -> Sequence[FailureGenerator]:
+        return Attack.named("fgsm")(random_start=True), Attack.named("pgd")()  # type: ignore[call-arg]
+
+
+def _runner(request: FailureRequest) -> AttackRunner:
+    return AttackRunner(
+        epsilon=request.epsilon,
+        inputs=request.inputs,
+        budget=request.budget,
+        failures_per_input=request.failures_per_input,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

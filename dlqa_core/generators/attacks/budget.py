@@ -10,7 +10,7 @@ from dlqa_core.base.errors import InputError, require
 
 
 @dataclass(frozen=True, kw_only=True)
-class Effort:
+class AttackBudget:
     """For one run, over all its inputs. Seconds do not carry from one machine to another."""
 
     queries: int | None = None
@@ -23,37 +23,37 @@ class Effort:
         require(self.seconds is None or 0 < self.seconds <= 1e7, "seconds", "above 0 and at most 1e7", self.seconds)
 
 
-class Spent(Exception):
+class BudgetSpent(Exception):
     """Ends an attack, which keeps what it has reported."""
 
 
-class Meter:
-    def __init__(self, effort: Effort | None) -> None:
-        self.effort, self._started = effort, time.perf_counter()
+class BudgetMeter:
+    def __init__(self, budget: AttackBudget | None) -> None:
+        self.budget, self._started = budget, time.perf_counter()
         self.queries = 0
         self.ran_out = False
         # Of the budget, that may have been spent by now. Inputs that are attacked in several groups share it fairly.
         self.share = 1.0
 
     def spend(self, queries: int) -> None:
-        if self.effort and (
-            self.queries + queries > (self.effort.queries or math.inf) * self.share
-            or self._seconds > (self.effort.seconds or math.inf) * self.share
+        if self.budget and (
+            self.queries + queries > (self.budget.queries or math.inf) * self.share
+            or self._seconds > (self.budget.seconds or math.inf) * self.share
         ):
             self.ran_out = True
-            raise Spent
+            raise BudgetSpent
         self.queries += queries
 
     @contextlib.contextmanager
     def portion(self, of_rest: float) -> Iterator[None]:
         """A part of an attack that may spend only that much of what is left."""
         whole = self.share
-        if self.effort:
+        if self.budget:
             used = max(
-                self.queries / (self.effort.queries or math.inf), self._seconds / (self.effort.seconds or math.inf)
+                self.queries / (self.budget.queries or math.inf), self._seconds / (self.budget.seconds or math.inf)
             )
             self.share = used + (whole - used) * of_rest
-        with contextlib.suppress(Spent):
+        with contextlib.suppress(BudgetSpent):
             yield
         self.share = whole
 

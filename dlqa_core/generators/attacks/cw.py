@@ -77,7 +77,9 @@ class CarliniWagner(Unbounded):
         for step in range(1, self.steps + 1):
             squashed = lanes.w.tanh()
             inputs = lanes.project(torch.addcmul(lanes.middle, squashed, lanes.half))
-            losses, gradients, trace = target.slope(inputs, self._loss, lanes.seed, lanes.label, lanes.constant)
+            losses, gradients, trace = target.value_and_gradient(
+                inputs, self._loss, lanes.seed, lanes.label, lanes.constant
+            )
             failed = is_wrong(trace.scores, lanes.label) & (margin(trace.scores, lanes.label) <= -self.confidence)
             distances = norms(inputs - lanes.seed)
             is_nearer = failed & (distances < nearest[lanes.place])

@@ -11,7 +11,7 @@ from dlqa_core.generators.attacks.neuron_fuzzing import COVERAGE
 from dlqa_core.generators.attacks.target import Lanes, Target
 from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.losses import of_class
-from dlqa_core.harness.model_under_test import ModelUnderTest, Slope, Trace
+from dlqa_core.harness.model_under_test import ModelUnderTest, Trace, ValueAndGradient
 from dlqa_core.harness.peers import Peer
 from dlqa_core.harness.prerequisites import Prerequisite
 
@@ -56,18 +56,20 @@ class DeepXplore(Unbounded):
         for _ in range(self.steps + 1):
             if not len(lanes):
                 return
-            slopes: list[Slope] = []
+            slopes: list[ValueAndGradient] = []
             for model, covered in zip(models, is_covered, strict=True):
                 open_neurons = (~covered | covered.all()).nonzero().squeeze(1)
-                neurons = open_neurons[target.dice.whole((len(lanes),), 0, len(open_neurons) - 1)]
+                neurons = open_neurons[target.rng.whole((len(lanes),), 0, len(open_neurons) - 1)]
                 weights = lanes.x.new_full((len(lanes),), -self.model_weight if model is target else 1.0)
-                slopes.append(model.slope(lanes.x, self._objective, lanes.label, neurons, weights, traced=True))
-            predicted = torch.stack([slope.trace.predicted for slope in slopes])
+                slopes.append(
+                    model.value_and_gradient(lanes.x, self._objective, lanes.label, neurons, weights, traced=True)
+                )
+            predicted = torch.stack([evaluated.trace.predicted for evaluated in slopes])
             wrong = is_wrong(slopes[0].trace.scores, lanes.label)
             is_done = wrong | (predicted[1:] != lanes.label).any(dim=0)
-            is_covered |= torch.stack([COVERAGE.hits(slope.trace)[is_done].any(dim=0) for slope in slopes])
+            is_covered |= torch.stack([COVERAGE.hits(evaluated.trace)[is_done].any(dim=0) for evaluated in slopes])
             target.report(lanes, lanes.x, wrong)
-            gradients = torch.stack([slope.gradients for slope in slopes]).sum(dim=0)
+            gradients = torch.stack([evaluated.gradients for evaluated in slopes]).sum(dim=0)
             gradients /= spread(norms(gradients) / gradients[0].numel() ** 0.5 + 1e-5, gradients)
             lanes.x = lanes.project(lanes.x + self.step_size * self.constrained(target, lanes, gradients))
             lanes.keep(~is_done)
@@ -83,7 +85,7 @@ class DeepXplore(Unbounded):
         masks = []
         for length in gradients.shape[2:]:
             side = max(1, round(_WINDOWS[self.constraint] * length / _USUAL_SIDE))
-            first = target.dice.whole((len(lanes), 1), 0, length - side)
+            first = target.rng.whole((len(lanes), 1), 0, length - side)
             if self.constraint == "occlusion":
                 first.fill_((length - side) // 2)
             places = torch.arange(length, device=gradients.device)

@@ -46,7 +46,7 @@ class _InTurn(Strategies):
 
     def _under(self, name: Strategy, lanes: Lanes, inputs: Tensor) -> Tensor:
         if name == "heaviest":
-            return self._is_heavy + self._target.dice.uniform(lanes.counts.shape)
+            return self._is_heavy + self._target.rng.uniform(lanes.counts.shape)
         if name == "near_threshold":
             scaled = []
             for layer in self._target.trace(inputs).layers:

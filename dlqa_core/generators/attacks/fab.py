@@ -25,8 +25,8 @@ def move_onto_plane(points: Tensor, normals: Tensor, gaps: Tensor) -> Tensor:
     size = torch.zeros_like(wanted)
     for _ in range(_MOST_NEWTON_STEPS):
         reached = (weights * room.minimum(size)).sum(dim=1, keepdim=True)
-        slope = (weights * (room - size).sign_().clamp_(min=0)).sum(dim=1, keepdim=True)
-        growth = ((wanted - reached) / slope).nan_to_num_(0, 0, 0).clamp_(0, 1)
+        evaluated = (weights * (room - size).sign_().clamp_(min=0)).sum(dim=1, keepdim=True)
+        growth = ((wanted - reached) / evaluated).nan_to_num_(0, 0, 0).clamp_(0, 1)
         size += growth
         if (growth <= 1e-4 * size).all():
             break
@@ -38,7 +38,7 @@ def fab(target: Target, lanes: Lanes, steps: int) -> None:
     for _ in range(steps):
         if not len(lanes):
             return
-        leads, normals, _ = target.slope(lanes.x, rival_lead, lanes.label, lanes.rival)
+        leads, normals, _ = target.value_and_gradient(lanes.x, rival_lead, lanes.label, lanes.rival)
         at_seed = leads + ((lanes.seed - lanes.x) * normals).flatten(1).sum(dim=1)
         from_here, from_seed = move_onto_plane(lanes.x, normals, -leads), move_onto_plane(lanes.seed, normals, -at_seed)
         near, far = (norms(move, torch.inf).clamp_(min=_SMALLEST_MOVE) for move in (from_here, from_seed))

@@ -17,7 +17,7 @@ Directions = Literal["both", "raise", "lower"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class FolFuzz(Unbounded):
+class FolFuzzAttack(Unbounded):
     """Gradient steps towards other classes, pursuing the inputs that set a new record of FOL."""
 
     name = "fol_fuzz"
@@ -71,7 +71,7 @@ class FolFuzz(Unbounded):
     def _walk(self, target: Target, lanes: Lanes, queues: Queues, start: Tensor, direction: int) -> None:
         inputs, gradients = start.unbind(1)
         for _ in range(self.steps):
-            rates = self.learning_rate * target.dice.uniform((len(lanes),), 0.5, 1.5)
+            rates = self.learning_rate * target.rng.uniform((len(lanes),), 0.5, 1.5)
             inputs = lanes.project(torch.addcmul(inputs, spread(rates, inputs), gradients))
             fol, gradients, wrong = self._evaluate(target, lanes, inputs, direction)
             is_near = relative_distance(inputs, lanes.seed) <= self.distance
@@ -90,5 +90,5 @@ class FolFuzz(Unbounded):
             fols.append(fol.detach())
             return chances[:, 1:].sum(dim=1) - chances[:, 0] + direction * self.fol_weight * fol
 
-        _, gradients, trace = target.slope(inputs, objective, lanes.classes, second_order=True)
+        _, gradients, trace = target.value_and_gradient(inputs, objective, lanes.classes, second_order=True)
         return torch.cat(fols), gradients, is_wrong(trace.scores, lanes.label)

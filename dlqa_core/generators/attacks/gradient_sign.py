@@ -38,15 +38,20 @@ class Pgd(Attack):
         lanes, epsilon = target.lanes(), target.epsilon
         lanes.x = lanes.seed
         if self.random_start:
-            lanes.x = lanes.project(target.dice.uniform(lanes.seed.shape, -epsilon, epsilon).add_(lanes.seed))
+            lanes.x = lanes.project(target.rng.uniform(lanes.seed.shape, -epsilon, epsilon).add_(lanes.seed))
         del lanes.seed
         best, is_broken = lanes.x, torch.zeros_like(lanes.label, dtype=torch.bool)
         try:
             for step in range(self.steps + 1):
-                slope = target.slope(lanes.x, cross_entropy, lanes.label) if step < self.steps else None
-                tried, wrong = lanes.x, is_wrong(slope.trace.scores if slope else target.scores(lanes.x), lanes.label)
-                if slope:
-                    lanes.x = lanes.project(tried.add(slope.gradients.sign_(), alpha=self.relative_step * epsilon))
+                evaluated = (
+                    target.value_and_gradient(lanes.x, cross_entropy, lanes.label) if step < self.steps else None
+                )
+                tried, wrong = (
+                    lanes.x,
+                    is_wrong(evaluated.trace.scores if evaluated else target.scores(lanes.x), lanes.label),
+                )
+                if evaluated:
+                    lanes.x = lanes.project(tried.add(evaluated.gradients.sign_(), alpha=self.relative_step * epsilon))
                 if target.wants_strongest:
                     best, is_broken = choose(wrong, tried, best), is_broken | wrong
                     continue

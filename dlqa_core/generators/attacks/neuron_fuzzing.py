@@ -104,11 +104,11 @@ class NeuronFuzzer(Unbounded, ABC):
 
     def _walk(self, target: Target, lanes: Lanes, queues: Queues, strategies: Strategies, inputs: Tensor) -> None:
         chosen = lanes.classes, largest(strategies.preferences(lanes, inputs), self.neurons)
-        gradients = target.slope(inputs, self._objective, *chosen, traced=True).gradients
+        gradients = target.value_and_gradient(inputs, self._objective, *chosen, traced=True).gradients
         for step in range(1, self.steps + 1):
             inputs = lanes.project(inputs.add(gradients, alpha=self.learning_rate))
             if step < self.steps:
-                _, gradients, trace = target.slope(inputs, self._objective, *chosen, traced=True)
+                _, gradients, trace = target.value_and_gradient(inputs, self._objective, *chosen, traced=True)
             else:
                 trace = target.trace(inputs)
             covered, wrong = COVERAGE.hits(trace), is_wrong(trace.scores, lanes.label)

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
+from typing import ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -10,11 +11,10 @@ from torch import Tensor
 
 from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.base.identity import random_stream
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Images
 from dlqa_core.data.table import Split
-from dlqa_core.generators.attacks.base import Attack
-from dlqa_core.generators.attacks.budget import Effort, Meter, Spent
+from dlqa_core.generators.attacks.budget import AttackBudget, BudgetMeter, BudgetSpent
 from dlqa_core.generators.attacks.target import Target
 from dlqa_core.harness.judge import is_within, judge_robustness
 from dlqa_core.harness.subject import Subject
@@ -26,8 +26,24 @@ _VALUES_PER_GROUP = 1 << 21
 _FEWEST_PER_GROUP = 32
 
 
+class Runnable(Protocol):
+    """This is what the runner needs of an `Attack`, which describes each member."""
+
+    name: ClassVar[str]
+    is_fuzzer: ClassVar[bool]
+
+    @property
+    def has_an_end(self) -> bool: ...
+
+    def attack(self, target: Target) -> None: ...
+
+    def passes(self) -> float: ...
+
+    def reach(self, epsilon: float) -> tuple[float, float | None]: ...
+
+
 @dataclass(frozen=True)
-class Failures:
+class AttackResult:
     """`rows` are the places in the split of the inputs that were tried. `source` is each failure's place in `rows`."""
 
     rows: NDArray[np.int64]
@@ -46,12 +62,12 @@ class Failures:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Assault:
+class AttackRunner:
     """`epsilon` is a share of a pixel's range. `inputs` are drawn by the seed alone, so rivals get the same."""
 
     epsilon: float
     inputs: int
-    effort: Effort | None = None
+    budget: AttackBudget | None = None
     failures_per_input: int = 10
 
     def __post_init__(self) -> None:
@@ -62,11 +78,11 @@ class Assault:
             1 <= self.failures_per_input <= most, "failures_per_input", f"from 1 to {most:,}", self.failures_per_input
         )
 
-    def check(self, attack: Attack, split: Split) -> None:
+    def check(self, attack: Runnable, split: Split) -> None:
         count = min(self.inputs, len(split))
-        if self.effort and self.effort.queries and self.effort.queries < 2 * count:
+        if self.budget and self.budget.queries and self.budget.queries < 2 * count:
             raise InputError(
-                f"{self.effort.queries:,} queries are the budget for all {count:,} inputs together, which is less than "
+                f"{self.budget.queries:,} queries are the budget for all {count:,} inputs together, which is less than "
                 "two each. Raise it, or lower `inputs`."
             )
         size = 4 * split.inputs[0].size * count * (self.failures_per_input if attack.is_fuzzer else 1)
@@ -76,17 +92,17 @@ class Assault:
                 f"{_MOST_FAILURE_BYTES >> 30} GB. Lower `inputs`{' or `failures_per_input`' * attack.is_fuzzer}."
             )
 
-    def seconds(self, attack: Attack, split: Split, forward_seconds: float) -> float:
+    def seconds(self, attack: Runnable, split: Split, forward_seconds: float) -> float:
         per_pass = forward_seconds + split.inputs[0].size * 5e-9
         own = attack.passes() * (min(self.inputs, len(split)) * per_pass + 3e-4)
-        if self.effort is None:
+        if self.budget is None:
             return own
-        allowed = self.effort.seconds or 2 * (self.effort.queries or 0) * per_pass
+        allowed = self.budget.seconds or 2 * (self.budget.queries or 0) * per_pass
         return allowed if attack.is_fuzzer else min(own, allowed)
 
     def run(
-        self, attack: Attack, subject: Subject[Images], split: Split, seed: str, *, wants_strongest: bool = False
-    ) -> Failures:
+        self, attack: Runnable, subject: Subject[Images], split: Split, seed: str, *, wants_strongest: bool = False
+    ) -> AttackResult:
         model, rows = subject.model, np.sort(random_stream("inputs", seed).permutation(len(split))[: self.inputs])
         stored, labels = split.inputs[rows], torch.tensor(split.labels[rows], device=model.device).long()
         scores = model.scores(model.stored(stored))
@@ -95,7 +111,7 @@ class Assault:
         is_right = scores.argmax(dim=1) == labels
         right, withstood = is_right.nonzero().squeeze(1), is_right.clone()
         radius, distance = attack.reach(self.epsilon)
-        meter, dice, done = Meter(self.effort), Dice(model.device, "attack", seed), 0
+        meter, rng, done = BudgetMeter(self.budget), TorchRng(model.device, "attack", seed), 0
         found = [(labels[:0], model.as_inputs(stored[:0]), labels[:0])]
         notes: set[str] = set()
         groups = -(-len(right) // max(_FEWEST_PER_GROUP, _VALUES_PER_GROUP // stored[0].size))
@@ -107,11 +123,11 @@ class Assault:
                 labels[group],
                 epsilon=radius,
                 meter=meter,
-                dice=dice,
+                rng=rng,
                 most_per_seed=self.failures_per_input,
                 wants_strongest=wants_strongest,
             )
-            with contextlib.suppress(Spent):
+            with contextlib.suppress(BudgetSpent):
                 attack.attack(target)
             index, inputs = map(torch.cat, zip(*target.reported, strict=True))
             seeds = target.seeds[index]
@@ -119,11 +135,11 @@ class Assault:
             withstood[group[index[is_real & is_within(inputs, seeds, self.epsilon)]]] = False
             found.append((group[index[is_real]], inputs[is_real], predicted[is_real]))
             notes |= target.notes
-        if self.effort and self.effort.seconds:
+        if self.budget and self.budget.seconds:
             notes.add("the budget is in seconds, so this depends on the machine")
         elif meter.ran_out and attack.has_an_end:
             notes.add("the budget ended the attack early")
         source, inputs, predicted = map(torch.cat, zip(*found, strict=True))
-        return Failures(
+        return AttackResult(
             rows, is_right, withstood, source, inputs, labels[source], predicted, meter.queries, sorted(notes)
         )

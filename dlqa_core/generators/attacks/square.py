@@ -32,14 +32,14 @@ class Square(Attack):
         return self.steps / 3
 
     def attack(self, target: Target) -> None:
-        lanes, dice = target.lanes(unbroken=True), target.dice
+        lanes, rng = target.lanes(unbroken=True), target.rng
         channels, height, width = lanes.seed.shape[1:]
         # Every pixel is always at its upper or its lower bound.
-        lanes.x = torch.where(dice.signs((len(lanes), channels, 1, width)) > 0, lanes.high, lanes.low)
+        lanes.x = torch.where(rng.signs((len(lanes), channels, 1, width)) > 0, lanes.high, lanes.low)
         scores = target.scores(lanes.x)
         lanes.margin = margin(scores, lanes.label)
         target.finish(lanes, lanes.x, is_wrong(scores, lanes.label))
-        for step, (down, across) in enumerate(dice.uniform((self.steps, 2)).tolist()):
+        for step, (down, across) in enumerate(rng.uniform((self.steps, 2)).tolist()):
             if not len(lanes):
                 return
             area = _FIRST_AREA / 2 ** bisect.bisect_left(_HALVINGS, step / self.steps)
@@ -47,7 +47,7 @@ class Square(Attack):
             top, left = int(down * (height - side + 1)), int(across * (width - side + 1))
             window = (..., slice(top, top + side), slice(left, left + side))
             old, low, high = lanes.x[window].clone(), lanes.low[window], lanes.high[window]
-            up = dice.signs((len(lanes), channels, 1, 1)) > 0
+            up = rng.signs((len(lanes), channels, 1, 1)) > 0
             # A draw that would change nothing is turned round, not wasted.
             up = choose(norms(torch.where(up, high, low) - old, 1) == 0, ~up, up)
             lanes.x[window] = torch.where(up, high, low)

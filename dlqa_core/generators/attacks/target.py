@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import torch
 from torch import Tensor
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import fingerprints
 from dlqa_core.data.images import Images
-from dlqa_core.generators.attacks.budget import Meter
-from dlqa_core.harness.model_under_test import Slope, Trace
+from dlqa_core.generators.attacks.budget import BudgetMeter
+from dlqa_core.harness.model_under_test import Trace, ValueAndGradient
 from dlqa_core.harness.subject import Subject
 
 
@@ -43,14 +43,14 @@ class Target:
         labels: Tensor,
         *,
         epsilon: float,
-        meter: Meter,
-        dice: Dice,
+        meter: BudgetMeter,
+        rng: TorchRng,
         most_per_seed: int,
         wants_strongest: bool,
     ) -> None:
         self.subject, self._model = subject, subject.model
-        self.seeds, self.labels, self.epsilon, self.dice = seeds, labels, epsilon, dice
-        self.wants_strongest, self.has_budget = wants_strongest, meter.effort is not None
+        self.seeds, self.labels, self.epsilon, self.rng = seeds, labels, epsilon, rng
+        self.wants_strongest, self.has_budget = wants_strongest, meter.budget is not None
         self.meter, self._counts = meter, torch.zeros_like(labels)
         self._keys = labels.new_full((len(labels), most_per_seed), -1)
         self.reported = [(labels[:0], seeds[:0])]
@@ -97,8 +97,10 @@ class Target:
         self.meter.spend(len(inputs))
         return self._model.trace(inputs)
 
-    def slope(self, inputs: Tensor, objective: Callable[..., Tensor], *per_row: Tensor, **options: bool) -> Slope:
+    def value_and_gradient(
+        self, inputs: Tensor, objective: Callable[..., Tensor], *per_row: Tensor, **options: bool
+    ) -> ValueAndGradient:
         self.meter.spend(len(inputs))
-        slope = self._model.slope(inputs, objective, *per_row, **options)
-        slope.gradients.nan_to_num_(0, 0, 0)
-        return slope
+        evaluated = self._model.value_and_gradient(inputs, objective, *per_row, **options)
+        evaluated.gradients.nan_to_num_(0, 0, 0)
+        return evaluated

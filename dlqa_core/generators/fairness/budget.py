@@ -9,6 +9,7 @@ _ROUNDS = 20
 _MOST_DEFAULT_LANES = 1000
 _MOST_LANES = 100_000
 MOST_CHECKS = 10_000_000
+BUDGET_UNITS = "checks, or seeds and local_steps"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,3 +42,7 @@ class Budget:
     @property
     def rounds(self) -> int:
         return math.ceil(self.most_checks / self.lanes)
+
+    def seconds(self, groups: int, forward_seconds: float) -> float:
+        """Estimate one unguided run on one core."""
+        return 0.05 + (self.most_checks + 5 * self.lanes) * (groups + 3) * forward_seconds

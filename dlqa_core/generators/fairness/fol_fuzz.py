@@ -72,9 +72,11 @@ class FolFuzz(Generator):
     ) -> tuple[Tensor, Tensor]:
         """The FOL of the input and its furthest twin, and the objective's gradient."""
         seed_class = (own_logit(phase, seed) > 0).long()
-        _, towards_boundary = phase.slope(at.inputs, wanted, _doubt, seed_class)
+        _, towards_boundary = phase.value_and_gradient(at.inputs, wanted, _doubt, seed_class)
         targets = per_class(own_logit(phase, at).flatten()).double().softmax(dim=1).unflatten(0, phase.shape)
-        fol, raising = phase.slope(phase.space.twin(at.inputs, furthest_twin(phase, at)), wanted, steepness, targets)
+        fol, raising = phase.value_and_gradient(
+            phase.space.twin(at.inputs, furthest_twin(phase, at)), wanted, steepness, targets
+        )
         return fol, towards_boundary + self.fol_weight * direction.unsqueeze(2) * raising
 
 

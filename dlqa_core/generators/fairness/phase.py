@@ -105,7 +105,7 @@ class Phase:
 
     @cached_property
     def _seed_rows(self) -> tuple[Tensor, Tensor]:
-        table, count = self._batch.subject.table, self._batch.inputs
+        table, count = self._batch.subject.data, self._batch.inputs
         rows, clusters = self._batch.seed_rows or table.test, table.test_clusters
         if rows is not table.test:
             clusters = self._batch.subject.original.remember(rows, lambda: seed_clusters(rows.inputs))
@@ -117,7 +117,7 @@ class Phase:
         guide, ledger = self._batch.guide, self._batch.ledger
         if proposals.shape != (expected := (*self.shape, self.proposals, len(self.space.highest))):
             raise ValueError(f"Proposals must be shaped {expected}, not {tuple(proposals.shape)}.")
-        lanes = _Lanes(self.active)
+        lanes = _LaneSelection(self.active)
         candidates = lanes.take(proposals).float()
         with self._charged_to(lanes):
             choice = guide.choose(candidates, lanes.run) if guide else torch.zeros_like(lanes.run)
@@ -137,30 +137,32 @@ class Phase:
 
     def gradients(self, inputs: Tensor, wanted: Tensor) -> Tensor:
         """The gradient of the logit at `inputs` (runs, lanes, ..., columns) in the `wanted` lanes, else 0."""
-        lanes = _Lanes(wanted & self.active)
+        lanes = _LaneSelection(wanted & self.active)
         chosen = lanes.take(inputs)
         if not len(chosen):
             return torch.zeros_like(inputs)
         with self._charged_to(lanes):
             return lanes.spread(self._model.gradients(chosen.flatten(0, -2)).view_as(chosen))
 
-    def slope(
+    def value_and_gradient(
         self, inputs: Tensor, wanted: Tensor, objective: Callable[..., Tensor], *per_lane: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """An objective's value and gradient, as from `ModelUnderTest.slope`, in the `wanted` lanes, else 0."""
-        lanes = _Lanes(wanted & self.active)
+        """An objective's value and gradient, as from `ModelUnderTest.evaluated`, in the `wanted` lanes, else 0."""
+        lanes = _LaneSelection(wanted & self.active)
         with self._charged_to(lanes):
-            values, gradients, _ = self._model.slope(lanes.take(inputs), objective, *map(lanes.take, per_lane))
+            values, gradients, _ = self._model.value_and_gradient(
+                lanes.take(inputs), objective, *map(lanes.take, per_lane)
+            )
         return lanes.spread(values), lanes.spread(gradients)
 
     @contextmanager
-    def _charged_to(self, lanes: "_Lanes") -> Iterator[None]:
+    def _charged_to(self, lanes: "_LaneSelection") -> Iterator[None]:
         before = self._model.queries
         yield
         self._batch.ledger.queries += lanes.mask.sum(dim=1) * ((self._model.queries - before) // max(len(lanes.run), 1))
 
 
-class _Lanes:
+class _LaneSelection:
     """Moves between (runs, lanes, ...) and a flat list of the lanes in `mask`.
 
     On an accelerator the list has the other lanes too, under a run number that belongs to no run.

@@ -1,19 +1,33 @@
 """Running a generator's two phases within a budget, for a batch of runs."""
 
 import math
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from dlqa_core.data.table import Split
-from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.budget import Budget
 from dlqa_core.generators.fairness.ledger import Ledger
 from dlqa_core.generators.fairness.phase import Batch, Checked, Phase, Schedule
 from dlqa_core.harness.subject import Subject
 
 
-def search(generator: Generator, batch: Batch, budget: Budget) -> None:
+class TwoPhases(Protocol):
+    """This is what a search needs of a `Generator`, which describes each member."""
+
+    @property
+    def has_local_phase(self) -> bool: ...
+
+    @property
+    def checks_per_seed(self) -> int: ...
+
+    def explore(self, phase: Phase) -> None: ...
+
+    def exploit(self, phase: Phase, start: Checked) -> None: ...
+
+
+def search(generator: TwoPhases, batch: Batch, budget: Budget) -> None:
     """The results are in the batch's ledger and in its guide's coverage."""
     lane = torch.arange(batch.lanes, device=batch.subject.model.device)
     phase = Phase(batch, "global", _global_schedule(generator, batch, budget, lane))
@@ -38,7 +52,7 @@ def search(generator: Generator, batch: Batch, budget: Budget) -> None:
     _require_spent(phase)
 
 
-def search_once(generator: Generator, subject: Subject, seed: str, budget: Budget, rows: Split | None = None) -> Ledger:
+def search_once(generator: TwoPhases, subject: Subject, seed: str, budget: Budget, rows: Split | None = None) -> Ledger:
     """One unguided run that keeps every IDI. `rows` serve as seeds in place of the test rows."""
     ledger = Ledger(1, subject.space, keeps_all_idis=True)
     search(generator, Batch(subject, [seed], budget.lanes, ledger, None, None, rows), budget)
@@ -56,7 +70,7 @@ def _within_checks(batch: Batch, budget: Budget, lane: Tensor) -> Tensor:
     return lane < (budget.most_checks - batch.ledger.checks).unsqueeze(1)
 
 
-def _global_schedule(generator: Generator, batch: Batch, budget: Budget, lane: Tensor) -> Schedule:
+def _global_schedule(generator: TwoPhases, batch: Batch, budget: Budget, lane: Tensor) -> Schedule:
     if budget.seeds is not None:
         unfinished = torch.ones(len(batch.seeds), batch.lanes, dtype=torch.bool, device=lane.device)
 

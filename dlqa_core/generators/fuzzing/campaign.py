@@ -9,13 +9,12 @@ from torch import Tensor
 
 from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.base.identity import random_stream
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import turn_within
 from dlqa_core.data.images import Images
 from dlqa_core.data.table import Split
 from dlqa_core.generators.fuzzing.corpus import Corpus, Picking
-from dlqa_core.generators.fuzzing.mutating import Mutants, Mutating
-from dlqa_core.generators.mutators.base import Mutation
+from dlqa_core.generators.fuzzing.mutating import AllowedSteps, MutantGenerator, Mutants
 from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.model_under_test import ModelUnderTest, Trace
 from dlqa_core.harness.subject import Subject
@@ -30,7 +29,7 @@ _CANDIDATES_PER_SEED = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attempts:
+class FuzzingBudget:
     """A draw that gives no valid mutant in 50 tries counts too."""
 
     mutants: int
@@ -40,7 +39,7 @@ class Attempts:
 
 
 @dataclass(frozen=True)
-class Fuzzed:
+class FuzzingResult:
     """`rows` are the seeds' places in the split. `failures` and `benign` are places in the corpus."""
 
     corpus: Corpus
@@ -58,7 +57,7 @@ class Campaign:
     """It ends once it has that many `failures` and `benign` tests, or when the budget is spent."""
 
     inputs: int
-    budget: Attempts
+    budget: FuzzingBudget
     failures: int
     benign: int
     picking: Picking = "cycle"
@@ -74,25 +73,30 @@ class Campaign:
         return self.budget.mutants * (1.3 * forward_seconds + 5e-6 + 4e-8 * split.inputs[0].size)
 
     def run(
-        self, mutation: Mutation, subject: Subject[Images], split: Split, seed: str, gate: Gate | None = None
-    ) -> Fuzzed:
-        model, dice = subject.model, Dice(subject.model.device, "fuzzing", seed)
+        self, mutation: AllowedSteps, subject: Subject[Images], split: Split, seed: str, gate: Gate | None = None
+    ) -> FuzzingResult:
+        model, rng = subject.model, TorchRng(subject.model.device, "fuzzing", seed)
         rows, seeds, labels = balanced_seeds(model, split, self.inputs, seed)
-        corpus, mutating = Corpus(seeds, self.failures + self.benign), Mutating(mutation, dice, model.device)
+        corpus, mutant_generator = (
+            Corpus(seeds, self.failures + self.benign),
+            MutantGenerator(mutation, rng, model.device),
+        )
         if gate:
             gate.admit(model.trace(seeds), torch.ones_like(labels, dtype=torch.bool), len(labels))
         picks = int(np.clip(_VALUES_PER_ROUND // (MUTANTS_PER_PICK * seeds[0].numel()), 1, _MOST_PICKS_PER_ROUND))
         left, room, checked, wrong = self.budget.mutants, {True: self.failures, False: self.benign}, 0, 0
         while left and any(room.values()):
             queued = (
-                (~corpus.is_failure & mutating.can_go_on(corpus.entries.is_spent))[: corpus.size].nonzero().squeeze(1)
+                (~corpus.is_failure & mutant_generator.can_go_on(corpus.entries.is_spent))[: corpus.size]
+                .nonzero()
+                .squeeze(1)
             )
-            parents = corpus.pick(queued, picks, self.picking, dice).repeat_interleave(MUTANTS_PER_PICK)[:left]
+            parents = corpus.pick(queued, picks, self.picking, rng).repeat_interleave(MUTANTS_PER_PICK)[:left]
             if not len(parents):
                 continue
             # Shuffled, so that the last of the room does not all go to the first few entries.
-            parents = parents[dice.permutation(len(parents))]
-            mutants, made = mutating.from_each(corpus.entries.take(parents))
+            parents = parents[rng.permutation(len(parents))]
+            mutants, made = mutant_generator.from_each(corpus.entries.take(parents))
             left, parents = left - len(parents), parents[made]
             trace = model.trace(mutants.images) if gate and room[False] else Trace(model.logits(mutants.images), [])
             expected = labels[corpus.seed[parents]]
@@ -106,7 +110,7 @@ class Campaign:
                     room[kind] -= _keep(
                         corpus, mutants, parents, trace, wanted, room[kind], None if kind else gate, are_failures=kind
                     )
-        return Fuzzed(corpus, rows, labels, *_judged(model, corpus, labels), checked, wrong)
+        return FuzzingResult(corpus, rows, labels, *_judged(model, corpus, labels), checked, wrong)
 
 
 def _keep(

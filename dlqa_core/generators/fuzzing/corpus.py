@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import fingerprints, first_of_each
 from dlqa_core.generators.fuzzing.mutating import Mutants
 
@@ -49,17 +49,17 @@ class Corpus:
         self.predicted[places], self.is_failure[places] = predicted, are_failures
         self.size = places.stop
 
-    def pick(self, queued: Tensor, count: int, picking: Picking, dice: Dice) -> Tensor:
+    def pick(self, queued: Tensor, count: int, picking: Picking, rng: TorchRng) -> Tensor:
         """Up to `count` entries among the `queued` ones."""
-        anywhere = dice.whole((count,), 0, len(queued) - 1)
+        anywhere = rng.whole((count,), 0, len(queued) - 1)
         if picking == "uniform":
             return queued[anywhere]
         if picking == "recent":
-            newest = dice.whole((count,), 0, min(_RECENT, len(queued)))
+            newest = rng.whole((count,), 0, min(_RECENT, len(queued)))
             return queued[torch.where(newest == 0, anywhere, len(queued) - newest)]
         # With the least chance, this many entries nearly always give enough.
         ahead = queued.roll(-int((queued < self._cursor).sum()))[: 5 * count]
-        picked = ahead[dice.uniform(ahead.shape) < (0.8 - self._picks[ahead] / 5).clamp(min=0.3)][:count]
+        picked = ahead[rng.uniform(ahead.shape) < (0.8 - self._picks[ahead] / 5).clamp(min=0.3)][:count]
         self._cursor = int(picked[-1] if len(picked) == count else ahead[-1]) + 1
         self._picks[picked] += 1
         return picked

@@ -1,22 +1,37 @@
-"""Making valid mutants, and making one again from its record."""
+"""This module makes valid mutants from the entries of a fuzzer's queue."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from dlqa_core.base.draws import weighted_choice
-from dlqa_core.base.errors import InputError
-from dlqa_core.base.rng import Dice
-from dlqa_core.data.images import Images
-from dlqa_core.generators.mutators.base import Mutation, Mutator
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.harness.judge import is_valid_change
-from dlqa_core.models.fitting import as_bytes
+
+Validity = Literal["released", "strict"]
 
 _MOST_TRIES = 50
+
+
+class MutationStep(Protocol):
+    """This is what a fuzzer needs of a `Mutator`, which describes each member."""
+
+    unchecked_in: ClassVar[tuple[Validity, ...]]
+
+    def draw(self, count: int, rng: TorchRng) -> Tensor: ...
+
+    def apply(self, images: Tensor, parameters: Tensor) -> Tensor: ...
+
+
+class AllowedSteps(Protocol):
+    """This is what a fuzzer needs of a `Mutation`."""
+
+    @property
+    def validity(self) -> Validity: ...
+
+    def mutators(self) -> Sequence[MutationStep]: ...
 
 
 class Mutants(NamedTuple):
@@ -34,9 +49,9 @@ class Mutants(NamedTuple):
         return Mutants(*(each.index_select(0, rows) for each in self))
 
 
-class Mutating:
-    def __init__(self, mutation: Mutation, dice: Dice, device: torch.device) -> None:
-        self.mutators, self._dice = mutation.mutators(), dice
+class MutantGenerator:
+    def __init__(self, mutation: AllowedSteps, rng: TorchRng, device: torch.device) -> None:
+        self.mutators, self._rng = mutation.mutators(), rng
         self._unchecked = [mutation.validity in each.unchecked_in for each in self.mutators]
         self._is_unchecked = torch.tensor(self._unchecked, device=device)
 
@@ -52,7 +67,7 @@ class Mutating:
         is_made = torch.zeros_like(parents.is_spent)
         for _ in range(_MOST_TRIES):
             is_allowed = ~(parents.is_spent[waiting].unsqueeze(1) & self._is_unchecked)
-            drawn = weighted_choice(is_allowed, self._dice.uniform((len(waiting), 1))).squeeze(1)
+            drawn = weighted_choice(is_allowed, self._rng.uniform((len(waiting), 1))).squeeze(1)
             for number in drawn.unique().tolist():
                 is_made[self._try(number, parents, waiting[drawn == number], mutants)] = True
             if not len(waiting := waiting[~is_made[waiting]]):
@@ -63,7 +78,7 @@ class Mutating:
     def _try(self, number: int, parents: Mutants, rows: Tensor, mutants: Mutants) -> Tensor:
         """The rows for which it succeeded, whose mutants are now filled in."""
         mutator, before, references = self.mutators[number], parents.images[rows], parents.references[rows]
-        parameters = mutator.draw(len(rows), self._dice)
+        parameters = mutator.draw(len(rows), self._rng)
         images = mutator.apply(before, parameters)
         is_valid = (images ^ before).flatten(1).amax(dim=1) > 0
         if self._unchecked[number]:
@@ -81,17 +96,3 @@ class Mutating:
             parameters[is_valid],
         )
         return rows
-
-
-def replay(images: Images, seed_row: int, mutators: Sequence[str], parameters: Sequence[float]) -> NDArray[np.uint8]:
-    """A fuzzed test as bytes shaped (channels, height, width), from its record and the study's dataset."""
-    if not 0 <= seed_row < len(images.test) or len(mutators) != len(parameters):
-        raise InputError(f"A record has one of the {len(images.test):,} test rows, and a number for each mutator.")
-    image = as_bytes(torch.tensor(images.test.inputs[seed_row : seed_row + 1]))
-    for name, parameter in zip(mutators, parameters, strict=True):
-        if not isinstance(mutator := Mutation.named(name)(), Mutator):
-            raise InputError(f"{name!r} is not one mutator.")
-        if not mutator.span[0] - 1e-6 <= parameter <= mutator.span[1] + 1e-6:
-            raise InputError(f"{name} takes a number from {mutator.span[0]} to {mutator.span[1]}, not {parameter}.")
-        image = mutator.apply(image, torch.tensor([parameter], dtype=torch.float32))
-    return image[0].numpy()

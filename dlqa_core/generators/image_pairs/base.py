@@ -1,36 +1,33 @@
-"""What every generator of image pairs provides, and the search that spends its budget."""
+"""This module defines what every generator of image pairs provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dlqa_core.base.errors import Undefined
-from dlqa_core.base.identity import random_stream
-from dlqa_core.base.methods import Method
-from dlqa_core.base.rng import Dice
-from dlqa_core.base.rowwise import choose, fingerprints, first_of_each
-from dlqa_core.data.images import Images
+from dlqa_core.base.rng import TorchRng
+from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table import Split
-from dlqa_core.generators.fairness.budget import Budget
-from dlqa_core.generators.fairness.guidance import Guide
-from dlqa_core.harness.judge import judge_pairs
+from dlqa_core.generators.base import FailureGenerator, FailureRequest
+from dlqa_core.generators.fairness.budget import BUDGET_UNITS, Budget
+from dlqa_core.generators.image_pairs.search import PairSearch
+from dlqa_core.harness.failures import FailureSet
 from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.subject import Subject
-
-_LOCAL_STEP = 1 / 255
+from dlqa_core.models.base import Size
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairMaker(Method, ABC):
+class PairGenerator(FailureGenerator, ABC):
     """Gives each seed a partner, and then moves both by the same amounts."""
 
     family = "pair generator"
+    budget_type = Budget
+    budget_units = BUDGET_UNITS
 
     # From one seed, after the check of the pair as it is.
     steps: int = 10
@@ -44,92 +41,18 @@ class PairMaker(Method, ABC):
         """From images and their groups to their partners."""
 
     @abstractmethod
-    def moves(self, model: ModelUnderTest, pairs: Tensor, rows: Tensor, proposals: int, dice: Dice) -> Tensor:
+    def moves(self, model: ModelUnderTest, pairs: Tensor, rows: Tensor, proposals: int, rng: TorchRng) -> Tensor:
         """For `pairs` shaped (lanes, 2, ...), that many changes each, shaped (lanes, proposals, ...)."""
 
+    def estimate_seconds(self, data: Data, size: Size, request: FailureRequest) -> float:
+        budget = request.budget or Budget(seeds=request.inputs, local_steps=0)
+        return budget.seconds(data.group_count, size.forward_seconds)
 
-class Pairs(NamedTuple):
-    """The different discriminated pairs, shaped (pairs, 2, ...), and what finding them took."""
-
-    images: Tensor
-    predicted: Tensor
-    rows: Tensor
-    checks: int
-    distinct_checks: int
-    # Of the seeds whose search came to an end, the share that led to a pair.
-    seed_share: float
-
-
-class PairSearch:
-    def __init__(
-        self,
-        maker: PairMaker,
-        subject: Subject[Images],
-        split: Split,
-        seed: str,
-        inputs: int | None,
-        guide: Guide | None,
-    ) -> None:
-        self._maker, self._model, self._split, self._guide = maker, subject.model, split, guide
-        self._translate, self._dice = maker.translator(subject), Dice(subject.model.device, "pairs", seed)
-        self._order = random_stream("inputs", seed).permutation(maker.eligible(subject.table, split)[:inputs])
-        if not len(self._order):
-            raise Undefined("no image is in one of the two groups")
-        self._taken, self._proposals = 0, guide.proposals if guide else 1
-        self._keys: list[Tensor] = []
-        self._found: list[tuple[Tensor, Tensor, Tensor]] = []
-
-    def run(self, budget: Budget) -> Pairs:
-        pairs, rows = self._seeds(budget.lanes)
-        is_found, age = self._check(pairs, rows), torch.zeros_like(rows)
-        left = budget.most_checks - len(rows) if budget.checks else budget.lanes * self._maker.steps
-        broken = ended = 0
-        while True:
-            is_over = is_found | (age == self._maker.steps)
-            broken, ended = broken + int(is_found.sum()), ended + int(is_over.sum())
-            # Under a budget of checks, a lane whose seed is over takes the next.
-            going = (~is_over if budget.seeds else torch.ones_like(is_over)).nonzero()[:left, 0]
-            if not len(going):
-                break
-            pairs, rows, age, is_over = pairs[going], rows[going], age[going] + 1, is_over[going]
-            options = pairs.unsqueeze(1).repeat_interleave(self._proposals, dim=1)
-            moves = self._maker.moves(self._model, pairs[~is_over], rows[~is_over], self._proposals, self._dice)
-            options[~is_over] = (options[~is_over] + moves.unsqueeze(2)).clamp_(0, 1)
-            if count := int(is_over.sum()):
-                fresh, rows[is_over] = self._seeds(count)
-                options[is_over], age[is_over] = fresh.unsqueeze(1), 0
-            pairs = self._chosen(options)
-            is_found, left = self._check(pairs, rows, is_chosen=True), left - len(rows)
-        self._walk_from_findings(budget.local_steps or 0)
-        images, predicted, rows = map(torch.cat, zip(*self._found, strict=True))
-        first, keys = first_of_each(fingerprints(images[:, 0])), torch.cat(self._keys)
-        counts = len(keys), len(keys.unique())
-        return Pairs(images[first], predicted[first], rows[first], *counts, broken / max(ended, 1))
-
-    def _walk_from_findings(self, steps: int) -> None:
-        starts, _, rows = map(torch.cat, zip(*self._found, strict=True))
-        pairs = starts
-        for _ in range(steps if len(rows) else 0):
-            moves = _LOCAL_STEP * self._dice.whole((len(rows), self._proposals, 1, *pairs.shape[2:]), -1, 1)
-            moved = self._chosen((pairs.unsqueeze(1) + moves).clamp_(0, 1))
-            pairs = choose(self._check(moved, rows, is_chosen=True), moved, starts)
-
-    def _seeds(self, count: int) -> tuple[Tensor, Tensor]:
-        rows = self._order.take(range(self._taken, self._taken + count), mode="wrap")
-        self._taken += count
-        images, device = self._model.as_inputs(self._split.inputs[rows]), self._model.device
-        groups = None if self._split.groups is None else torch.tensor(self._split.groups[rows], device=device)
-        return torch.stack([images, self._translate(images, groups)], dim=1), torch.tensor(rows, device=device)
-
-    def _chosen(self, options: Tensor) -> Tensor:
-        """From (lanes, proposals, 2, ...)."""
-        lanes = torch.arange(len(options), device=options.device)
-        return options[lanes, self._guide.choose(options[:, :, 0], torch.zeros_like(lanes)) if self._guide else 0]
-
-    def _check(self, pairs: Tensor, rows: Tensor, *, is_chosen: bool = False) -> Tensor:
-        if not is_chosen:  # so that the metric sees it too
-            self._chosen(pairs.unsqueeze(1))
-        is_found, predicted = judge_pairs(self._model, pairs[:, 0], pairs[:, 1])
-        self._keys.append(fingerprints(pairs[:, 0]))
-        self._found.append((pairs[is_found], predicted[is_found], rows[is_found]))
-        return is_found
+    def find_failures(self, subject: Subject, request: FailureRequest) -> FailureSet:
+        split = request.starting_inputs(subject)
+        # A seed that is taken twice would mostly give the same pair.
+        seeds = max(1, min(request.inputs, len(self.eligible(subject.data, split))))
+        budget = request.budget or Budget(seeds=seeds, local_steps=0)
+        found = PairSearch(self, subject, split, request.seed, None, None).run(budget)
+        labels = torch.tensor(split.labels, device=found.rows.device).long()[found.rows]
+        return FailureSet.of_pairs(subject.model, found.images, labels, found.seed_share)

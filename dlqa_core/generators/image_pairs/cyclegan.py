@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, l1_loss
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Images
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.harness.subject import Subject
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject, Tensors
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_floats, seeded
 from dlqa_core.models.space import Recipe
@@ -63,7 +63,7 @@ class CycleGan(Prerequisite):
     steps: int
 
     def build(self, subject: Subject[Images]) -> Tensors:
-        data, device = subject.table, subject.model.device
+        data, device = subject.data, subject.model.device
         domains = [subject.model.stored(data.train.inputs[data.train.groups == each]) for each in self.groups]
         with seeded(self.key, device):
             translators = _translators(data.input_shape[0])
@@ -77,13 +77,13 @@ class CycleGan(Prerequisite):
             )
             for each in (translators, critics)
         )
-        dice = Dice(device, self.key)
+        rng = TorchRng(device, self.key)
 
         def doubt(side: int, images: Tensor, verdict: float) -> Tensor:
             return (critics[side](2 * images - 1) - verdict).square().mean()
 
         for _ in range(self.steps):
-            real = [as_floats(each[dice.whole((_BATCH,), 0, len(each) - 1)]) for each in domains]
+            real = [as_floats(each[rng.whole((_BATCH,), 0, len(each) - 1)]) for each in domains]
             made, losses = [], []
             critics.requires_grad_(False)
             for side, other in ((0, 1), (1, 0)):

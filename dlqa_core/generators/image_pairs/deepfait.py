@@ -1,4 +1,5 @@
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,14 +9,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dlqa_core.base.errors import InputError, at, require
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import spread
 from dlqa_core.base.user_code import Reference, blaming
 from dlqa_core.data.images import Images
 from dlqa_core.data.names import match_name
 from dlqa_core.data.table import Split
 from dlqa_core.generators.attacks.base import require_positive, require_steps
-from dlqa_core.generators.image_pairs.base import PairMaker
+from dlqa_core.generators.image_pairs.base import PairGenerator
 from dlqa_core.generators.image_pairs.cyclegan import CycleGan
 from dlqa_core.harness.model_under_test import ModelUnderTest, Trace
 from dlqa_core.harness.prerequisites import Prerequisite
@@ -26,7 +27,7 @@ _ROUNDING = 1e-5
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeepFait(PairMaker):
+class DeepFait(PairGenerator):
     """Pairs an image with its translation into another group, and perturbs both alike."""
 
     name = "deepfait"
@@ -73,6 +74,9 @@ class DeepFait(PairMaker):
     def _gan(self, data: Images) -> CycleGan:
         return CycleGan(groups=self._groups(data), steps=self.gan_steps)
 
+    def default_validators(self) -> Sequence["DeepFait"]:
+        return (dataclasses.replace(self, strategy="mixed"),)
+
     def eligible(self, data: Images, split: Split) -> NDArray[np.int64]:
         if self.transform and not self.between:
             return np.arange(len(split))
@@ -81,7 +85,7 @@ class DeepFait(PairMaker):
     def translator(self, subject: Subject[Images]) -> Callable[[Tensor, Tensor | None], Tensor]:
         if self.transform:
             return lambda images, groups: self._transformed(images)
-        return lambda images, groups: self._gan(subject.table).translate(subject, images, groups)  # type: ignore[arg-type]
+        return lambda images, groups: self._gan(subject.data).translate(subject, images, groups)  # type: ignore[arg-type]
 
     def _transformed(self, images: Tensor) -> Tensor:
         assert self.transform is not None
@@ -94,15 +98,20 @@ class DeepFait(PairMaker):
             )
         return partners.clamp(0, 1)
 
-    def moves(self, model: ModelUnderTest, pairs: Tensor, rows: Tensor, proposals: int, dice: Dice) -> Tensor:
+    def moves(self, model: ModelUnderTest, pairs: Tensor, rows: Tensor, proposals: int, rng: TorchRng) -> Tensor:
         shape = (len(pairs), proposals, *pairs.shape[2:])
         strategy = rows % 3 if self.strategy == "mixed" else torch.full_like(rows, _STRATEGIES.index(self.strategy))
-        moves = dice.whole(shape, -1, 1).float()
-        moves = torch.where(spread(strategy, moves) == _STRATEGIES.index("gaussian"), dice.normal(shape), moves)
+        moves = rng.whole(shape, -1, 1).float()
+        moves = torch.where(spread(strategy, moves) == _STRATEGIES.index("gaussian"), rng.normal(shape), moves)
         if len(climbing := pairs[strategy == 0]):
-            signs = model.slope(climbing.flatten(0, 1), _confidence).gradients.nan_to_num_().sign_().view_as(climbing)
+            signs = (
+                model.value_and_gradient(climbing.flatten(0, 1), _confidence)
+                .gradients.nan_to_num_()
+                .sign_()
+                .view_as(climbing)
+            )
             # The whole step, and then versions that keep about half of it.
-            kept = dice.whole((len(climbing), *shape[1:]), 0, 1).index_fill_(1, rows.new_zeros(1), 1)
+            kept = rng.whole((len(climbing), *shape[1:]), 0, 1).index_fill_(1, rows.new_zeros(1), 1)
             moves[strategy == 0] = -(signs[:, :1] * (signs[:, :1] == signs[:, 1:])) * kept
         return self.step_size * moves
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.warping import rotated, warped
 from dlqa_core.generators.mutators.base import Mutator
 
@@ -23,8 +23,8 @@ class Translation(_Affine):
     name = "translation"
     span = (-3, 3)
 
-    def draw(self, count: int, dice: Dice) -> Tensor:
-        return dice.whole((count,), 1, int(self.span[1])) * dice.signs((count,))
+    def draw(self, count: int, rng: TorchRng) -> Tensor:
+        return rng.whole((count,), 1, int(self.span[1])) * rng.signs((count,))
 
     def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
         return warped(images, lambda x, y, shift: (x - shift, y - shift), parameters)

@@ -3,22 +3,31 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from dlqa_core.base.methods import Method
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
+from dlqa_core.data.images import Data
+from dlqa_core.generators.base import FailureGenerator, FailureRequest
+from dlqa_core.generators.fuzzing.campaign import Campaign, FuzzingBudget
+from dlqa_core.generators.fuzzing.mutating import Validity
+from dlqa_core.harness.failures import FailureSet, fol_if_differentiable
+from dlqa_core.harness.subject import Subject
+from dlqa_core.models.base import Size
+from dlqa_core.models.fitting import as_floats
 
-Validity = Literal["released", "strict"]
+_MUTANTS_PER_TRAINING_INPUT, _MUTANTS_PER_TEST_INPUT = 100, 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mutation(Method, ABC):
+class Mutation(FailureGenerator, ABC):
     """What a fuzzer may do: one mutator, or several."""
 
     family = "mutator"
+    budget_type = FuzzingBudget
+    budget_units = "mutants"
     paper = "Xie et al. 2019"
 
     # `released` leaves contrast, brightness and blur unchecked, as the authors' program does.
@@ -26,6 +35,29 @@ class Mutation(Method, ABC):
 
     @abstractmethod
     def mutators(self) -> Sequence["Mutator"]: ...
+
+    def check_request(self, data: Data, request: FailureRequest) -> None:
+        super().check_request(data, request)
+        _campaign(request).check(request.split_of(data))
+
+    def estimate_seconds(self, data: Data, size: Size, request: FailureRequest) -> float:
+        return _campaign(request).seconds(data.test, size.forward_seconds)
+
+    def find_failures(self, subject: Subject, request: FailureRequest) -> FailureSet:
+        found = _campaign(request).run(self, subject, request.starting_inputs(subject), request.seed)
+        inputs = as_floats(found.corpus.entries.images[found.failures])
+        labels = found.labels[found.corpus.seed[found.failures]]
+        fol = fol_if_differentiable(subject.model, inputs, labels, inputs, 1, "l2")
+        return FailureSet(inputs, labels, fol, fol.new_tensor([1 - found.wrong / max(found.checked, 1)]))
+
+
+def _campaign(request: FailureRequest) -> Campaign:
+    per_input = _MUTANTS_PER_TRAINING_INPUT if request.from_training else _MUTANTS_PER_TEST_INPUT
+    budget = request.budget or FuzzingBudget(mutants=per_input * request.inputs)
+    # No benign mutant is queued: most allow only noise, and would crowd out the seeds.
+    return Campaign(
+        inputs=request.inputs, budget=budget, failures=request.failures_per_input * request.inputs, benign=0
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +71,8 @@ class Mutator(Mutation, ABC):
     def mutators(self) -> Sequence["Mutator"]:
         return (self,)
 
-    def draw(self, count: int, dice: Dice) -> Tensor:
-        return dice.uniform((count,), *self.span)
+    def draw(self, count: int, rng: TorchRng) -> Tensor:
+        return rng.uniform((count,), *self.span)
 
     @abstractmethod
     def changed(self, images: Tensor, parameters: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.generators.mutators.base import Mutator
 
 _BILATERAL_RADIUS, _BILATERAL_SIGMA = 3, 50
@@ -20,8 +20,8 @@ class Blur(Mutator):
     name = "blur"
     unchecked_in, span = ("released",), (1, 9)
 
-    def draw(self, count: int, dice: Dice) -> Tensor:
-        return dice.whole((count,), 1, 9).float()
+    def draw(self, count: int, rng: TorchRng) -> Tensor:
+        return rng.whole((count,), 1, 9).float()
 
     def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
         for variant in parameters.unique().long().tolist():

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dlqa_core.base.identity import random_stream
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import spread
 from dlqa_core.generators.mutators.base import Mutator
 
@@ -44,9 +44,9 @@ class Noise(Mutator):
     name = "noise"
     unchecked_in, span = (), (1, _VARIANTS * _PLACES - 1)
 
-    def draw(self, count: int, dice: Dice) -> Tensor:
+    def draw(self, count: int, rng: TorchRng) -> Tensor:
         """The variant, plus four times the place in a fixed stream at which the image's random numbers begin."""
-        return (dice.whole((count,), 1, 3) + _VARIANTS * dice.whole((count,), 0, _PLACES - 1)).float()
+        return (rng.whole((count,), 1, 3) + _VARIANTS * rng.whole((count,), 0, _PLACES - 1)).float()
 
     def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
         size, variant = images.shape[1:].numel(), spread(parameters.long() % _VARIANTS, images)

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.identity import random_stream
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.raw_images import fitted
 from dlqa_core.generators.outliers.base import Outliers
-from dlqa_core.harness.auxiliary_images import Companion, ImageSource, look_like
+from dlqa_core.harness.auxiliary_images import AuxiliaryImages, ImageSource, format_like
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.fitting_outliers import require_images
@@ -36,10 +36,10 @@ class OtherDataset(Outliers):
         require_images("Another set as outliers", data)
 
     def prerequisites(self, data: Data) -> list[Prerequisite]:
-        return [Companion(source=self.path, labelled=False)]
+        return [AuxiliaryImages(source=self.path, labelled=False)]
 
     def draw(self, subject: Subject, count: int) -> Tensor:
-        images = subject.shared(*self.prerequisites(subject.table))["inputs"]
+        images = subject.shared(*self.prerequisites(subject.data))["inputs"]
         return images[torch.from_numpy(random_stream("outliers").permutation(len(images))[:count])]
 
 
@@ -51,7 +51,7 @@ class OwnTestSplit(Outliers):
     is_familiar = True
 
     def draw(self, subject: Subject, count: int) -> Tensor:
-        return subject.model.stored(subject.table.test.inputs[:count])
+        return subject.model.stored(subject.data.test.inputs[:count])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +67,11 @@ class OtherClasses(Outliers):
             )
 
     def draw(self, subject: Subject, count: int) -> Tensor:
-        return subject.model.stored(subject.table.left_out[:count])
+        return subject.model.stored(subject.data.left_out[:count])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Noise(Outliers):
+class UniformNoise(Outliers):
     """Uniform draws from all inputs."""
 
     name = "noise"
@@ -81,10 +81,10 @@ class Noise(Outliers):
         return "synthetic"
 
     def draw(self, subject: Subject, count: int) -> Tensor:
-        uniform = Dice(subject.model.device, "noise").uniform(
-            (min(count, len(subject.table.test)), *subject.model.input_shape)
+        uniform = TorchRng(subject.model.device, "noise").uniform(
+            (min(count, len(subject.data.test)), *subject.model.input_shape)
         )
-        return uniform if isinstance(subject.table, Images) else subject.space.at(uniform)
+        return uniform if isinstance(subject.data, Images) else subject.space.at(uniform)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +96,7 @@ class Photos(Outliers):
     def check(self, data: Data) -> None:
         require_images(self.name, data)
         assert isinstance(data, Images)
-        look_like(data)
+        format_like(data)
 
     def draw(self, subject: Subject, count: int) -> Tensor:
         from sklearn.datasets import load_sample_images
@@ -104,5 +104,5 @@ class Photos(Outliers):
         windows = np.lib.stride_tricks.sliding_window_view(
             np.stack(load_sample_images().images), (_PATCH_SIDE,) * 2, (1, 2)
         )
-        places = random_stream("photos").integers(windows.shape[:3], size=(min(count, len(subject.table.test)), 3))
-        return subject.model.stored(fitted(windows[tuple(places.T)], look_like(subject.table)))
+        places = random_stream("photos").integers(windows.shape[:3], size=(min(count, len(subject.data.test)), 3))
+        return subject.model.stored(fitted(windows[tuple(places.T)], format_like(subject.data)))

@@ -52,6 +52,6 @@ def sample(total: int, count: int, seed: str) -> NDArray[np.int64]:
 
 
 def from_test_split(subject: Subject, count: int, seed: str) -> Labelled:
-    split = subject.table.test.take(sample(len(subject.table.test), count, seed))
+    split = subject.data.test.take(sample(len(subject.data.test), count, seed))
     labels = torch.tensor(split.labels, device=subject.model.device)
     return Labelled(subject.model.stored(split.inputs), labels if labels.is_floating_point() else labels.long())

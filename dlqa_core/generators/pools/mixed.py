@@ -3,16 +3,16 @@ from dataclasses import dataclass
 import torch
 
 from dlqa_core.base.errors import InputError, Undefined, require
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data, Images
 from dlqa_core.generators.attacks.base import Attack, require_steps
-from dlqa_core.generators.attacks.budget import Meter
+from dlqa_core.generators.attacks.budget import BudgetMeter
 from dlqa_core.generators.attacks.cw import CarliniWagner
 from dlqa_core.generators.attacks.gradient_sign import Fgsm, Pgd
 from dlqa_core.generators.attacks.target import Target
 from dlqa_core.generators.pools.base import Labelled, Pool, from_test_split
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.harness.subject import Subject
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject, Tensors
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.space import Recipe
@@ -61,7 +61,7 @@ class Mixed(Pool):
         clean, attacked = from_test_split(subject, count, seed), subject.shared(*self.built_for(count, seed))["inputs"]
         originals = as_floats(clean.inputs)
         mixed = Labelled(torch.cat([attacked, originals[len(attacked) :]]), clean.labels, originals)
-        return mixed.take(Dice(subject.model.device, "mixing", seed).permutation(len(originals)))
+        return mixed.take(TorchRng(subject.model.device, "mixing", seed).permutation(len(originals)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,14 +76,17 @@ class _Attacked(Prerequisite):
 
     def build(self, subject: Subject[Images]) -> Tensors:
         subject.require(self.pool)
-        clean, dice = from_test_split(subject, self.count, self.seed), Dice(subject.model.device, "attack", self.seed)
+        clean, rng = (
+            from_test_split(subject, self.count, self.seed),
+            TorchRng(subject.model.device, "attack", self.seed),
+        )
         size, attacked = len(clean.labels) // _PARTS, []
         if not size:
             raise Undefined(f"a mixed pool needs at least {_PARTS} inputs")
         for number, (attack, epsilon) in enumerate(self.pool.attacks()):
             part = clean.take(slice(number * size, (number + 1) * size))
             options = {"epsilon": epsilon, "most_per_seed": 1, "wants_strongest": True}
-            target = Target(subject, as_floats(part.inputs), part.labels, meter=Meter(None), dice=dice, **options)  # type: ignore[arg-type]
+            target = Target(subject, as_floats(part.inputs), part.labels, meter=BudgetMeter(None), rng=rng, **options)  # type: ignore[arg-type]
             attack.attack(target)
             attacked.append(target.best_tries)
         return {"inputs": torch.cat(attacked)}

@@ -7,7 +7,7 @@ import torch
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.images import Data, Images
 from dlqa_core.generators.pools.base import Labelled, Pool, from_test_split, sample
-from dlqa_core.harness.auxiliary_images import Companion, ImageSource
+from dlqa_core.harness.auxiliary_images import AuxiliaryImages, ImageSource
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.fitting import as_floats
@@ -42,13 +42,13 @@ class Shifted(Pool):
             raise InputError("A shifted pool is for images in classes.")
 
     def prerequisites(self, data: Data) -> list[Prerequisite]:
-        return [Companion(source=self.path, labelled=True)]
+        return [AuxiliaryImages(source=self.path, labelled=True)]
 
     def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
-        other = subject.shared(*self.prerequisites(subject.table))
+        other = subject.shared(*self.prerequisites(subject.data))
         inputs, labels = other["inputs"], other["labels"]
         if self.with_test:
-            own = from_test_split(subject, len(subject.table.test), seed)
+            own = from_test_split(subject, len(subject.data.test), seed)
             parts = [inputs, own.inputs]
             inputs = torch.cat(parts if inputs.dtype == own.inputs.dtype else [*map(as_floats, parts)])
             labels = torch.cat([labels, own.labels])

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from dlqa_core.base.errors import require
 from dlqa_core.base.methods import Method
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data, Images
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.harness.subject import Subject
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject, Tensors
 from dlqa_core.manifold.vae import Manifold, Vae
 from dlqa_core.metrics.novelty.spacing import Spacing
 from dlqa_core.models.base import Size
@@ -74,21 +74,23 @@ class Sampler(Method, ABC):
         return 1e-4
 
     @abstractmethod
-    def proposer(self, subject: Subject[Images], dice: Dice) -> Callable[[Tensor], Proposals]:
+    def proposer(self, subject: Subject[Images], rng: TorchRng) -> Callable[[Tensor], Proposals]:
         """From a wanted label for each attempt to at most that many candidates."""
 
-    def decoded(self, subject: Subject[Images], codes: Tensor, labels: Tensor, dice: Dice | None = None) -> Proposals:
+    def decoded(
+        self, subject: Subject[Images], codes: Tensor, labels: Tensor, rng: TorchRng | None = None
+    ) -> Proposals:
         coder = self.manifold.coder(subject)
-        return Proposals(codes, labels, as_bytes(coder.decode(coder.lowered(codes, labels, dice), labels)))
+        return Proposals(codes, labels, as_bytes(coder.decode(coder.lowered(codes, labels, rng), labels)))
 
     def sample(self, subject: Subject[Images], count: int, seed: str) -> Tensors:
         """At most `count` images, as bytes, with the labels that they were made for."""
-        dice, spacing = Dice(subject.model.device, "sampling", seed), self.spacing
+        rng, spacing = TorchRng(subject.model.device, "sampling", seed), self.spacing
         spaced = Spacing(spacing * math.sqrt(self.manifold.dimensions / _PUBLISHED_DIMENSIONS))
-        propose, kept, left = self.proposer(subject, dice), [], self.attempts * count
+        propose, kept, left = self.proposer(subject, rng), [], self.attempts * count
         while count and left:
             size = min(left, _PER_ROUND)
-            made = propose(dice.whole((size,), 0, len(subject.table.label.words) - 1))
+            made = propose(rng.whole((size,), 0, len(subject.data.label.words) - 1))
             # One more coordinate puts different labels out of each other's reach.
             rows = spaced.admit(torch.cat([made.codes, 10_000.0 * made.labels.unsqueeze(1)], dim=1), count)
             kept.append((made.images[rows], made.labels[rows]))

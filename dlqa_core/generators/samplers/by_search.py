@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dlqa_core.base.errors import require
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data, Images
 from dlqa_core.generators.samplers.base import Proposals, Sampler
 from dlqa_core.harness.prerequisites import Prerequisite
@@ -58,11 +58,11 @@ class _Searching(Sampler, ABC):
     def _bonus(self, chances: Tensor, labels: Tensor) -> Tensor | float:
         return 0.0
 
-    def proposer(self, subject: Subject[Images], dice: Dice) -> Callable[[Tensor], Proposals]:
+    def proposer(self, subject: Subject[Images], rng: TorchRng) -> Callable[[Tensor], Proposals]:
         of_classifier = self.classifier.chances(subject)
 
         def of_model(codes: Tensor, labels: Tensor) -> Tensor:
-            with seeded(str(dice.whole((), 0, 2**31).item()), codes.device):
+            with seeded(str(rng.whole((), 0, 2**31).item()), codes.device):
                 passes = subject.model.dropout_scores(self.decoded(subject, codes, labels).images, PASSES)
                 return torch.cat([each.softmax(dim=2).mean(dim=0) for each in passes])
 
@@ -73,7 +73,7 @@ class _Searching(Sampler, ABC):
                 values = fitness_of(codes, bits(chances), self.plausibility_weight, self.uncertainty_weight)
                 return (values + self._bonus(chances, held)).view(len(labels), -1)
 
-            codes = best_positions(fitness, len(labels), self.manifold.dimensions, self.steps, dice)
+            codes = best_positions(fitness, len(labels), self.manifold.dimensions, self.steps, rng)
             return self.decoded(
                 subject, codes, labels if self.is_conditional else of_classifier(codes, labels).argmax(dim=1)
             )

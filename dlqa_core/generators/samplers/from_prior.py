@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Images
 from dlqa_core.generators.samplers.base import Proposals, Sampler
 from dlqa_core.harness.subject import Subject
@@ -17,8 +17,8 @@ class AtRandom(Sampler):
 
     name = "random"
 
-    def proposer(self, subject: Subject[Images], dice: Dice) -> Callable[[Tensor], Proposals]:
-        return lambda labels: self.decoded(subject, dice.normal((len(labels), self.manifold.dimensions)), labels, dice)
+    def proposer(self, subject: Subject[Images], rng: TorchRng) -> Callable[[Tensor], Proposals]:
+        return lambda labels: self.decoded(subject, rng.normal((len(labels), self.manifold.dimensions)), labels, rng)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +37,8 @@ class InTheLoop(AtRandom):
     def seconds_per_test(self) -> float:
         return self.attempts * super().seconds_per_test()
 
-    def proposer(self, subject: Subject[Images], dice: Dice) -> Callable[[Tensor], Proposals]:
-        draw = super().proposer(subject, dice)
+    def proposer(self, subject: Subject[Images], rng: TorchRng) -> Callable[[Tensor], Proposals]:
+        draw = super().proposer(subject, rng)
 
         def propose(labels: Tensor) -> Proposals:
             made = draw(labels)

@@ -14,7 +14,7 @@ from dlqa_core.base.devices import is_host
 from dlqa_core.base.rowwise import first_of_each
 from dlqa_core.harness.model_under_test import Trace
 
-NO_CELL = -1
+NO_TARGET = -1
 
 _ROUNDING = 1e-5
 
@@ -27,13 +27,13 @@ def keys_by_run(keys: Tensor, run: Tensor) -> Tensor:
 
 
 def section_cells(values: Tensor, low: Tensor | float, high: Tensor | float, count: int, first: Tensor | int) -> Tensor:
-    """The cells, numbered from `first`, of `count` equal parts of [low, high]; `NO_CELL` outside it or if it is empty.
+    """Number the `count` equal parts of [low, high] from `first`; `NO_TARGET` is outside it, or if it is empty.
 
     The ends are values that real rows reach, so rounding must not decide whether those rows are inside.
     """
     position = (values - low) / (high - low)
     inside = (position - 0.5).abs_() <= 0.5 + _ROUNDING
-    return torch.where(inside, position.mul_(count).clamp_(0, count - 1).long().add_(first), NO_CELL)
+    return torch.where(inside, position.mul_(count).clamp_(0, count - 1).long().add_(first), NO_TARGET)
 
 
 class Coverage(ABC):
@@ -84,7 +84,7 @@ class CellMask(Criterion):
 
 @dataclass(frozen=True)
 class CellIndex(Criterion):
-    """`hits` gives different cell numbers, or `NO_CELL`, shaped (rows, any)."""
+    """`hits` gives different cell numbers, or `NO_TARGET`, shaped (rows, any)."""
 
     cells: int
 
@@ -92,11 +92,11 @@ class CellIndex(Criterion):
         return _IndexCoverage(runs, self.cells, device)
 
     def fitness(self, trace: Trace) -> Tensor:
-        return (self.hits(trace) != NO_CELL).sum(dim=1).double() / self.cells
+        return (self.hits(trace) != NO_TARGET).sum(dim=1).double() / self.cells
 
 
 @dataclass(frozen=True)
-class CellKey(Criterion):
+class KeyCriterion(Criterion):
     """`hits` gives one 64-bit key per row, and every new key is a cell. Adequacy is their number over `cells`."""
 
     cells: float = 1
@@ -111,9 +111,9 @@ class CellKey(Criterion):
 class _TableCoverage(Coverage):
     def __init__(self, runs: int, cells: int, device: torch.device) -> None:
         self._cells = cells
-        # The last column is never open, and is where `NO_CELL` points.
+        # The last column is never open, and is where `NO_TARGET` points.
         self._open = torch.ones(runs, cells + 1, dtype=torch.bool, device=device)
-        self._open[:, NO_CELL] = False
+        self._open[:, NO_TARGET] = False
         self._open_next_round = self._open.clone()
 
     def end_round(self) -> None:
@@ -149,7 +149,7 @@ class _IndexCoverage(_TableCoverage):
 
     def add(self, hits: Tensor, run: Tensor) -> None:
         # A False that is on the device already.
-        self._open_next_round.index_put_((run.view(-1, 1), hits), self._open[0, NO_CELL])
+        self._open_next_round.index_put_((run.view(-1, 1), hits), self._open[0, NO_TARGET])
 
     def first_to_cover(self, hits: Tensor) -> Tensor:
         row, column = self._open[0][hits].nonzero(as_tuple=True)

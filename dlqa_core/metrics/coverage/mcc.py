@@ -12,10 +12,10 @@ from dlqa_core.harness.model_under_test import Trace
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.manifold.features import own_features
-from dlqa_core.manifold.grid import Grid
+from dlqa_core.manifold.grid import LatentGrid
 from dlqa_core.manifold.vae import Manifold, Vae
 from dlqa_core.metrics.coverage.base import Metric
-from dlqa_core.metrics.coverage.criteria import CellIndex, CellKey, Criterion
+from dlqa_core.metrics.coverage.criteria import CellIndex, Criterion, KeyCriterion
 
 _MOST_ITEMS, _MOST_CHOICES, _MOST_DIMENSIONS, _MOST_WAYS = 1 << 24, 5000, 64, 4
 
@@ -75,11 +75,11 @@ class ManifoldCoverage(Metric):
     def training_codes(self, subject: Subject[Images]) -> Tensor:
         key = ("codes", self.manifold, self.encoder)
         return subject.original.remember(
-            key, lambda: self.codes(subject, subject.model.stored(subject.table.train.inputs))
+            key, lambda: self.codes(subject, subject.model.stored(subject.data.train.inputs))
         )
 
-    def grid(self, subject: Subject[Images]) -> Grid:
-        return Grid.of(self.training_codes(subject), self.sections, gaussian=self.cuts == "gaussian")
+    def grid(self, subject: Subject[Images]) -> LatentGrid:
+        return LatentGrid.of(self.training_codes(subject), self.sections, gaussian=self.cuts == "gaussian")
 
     def fit(self, subject: Subject[Images]) -> Criterion:
         grid, ways = self.grid(subject), self.ways or self.dimensions
@@ -89,7 +89,7 @@ class ManifoldCoverage(Metric):
             return self.codes(subject, trace.inputs)
 
         if ways == self.dimensions:
-            return CellKey(lambda trace: grid.keys(codes(trace)), float(self._cells))
+            return KeyCriterion(lambda trace: grid.keys(codes(trace)), float(self._cells))
         return CellIndex(lambda trace: grid.items(codes(trace), ways), self._cells)
 
     def seconds_per_input(self, neurons: int) -> float:

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dlqa_core.metrics.coverage.criteria import NO_CELL
+from dlqa_core.metrics.coverage.criteria import NO_TARGET
 
 
 def compact(hits: Tensor) -> Tensor:
@@ -57,7 +57,7 @@ class _Numbers(Profiles):
     def __init__(self, cells: NDArray[np.int32]) -> None:
         from scipy.sparse import csr_array
 
-        self._cells = cells - NO_CELL  # so that 0 stands for none
+        self._cells = cells - NO_TARGET  # so that 0 stands for none
         self.sizes = np.count_nonzero(self._cells, axis=1).astype(np.int32)
         starts = np.arange(len(cells) + 1) * cells.shape[1]
         by_cell = csr_array((np.ones(cells.size, dtype=bool), self._cells.ravel(), starts)).tocsc()

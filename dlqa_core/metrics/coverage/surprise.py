@@ -120,7 +120,7 @@ def reference_traces(subject: Subject, most: int | None, read: Callable[[Trace],
 
 def _span(subject: Subject, surprise: Callable[[Trace], Tensor]) -> tuple[float, float]:
     """Over test rows, and as many inputs of the kind that generators make."""
-    model, data = subject.model, subject.table
+    model, data = subject.model, subject.data
     real = model.as_inputs(data.test.inputs[: min(_CALIBRATION_ROWS, _CALIBRATION_VALUES // data.test.inputs[0].size)])
     random = random_stream("surprise span", data.identity)
     if isinstance(data, Images):

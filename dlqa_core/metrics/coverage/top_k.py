@@ -11,7 +11,7 @@ from dlqa_core.base.identity import random_stream
 from dlqa_core.harness.model_under_test import Trace
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.base import Metric
-from dlqa_core.metrics.coverage.criteria import CellIndex, CellKey, Criterion
+from dlqa_core.metrics.coverage.criteria import CellIndex, Criterion, KeyCriterion
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,4 +60,4 @@ class TopKPatterns(_TopK):
         # A sum of one random number per neuron is a hash of the set, whatever its order.
         numbers = random_stream("patterns").integers(-(2**63), 2**63, sum(subject.model.widths))
         by_neuron = torch.from_numpy(numbers).to(subject.model.device)
-        return CellKey(lambda trace: by_neuron[self._top_neurons(trace)].sum(dim=1))
+        return KeyCriterion(lambda trace: by_neuron[self._top_neurons(trace)].sum(dim=1))

@@ -43,12 +43,12 @@ class Detector(Method, ABC):
         """An estimate of its work on one input, in forward passes."""
         return 1
 
-    def screen(self, subject: Subject) -> "Screen":
+    def fitted(self, subject: Subject) -> "FittedDetector":
         subject.require(self)
-        return subject.remember(self, lambda: Screen(self, subject))
+        return subject.remember(self, lambda: FittedDetector(self, subject))
 
 
-class Screen:
+class FittedDetector:
     """A detector that is fitted to one model."""
 
     def __init__(self, detector: Detector, subject: Subject) -> None:
@@ -66,15 +66,15 @@ class Screen:
     @property
     def familiar_split(self) -> Split:
         """The test inputs that play no part in the thresholds."""
-        test = self._subject.table.test
+        test = self._subject.data.test
         return test if self._detector.reference == "training" else Split(test.inputs[1::2], test.labels[1::2])
 
     @cached_property
     def references(self) -> Tensor:
         subject, is_training = self._subject, self._detector.reference == "training"
-        if not is_training and subject.table.train is subject.table.test:
+        if not is_training and subject.data.train is subject.data.test:
             raise Undefined("held_out references need data with a test split")
-        inputs = subject.original.training.inputs if is_training else subject.table.test.inputs[::2]
+        inputs = subject.original.training.inputs if is_training else subject.data.test.inputs[::2]
         scores = self.scores(subject.model.stored(inputs[: self._detector.references]))
         if not scores.isfinite().any() or scores.min() == scores.max():
             raise Undefined(f"{self._detector.name} gives every reference input the same score")

@@ -3,13 +3,13 @@ from dataclasses import dataclass
 import torch
 
 from dlqa_core.base.errors import Undefined, require
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data, Images
 from dlqa_core.harness.health import examine
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.harness.subject import Subject
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject, Tensors
 from dlqa_core.metrics.detectors.base import Detector, Scorer
-from dlqa_core.metrics.detectors.fitting_outliers import FittingOutliers, Supply, needed_for, require_images
+from dlqa_core.metrics.detectors.fitting_outliers import FittingOutliers, OutlierSampler, needed_for, require_images
 from dlqa_core.metrics.detectors.softmax import doubt
 from dlqa_core.models.base import Size
 from dlqa_core.models.exposure import FAMILIAR_PER_STEP, OUTLIERS_PER_STEP, expose
@@ -43,7 +43,7 @@ class OutlierExposure(Detector):
         return frozenset([self.outliers])
 
     def fit(self, subject: Subject) -> Scorer:
-        exposed = subject.model.with_weights(subject.shared(*self.prerequisites(subject.table)))
+        exposed = subject.model.with_weights(subject.shared(*self.prerequisites(subject.data)))
         return lambda inputs: doubt(exposed.scores(inputs))
 
 
@@ -60,12 +60,15 @@ class _Exposed(Prerequisite):
 
     def build(self, subject: Subject[Images]) -> Tensors:
         subject.require(OutlierExposure())
-        model, supply = subject.model, Supply(subject, self.outliers, Dice(subject.model.device, "outliers"))
+        model, sampler = (
+            subject.model,
+            OutlierSampler(subject, self.outliers, TorchRng(subject.model.device, "outliers")),
+        )
         data = subject.training_inputs(), torch.tensor(subject.training.labels, device=model.device).long()
         exposed = model.changed_copy(
-            lambda network: expose(network, *data, supply.draw, self.epochs, self.learning_rate)
+            lambda network: expose(network, *data, sampler.draw, self.epochs, self.learning_rate)
         )
-        if examine(exposed, subject.table.test).status == "diverged":
+        if examine(exposed, subject.data.test).status == "diverged":
             raise Undefined("fine-tuning on outliers diverged")
         return exposed.weights()
 

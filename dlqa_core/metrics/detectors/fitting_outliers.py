@@ -7,18 +7,18 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from dlqa_core.base.errors import InputError
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import spread
 from dlqa_core.data.images import Data, Images
-from dlqa_core.harness.auxiliary_images import Companion, ImageSource
+from dlqa_core.harness.auxiliary_images import AuxiliaryImages, ImageSource
 from dlqa_core.harness.losses import cross_entropy
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.fitting import as_floats
 
 # Made on the spot, or else a set of images.
-Made = Literal["synthetic", "fgsm"]
-FittingOutliers = Made | ImageSource
+MadeOutliers = Literal["synthetic", "fgsm"]
+FittingOutliers = MadeOutliers | ImageSource
 _PATCHES_PER_SIDE, _BLOBS_PER_SIDE = 4, 6
 
 
@@ -31,42 +31,42 @@ def needed_for(outliers: str | None) -> list[Prerequisite]:
     return (
         []
         if outliers in (None, "synthetic", "fgsm")
-        else [Companion(source=ImageSource(str(outliers)), labelled=False)]
+        else [AuxiliaryImages(source=ImageSource(str(outliers)), labelled=False)]
     )
 
 
-class Supply:
-    def __init__(self, subject: Subject[Images], outliers: str, dice: Dice) -> None:
-        self._subject, self._outliers, self._dice = subject, outliers, dice
+class OutlierSampler:
+    def __init__(self, subject: Subject[Images], outliers: str, rng: TorchRng) -> None:
+        self._subject, self._outliers, self._rng = subject, outliers, rng
         sets = [subject.shared(each)["inputs"] for each in needed_for(outliers)]
         self._images = sets[0] if sets else subject.training_inputs()
 
     def draw(self, count: int) -> Tensor:
-        images = as_floats(self._images[self._dice.whole((count,), 0, len(self._images) - 1)])
+        images = as_floats(self._images[self._rng.whole((count,), 0, len(self._images) - 1)])
         if self._outliers == "fgsm":
             model = self._subject.model
-            gradients = model.slope(images, cross_entropy, model.scores(images).argmax(dim=1)).gradients
-            return (images + self._subject.table.epsilon * gradients.sign()).clamp(0, 1)
-        return synthetic(images, self._dice) if self._outliers == "synthetic" else images
+            gradients = model.value_and_gradient(images, cross_entropy, model.scores(images).argmax(dim=1)).gradients
+            return (images + self._subject.data.epsilon * gradients.sign()).clamp(0, 1)
+        return synthetic(images, self._rng) if self._outliers == "synthetic" else images
 
 
-def synthetic(images: Tensor, dice: Dice) -> Tensor:
+def synthetic(images: Tensor, rng: TorchRng) -> Tensor:
     """A third each of noise, blobs, and the images with their patches shuffled."""
     noise, blobs, shuffled = images.tensor_split(3)
-    coarse = dice.uniform((len(blobs), images.shape[1], _BLOBS_PER_SIDE, _BLOBS_PER_SIDE))
+    coarse = rng.uniform((len(blobs), images.shape[1], _BLOBS_PER_SIDE, _BLOBS_PER_SIDE))
     smooth = interpolate(coarse, images.shape[2:], mode="bicubic") if len(blobs) else blobs
-    sharpness = spread(dice.uniform((len(blobs),), 1, 10), blobs)
-    made = dice.uniform(noise.shape), (0.5 + (smooth - 0.55) * sharpness).clamp(0, 1), _shuffled(shuffled, dice)
+    sharpness = spread(rng.uniform((len(blobs),), 1, 10), blobs)
+    made = rng.uniform(noise.shape), (0.5 + (smooth - 0.55) * sharpness).clamp(0, 1), _shuffled(shuffled, rng)
     return torch.cat(made)
 
 
-def _shuffled(images: Tensor, dice: Dice) -> Tensor:
+def _shuffled(images: Tensor, rng: TorchRng) -> Tensor:
     rows, columns = (min(_PATCHES_PER_SIDE, side) for side in images.shape[2:])
     height, width = images.shape[2] // rows, images.shape[3] // columns
     result = images.clone()
     grid = result[..., : rows * height, : columns * width].unflatten(3, (columns, width)).unflatten(2, (rows, height))
     patches = grid.permute(0, 2, 4, 1, 3, 5)
-    order = dice.uniform((len(images), rows * columns)).argsort(dim=1)
+    order = rng.uniform((len(images), rows * columns)).argsort(dim=1)
     patches.copy_(
         patches.flatten(1, 2)[torch.arange(len(images), device=images.device)[:, None], order].view_as(patches)
     )

@@ -60,7 +60,7 @@ class LikelihoodRatio(Detector):
         return 50 if self.variant == "complexity" else 100
 
     def fit(self, subject: Subject[Images]) -> Scorer:
-        own, *background = self._densities(subject.table)
+        own, *background = self._densities(subject.data)
 
         def score(inputs: Tensor) -> Tensor:
             images = as_bytes(inputs)

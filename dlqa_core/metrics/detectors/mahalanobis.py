@@ -5,13 +5,13 @@ import torch
 from torch import Tensor
 
 from dlqa_core.base.errors import Undefined, require
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data
 from dlqa_core.harness.model_under_test import ModelUnderTest, Trace
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.base import Detector, Scorer
-from dlqa_core.metrics.detectors.fitting_outliers import FittingOutliers, Supply, needed_for, require_images
+from dlqa_core.metrics.detectors.fitting_outliers import FittingOutliers, OutlierSampler, needed_for, require_images
 from dlqa_core.metrics.detectors.gaussians import Gaussians
 from dlqa_core.models.fitting import as_floats
 
@@ -77,7 +77,7 @@ class Mahalanobis(Detector):
         weights, offset = torch.full_like(mean, 1 / len(mean)), 0.0
         if self.outliers:
             unfamiliar = distances(
-                Supply(subject, self.outliers, Dice(model.device, "mahalanobis")).draw(len(familiar))
+                OutlierSampler(subject, self.outliers, TorchRng(model.device, "mahalanobis")).draw(len(familiar))
             )
             weights, offset = _logistic((torch.cat([familiar, unfamiliar]) - mean) / deviation)
         return lambda inputs: (distances(inputs) - mean) / deviation @ weights + offset
@@ -127,5 +127,7 @@ class _Distances:
         def distance(inputs: Tensor, trace: Trace) -> Tensor:
             return self.gaussians[at].distances(trace.layers[at])
 
-        moved = inputs.sub(self._model.slope(inputs, distance, traced=True).gradients.sign_(), alpha=self._step_size)
+        moved = inputs.sub(
+            self._model.value_and_gradient(inputs, distance, traced=True).gradients.sign_(), alpha=self._step_size
+        )
         return distance(moved, self._model.trace(moved))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Images
-from dlqa_core.harness.prerequisites import Prerequisite, Tensors
-from dlqa_core.harness.subject import Subject
+from dlqa_core.harness.prerequisites import Prerequisite
+from dlqa_core.harness.subject import Subject, Tensors
 from dlqa_core.models.base import Size
 from dlqa_core.models.fitting import as_bytes, seeded
 from dlqa_core.models.space import Recipe
@@ -62,18 +62,18 @@ class Density(Prerequisite):
     corruption: float = 0.0
 
     def build(self, subject: Subject[Images]) -> Tensors:
-        device, images = subject.model.device, as_bytes(subject.model.stored(subject.table.train.inputs))
+        device, images = subject.model.device, as_bytes(subject.model.stored(subject.data.train.inputs))
         with seeded("pixelcnn", device):
             network = PixelCnn(images.shape[1]).to(device)
-        optimiser, dice = torch.optim.Adam(network.parameters(), fused=True), Dice(device, "pixelcnn")
+        optimiser, rng = torch.optim.Adam(network.parameters(), fused=True), TorchRng(device, "pixelcnn")
         schedule = torch.optim.lr_scheduler.OneCycleLR(
             optimiser, _LEARNING_RATE, total_steps=self.steps, pct_start=0.15
         )
         for _ in range(self.steps):
-            batch = images[dice.whole((max(4, _VALUES_PER_STEP // images[0].numel()),), 0, len(images) - 1)]
+            batch = images[rng.whole((max(4, _VALUES_PER_STEP // images[0].numel()),), 0, len(images) - 1)]
             if self.corruption:
                 batch = torch.where(
-                    dice.uniform(batch.shape) < self.corruption, dice.whole(batch.shape, 0, 255).byte(), batch
+                    rng.uniform(batch.shape) < self.corruption, rng.whole(batch.shape, 0, 255).byte(), batch
                 )
             with torch.enable_grad():
                 network(batch).mean().backward()

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from dlqa_core.base.errors import require
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data
 from dlqa_core.harness.model_under_test import ModelUnderTest, Trace
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.base import Detector, Scorer
-from dlqa_core.metrics.detectors.fitting_outliers import FittingOutliers, Supply, needed_for, require_images
+from dlqa_core.metrics.detectors.fitting_outliers import FittingOutliers, OutlierSampler, needed_for, require_images
 from dlqa_core.metrics.detectors.rates import auroc
 
 _TUNING_INPUTS, _TUNED_STEP_SIZES = 500, [0.0002 * step for step in range(21)]
@@ -69,7 +69,9 @@ class Odin(Detector):
         model, step_size = subject.model, self.step_size
         if self.outliers:
             familiar = model.as_inputs(subject.training.inputs[:_TUNING_INPUTS])
-            both = torch.cat([familiar, Supply(subject, self.outliers, Dice(model.device, "odin")).draw(len(familiar))])
+            both = torch.cat(
+                [familiar, OutlierSampler(subject, self.outliers, TorchRng(model.device, "odin")).draw(len(familiar))]
+            )
             signs = self._signs(model, both)
             step_size = max(
                 _TUNED_STEP_SIZES, key=lambda each: auroc(*self._doubt(model, both + each * signs).chunk(2))
@@ -85,4 +87,4 @@ class Odin(Detector):
         def confidence(inputs: Tensor, trace: Trace) -> Tensor:
             return (trace.scores.double() / self.temperature).log_softmax(dim=1).max(dim=1).values
 
-        return model.slope(inputs, confidence).gradients.sign_()
+        return model.value_and_gradient(inputs, confidence).gradients.sign_()

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from dlqa_core.base.methods import Method
-from dlqa_core.generators.attacks.base import Attack
+from dlqa_core.harness.losses import Norm
 from dlqa_core.harness.model_under_test import ModelUnderTest
 
 
 @dataclass(frozen=True, kw_only=True)
-class Strength(Method, ABC):
+class LossMetric(Method, ABC):
     family = "strength"
     paper = "Chen et al. 2023"
 
     @abstractmethod
     def of(
-        self, model: ModelUnderTest, inputs: Tensor, labels: Tensor, seeds: Tensor, attack: Attack, epsilon: float
-    ) -> Tensor: ...
+        self, model: ModelUnderTest, inputs: Tensor, labels: Tensor, seeds: Tensor, epsilon: float, norm: Norm
+    ) -> Tensor:
+        """Return one value per input. `epsilon` and `norm` are those of the attack that made the inputs."""

@@ -4,26 +4,25 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from dlqa_core.generators.attacks.base import Attack
 from dlqa_core.harness.losses import Norm, first_order_loss, zero_order_loss
 from dlqa_core.harness.model_under_test import ModelUnderTest
-from dlqa_core.metrics.loss.base import Strength
+from dlqa_core.metrics.loss.base import LossMetric
 
 
 @dataclass(frozen=True, kw_only=True)
-class ZeroOrderLoss(Strength):
+class ZeroOrderLoss(LossMetric):
     """The cross-entropy at the test."""
 
     name = "zol"
 
     def of(
-        self, model: ModelUnderTest, inputs: Tensor, labels: Tensor, seeds: Tensor, attack: Attack, epsilon: float
+        self, model: ModelUnderTest, inputs: Tensor, labels: Tensor, seeds: Tensor, epsilon: float, norm: Norm
     ) -> Tensor:
         return zero_order_loss(model, inputs, labels)
 
 
 @dataclass(frozen=True, kw_only=True)
-class FirstOrderLoss(Strength):
+class FirstOrderLoss(LossMetric):
     """What a linear model of the loss could still gain within epsilon; 0 means that the attack has converged."""
 
     name = "fol"
@@ -33,6 +32,6 @@ class FirstOrderLoss(Strength):
     norm: Norm | None = None
 
     def of(
-        self, model: ModelUnderTest, inputs: Tensor, labels: Tensor, seeds: Tensor, attack: Attack, epsilon: float
+        self, model: ModelUnderTest, inputs: Tensor, labels: Tensor, seeds: Tensor, epsilon: float, norm: Norm
     ) -> Tensor:
-        return first_order_loss(model, inputs, labels, seeds, attack.reach(epsilon)[0], self.norm or attack.norm)
+        return first_order_loss(model, inputs, labels, seeds, epsilon, self.norm or norm)

@@ -21,10 +21,10 @@ class Fann(Novelty):
         require(self.radius > 0, "radius", "above 0", self.radius)
 
     def gate(self) -> Gate:
-        return _Corpus(self.radius)
+        return _KeptLogits(self.radius)
 
 
-class _Corpus:
+class _KeptLogits:
     def __init__(self, radius: float) -> None:
         self._spacing = Spacing(radius)
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from dlqa_core.base.methods import Method
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import largest
 from dlqa_core.harness.model_under_test import Trace, joined
 from dlqa_core.harness.subject import Subject
@@ -26,7 +26,7 @@ class Unlabelled:
     inputs: Tensor
     scores: Tensor
     kept: Tensor
-    dice: Dice
+    rng: TorchRng
 
     @property
     def chances(self) -> Tensor:
@@ -81,7 +81,7 @@ def read_once(subject: Subject, inputs: Tensor, prioritisers: Sequence[Prioritis
     else:
         scores = model.scores(inputs)
     return [
-        Unlabelled(inputs, scores, torch.cat(parts) if parts else scores, Dice(model.device, "order", seed))
+        Unlabelled(inputs, scores, torch.cat(parts) if parts else scores, TorchRng(model.device, "order", seed))
         for parts in kept
     ]
 

@@ -33,6 +33,6 @@ class MonteCarloDropout(Prioritiser):
 
     def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
         model = subject.model
-        with seeded(str(pool.dice.whole((), 0, 2**31).item()), model.device):
+        with seeded(str(pool.rng.whole((), 0, 2**31).item()), model.device):
             samples = model.dropout_scores(pool.inputs, self.passes)
             return torch.cat([uncertainty(each, is_regression=model.is_regression) for each in samples])

@@ -20,7 +20,7 @@ class Shuffle(Prioritiser):
     is_random = True
 
     def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
-        return scores_of(pool.dice.permutation(len(pool.inputs)))
+        return scores_of(pool.rng.permutation(len(pool.inputs)))
 
 
 @dataclass(frozen=True, kw_only=True)

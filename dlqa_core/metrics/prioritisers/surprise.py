@@ -24,7 +24,7 @@ _LAYERS: dict[str, Callable[[Trace], Tensor]] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Surprise(Prioritiser, ABC):
+class _BySurprise(Prioritiser, ABC):
     paper = "Kim et al. 2019"
     needs = frozenset({"classes", "activations"})
 
@@ -50,7 +50,7 @@ class _Surprise(Prioritiser, ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ByDistance(_Surprise):
+class ByDistance(_BySurprise):
     """Distance-based surprise, the highest first."""
 
     name = "dsa"
@@ -60,7 +60,7 @@ class ByDistance(_Surprise):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ByLikelihood(_Surprise):
+class ByLikelihood(_BySurprise):
     """Likelihood-based surprise, the highest first."""
 
     name = "lsa"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from dlqa_core.base.methods import Method
-from dlqa_core.base.rng import Dice
-from dlqa_core.harness.failures import Tests
+from dlqa_core.base.rng import TorchRng
+from dlqa_core.harness.failures import FailureSet
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.prioritisers.base import Prioritiser, order_of, prioritise
 
@@ -17,13 +17,13 @@ class Selector(Method, ABC):
     family = "selector"
 
     @abstractmethod
-    def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
+    def select(self, subject: Subject, pool: FailureSet, count: int, rng: TorchRng) -> Tensor:
         """The positions of `count` different tests, of which the pool has enough. Only a band may give fewer."""
 
 
-def select(method: Selector | Prioritiser, subject: Subject, pool: Tests, count: int, seed: str) -> Tensor:
+def select(method: Selector | Prioritiser, subject: Subject, pool: FailureSet, count: int, seed: str) -> Tensor:
     count = min(count, len(pool))
     if isinstance(method, Selector):
-        return method.select(subject, pool, count, Dice(subject.model.device, "order", seed))
+        return method.select(subject, pool, count, TorchRng(subject.model.device, "order", seed))
     (scores,) = prioritise(subject, pool.inputs, [method], seed)
     return order_of(scores)[:count]

@@ -9,8 +9,8 @@ from typing import ClassVar
 from torch import Tensor
 
 from dlqa_core.base.errors import Undefined
-from dlqa_core.base.rng import Dice
-from dlqa_core.harness.failures import Tests
+from dlqa_core.base.rng import TorchRng
+from dlqa_core.harness.failures import FailureSet
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.base import Detector
 from dlqa_core.metrics.detectors.mahalanobis import Mahalanobis
@@ -32,15 +32,15 @@ class _Band(Selector, ABC):
     # Take no more than the smallest of the four bands has, so that they compare.
     equal_sizes: bool = True
 
-    def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
+    def select(self, subject: Subject, pool: FailureSet, count: int, rng: TorchRng) -> Tensor:
         # Fitted again after a round, it would learn that the added failures are familiar.
-        screen = self.detector.screen(subject.original)
-        edges = [-math.inf, *map(screen.threshold, _PERCENTS), math.inf]
+        fitted_detector = self.detector.fitted(subject.original)
+        edges = [-math.inf, *map(fitted_detector.threshold, _PERCENTS), math.inf]
         ends = list(pairwise(edges))
         if self.cumulative:
             ends[1], ends[2] = (edges[0], edges[2]), (edges[2], edges[4])
-        shuffled = dice.permutation(len(pool))
-        scores = screen.scores(pool.inputs)[shuffled]
+        shuffled = rng.permutation(len(pool))
+        scores = fitted_detector.scores(pool.inputs)[shuffled]
         bands = [shuffled[(scores > low) & (scores <= high)] for low, high in ends]
         most = min(count, *map(len, bands)) if self.equal_sizes else count
         if not most and subject is subject.original:

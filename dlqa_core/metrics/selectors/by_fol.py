@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from dlqa_core.base.errors import require
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import largest, turn_within
-from dlqa_core.harness.failures import Tests
+from dlqa_core.harness.failures import FailureSet
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.criteria import section_cells
 from dlqa_core.metrics.selectors.base import Selector
@@ -22,7 +22,7 @@ class BothEnds(Selector):
     paper = "Chen et al. 2023"
     needs = frozenset({"backpropagation"})
 
-    def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
+    def select(self, subject: Subject, pool: FailureSet, count: int, rng: TorchRng) -> Tensor:
         lowest = largest(-pool.fol, count // 2)
         return torch.cat([lowest, largest(pool.fol.index_fill(0, lowest, -torch.inf), count - count // 2)])
 
@@ -40,10 +40,10 @@ class Multisection(Selector):
     def __post_init__(self) -> None:
         require(self.sections >= 1, "sections", "at least 1", self.sections)
 
-    def select(self, subject: Subject, pool: Tests, count: int, dice: Dice) -> Tensor:
-        sections, shuffled = max(1, min(self.sections, count)), dice.permutation(len(pool))
+    def select(self, subject: Subject, pool: FailureSet, count: int, rng: TorchRng) -> Tensor:
+        sections, shuffled = max(1, min(self.sections, count)), rng.permutation(len(pool))
         section = section_cells(pool.fol[shuffled], pool.fol.min(), pool.fol.max(), sections, 0)
         is_drawn = turn_within(section) < count // sections
         rest = shuffled[~is_drawn]
         # Shuffled again, or the refill would favour the tests that just missed a crowded section's draw.
-        return torch.cat([shuffled[is_drawn], rest[dice.permutation(len(rest))]])[:count]
+        return torch.cat([shuffled[is_drawn], rest[rng.permutation(len(rest))]])[:count]

@@ -12,13 +12,12 @@ from torch import nn
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.user_code import Reference, blaming
 from dlqa_core.data.images import Images
-from dlqa_core.harness.subject import Origin
-from dlqa_core.models.base import Architecture, Lesson, Network
+from dlqa_core.models.base import Architecture, Network, Origin, TrainingSpec
 from dlqa_core.models.for_images import ImageArchitecture, KnownArchitecture
 from dlqa_core.models.space import Hyperparameter, Recipe, Space
 from dlqa_core.models.user.exported import load_exported
 from dlqa_core.models.user.factories import make_module
-from dlqa_core.models.user.image_model import OwnImageNetwork
+from dlqa_core.models.user.image_model import UserImageNetwork
 from dlqa_core.models.weights import read_recipe, read_weights
 
 
@@ -39,7 +38,7 @@ class ImageFactory(ImageArchitecture):
 
     def build(self, table: Images, recipe: Recipe) -> Network:
         with blaming("Trying the model"):
-            return OwnImageNetwork(
+            return UserImageNetwork(
                 self._module(table),
                 table,
                 preprocess=self.preprocess.load() if self.preprocess else None,
@@ -74,8 +73,8 @@ class FixedImageWeights(ImageFactory):
         module.load_state_dict(read_weights(self.weights))
         return module
 
-    def train(self, table: Images, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
-        return [self.build(table, lesson.recipe).placed(device) for lesson in lessons]
+    def train(self, table: Images, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
+        return [self.build(table, spec.recipe).placed(device) for spec in specs]
 
     def training_seconds(self, table: Images, recipe: Recipe, members: int) -> float:
         return 0.1 * members

@@ -11,7 +11,7 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.data.images import Images
 from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.image_network import ImageNetwork
-from dlqa_core.models.user.outputs import Estimates, Labels, Reading
+from dlqa_core.models.user.outputs import ClassOutputReader, Labels, RegressionOutputReader
 
 _PROBE_VALUES = 1 << 18
 _PROBE_ROWS = (4, 64)
@@ -27,7 +27,7 @@ class _Function(nn.Module):
         return torch.from_numpy(outputs.copy()).to(inputs.device) if isinstance(outputs, np.ndarray) else outputs
 
 
-class OwnImageNetwork(ImageNetwork):
+class UserImageNetwork(ImageNetwork):
     """The model gets pixels within the data's `bounds`, and then through `preprocess`."""
 
     def __init__(
@@ -54,10 +54,10 @@ class OwnImageNetwork(ImageNetwork):
             first = self.runner.outputs(self._given(probe))
             # An untrained network's logits are small, and could pass for probabilities.
             form = "logits" if self.runner.gives_logits else outputs or (None if is_trained else "logits")
-            self.reading: Reading | Estimates = (
-                Estimates(len(images.label.words), images.regression if is_trained else None)
+            self.reading: ClassOutputReader | RegressionOutputReader = (
+                RegressionOutputReader(len(images.label.words), images.regression if is_trained else None)
                 if self.is_regression
-                else Reading(first, _labels(images, first), form, None)
+                else ClassOutputReader(first, _labels(images, first), form, None)
             )
             self.reading(first, len(probe))
             self._require_steady(probe)

@@ -42,7 +42,7 @@ class Labels:
         return self.positive == 0 and list(map(_key, self.words)) in _FALSE_AND_TRUE
 
 
-class Reading:
+class ClassOutputReader:
     """Settled once, on the outputs for real rows. `names` are the classes of its columns, if the model says."""
 
     def __init__(self, probe: Any, labels: Labels, form: str | None, names: Sequence[object] | None) -> None:
@@ -136,7 +136,7 @@ def _as_array(outputs: Any) -> Any:
     return values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
 
 
-class Estimates:
+class RegressionOutputReader:
     """Reading a regression's outputs. `scale` is None for a network that was trained on scaled targets."""
 
     form = "estimates"

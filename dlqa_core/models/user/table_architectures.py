@@ -14,16 +14,15 @@ from torch import Tensor, nn
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.user_code import Reference, blaming
 from dlqa_core.data.table import Table
-from dlqa_core.harness.model_under_test import ModelUnderTest
-from dlqa_core.models.base import Architecture, Lesson, Network, Size
+from dlqa_core.models.base import Architecture, Network, Size, TrainingSpec, per_class
 from dlqa_core.models.fitting import fit_new
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.runner import Runner
 from dlqa_core.models.space import Hyperparameter, Recipe
 from dlqa_core.models.user.exported import load_exported
 from dlqa_core.models.user.factories import make_module
-from dlqa_core.models.user.outputs import Estimates, Labels, Reading
-from dlqa_core.models.user.table_model import PROBE_ROWS, DecodingNetwork, OwnModel
+from dlqa_core.models.user.outputs import ClassOutputReader, Labels, RegressionOutputReader
+from dlqa_core.models.user.table_model import PROBE_ROWS, DecodingNetwork, UserModel
 from dlqa_core.models.weights import read_weights
 
 _OF_TRAINING = ("learning_rate", "l2", "batch_size", "epochs", "optimiser")
@@ -34,7 +33,7 @@ _sizes: dict[Hashable, Size] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Own(Architecture[Table], ABC):
+class _UserArchitecture(Architecture[Table], ABC):
     def parameters(self) -> dict[str, Any]:
         return {}
 
@@ -47,13 +46,13 @@ class _Own(Architecture[Table], ABC):
     def size(self, table: Table, recipe: Recipe) -> Size:
         if (key := (self, table.identity, self.shape(recipe))) not in _sizes:
             with blaming("Trying the model"):
-                network = self.build(table, recipe)
-                model = ModelUnderTest(network, table.input_shape, _CPU)
-            if model.class_count > 2:
-                raise InputError(
-                    f"The model has {model.class_count} classes. A study needs two; `dlqa audit` takes more."
-                )
-            _sizes[key] = Size(sum(each.numel() for each in network.parameters()), sum(model.widths), len(model.widths))
+                network = self.build(table, recipe).frozen_on(_CPU)
+                logits, layers = network.trace(torch.zeros(2, *table.input_shape))
+            if (classes := per_class(logits).shape[1]) > 2:
+                raise InputError(f"The model has {classes} classes. A study needs two; `dlqa audit` takes more.")
+            _sizes[key] = Size(
+                sum(each.numel() for each in network.parameters()), sum(each.shape[1] for each in layers), len(layers)
+            )
         return _sizes[key]
 
 
@@ -67,14 +66,14 @@ class _FactoryNetwork(Network):
         self.runner, self.highest = Runner(module), table.highest.tolist()
         self.register_buffer("scale", torch.tensor(table.highest, dtype=torch.float32).clamp(min=1))
         probe = self.runner.as_input(torch.tensor(table.train.inputs[:64]) / self.scale)
-        self._reading: Reading | Estimates = Estimates(1, None)
+        self._reading: ClassOutputReader | RegressionOutputReader = RegressionOutputReader(1, None)
         self.is_regression = bool(table.regression)
         if self.is_regression:
             return
         self.runner.settle(probe)
         # An untrained network's logits are small, and could pass for probabilities. So the form is not guessed.
         form = "logits" if self.runner.gives_logits else outputs or "logits"
-        self._reading = Reading(self.runner(probe)[0], Labels(("negative", "positive"), 1), form, None)
+        self._reading = ClassOutputReader(self.runner(probe)[0], Labels(("negative", "positive"), 1), form, None)
 
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         if not len(inputs):
@@ -85,7 +84,7 @@ class _FactoryNetwork(Network):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Factory(_Own):
+class Factory(_UserArchitecture):
     name = "factory"
     revision = 2
 
@@ -112,15 +111,15 @@ class Factory(_Own):
         )
         return _FactoryNetwork(module, table, self.outputs)
 
-    def train(self, table: Table, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
-        return [fit_new(lambda lesson: self.build(table, lesson.recipe), lesson, device) for lesson in lessons]
+    def train(self, table: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
+        return [fit_new(lambda spec: self.build(table, spec.recipe), spec, device) for spec in specs]
 
     def training_seconds(self, table: Table, recipe: Recipe, members: int) -> float:
         return members * self.size(table, recipe).training_seconds(len(table.train), recipe)
 
 
 @dataclass(frozen=True, kw_only=True)
-class FixedWeights(_Own):
+class FixedWeights(_UserArchitecture):
     """`weights` is the content of a file: a state for `factory`'s module or, with no factory, an exported program."""
 
     name = "weights"
@@ -153,7 +152,7 @@ class FixedWeights(_Own):
         )
         fillings = commonest.iloc[0].dropna().to_dict()
         words = sorted(table.label.words)
-        own = OwnModel(
+        own = UserModel(
             module,
             table.decode(table.train.inputs[:PROBE_ROWS]).fillna(fillings),
             table.regression or Labels(tuple(words), words.index(table.label.words[1])),
@@ -162,8 +161,8 @@ class FixedWeights(_Own):
         )
         return DecodingNetwork(own, table, lambda frame: frame.fillna(fillings))
 
-    def train(self, table: Table, lessons: Sequence[Lesson], device: torch.device) -> list[Network]:
-        return [self.build(table, lesson.recipe).to(device) for lesson in lessons]
+    def train(self, table: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
+        return [self.build(table, spec.recipe).to(device) for spec in specs]
 
     def training_seconds(self, table: Table, recipe: Recipe, members: int) -> float:
         return 0.1 * members

@@ -13,18 +13,18 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.data.names import match_name
 from dlqa_core.data.regression import Regression
 from dlqa_core.data.table import Split, Table
-from dlqa_core.models.base import Lesson, Network
+from dlqa_core.models.base import Network, TrainingSpec
 from dlqa_core.models.fitting import fit
 from dlqa_core.models.runner import Runner
 from dlqa_core.models.space import Recipe
-from dlqa_core.models.user.outputs import Estimates, Labels, Reading
+from dlqa_core.models.user.outputs import ClassOutputReader, Labels, RegressionOutputReader
 
 Preprocess = Callable[[pd.DataFrame], Any]
 
 PROBE_ROWS = 2000
 
 
-class OwnModel:
+class UserModel:
     """An `nn.Module`, an object with `predict_proba` or `predict`, or a function of a DataFrame."""
 
     def __init__(
@@ -48,9 +48,9 @@ class OwnModel:
                 "The model must be a trained nn.Module, an object with predict_proba, or a function of a DataFrame, "
                 f"not {'the class ' + model.__name__ if isinstance(model, type) else 'a ' + type(model).__name__}."
             )
-        self.reading: Reading | Estimates
+        self.reading: ClassOutputReader | RegressionOutputReader
         if isinstance(labels, Regression):
-            self.reading = Estimates(1, labels)
+            self.reading = RegressionOutputReader(1, labels)
             self.scores(probe)
         else:
             self._settle_classes(probe, labels, outputs)
@@ -66,7 +66,7 @@ class OwnModel:
             outputs = outputs or "probabilities"
         with torch.no_grad():
             first, second = (self._outputs(self._inputs(probe))[0] for _ in range(2))
-        self.reading = Reading(first, labels, outputs, getattr(model, "classes_", None))
+        self.reading = ClassOutputReader(first, labels, outputs, getattr(model, "classes_", None))
         if self.runner is None and outputs is None and self.reading.form == "logits":
             _require_plausible_logits(self.reading(first, len(probe)))
         if not torch.allclose(
@@ -80,7 +80,7 @@ class OwnModel:
     def _prefer_own_decisions(self, probe: pd.DataFrame, labels: Labels) -> None:
         """A model with a threshold of its own does not always predict its likeliest class."""
         decisions = self._model.predict(self._inputs(probe))
-        reading = Reading(decisions, labels, "classes", None)
+        reading = ClassOutputReader(decisions, labels, "classes", None)
         both = self.scores(probe), reading(decisions, len(probe))
         by_chance, decided = (each > 0 if each.ndim == 1 else each.argmax(dim=1) for each in both)
         if not torch.equal(by_chance, decided):
@@ -90,11 +90,15 @@ class OwnModel:
         with torch.no_grad():
             return self.trace(self._inputs(frame), len(frame))[0]
 
-    def retrained(self, frame: pd.DataFrame, labels: np.ndarray, recipe: Recipe, seed: str) -> "OwnModel":
+    def retrained(self, frame: pd.DataFrame, labels: np.ndarray, recipe: Recipe, seed: str) -> "UserModel":
         """A copy whose module has been trained further."""
         inputs, successor = self._inputs(frame), copy.copy(self)
         successor.runner = copy.deepcopy(self.runner)
-        fit(_Undressed(successor), Lesson(recipe, Split(inputs.detach().cpu().numpy(), labels), seed), inputs.device)
+        fit(
+            _OnPreparedInputs(successor),
+            TrainingSpec(recipe, Split(inputs.detach().cpu().numpy(), labels), seed),
+            inputs.device,
+        )
         return successor
 
     def trace_frame(self, frame: pd.DataFrame) -> tuple[Tensor, list[Tensor]]:
@@ -121,10 +125,10 @@ class OwnModel:
         return inputs.to_numpy() if hasattr(self._model, "n_features_in_") else inputs
 
 
-class _Undressed(Network):
+class _OnPreparedInputs(Network):
     """Takes what the user's module takes."""
 
-    def __init__(self, own: OwnModel) -> None:
+    def __init__(self, own: UserModel) -> None:
         super().__init__()
         self.runner, self._own = own.runner, own
 
@@ -159,7 +163,7 @@ def _numbers(inputs: Any) -> Any:
 class DecodingNetwork(Network):
     """Gives the user's model coded rows, as the real values that their codes stand for.
 
-    `dress` makes a decoded frame what the model expects, in its types and its handling of missing values.
+    `restore_types` makes a decoded frame what the model expects, in its types and its handling of missing values.
     """
 
     # Making a DataFrame costs as much as thousands of its rows.
@@ -167,14 +171,14 @@ class DecodingNetwork(Network):
     values: Tensor
     slopes: Tensor
 
-    def __init__(self, own: OwnModel, table: Table, dress: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
+    def __init__(self, own: UserModel, table: Table, restore_types: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
         super().__init__()
-        self.runner, self._own, self._table, self._dress = own.runner, own, table, dress
+        self.runner, self._own, self._table, self._restore_types = own.runner, own, table, restore_types
         self.highest, self.is_regression = table.highest.tolist(), bool(table.regression)
         self.is_differentiable = own.runner is not None and own.preprocess is None
         if self.is_differentiable:
             every_code = np.minimum(np.arange(table.highest.max() + 1)[:, None], table.highest)
-            values = dress(table.decode(every_code)).to_numpy(float, na_value=np.nan)
+            values = restore_types(table.decode(every_code)).to_numpy(float, na_value=np.nan)
             self.register_buffer("values", torch.tensor(values), persistent=False)
             self.register_buffer("slopes", torch.tensor(np.nan_to_num(np.gradient(values, axis=0))), persistent=False)
 
@@ -189,5 +193,5 @@ class DecodingNetwork(Network):
             real = self.values.gather(0, codes) + (inputs - inputs.detach()) * self.slopes.gather(0, codes)
             scores, layers = self._own.trace(self.runner.as_input(real), len(inputs))
         else:
-            scores, layers = self._own.trace_frame(self._dress(self._table.decode(codes.cpu().numpy())))
+            scores, layers = self._own.trace_frame(self._restore_types(self._table.decode(codes.cpu().numpy())))
         return scores.to(inputs.device), [layer.float() for layer in layers]

@@ -1,3 +1,4 @@
+import bz2
 import dataclasses
 import gzip
 import hashlib
@@ -11,7 +12,7 @@ import zipfile
 import pandas as pd
 import pytest
 
-from dlqa_core import InputError
+from dlqa_core import InputError, load_images
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.declaration import RawFile
 from dlqa_core.data.fetching import data_root, fetch
@@ -151,3 +152,17 @@ def test_the_data_folder(monkeypatch, tmp_path):
     assert data_root() == tmp_path / "dlqa"
     monkeypatch.setenv("DLQA_DATA", "elsewhere")
     assert (str(data_root()), str(data_root("given"))) == ("elsewhere", "given")
+
+
+def test_a_broken_off_usps_download_heals(publisher, tmp_path, monkeypatch):
+    from torchvision.datasets import USPS
+
+    rows = "".join(f"{1 + row % 2} " + " ".join(f"{at + 1}:{row / 10}" for at in range(256)) + "\n" for row in range(6))
+    whole = publisher.files["/usps"] = bz2.compress(rows.encode())
+    for split in ("train", "test"):
+        monkeypatch.setitem(USPS.split_list, split, [f"{publisher.url}/usps", split, hashlib.md5(whole).hexdigest()])
+    (tmp_path / "images/usps").mkdir(parents=True)
+    (tmp_path / "images/usps/train").write_bytes(whole[:-20])
+    for _ in range(2):
+        assert load_images("usps", root=tmp_path).train.inputs.shape == (6, 1, 16, 16)
+    assert publisher.requests == ["/usps"] * 2

@@ -382,5 +382,5 @@ def test_only_assumptions_are_logged(read, caplog):
 
 
 def test_the_reader_needs_neither_torch_nor_ray():
-    code = "import sys, sweeps.tables; sys.exit('torch' in sys.modules or 'ray' in sys.modules)"
+    code = "import sys, dlqa_core.data.table_files; sys.exit('torch' in sys.modules or 'ray' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

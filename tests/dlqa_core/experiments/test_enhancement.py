@@ -10,16 +10,16 @@ from dlqa_core.base.methods import Method
 from dlqa_core.base.user_code import refer_to
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.enhancement import Enhancement
-from dlqa_core.experiments.enhancing.failure_search import Making
-from dlqa_core.experiments.enhancing.loop import Rounds
+from dlqa_core.experiments.enhancing.failure_search import FailureSearch
+from dlqa_core.experiments.enhancing.loop import EnhancementBudget
 from dlqa_core.experiments.fairness import Fairness
 from dlqa_core.generators.attacks.gradient_sign import FgsmAndPgd, Pgd
 from dlqa_core.generators.fairness.adf import Adf
 from dlqa_core.generators.fairness.budget import Budget
 from dlqa_core.generators.fairness.fol_fuzz import FolFuzz
 from dlqa_core.generators.fairness.uniform import Random
-from dlqa_core.generators.image_pairs.base import PairSearch
 from dlqa_core.generators.image_pairs.deepfait import DeepFait
+from dlqa_core.generators.image_pairs.search import PairSearch
 from dlqa_core.harness import failures as made
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.coverage.lsa import kernel_densities
@@ -38,7 +38,7 @@ def selector(name, **parameters):
 
 def with_fol(values):
     fol = torch.tensor(values, dtype=torch.float64, device=DEVICE)
-    return made.Tests(fol, fol, fol, fol)
+    return made.FailureSet(fol, fol, fol, fol)
 
 
 def test_the_worked_example_of_selection(lenet):
@@ -54,7 +54,7 @@ def test_the_worked_example_of_selection(lenet):
 
 @pytest.mark.parametrize("name", SELECTORS)
 def test_a_selector_gives_exactly_as_many_different_tests_as_it_can(lenet, name):
-    pool = Making(generator=Pgd(), from_training=True, inputs=60, seed="", epsilon=0.2).against(lenet)
+    pool = FailureSearch(generator=Pgd(), from_training=True, inputs=60, seed="", epsilon=0.2).against(lenet)
     for count in (1, 7, len(pool), 1000):
         chosen = select(selector(name), lenet, pool, count, "").tolist()
         assert len(chosen) == len(set(chosen)) == min(count, len(pool))
@@ -88,7 +88,7 @@ def test_the_loop_stops_at_the_requirement_and_its_weights_give_its_figures(lene
     assert final["adaptive_quality"] > steps_of(outcome, "adaptive_quality")[0]
     assert final["fol_pgd"] < final["fol_fgsm"]
     assert all(torch.equal(before[name], each) for name, each in lenet.model.weights().items())
-    module, test = plain_module(lenet), lenet.table.test
+    module, test = plain_module(lenet), lenet.data.test
     module.load_state_dict(read_weights(outcome.weights[0]))
     assert (module(lenet.model.as_inputs(test.inputs)).argmax(dim=1).cpu().numpy() == test.labels).mean() == final[
         "clean_accuracy"
@@ -98,7 +98,7 @@ def test_the_loop_stops_at_the_requirement_and_its_weights_give_its_figures(lene
 @pytest.mark.parametrize(
     ("changes", "rounds", "note"),
     [
-        ({"budget": Rounds(rounds=1)}, 1, None),
+        ({"budget": EnhancementBudget(rounds=1)}, 1, None),
         ({"learning_rate": 0.03, "max_accuracy_drop": 0.0, "epochs": 1}, 0, "cost too much accuracy"),
         ({"learning_rate": 1000}, 0, "diverged or one-class"),
         ({"epsilon": 0.0}, 0, "no failure to retrain on"),
@@ -113,26 +113,26 @@ def test_the_loop_says_why_it_stopped_short(lenet, changes, rounds, note):
 
 
 def test_pools_come_from_training_inputs_alone(lenet):
-    pool = Making(generator=Pgd(), from_training=True, inputs=50, seed="", epsilon=0.1).against(lenet)
+    pool = FailureSearch(generator=Pgd(), from_training=True, inputs=50, seed="", epsilon=0.1).against(lenet)
     distances = torch.cdist(pool.inputs.flatten(1), lenet.model.as_inputs(lenet.training.inputs).flatten(1), torch.inf)
     assert distances.amin(dim=1).max() <= 0.1 + 1e-6
 
 
 def test_retraining_on_pairs_makes_a_table_model_fairer(subject):
     experiment = Enhancement(
-        inputs=200, training_inputs=300, epochs=15, share=1, budget=Rounds(rounds=2), transfer=(Random(),)
+        inputs=200, training_inputs=300, epochs=15, share=1, budget=EnhancementBudget(rounds=2), transfer=(Random(),)
     )
     outcome = run_cell(experiment, subject, Adf(), selector("be_st"))
     assert steps_of(outcome, "static_quality")[0] == 0
     assert steps_of(outcome, "static_quality")[-1] > 0.3
     assert steps_of(outcome, "transfer_random")[-1] > 0.3
     assert steps_of(outcome, "adaptive_quality")[-1] > steps_of(outcome, "adaptive_quality")[0]
-    pool = Making(generator=Adf(), from_training=True, inputs=50, seed="").against(subject)
+    pool = FailureSearch(generator=Adf(), from_training=True, inputs=50, seed="").against(subject)
     inputs, labels = pool.as_training(torch.arange(len(pool), device=DEVICE))
-    assert (pool.inputs != pool.partners).any(dim=0).nonzero().flatten().tolist() == list(subject.table.sensitive)
+    assert (pool.inputs != pool.partners).any(dim=0).nonzero().flatten().tolist() == list(subject.data.sensitive)
     assert (subject.model.scores(inputs).argmax(dim=1) == labels).tolist() == [True] * len(pool) + [False] * len(pool)
     with pytest.raises(InputError, match="do not test the same quality"):
-        Procedure(Enhancement(transfer=(Pgd(),)), Adf(), selector("random")).check(subject.table)
+        Procedure(Enhancement(transfer=(Pgd(),)), Adf(), selector("random")).check(subject.data)
 
 
 def test_fol_fuzz_leads_more_real_rows_to_discrimination_than_chance_does(subject):
@@ -159,20 +159,20 @@ def test_deepfait_moves_both_images_alike_until_they_differ(shaded, tmp_path, st
         "def other(x):\n    return x + 0.3 - 0.6 * (x.amin((1, 2, 3), keepdim=True) > 0.1)"
     )
     maker = DeepFait(strategy=strategy, transform=refer_to("shade.py:other", tmp_path))
-    found = PairSearch(maker, shaded, shaded.table.test, "", None, None).run(Budget(seeds=100, local_steps=0))
+    found = PairSearch(maker, shaded, shaded.data.test, "", None, None).run(Budget(seeds=100, local_steps=0))
     first, second = found.images.unbind(1)
     assert (plain_module(shaded)(first).argmax(dim=1) != plain_module(shaded)(second).argmax(dim=1)).all()
     assert (first - second).abs().flatten(1).median(dim=1).values.median().item() == pytest.approx(0.3, abs=0.01)
-    unmoved = PairSearch(maker, shaded, shaded.table.test, "", None, None).run(Budget(seeds=100, local_steps=0))
+    unmoved = PairSearch(maker, shaded, shaded.data.test, "", None, None).run(Budget(seeds=100, local_steps=0))
     assert torch.equal(unmoved.images, found.images)
-    moved = (first != shaded.model.as_inputs(shaded.table.test.inputs[found.rows.cpu()])).flatten(1).any(dim=1)
+    moved = (first != shaded.model.as_inputs(shaded.data.test.inputs[found.rows.cpu()])).flatten(1).any(dim=1)
     assert moved.sum() >= (20 if strategy == "gradient" else 2)
     values = values_of(run_cell(Fairness(budget=Budget(checks=333)), shaded, maker, Metric.named("nc")()))
     assert (values["checks"], values["idis"] > 0, values["adequacy"] > 0) == (333, True, True)
 
 
 def test_the_cyclegan_moves_each_group_towards_the_other(shaded):
-    test = shaded.table.test
+    test = shaded.data.test
     images, groups = shaded.model.as_inputs(test.inputs), torch.tensor(test.groups, device=DEVICE)
     change = (DeepFait(gan_steps=250).translator(shaded)(images, groups) - images).mean(dim=(1, 2, 3))
     assert change[groups == 0].mean() > 0.005 > -0.005 > change[groups == 1].mean()

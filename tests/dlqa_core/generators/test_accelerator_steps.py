@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.budget import Budget
 from dlqa_core.metrics.coverage.base import Metric
-from dlqa_core.models.base import Lesson
+from dlqa_core.models.base import TrainingSpec
 from dlqa_core.models.mlp import Mlp
 from tests.helpers import DEVICE, recipe_of, run_fairness, subject_of, values_of
 
@@ -80,7 +80,7 @@ def test_training_waits_once_an_epoch(dropout, loans):
     architecture = Mlp(hidden=(8, 8), dropout=dropout)
 
     def waits(batch_size):
-        lesson = Lesson(recipe_of(architecture, epochs=3, batch_size=batch_size), loans.train, "0")
-        return waits_in(lambda: architecture.train(loans, [lesson], DEVICE))
+        spec = TrainingSpec(recipe_of(architecture, epochs=3, batch_size=batch_size), loans.train, "0")
+        return waits_in(lambda: architecture.train(loans, [spec], DEVICE))
 
     assert waits(16) == waits(256) == 3

@@ -8,15 +8,15 @@ import pytest
 import torch
 from scipy.optimize import linprog
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.experiments.robustness import Robustness
 from dlqa_core.generators.attacks import adapt
 from dlqa_core.generators.attacks.apgd import checkpoints
 from dlqa_core.generators.attacks.base import Attack
-from dlqa_core.generators.attacks.budget import Effort
+from dlqa_core.generators.attacks.budget import AttackBudget
 from dlqa_core.generators.attacks.fab import move_onto_plane
 from dlqa_core.generators.attacks.queues import Queues
-from dlqa_core.generators.attacks.runner import Assault
+from dlqa_core.generators.attacks.runner import AttackRunner
 from dlqa_core.harness.losses import first_order_loss, pair_first_order_loss, pair_targets, zero_order_loss
 from dlqa_core.metrics.coverage.none import NoMetric
 from dlqa_core.metrics.loss.orders import FirstOrderLoss, ZeroOrderLoss
@@ -38,12 +38,12 @@ def attack(name, **changes):
     return Attack.named(name)(**SHORT.get(name, {}) | changes)
 
 
-def assault(subject, method, epsilon=0.15, inputs=60, **options):
-    return Assault(epsilon=epsilon, inputs=inputs, **options).run(method, subject, subject.table.test, "test")
+def runner(subject, method, epsilon=0.15, inputs=60, **options):
+    return AttackRunner(epsilon=epsilon, inputs=inputs, **options).run(method, subject, subject.data.test, "test")
 
 
 def tried(subject, found):
-    split = subject.table.test.take(found.rows)
+    split = subject.data.test.take(found.rows)
     return subject.model.as_inputs(split.inputs), torch.tensor(split.labels, device=DEVICE).long()
 
 
@@ -59,13 +59,13 @@ def test_the_worked_examples():
         assert fols == pytest.approx(expected, abs=1e-6)
     assert zero_order_loss(model, second, pair_targets(model, first)).item() == pytest.approx(0.882864, abs=1e-6)
     assert pair_first_order_loss(model, first, second).item() == pytest.approx(1.586564, abs=1e-6)
-    assert assault(subject, attack("fgsm"), 0.11).inputs.flatten().tolist() == pytest.approx([0.39, 0.61])
-    assert not len(assault(subject, attack("fgsm"), 0.1).inputs)  # an exact tie is no failure
+    assert runner(subject, attack("fgsm"), 0.11).inputs.flatten().tolist() == pytest.approx([0.39, 0.61])
+    assert not len(runner(subject, attack("fgsm"), 0.1).inputs)  # an exact tie is no failure
 
 
 @pytest.mark.parametrize("name", Attack.available())
 def test_every_failure_is_real_and_the_budget_holds(lenet, name):
-    found = assault(lenet, attack(name), failures_per_input=3)
+    found = runner(lenet, attack(name), failures_per_input=3)
     seeds, labels = tried(lenet, found)
     assert len(found.source.unique()) >= 5
     assert found.is_right[found.source].all()
@@ -75,10 +75,10 @@ def test_every_failure_is_real_and_the_budget_holds(lenet, name):
     assert (found.inputs - seeds[found.source]).abs().max() <= 0.15 + 1e-6
     assert 0 <= found.inputs.min() <= found.inputs.max() <= 1
     assert found.withstood.sum() == found.is_right.sum() - len(found.source.unique())
-    assert torch.equal(assault(lenet, attack(name), failures_per_input=3).inputs, found.inputs)
+    assert torch.equal(runner(lenet, attack(name), failures_per_input=3).inputs, found.inputs)
 
     before = lenet.model.queries
-    limited = assault(lenet, attack(name), effort=Effort(queries=300))
+    limited = runner(lenet, attack(name), budget=AttackBudget(queries=300))
     assert 60 < limited.queries <= 300
     # Besides, the seeds are predicted once, and the judge predicts what was reported.
     assert lenet.model.queries - before == 60 + limited.queries + len(limited.inputs)
@@ -98,17 +98,17 @@ def test_the_judge_throws_out_what_an_attack_only_claims(lenet):
             for claim in (lanes.seed, 1 - lanes.seed, lanes.seed - 0.14, lanes.seed * torch.nan):
                 target.report(lanes, claim, lanes.label >= 0)
 
-    found = assault(lenet, Cheat())
+    found = runner(lenet, Cheat())
     assert (len(found.inputs), found.withstood.tolist()) == (0, found.is_right.tolist())
 
 
 def test_a_budget_in_seconds_ends_a_fuzzer_and_is_flagged(lenet):
-    found = assault(lenet, attack("adapt", pops=None), 0.01, effort=Effort(seconds=0.2))
+    found = runner(lenet, attack("adapt", pops=None), 0.01, budget=AttackBudget(seconds=0.2))
     assert found.notes == ["the budget is in seconds, so this depends on the machine"]
 
 
 def test_failures_beyond_epsilon_do_not_lower_robust_accuracy(lenet):
-    found = assault(lenet, attack("dlfuzz", bounded=False), 0.001)
+    found = runner(lenet, attack("dlfuzz", bounded=False), 0.001)
     seeds = tried(lenet, found)[0][found.source]
     assert ((found.inputs - seeds).flatten(1).norm(dim=1) / seeds.flatten(1).norm(dim=1)).max() < 0.5
     assert len(found.inputs) > 20
@@ -134,12 +134,12 @@ def test_success_agrees_with_foolbox(lenet):
         (attack("fgsm"), foolbox.attacks.FGSM()),
         (attack("pgd", random_start=False), foolbox.attacks.LinfPGD(steps=10, rel_stepsize=1 / 6, random_start=False)),
     ):
-        found = assault(lenet, ours, 0.1, 300)
+        found = runner(lenet, ours, 0.1, 300)
         _, _, is_broken = theirs(model, *tried(lenet, found), epsilons=0.1)
         assert 0.2 < found.withstood.float().mean() < 0.8
         assert (found.withstood == is_broken).sum() <= 2
 
-    found = assault(lenet, attack("cw", bounded=False, rounds=3, steps=60, learning_rate=0.1, constant=0.1), inputs=40)
+    found = runner(lenet, attack("cw", bounded=False, rounds=3, steps=60, learning_rate=0.1, constant=0.1), inputs=40)
     seeds, labels = (each[found.is_right] for each in tried(lenet, found))
     theirs = foolbox.attacks.L2CarliniWagnerAttack(3, 60, stepsize=0.1, initial_const=0.1)
     _, nearest, is_broken = theirs(model, seeds, labels, epsilons=None)
@@ -155,7 +155,7 @@ def test_success_agrees_with_foolbox(lenet):
 )
 def test_each_part_of_autoattack_agrees_with_pyautoattack(lenet, ours, theirs):
     pyautoattack = pytest.importorskip("pyautoattack")
-    found = assault(lenet, attack("autoattack", parts=(ours,), steps=20, targets=3, square_steps=400), 0.1, 150)
+    found = runner(lenet, attack("autoattack", parts=(ours,), steps=20, targets=3, square_steps=400), 0.1, 150)
     images, labels = tried(lenet, found)
     peer = pyautoattack.AutoAttack(
         plain_module(lenet), eps=0.1, seed=0, version="custom", attacks=[theirs], device=DEVICE
@@ -177,7 +177,7 @@ def test_autoattack_has_a_fallback_for_few_classes(digits, classes):
     subject = image_subject(
         images_of(digits.train.inputs, digits.train.labels % classes), "lenet1", learning_rate=0.01, epochs=3
     )
-    found, simple = assault(subject, attack("autoattack", parts=("apgd_t",))), assault(subject, attack("fgsm"))
+    found, simple = runner(subject, attack("autoattack", parts=("apgd_t",))), runner(subject, attack("fgsm"))
     assert "under four classes" in found.notes[1]
     assert found.withstood.sum() <= simple.withstood.sum() < found.is_right.sum()
 
@@ -203,8 +203,8 @@ def test_fabs_projection_is_the_optimum_of_its_linear_programme():
 
 @pytest.mark.parametrize(("directions", "keep"), [("both", "records"), ("raise", "all")])
 def test_fol_fuzz_finds_what_its_one_seed_form_finds(lenet, monkeypatch, directions, keep):
-    monkeypatch.setattr(Dice, "uniform", lambda self, shape, low, high: torch.ones(shape, device=DEVICE))
-    found = assault(lenet, attack("fol_fuzz", bounded=False, directions=directions, keep=keep, pops=3), inputs=40)
+    monkeypatch.setattr(TorchRng, "uniform", lambda self, shape, low, high: torch.ones(shape, device=DEVICE))
+    found = runner(lenet, attack("fol_fuzz", bounded=False, directions=directions, keep=keep, pops=3), inputs=40)
     (seeds, labels), module, same = tried(lenet, found), plain_module(lenet), []
     signs = (1, -1) if directions == "both" else (1,)
     for index in found.is_right.nonzero().flatten():
@@ -237,7 +237,7 @@ def test_adapts_features_and_parents(lenet):
 
 @pytest.mark.parametrize("constraint", ["light", "occlusion", "blackout"])
 def test_deepxplores_constraints_shape_the_change(lenet, constraint):
-    found = assault(lenet, attack("deepxplore", constraint=constraint, bounded=False, steps=30), inputs=150)
+    found = runner(lenet, attack("deepxplore", constraint=constraint, bounded=False, steps=30), inputs=150)
     change = found.inputs - tried(lenet, found)[0][found.source]
     assert len(change)
     if constraint == "occlusion":

@@ -6,10 +6,10 @@ import torch
 from scipy import ndimage
 
 from dlqa_core import InputError, replay
-from dlqa_core.base.rng import Dice
-from dlqa_core.experiments.enhancing.failure_search import Making
+from dlqa_core.base.rng import TorchRng
+from dlqa_core.experiments.enhancing.failure_search import FailureSearch
 from dlqa_core.experiments.fuzzing import Fuzzing
-from dlqa_core.generators.fuzzing.campaign import Attempts
+from dlqa_core.generators.fuzzing.campaign import FuzzingBudget
 from dlqa_core.generators.fuzzing.gates import gate_of
 from dlqa_core.generators.mutators.base import Mutation
 from dlqa_core.harness.judge import is_valid_change
@@ -77,21 +77,21 @@ def test_the_worked_example_of_validity():
 
 
 def fuzz(subject, mutation, metric=None, **options):
-    options = {"inputs": 20, "tests": 300, "budget": Attempts(mutants=3000)} | options
+    options = {"inputs": 20, "tests": 300, "budget": FuzzingBudget(mutants=3000)} | options
     return run_cell(Fuzzing(**options), subject, mutation, metric or Metric.named("none")())
 
 
 @pytest.mark.parametrize(("validity", "picking"), [("released", "cycle"), ("strict", "uniform"), ("strict", "recent")])
 def test_every_record_replays_to_its_prediction_and_obeys_the_constraint(lenet, validity, picking):
     outcome = fuzz(lenet, Mutation.named("all")(validity=validity), picking=picking)
-    records, data = outcome.samples["tests"], lenet.table
+    records, data = outcome.samples["tests"], lenet.data
     images = np.stack([replay(data, each["seed_row"], each["mutators"], each["parameters"]) for each in records])
     assert len(np.unique(images, axis=0)) == len(records) > 400
     predicted = lenet.model.scores(lenet.model.stored(images)).argmax(dim=1).tolist()
     assert [(str(each), str(each) != record["expected"]) for each, record in zip(predicted, records, strict=True)] == [
         (each["prediction"], each["is_failure"]) for each in records
     ]
-    scores = Mahalanobis().screen(lenet).scores(lenet.model.stored(images)).tolist()
+    scores = Mahalanobis().fitted(lenet).scores(lenet.model.stored(images)).tolist()
     assert np.isclose(scores, [each["score"] for each in records], rtol=0.01, atol=0.01).mean() > 0.99
     assert max(len(each["mutators"]) for each in records) > 1
     unchecked = {"translation", "scale", "shear", "rotation"} | (
@@ -107,7 +107,7 @@ def test_every_record_replays_to_its_prediction_and_obeys_the_constraint(lenet, 
 
 
 def test_a_mutator_with_few_variants_reports_its_true_count_from_balanced_seeds(lenet):
-    outcome = fuzz(lenet, Mutation.named("translation")(), budget=Attempts(mutants=6000))
+    outcome = fuzz(lenet, Mutation.named("translation")(), budget=FuzzingBudget(mutants=6000))
     values, seeds = values_of(outcome), {each["seed_row"]: each["expected"] for each in outcome.samples["tests"]}
     assert (values["failures"] + values["benign"], values["mutants"]) == (20 * 6, 6000)
     assert sorted(seeds.values()) == sorted("0123456789" * 2)
@@ -116,7 +116,7 @@ def test_a_mutator_with_few_variants_reports_its_true_count_from_balanced_seeds(
 @pytest.mark.parametrize("name", ["nc", "kmnc", "nbc", "snac", "tknc", "fann"])
 def test_a_gate_admits_a_batch_as_it_would_one_input_at_a_time(lenet, name):
     guidance = Fann(radius=30**0.5) if name == "fann" else Metric.named(name)()
-    inputs = lenet.model.stored(lenet.table.test.inputs[:120])
+    inputs = lenet.model.stored(lenet.data.test.inputs[:120])
     trace, wanted = lenet.model.trace(inputs), torch.arange(120, device=DEVICE) % 7 > 0
     batched, single = gate_of(guidance, lenet), gate_of(guidance, lenet)
     expected = []
@@ -138,7 +138,7 @@ def test_guidance_keeps_fewer_benign_tests_and_peers_mend_more_familiar_failures
 
 
 def test_a_detector_that_does_not_apply_leaves_the_counts(lenet):
-    few = Subject(lenet.model, lenet.table, lenet.training.take(np.arange(40)))
+    few = Subject(lenet.model, lenet.data, lenet.training.take(np.arange(40)))
     rows = {row.measure: row for row in fuzz(few, Mutation.named("rotation")()).rows}
     assert (rows["failures"].value > 0, rows["familiar_share"].value) == (True, None)
     assert "training rows here, and has 40" in rows["benign_tpr_99"].note
@@ -151,15 +151,18 @@ def test_a_record_that_no_fuzzer_wrote_is_refused(digits, record):
 
 
 def test_bands_are_disjoint_equal_in_size_and_never_padded(lenet):
-    pool = Making(generator=Mutation.named("all")(), from_training=True, inputs=200, seed="").against(lenet)
-    screen = Mahalanobis().screen(lenet)
-    scores, edges = screen.scores(pool.inputs), [-np.inf, *map(screen.threshold, (85, 95, 99)), np.inf]
+    pool = FailureSearch(generator=Mutation.named("all")(), from_training=True, inputs=200, seed="").against(lenet)
+    fitted_detector = Mahalanobis().fitted(lenet)
+    scores, edges = (
+        fitted_detector.scores(pool.inputs),
+        [-np.inf, *map(fitted_detector.threshold, (85, 95, 99)), np.inf],
+    )
 
     # The bands stay those of the original model, whatever has been added since.
     later = lenet.retrained(pool.inputs, pool.labels, {**lenet.origin.recipe, "epochs": 1}, "")
 
     def chosen(name, **options):
-        return Selector.named(name)(**options).select(later, pool, 10**6, Dice(DEVICE, "bands"))
+        return Selector.named(name)(**options).select(later, pool, 10**6, TorchRng(DEVICE, "bands"))
 
     sizes = np.histogram(scores.cpu(), edges)[0]
     for name, low, high in zip(("id85", "id95", "ood95", "ood99"), edges, edges[1:], strict=False):

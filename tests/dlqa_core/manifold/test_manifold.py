@@ -9,17 +9,17 @@ import torch
 from scipy.spatial.distance import jensenshannon
 
 from dlqa_core import load_images
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.experiments.fuzzing import Fuzzing
 from dlqa_core.experiments.generation import Generation, judged_rows
 from dlqa_core.experiments.selection import Selection, Suite, divergence
-from dlqa_core.generators.fuzzing.campaign import Attempts
+from dlqa_core.generators.fuzzing.campaign import FuzzingBudget
 from dlqa_core.generators.mutators.base import Mutation
 from dlqa_core.generators.pools.natural import Clean
 from dlqa_core.generators.samplers.base import Sampler
 from dlqa_core.manifold.classifier import bits
 from dlqa_core.manifold.features import frechet_distance
-from dlqa_core.manifold.grid import Grid
+from dlqa_core.manifold.grid import LatentGrid
 from dlqa_core.manifold.networks import vae_loss
 from dlqa_core.manifold.swarms import best_positions, fitness_of
 from dlqa_core.manifold.vae import Manifold, Vae
@@ -47,10 +47,10 @@ def test_the_worked_example_of_the_loss():
 
 
 def test_the_worked_example_of_cells():
-    grid = Grid.of(torch.arange(1.0, 9)[:, None], 4)
+    grid = LatentGrid.of(torch.arange(1.0, 9)[:, None], 4)
     assert (grid.cuts.tolist(), grid.bins(torch.tensor([[4.5]])).item()) == ([[2.75, 4.5, 6.25]], 2)
     codes = torch.tensor([[-1, -1, -1], [-1, 1, 1], [1, -1, 1], [1, 1, -1], [-0.5, -2, -0.1]])
-    grid = Grid.of(codes, 2, gaussian=True)
+    grid = LatentGrid.of(codes, 2, gaussian=True)
     assert (len(grid.keys(codes).unique()), grid.items(codes, 2).unique().tolist()) == (4, list(range(12)))
     assert grid.spread_out(codes[[0, 4, 1, 2, 3]])[-1] == 1
     points, counts = grid.gaps(codes, codes[1:3], 5)
@@ -101,7 +101,7 @@ def test_a_suite_is_the_first_input_of_each_cell(lenet):
 
 
 def test_surprise_buckets_reach_the_most_surprising_input_of_the_pool(lenet):
-    pool = torch.cat([lenet.model.stored(lenet.table.test.inputs[:50]), 255 - lenet.training_inputs()[:20]])
+    pool = torch.cat([lenet.model.stored(lenet.data.test.inputs[:50]), 255 - lenet.training_inputs()[:20]])
     buckets = Metric.named("dsa")(buckets=10).fitted(lenet).spanning(lenet.model.traces(pool))
     cells = buckets.hits(lenet.model.trace(pool))
     assert (cells.min() >= 0, cells.max()) == (True, 9)
@@ -130,7 +130,7 @@ def test_a_regressions_suite_is_judged_and_retrained_on():
 
 
 def test_coverage_of_codes_guides_a_fuzzer(lenet):
-    experiment = Fuzzing(inputs=10, budget=Attempts(mutants=1000))
+    experiment = Fuzzing(inputs=10, budget=FuzzingBudget(mutants=1000))
     values = values_of(run_cell(experiment, lenet, Mutation.named("all")(), MCC))
     assert 5 < values["benign"] < round(81 * values["adequacy"]) <= values["benign"] + 10
 
@@ -139,15 +139,15 @@ def test_swarms_in_a_batch_move_as_each_would_alone():
     def fitness(positions):
         return (3 * positions).sin().sum(dim=-1) - 0.1 * positions.square().sum(dim=-1)
 
-    together, dice = best_positions(fitness, 20, 5, 10, Dice(DEVICE, "swarms")), Dice(DEVICE, "swarms")
-    starts, pulls = dice.normal((20, 8, 5)).clamp(-3, 3), torch.stack([dice.uniform((2, 20, 8, 5)) for _ in range(10)])
+    together, rng = best_positions(fitness, 20, 5, 10, TorchRng(DEVICE, "swarms")), TorchRng(DEVICE, "swarms")
+    starts, pulls = rng.normal((20, 8, 5)).clamp(-3, 3), torch.stack([rng.uniform((2, 20, 8, 5)) for _ in range(10)])
     alone = torch.stack([one_swarm(fitness, starts[each], pulls[:, :, each]) for each in range(20)])
     assert torch.allclose(together, alone, atol=1e-4)
     assert fitness(together).mean() > fitness(starts).amax(dim=1).mean() + 0.5
 
 
 def test_dropout_as_one_product_agrees_with_its_passes(lenet):
-    method, codes = sampler("unconditional"), Dice(DEVICE, "codes").normal((300, 8))
+    method, codes = sampler("unconditional"), TorchRng(DEVICE, "codes").normal((300, 8))
     own = fitness_of(codes, bits(method.classifier.chances(lenet)(codes, codes[:, 0].long())), 2, 1)
     assert (own - plain_fitness(method, lenet)(codes, 0)).abs().mean() < 0.03
 

@@ -160,7 +160,7 @@ def test_neuron_criteria_agree_with_dnn_tip(arrests):
 
 @pytest.mark.parametrize("name", ["lsa", "dsa"])
 def test_buckets_span_the_middle_98_percent(name, subject):
-    inputs = np.random.default_rng(0).integers(0, subject.table.highest + 1, (3000, 6))
+    inputs = np.random.default_rng(0).integers(0, subject.data.highest + 1, (3000, 6))
     criterion = metric(name, buckets=10).fitted(subject)
     (trace,) = subject.model.traces(subject.model.as_inputs(inputs))
     buckets, scores = criterion.hits(trace)[:, 0], criterion.surprise(trace)
@@ -172,7 +172,7 @@ def test_buckets_span_the_middle_98_percent(name, subject):
 
 @pytest.mark.parametrize("name", METRICS)
 def test_batches_of_1_and_64_give_the_same_coverage(name, subject):
-    inputs = np.random.default_rng(1).integers(0, subject.table.highest + 1, (128, 6))
+    inputs = np.random.default_rng(1).integers(0, subject.data.highest + 1, (128, 6))
     assert adequacy(subject, metric(name), inputs, 1) == adequacy(subject, metric(name), inputs, 64) > 0
 
 

@@ -11,7 +11,7 @@ from dlqa_core.experiments.ood import OutOfDistribution
 from dlqa_core.experiments.robustness import Robustness
 from dlqa_core.generators.attacks.base import Attack
 from dlqa_core.generators.outliers.base import Outliers
-from dlqa_core.harness.auxiliary_images import Companion
+from dlqa_core.harness.auxiliary_images import AuxiliaryImages
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.detectors.base import Detector
 from dlqa_core.metrics.detectors.gaussians import Gaussians
@@ -71,10 +71,10 @@ def test_scores_agree_with_pytorch_ood(lenet, name):
     from tests.plain.detectors import counterparts
 
     inputs = torch.cat(
-        [lenet.model.as_inputs(lenet.table.test.inputs), Outliers.named("photos")().draw(lenet, 100) / 255]
+        [lenet.model.as_inputs(lenet.data.test.inputs), Outliers.named("photos")().draw(lenet, 100) / 255]
     )
     own, theirs = counterparts(lenet)[name]
-    found, expected = own.screen(lenet).scores(inputs), theirs(inputs).double()
+    found, expected = own.fitted(lenet).scores(inputs), theirs(inputs).double()
     # The sign of a gradient near zero may differ, and they add 1e-6 to a covariance that is not divided by N.
     assert torch.isclose(found, expected, rtol=0.02 if "mahalanobis" in name else 0, atol=1e-5).float().mean() > 0.98
 
@@ -126,7 +126,7 @@ def test_what_a_detector_learnt_from_cannot_score_it(digits):
         with pytest.raises(InputError, match="cannot also score it"):
             Procedure(OutOfDistribution(), outliers, method).check(digits)
     with pytest.raises(InputError, match="holds 100% of the training images"):
-        Companion(source="digits", labelled=False).load(digits)
+        AuxiliaryImages(source="digits", labelled=False).load(digits)
 
 
 def test_a_larger_attack_gives_less_familiar_failures(lenet):

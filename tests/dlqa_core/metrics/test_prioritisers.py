@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from torch import nn
 
-from dlqa_core.base.rng import Dice
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.table import Split
 from dlqa_core.experiments.prioritisation import Prioritisation
 from dlqa_core.generators.pools.mixed import Mixed
@@ -35,7 +35,7 @@ def method(name, **parameters):
 
 def from_chances(name, chances):
     logits = torch.tensor(chances, dtype=torch.float64).log()
-    return method(name).score(None, Unlabelled(logits, logits, logits, Dice(torch.device("cpu"))))
+    return method(name).score(None, Unlabelled(logits, logits, logits, TorchRng(torch.device("cpu"))))
 
 
 def masks(sets, size):
@@ -43,7 +43,7 @@ def masks(sets, size):
 
 
 def every_test_input(subject):
-    return subject.model.stored(subject.table.test.inputs)
+    return subject.model.stored(subject.data.test.inputs)
 
 
 def test_the_worked_example_of_the_measures():
@@ -126,7 +126,7 @@ def test_deeplogic_is_its_definition_written_out(lenet, options):
     def best(values):
         return {int(at) for at in np.argsort(-values, kind="stable")[:k] if values[at] > 0.13}
 
-    def look(images):
+    def image_format(images):
         with torch.no_grad():
             maps, chances = (
                 module[: {0: 2, 1: 5, -1: -1}[layer]](images / 255),
@@ -135,7 +135,7 @@ def test_deeplogic_is_its_definition_written_out(lenet, options):
         values = maps if layer == -1 else maps.mean((2, 3)) if "value" in options else maps.square().sum((2, 3)).sqrt()
         return [best(each) for each in values.cpu().numpy()], chances.cpu().numpy()
 
-    sets, chances = look(lenet.training_inputs())
+    sets, chances = image_format(lenet.training_inputs())
     members, classes = masks(sets, 84).double().numpy(), np.eye(10)[lenet.training.labels]
     weights = members.T @ classes / classes.sum(axis=0) if "class_units" in options else np.zeros((84, 10))
     for _ in range(0 if "class_units" in options else 20):
@@ -148,7 +148,7 @@ def test_deeplogic_is_its_definition_written_out(lenet, options):
 
     right = np.flatnonzero(chances.argmax(axis=1) == lenet.training.labels)
     theta = np.quantile([degree(sets[row], lenet.training.labels[row]) for row in right], 0.95)
-    sets, chances = look(every_test_input(lenet))
+    sets, chances = image_format(every_test_input(lenet))
     degrees, taus = (
         np.array(list(map(degree, sets, chances.argmax(axis=1)))),
         -(chances**2 * np.log(chances)).sum(axis=1),
@@ -198,9 +198,9 @@ def dropping(digits):
 
 @pytest.mark.parametrize("name", Prioritiser.available())
 def test_no_prioritiser_depends_on_test_labels_or_on_the_others_in_its_pass(dropping, name):
-    data, inputs = dropping.table, every_test_input(dropping)
+    data, inputs = dropping.data, every_test_input(dropping)
     (alone,) = prioritise(dropping, inputs, [method(name)], "")
-    assert not len(dropping.blind().table.test.labels)
+    assert not len(dropping.blind().data.test.labels)
     scrambled = dataclasses.replace(data, test=Split(data.test.inputs, data.test.labels[::-1]))
     together = prioritise(Subject(dropping.model, scrambled, data.train), inputs, [DeepLogic(), method(name)], "")
     assert torch.allclose(together[1], alone, rtol=1e-3)
@@ -251,7 +251,7 @@ def test_the_mixed_pool_is_seven_tenths_clean_and_keeps_failed_attacks(lenet):
 def test_a_pool_with_no_fault_has_no_apfd(lenet):
     (seen,) = read_once(lenet, every_test_input(lenet), [method("random")], "")
     flawless = dataclasses.replace(
-        lenet.table, test=Split(lenet.table.test.inputs, seen.scores.argmax(dim=1).cpu().numpy())
+        lenet.data, test=Split(lenet.data.test.inputs, seen.scores.argmax(dim=1).cpu().numpy())
     )
     rows = run_cell(Prioritisation(), Subject(lenet.model, flawless, flawless.train), Clean(), method("entropy")).rows
     assert {(row.value, row.note) for row in rows if "apfd" in row.measure} == {(None, "the pool has no fault")}

@@ -57,7 +57,7 @@ def test_training_learns_repeats_itself_and_reports_divergence(digits, lenet):
 
 
 def test_a_neuron_is_a_channels_mean_and_the_shortcuts_change_nothing(lenet):
-    module, inputs = plain_module(lenet), lenet.model.as_inputs(lenet.table.test.inputs[:20])
+    module, inputs = plain_module(lenet), lenet.model.as_inputs(lenet.data.test.inputs[:20])
     trace = lenet.model.trace(inputs)
     assert lenet.model.widths == [6, 16, 120, 84]
     assert [layer.kind for layer in lenet.model.layers] == ["convolution", "convolution", "dense", "dense"]
@@ -66,7 +66,10 @@ def test_a_neuron_is_a_channels_mean_and_the_shortcuts_change_nothing(lenet):
     labels, leaf = (trace.predicted + 1) % 10, inputs.clone().requires_grad_()
     (expected,) = torch.autograd.grad(steepness(leaf, trace._replace(logits=module(leaf)), labels).sum(), leaf)
     assert torch.allclose(
-        lenet.model.slope(inputs, steepness, labels, second_order=True).gradients, expected, rtol=1e-3, atol=1e-3
+        lenet.model.value_and_gradient(inputs, steepness, labels, second_order=True).gradients,
+        expected,
+        rtol=1e-3,
+        atol=1e-3,
     )
 
 
@@ -74,7 +77,7 @@ def test_a_neuron_is_a_channels_mean_and_the_shortcuts_change_nothing(lenet):
 def test_every_adequacy_metric_streams_over_a_convolutional_network(lenet, name, monkeypatch):
     metric, inputs = (
         Metric.named(name)(**{"vae": Vae(epochs=1)} if name == "mcc" else {}),
-        lenet.model.as_inputs(lenet.table.test.inputs[:60]),
+        lenet.model.as_inputs(lenet.data.test.inputs[:60]),
     )
     odd = torch.cat([inputs, (inputs + inputs.flip(0)).clamp(max=1)])
     whole = metric.adequacy(lenet, odd)
@@ -102,7 +105,7 @@ class Twin(nn.Module):
 def test_twins_of_a_model_give_the_same_findings_and_are_left_as_they_were(lenet, bounds, ending):
     twin = Twin(plain_module(lenet), *bounds, ending).to(DEVICE).train()
     before = copy.deepcopy(twin.state_dict())
-    theirs = own_subject(twin, dataclasses.replace(lenet.table, bounds=bounds))
+    theirs = own_subject(twin, dataclasses.replace(lenet.data, bounds=bounds))
     cells = [
         values_of(run_cell(Robustness(inputs=10_000), each, Pgd(random_start=False), Metric.named("nc")()))
         for each in (lenet, theirs)
@@ -114,8 +117,8 @@ def test_twins_of_a_model_give_the_same_findings_and_are_left_as_they_were(lenet
 
 def test_a_function_has_gradients_unless_it_cuts_them(lenet):
     module = plain_module(lenet)
-    assert "backpropagation" in own_subject(lambda images: module(images), lenet.table).offers
-    opaque = own_subject(lambda images: module(images).detach().cpu().numpy(), lenet.table)
+    assert "backpropagation" in own_subject(lambda images: module(images), lenet.data).offers
+    opaque = own_subject(lambda images: module(images).detach().cpu().numpy(), lenet.data)
     assert opaque.health().accuracy == lenet.health().accuracy
     (row, *_) = run_cell(Robustness(), opaque, Pgd(), Metric.named("none")()).rows
     assert (row.value, row.note) == (None, "skipped: pgd needs a model that PyTorch can differentiate")
@@ -160,11 +163,11 @@ def test_retraining_trains_the_layers_that_the_user_would(digits):
 
 
 def test_an_exported_program_takes_a_single_image(lenet, tmp_path):
-    module, inputs = plain_module(lenet).append(nn.Softmax(1)), lenet.model.as_inputs(lenet.table.test.inputs[:3])
+    module, inputs = plain_module(lenet).append(nn.Softmax(1)), lenet.model.as_inputs(lenet.data.test.inputs[:3])
     torch.export.save(
         torch.export.export(module, (inputs,), dynamic_shapes=[{0: torch.export.Dim("rows")}]), tmp_path / "a.pt2"
     )
-    theirs = own_subject(load_exported((tmp_path / "a.pt2").read_bytes()), lenet.table).model.trace(inputs[:1])
+    theirs = own_subject(load_exported((tmp_path / "a.pt2").read_bytes()), lenet.data).model.trace(inputs[:1])
     ours = lenet.model.trace(inputs[:1])
     assert torch.allclose(theirs.logits, ours.logits, atol=1e-4)
     assert torch.allclose(theirs.neurons, ours.neurons, atol=1e-4)

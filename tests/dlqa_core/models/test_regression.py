@@ -10,10 +10,10 @@ from dlqa_core.base.identity import random_stream
 from dlqa_core.base.warping import rotated
 from dlqa_core.contexts.base import Context
 from dlqa_core.contexts.strata import Strata
-from dlqa_core.experiments.training import Upbringing, train_models
+from dlqa_core.experiments.training import ModelConfig, train_models
 from dlqa_core.generators.attacks.gradient_sign import Pgd
-from dlqa_core.generators.attacks.runner import Assault
-from dlqa_core.models.base import Lesson
+from dlqa_core.generators.attacks.runner import AttackRunner
+from dlqa_core.models.base import TrainingSpec
 from dlqa_core.models.convnets import Dense
 from dlqa_core.models.fitting import fit
 from dlqa_core.models.mlp import Mlp
@@ -37,18 +37,18 @@ def test_targets_are_scaled_by_the_training_rows_and_the_threshold_with_them(inc
 
 def test_a_stack_learns_a_regression_as_torch_optim_does(incomes):
     architecture = Mlp(hidden=(8,))
-    lesson = Lesson(recipe_of(architecture, epochs=3, learning_rate=0.01), incomes.train, "test")
+    spec = TrainingSpec(recipe_of(architecture, epochs=3, learning_rate=0.01), incomes.train, "test")
     (stacked,), plain = (
-        architecture.train(incomes, [lesson], DEVICE),
-        fit(architecture._untrained(incomes, lesson), lesson, DEVICE),
+        architecture.train(incomes, [spec], DEVICE),
+        fit(architecture._untrained(incomes, spec), spec, DEVICE),
     )
     assert all(torch.allclose(each, plain.weights()[name], atol=1e-4) for name, each in stacked.weights().items())
 
 
 def test_a_real_table_is_learnt(shared):
     crime, architecture = load_dataset("crime", root=shared / "data", task="regression"), Mlp()
-    upbringing = Upbringing(Context.named("baseline")(), {"seed": 0}, recipe_of(architecture), "test")
-    (trained,) = train_models(architecture, crime, [upbringing], DEVICE)
+    config = ModelConfig(Context.named("baseline")(), {"seed": 0}, recipe_of(architecture), "test")
+    (trained,) = train_models(architecture, crime, [config], DEVICE)
     guessing = np.abs(crime.test.labels - np.median(crime.train.labels)).mean() * crime.regression.half_range
     assert {row.measure: row.value for row in trained.outcome.rows}["mean_absolute_error"] < 0.8 * guessing
 
@@ -80,7 +80,7 @@ def test_trades_buys_robustness(digits):
         for each in (None, Trades(steps=3))
     )
     robust = [
-        Assault(epsilon=0.1, inputs=400).run(Pgd(), each, digits.test, "").withstood.float().mean()
+        AttackRunner(epsilon=0.1, inputs=400).run(Pgd(), each, digits.test, "").withstood.float().mean()
         for each in (plain, careful)
     ]
     assert robust[1] > robust[0] + 0.15

@@ -8,10 +8,10 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.contexts.base import Context
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.fairness import Fairness
-from dlqa_core.experiments.training import Upbringing, train_models
+from dlqa_core.experiments.training import ModelConfig, train_models
 from dlqa_core.generators.fairness.adf import Adf
 from dlqa_core.metrics.coverage.nc import NeuronCoverage
-from dlqa_core.models.base import Lesson
+from dlqa_core.models.base import TrainingSpec
 from dlqa_core.models.layers import initial_weights
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Range, Space
@@ -25,28 +25,28 @@ SMALL = Mlp(hidden=(12, 6))
 @pytest.mark.parametrize("optimiser", ["adam", "sgd"])
 @pytest.mark.parametrize("activation", ["relu", "sigmoid", "tanh"])
 def test_a_stack_matches_a_plain_loop(activation, optimiser, own_rates, loans):
-    lessons = []
+    specs = []
     for member, initialisation in enumerate(["he", "xavier", "random"]):
         rates = {"learning_rate": 0.01 * (1 + member * own_rates), "l2": 0.01 / (1 + member * own_rates)}
         shape = {"activation": activation, "optimiser": optimiser, "epochs": 3, "batch_size": 32}
         data = Context.named("selection_bias")().training_data(
             loans, dict(zip(loans.group_names, [0.2, 0.3, 0.5], strict=True)), np.random.default_rng(member)
         )
-        lessons.append(Lesson(recipe_of(SMALL, initialisation=initialisation, **shape, **rates), data, str(member)))
+        specs.append(TrainingSpec(recipe_of(SMALL, initialisation=initialisation, **shape, **rates), data, str(member)))
     assert len(loans.train) % 32, "the last batch should be a short one"
-    for network, lesson in zip(SMALL.train(loans, lessons, DEVICE), lessons, strict=True):
-        plain = train_plainly(loans.highest, SMALL.hidden, lesson)
+    for network, spec in zip(SMALL.train(loans, specs, DEVICE), specs, strict=True):
+        plain = train_plainly(loans.highest, SMALL.hidden, spec)
         for ours, theirs in zip(network.layers, plain, strict=True):
             torch.testing.assert_close(ours.weight.cpu(), theirs.weight, atol=2e-5, rtol=1e-4)
             torch.testing.assert_close(ours.bias.cpu(), theirs.bias, atol=2e-5, rtol=1e-4)
 
 
 def test_diverged_and_one_class_models_are_recorded_and_do_not_touch_their_stack(arrests):
-    def upbringing(**values):
+    def config(**values):
         recipe = recipe_of(SMALL, **{"optimiser": "sgd", "epochs": 15} | values)
-        return Upbringing(Context.named("observed")(), {"seed": 0}, recipe, "seed")
+        return ModelConfig(Context.named("observed")(), {"seed": 0}, recipe, "seed")
 
-    healthy, wild, flattened = (upbringing(learning_rate=rate, l2=l2) for rate, l2 in [(0.3, 0), (1e5, 1), (0.3, 0.5)])
+    healthy, wild, flattened = (config(learning_rate=rate, l2=l2) for rate, l2 in [(0.3, 0), (1e5, 1), (0.3, 0.5)])
     ok, diverged, one_class = train_models(SMALL, arrests, [healthy, wild, flattened], DEVICE)
     assert [each.health.status for each in (ok, diverged, one_class)] == ["ok", "diverged", "one_class"]
     assert one_class.health.accuracy == pytest.approx(arrests.test.labels.mean())

@@ -14,7 +14,7 @@ from analysis import compare_contexts, load_results
 from analysis.report import sections
 from dlqa_core.data.table_files import Format
 from dlqa_core.generators.fairness.eidig import Eidig
-from sweeps.cli.report import report_command
+from sweeps.reporting.report import report_on
 from tests.helpers import loans
 from tests.studies import FAIRNESS, SPACE, run_here, write_study
 
@@ -58,7 +58,7 @@ def report(tmp_path_factory):
         ],
     )
     run_here(study, folder / "out")
-    report_command(folder / "out", None, Format())
+    report_on(folder / "out", None, Format())
     return SimpleNamespace(out=folder / "out", page=Page(folder / "out" / "report.html"))
 
 
@@ -136,7 +136,7 @@ def test_anyones_table_and_a_section_added_as_one_file(cli, tmp_path, monkeypatc
     pd.DataFrame(rows, columns=["Generator", "run", "score"]).to_csv(tmp_path / "mine.csv", index=False)
     (tmp_path / "extra.py").write_text(
         "from analysis.report.content import *\nORDER = 1\ndef sections(evidence):\n"
-        "    answer = Answer([f'{len(evidence.results)} rows.'], [Table('t', '', evidence.results)])\n"
+        "    answer = Answer([f'{len(evidence.results)} rows.'], [TableBlock('t', '', evidence.results)])\n"
         "    yield Section('x', 'Extra', '', answer)"
     )
     with monkeypatch.context() as patch:

@@ -14,7 +14,7 @@ from dlqa_core.contexts.label_bias import LabelBias
 from dlqa_core.generators.fairness.eidig import Eidig
 from dlqa_core.models.mlp import Mlp
 from sweeps.planning.plan import plan_study
-from sweeps.scheduling.scheduler import Agenda
+from sweeps.scheduling.scheduler import Scheduler
 from sweeps.storage.folder import open_folder
 from sweeps.storage.store import Store
 from sweeps.worker.jobs import CellsJob, TrainingJob, TuningJob
@@ -57,7 +57,7 @@ def test_prerequisites_are_built_once_and_alike_models_share_a_stack(finished):
 
 
 def test_stored_pairs_still_fail_on_the_stored_weights(finished, tmp_path):
-    table, pairs = plan_study(str(write_study(tmp_path))).grids[0].table, ResultFolder(finished.out).samples("pairs")
+    table, pairs = plan_study(str(write_study(tmp_path))).grids[0].data, ResultFolder(finished.out).samples("pairs")
     assert len(pairs)
     for (model_id, _), pair in pairs.groupby(["model_id", "run"]):
         path = finished.out / "weights" / f"{model_id}.safetensors"
@@ -176,11 +176,11 @@ def test_one_model_that_raises_does_not_take_its_stack_with_it(finished, tmp_pat
 def test_a_stack_that_keeps_killing_its_worker_is_halved(tmp_path):
     plan = plan_study(str(write_study(tmp_path, tuning={}, contexts={"baseline": 2})))
     with open_folder(tmp_path / "out", plan) as layout:
-        agenda, sizes = Agenda(plan, Store(layout)), []
-        for job in iter(agenda.take, None):
+        scheduler, sizes = Scheduler(plan, Store(layout)), []
+        for job in iter(scheduler.take, None):
             sizes.append(len(job.models))
-            agenda.lose(job, "killed")
-    assert (sizes, agenda.is_finished, len(agenda.tally.failed)) == ([2] * 4 + [1] * 8, True, 2)
+            scheduler.lose(job, "killed")
+    assert (sizes, scheduler.is_finished, len(scheduler.progress.failed)) == ([2] * 4 + [1] * 8, True, 2)
 
 
 def test_a_lost_manifest_and_record_of_tuning_are_recovered_without_tuning_again(out, tmp_path):
@@ -195,9 +195,9 @@ def test_a_lost_manifest_and_record_of_tuning_are_recovered_without_tuning_again
 def test_a_job_whose_worker_keeps_dying_is_given_up(out, tmp_path):
     plan = plan_study(str(write_study(tmp_path, experiments=[FAIRNESS | {"generators": ["eidig", "random"]}])))
     with open_folder(out, plan) as layout:
-        agenda, attempts = Agenda(plan, Store(layout)), 0
-        while not agenda.is_finished:
-            agenda.lose(agenda.take(), "killed")
+        scheduler, attempts = Scheduler(plan, Store(layout)), 0
+        while not scheduler.is_finished:
+            scheduler.lose(scheduler.take(), "killed")
             attempts += 1
     assert attempts == 12 * 4
     assert ResultFolder(out).failures["cause"].tolist() == ["its worker died 4 times: killed"] * 12

@@ -75,7 +75,7 @@ def test_every_key(plan):
     everything = plan(EVERYTHING)
     assert (everything.model_count, everything.cell_count, everything.run_count) == (90, 780, 3120)
     grid = everything.grids[4]
-    assert (grid.dataset.alias, grid.table.group_names) == ("loans", ["income=<=50", "income=>50"])
+    assert (grid.dataset.alias, grid.data.group_names) == ("loans", ["income=<=50", "income=>50"])
     swept, large = grid.procedures[7], grid.procedures[8]
     assert (swept.names.variant, swept.names.generator, swept.names.metric) == (
         "proposals=4",

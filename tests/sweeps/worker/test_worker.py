@@ -14,7 +14,7 @@ from dlqa_core.generators.fairness.eidig import Eidig
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.mlp import Mlp, MlpNetwork
 from sweeps.planning.plan import plan_study
-from sweeps.scheduling.scheduler import Agenda
+from sweeps.scheduling.scheduler import Scheduler
 from sweeps.storage.folder import open_folder
 from sweeps.storage.store import Store
 from sweeps.worker import limits
@@ -48,11 +48,11 @@ def test_out_of_memory_halves_the_inference_batch_and_says_so(finished, out, tmp
 def test_out_of_memory_halves_the_stack_but_never_the_minibatch(finished, tmp_path, monkeypatch):
     train, batch_sizes = Mlp.train, set()
 
-    def cramped(self, table, lessons, device):
-        if len(lessons) > 1:
+    def cramped(self, table, specs, device):
+        if len(specs) > 1:
             torch.empty(2**60, dtype=torch.uint8)  # the allocator's real refusal
-        batch_sizes.add(lessons[0].recipe["batch_size"])
-        return train(self, table, lessons, device)
+        batch_sizes.add(specs[0].recipe["batch_size"])
+        return train(self, table, specs, device)
 
     monkeypatch.setattr(Mlp, "train", cramped)
     run_here(write_study(tmp_path), tmp_path / "out")
@@ -99,7 +99,7 @@ def test_jobs_start_longest_first_and_a_slow_model_is_cut_into_several(tmp_path,
     )
     jobs = run_here(study, tmp_path / "out")
     trainings = [next(iter(job.models.values())).recipe["units"] for job in jobs if isinstance(job, TrainingJob)]
-    tests = [job.upbringing.recipe["units"] for job in jobs if isinstance(job, CellsJob)]
+    tests = [job.config.recipe["units"] for job in jobs if isinstance(job, CellsJob)]
     assert trainings == [512, 64, 8]
     assert (tests.count(512) > 1, tests[-2:]) == (True, [64, 8])
 
@@ -116,17 +116,17 @@ def test_the_cell_that_kills_its_worker_is_blamed_and_not_its_neighbours(
     plan = plan_study(str(write_study(tmp_path, experiments=experiments, time_limit_seconds=limit)))
     with open_folder(out, plan) as layout:
         store = Store(layout)
-        agenda, table = Agenda(plan, store), plan.grids[0].table
-        for job in iter(agenda.take, None):
+        scheduler, table = Scheduler(plan, store), plan.grids[0].data
+        for job in iter(scheduler.take, None):
             try:
                 for report in Worker(torch.device("cpu")).work(
                     job, lambda key: table if key == table.identity else store.content(key)
                 ):
-                    agenda.receive(job, report)
+                    scheduler.receive(job, report)
             except SystemExit:
-                agenda.lose(job, "killed", silence)
+                scheduler.lose(job, "killed", silence)
     assert ResultFolder(out).failures[["generator", "cause"]].astype(str).to_numpy().tolist() == [["eidig", cause]] * 6
-    assert (agenda.is_finished, agenda.tally.cells_done) == (True, 12)
+    assert (scheduler.is_finished, scheduler.progress.cells_done) == (True, 12)
 
 
 def test_a_time_limit_interrupts_python_and_ends_a_process_stuck_outside_it():

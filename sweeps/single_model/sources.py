@@ -1,8 +1,7 @@
-"""What the commands that take one model share: telling tables from images, and reading a table's columns."""
+"""This module tells tables from images, and reads a table together with the roles of its columns."""
 
 import contextlib
 import dataclasses
-import json
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,8 +13,8 @@ from dlqa_core.base.errors import InputError, unknown
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.image_loading import is_image_source
 from dlqa_core.data.table_files import Format
-from sweeps.cli.options import Roles
 from sweeps.single_model.audit_data import read_for_model
+from sweeps.single_model.roles import ColumnRoles
 
 
 def holds_images(data: str, *, for_tables: Mapping[str, Any], for_images: Mapping[str, Any]) -> bool:
@@ -33,12 +32,12 @@ def holds_images(data: str, *, for_tables: Mapping[str, Any], for_images: Mappin
     return is_images
 
 
-def table_options(roles: Roles, form: Format) -> dict[str, Any]:
+def table_options(roles: ColumnRoles, form: Format) -> dict[str, Any]:
     """Those that make no sense for images."""
     return {"positive": roles.positive, "drop": roles.drop, "freeze": roles.freeze, **dataclasses.asdict(form)}
 
 
-def read_with_roles(data: str, form: Format, roles: Roles) -> tuple[pd.DataFrame, dict[str, Any]]:
+def read_with_roles(data: str, form: Format, roles: ColumnRoles) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table, and the arguments of `audit` that describe its columns."""
     if lacking := [f"--{name}" for name in ("label", "positive", "sensitive") if getattr(roles, name) in (None, [])]:
         raise InputError(f"A table needs {' and '.join(lacking)}.")
@@ -59,12 +58,3 @@ def _with_cuts(given: str, columns: Sequence[str]) -> tuple[str, list[float] | s
         if all(map(math.isfinite, points := [float(each) for each in cuts.split(",")])):
             return name, points
     raise InputError(f"--sensitive {given!r} should be a column, or a column and its cut points, as in age:25,65.")
-
-
-def print_json(values: Mapping[str, Any], *, without: str = "") -> None:
-    plain = {
-        name: json.loads(value.to_json(orient="records")) if isinstance(value, pd.DataFrame) else value
-        for name, value in values.items()
-        if name != without
-    }
-    print(json.dumps(plain, indent=2))

@@ -1,3 +1,5 @@
+"""This module writes a report's page, figures and tables to a folder."""
+
 import contextlib
 import json
 from pathlib import Path
@@ -12,7 +14,8 @@ from dlqa_core.data.table_files import Format, read_table
 _LISTING = "report/.files.json"
 
 
-def report_command(results: Path, out: Path | None, form: Format) -> None:
+def report_on(results: Path, out: Path | None, form: Format) -> Path:
+    """Write the report of a result folder or of a table file, and return its page."""
     if results.is_file():
         table = read_table(results, form, expected=["context", "generator", "value"])
         if table.columns.str.lower().has_duplicates:
@@ -28,7 +31,7 @@ def report_command(results: Path, out: Path | None, form: Format) -> None:
         raise InputError(
             f"Cannot write the report to {out}: {error.strerror}. Name another folder with --out."
         ) from error
-    print(out / PAGE)
+    return out / PAGE
 
 
 def write_report(evidence: Evidence, out: Path) -> None:

@@ -1,3 +1,5 @@
+"""This module writes a study's generated tests on contact sheets, so that a person can judge them."""
+
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +8,6 @@ import pandas as pd
 from analysis.report.formats import to_csv
 from analysis.results.folder import ResultFolder
 from dlqa_core.base.errors import InputError
-from sweeps.cli.output import say
 from sweeps.reporting.contact_sheet import MOST_IMAGES, contact_sheet
 from sweeps.reporting.saving import write_files
 
@@ -14,7 +15,8 @@ TEMPLATE = "verdicts.csv"
 _MOST_TESTS = 20_000
 
 
-def verdicts_command(results: Path, out: Path, dataset: str | None, *, mismatches: bool) -> None:
+def write_verdict_sheets(results: Path, out: Path, dataset: str | None, *, mismatches: bool) -> tuple[int, int]:
+    """Write the sheets and an empty table of verdicts, and return the counts of tests and of sheets."""
     tests, out = ResultFolder(results.expanduser()).samples("generated"), out.expanduser()
     if tests.empty:
         raise InputError(f"{results} holds no tests from a `manifold` experiment.")
@@ -35,5 +37,4 @@ def verdicts_command(results: Path, out: Path, dataset: str | None, *, mismatche
         images = np.stack(own["image"]).reshape(-1, *own["shape"].iloc[0]) / 255
         contents[f"sheet-{number}.png"] = contact_sheet(images, [[test] for test in own["test"]])
     write_files(out, contents)
-    say(f"Wrote {len(tests):,} tests on {sheets[-1]} sheets to {out}")
-    say(f"In {TEMPLATE}, give each its class, or `invalid`. Name it as `verdicts` in the study, and run again.")
+    return len(tests), int(sheets[-1])

@@ -1,0 +1,178 @@
+"""`enhance` retrains one model on its own failures, until it is fair or robust enough."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from analysis.report.sections.enhancement import METHOD, QUALITIES, changes
+from dlqa_core.auditing.images import hides_its_gradients
+from dlqa_core.auditing.retraining import table_subject
+from dlqa_core.base.errors import InputError, Undefined, unknown
+from dlqa_core.base.identity import digest
+from dlqa_core.base.methods import Method
+from dlqa_core.base.user_code import blaming
+from dlqa_core.data.raw_images import ImageFormat
+from dlqa_core.data.table_files import Format
+from dlqa_core.experiments.base import Procedure
+from dlqa_core.experiments.enhancement import Enhancement
+from dlqa_core.experiments.enhancing.loop import STOPS, EnhancementBudget, EnhancementResult, Stop
+from dlqa_core.experiments.enhancing.quality import Values
+from dlqa_core.harness.subject import Subject
+from sweeps.reporting.saving import require_free, write_files
+from sweeps.single_model.auditing import prepare_table
+from sweeps.single_model.roles import ColumnRoles
+from sweeps.single_model.sources import holds_images, read_with_roles, table_options
+from sweeps.single_model.user_model import ImageFiles, with_images
+from sweeps.studyfile.entries import method_from_text
+
+WEIGHTS = "weights.safetensors"
+_QUALITIES = ("static_quality", "adaptive_quality")
+
+
+@dataclasses.dataclass(frozen=True)
+class EnhancedModel:
+    """This is what `enhance` did. `rounds` has one row per round, and round 0 is the model as it was."""
+
+    stop: Stop
+    # The last round's qualities and accuracy.
+    final: Values
+    rounds: pd.DataFrame
+    findings: list[str]
+    notes: list[str]
+
+    @property
+    def is_met(self) -> bool:
+        return self.stop == "met"
+
+
+def enhance(
+    data: str,
+    *,
+    roles: ColumnRoles,
+    form: Format,
+    image_format: dict[str, Any],
+    model: dict[str, Any],
+    root: Path | None,
+    generator: str | None,
+    selector: str | None,
+    rounds: int | None,
+    seconds: float | None,
+    seed: int,
+    out: Path,
+    on_round: Callable[[Values], None] | None = None,
+    **parameters: Any,
+) -> EnhancedModel:
+    """Retrain the model, and write its weights and a report to `out`. `parameters` are those of `Enhancement`."""
+    if parameters["judged_by"] not in _QUALITIES:
+        raise unknown("quality", parameters["judged_by"], _QUALITIES)
+    if rounds is not None and seconds is not None:
+        raise InputError("Give either --rounds or --seconds.")
+    budget = (
+        Enhancement.budget if rounds is None and seconds is None else EnhancementBudget(rounds=rounds, seconds=seconds)
+    )
+    experiment = Enhancement(budget=budget, **{name: each for name, each in parameters.items() if each is not None})
+    require_free(out := out.expanduser())
+    if model["model"] and Path(model["model"]).expanduser().resolve() == (out / WEIGHTS).resolve():
+        raise InputError(f"{out / WEIGHTS} would be overwritten. Choose another --out.")
+    is_images = holds_images(
+        data, for_tables=table_options(roles, form), for_images=image_format | {"epsilon": experiment.epsilon}
+    )
+    choices = experiment.method_choices["images" if is_images else "tables"]
+    default = "deepfait" if is_images and roles.sensitive else choices.default_generators[0]
+    chosen_generator: Any = method_from_text(choices.generators, generator or default).method
+    chosen_selector: Any = method_from_text(choices.metrics, selector or choices.default_metrics[0]).method
+    if hasattr(chosen_selector, "equal_sizes"):  # there is no other band to compare with
+        chosen_selector = dataclasses.replace(chosen_selector, equal_sizes=False)
+    if is_images:
+        subject, notes = _images(data, roles, image_format, root, model, seed)
+    else:
+        subject, notes = _table(data, form, roles, model, seed)
+    if selector is None and chosen_selector.needs - subject.offers:
+        chosen_selector = Method.among(choices.metrics, "deepgini")()
+        notes.append("FOL needs gradients through --preprocess, so the tests were selected by DeepGini.")
+    procedure = Procedure(experiment, chosen_generator, chosen_selector)
+    result = _enhanced(procedure, subject, digest("enhance", seed), on_round)
+    if model["model"]:
+        notes.append("Accuracy is on the data's test part, and is too high if the model has been trained on that.")
+    history = (
+        pd.DataFrame(result.history, dtype=float).astype({"tests": int, "pool": int}).rename_axis("round").reset_index()
+    )
+    findings = _findings(result, history, experiment)
+    write_files(out, {WEIGHTS: result.subject.weights_file(), **_report(history, findings, notes)})
+    final = {name: result.history[-1][name] for name in QUALITIES}
+    return EnhancedModel(result.stop, final, history, findings, notes)
+
+
+def _images(
+    data: str, roles: ColumnRoles, image_format: dict[str, Any], root: Path | None, model: dict[str, Any], seed: int
+) -> tuple[Subject, list[str]]:
+    if len(roles.sensitive) > 1:
+        raise InputError("Images have one sensitive attribute.")
+    source = ImageFiles(
+        data=data,
+        image_format=ImageFormat(**image_format),
+        root=root,
+        label=roles.label,
+        sensitive=next(iter(roles.sensitive), None),
+    )
+    return with_images(source, **model, seed=seed, only_to_test=False)
+
+
+def _table(data: str, form: Format, roles: ColumnRoles, model: dict[str, Any], seed: int) -> tuple[Subject, list[str]]:
+    table, columns = read_with_roles(data, form, roles)
+    audited, rows, _, notes = prepare_table(table, columns | {"seed": seed}, **model)
+    return table_subject(audited, rows), [audited.description, *notes]
+
+
+def _enhanced(
+    procedure: Procedure, subject: Subject, seed: str, on_round: Callable[[Values], None] | None
+) -> EnhancementResult:
+    experiment: Any = procedure.experiment
+    procedure.check(subject.data)
+    with blaming("The model"):
+        try:
+            procedure.require_offers(subject)
+            if subject.health().status == "diverged":
+                raise Undefined("its outputs are not finite")
+            if subject.data.modality == "images" and hides_its_gradients(subject):
+                raise Undefined("its gradients are all zero, so it would pass for robust without being so")
+            return experiment.enhance(subject, procedure.generator, procedure.metric, seed, on_round)
+        except Undefined as cause:
+            raise InputError(f"The model cannot be enhanced: {str(cause).removeprefix('skipped: ')}.") from cause
+
+
+def _findings(result: EnhancementResult, history: pd.DataFrame, experiment: Enhancement) -> list[str]:
+    verdict = "Met" if result.stop == "met" else "Not met"
+    findings = [f"{verdict}: {QUALITIES[experiment.judged_by]} of {experiment.requirement:g}."]
+    if result.stop != "met":
+        left = f" (it left {accuracy:.1%})" if (accuracy := result.rolled_back.get("clean_accuracy")) else ""
+        findings[0] += f" It stopped because {STOPS[result.stop]}{left}."
+    if result.history[0]["static_quality"] is None:
+        findings.append("No failure of the original model was found, so adaptive quality decided.")
+    if result.subject.health().status == "one_class":
+        findings.append("The model predicts one class for every input, which is neither fair nor robust.")
+    if len(history) > 1:
+        findings.append(f"Retraining takes {changes(history.iloc[0].dropna(), history.iloc[-1].dropna())}")
+    return findings
+
+
+def _report(history: pd.DataFrame, findings: list[str], notes: list[str]) -> dict[str, bytes]:
+    from analysis.report import figures
+    from analysis.report.build import PAGE, render
+    from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
+
+    points = history.rename(columns=QUALITIES).melt("round", list(QUALITIES.values()), "series", "mean")
+    with figures.style():
+        drawing = figures.curves(points.assign(panel="", x=points["round"], margin=float("nan")), "round", "")
+    blocks: list[Block] = [
+        FigureBlock("rounds", "Round 0 is the model as it was.", drawing),
+        TableBlock("rounds", "Each round.", history),
+    ]
+    sections = [
+        Section("rounds", "Retraining", METHOD, Answer(findings, blocks)),
+        Section("notes", "Notes", "", Answer(notes)),
+    ]
+    return {PAGE: render("Enhancement", sections, exports=False)[PAGE]}

@@ -1,0 +1,44 @@
+"""These are the results of the two kinds of audit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What `audit` found. docs/audit.md describes each field."""
+
+    rows: int
+    discriminated_rows: int
+    discriminated_percent: float
+    input_space_percent: float
+    input_space_interval: tuple[float, float]
+    input_space_draws: int
+    idis: int
+    accuracy: float | None
+    ignores_sensitive: bool
+    missing_values: dict[str, int]
+    notes: list[str]
+    generators: pd.DataFrame
+    groups: pd.DataFrame
+    rules: pd.DataFrame
+    pairs: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class ImageAudit:
+    """What `audit_images` found. docs/audit.md describes each field."""
+
+    inputs: int
+    epsilon: float
+    bounds: tuple[float, float]
+    accuracy: float
+    robust_accuracy: float
+    robust_interval: tuple[float, float]
+    notes: list[str]
+    attacks: pd.DataFrame
+    curve: pd.DataFrame
+    failures: dict[str, NDArray[Any]]

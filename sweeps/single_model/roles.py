@@ -1,0 +1,11 @@
+"""The user says which column of their table plays which part."""
+
+from typing import NamedTuple
+
+
+class ColumnRoles(NamedTuple):
+    label: str | None
+    positive: str | None
+    sensitive: list[str]
+    drop: list[str]
+    freeze: list[str]
