@@ -1,4 +1,4 @@
-"""What results mean: from DataFrames to statistics and answers. Needs neither PyTorch nor Ray."""
+"""The analysis package turns DataFrames of results into statistics and answers. It needs neither PyTorch nor Ray."""
 
 from analysis.errors import ResultsError
 from analysis.questions.contexts import compare_contexts, rank_contexts

@@ -28,8 +28,9 @@ def main() -> int:
             command, environment = [sys.executable, "-m", f"benchmarks.{name}"], os.environ | {COLLECTED: str(lines)}
             status = subprocess.run(command, env=environment, stdout=sys.stderr, check=False).returncode
             rows += [[name, *line] for line in read_lines(lines)]
-            rows += [[name, "It did not finish; see above", "", "", "FAILED"]] * bool(status)
-            failed |= bool(status)
+            if status:
+                rows.append([name, "It did not finish; see above", "", "", "FAILED"])
+                failed = True
     print_table(["benchmark", "what", "measured", "target", ""], rows, text_columns=range(5))
     return int(failed)
 

@@ -1,4 +1,4 @@
-"""PGD against foolbox, AutoAttack against pyautoattack, and FOL-Fuzz against its one-seed-at-a-time form."""
+"""Time PGD against foolbox, AutoAttack against pyautoattack, and FOL-Fuzz against its one-seed-at-a-time form."""
 
 import contextlib
 import io

@@ -1,4 +1,4 @@
-"""The whole `dlqa audit` command, with its report, on Adult and on ten times its rows."""
+"""Measure the whole `dlqa audit` command, with its report, on Adult and on ten times its rows."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What the benchmarks share. Run each from the checkout, as `python -m benchmarks.NAME`."""
+"""The benchmarks share these helpers. Run each benchmark from the checkout, as `python -m benchmarks.NAME`."""
 
 import argparse
 import json
@@ -55,9 +55,12 @@ def command_cost(*arguments: object) -> tuple[float, float]:
 
 def report(what: str, figures: str, value: float = 0, *, at_least: float = 0, at_most: float = math.inf) -> None:
     """One line of the table that `python -m benchmarks` prints. With no bound, it has no target."""
-    target = f"at least {at_least:g}" if at_least else f"at most {at_most:g}" if at_most < math.inf else ""
-    verdict = "" if not target else "met" if at_least <= value <= at_most else "MISSED"
-    print(f"{what}: {figures}" + f" (target {target}: {verdict})" * bool(target), flush=True)
+    line, target, verdict = f"{what}: {figures}", "", ""
+    if at_least or at_most < math.inf:
+        target = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"
+        verdict = "met" if at_least <= value <= at_most else "MISSED"
+        line += f" (target {target}: {verdict})"
+    print(line, flush=True)
     if path := os.environ.get(COLLECTED):
         with Path(path).open("a") as file:
             print(json.dumps([what, figures, target, verdict]), file=file)

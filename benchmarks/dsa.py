@@ -1,4 +1,4 @@
-"""DSA of 1,000 inputs against 20,000 traces of 64 neurons in two classes, set-up included, against dnn-tip."""
+"""Time DSA against dnn-tip, set-up included, for 1,000 inputs and 20,000 traces of 64 neurons in two classes."""
 
 import contextlib
 import io

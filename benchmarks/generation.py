@@ -1,4 +1,4 @@
-"""Unguided ADF on Adult at the original papers' budget, against the one-input-at-a-time version."""
+"""Time unguided ADF on Adult at the original papers' budget, against the one-input-at-a-time version."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Searching with all swarms at once against one at a time, and coverage of a million codes."""
+"""Time a search with all swarms at once against one at a time, and the coverage of a million codes."""
 
 import resource
 
@@ -52,9 +52,9 @@ def measure_coverage(sections: int, dimensions: int) -> None:
             coverage.end_round()
         return float(coverage.adequacy())
 
-    seconds, cells = timed(cover)
+    seconds, regions = timed(cover)
     growth = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-    figures = f"{seconds:.1f} s and {growth:.0f} MB, for {cells:,.0f} cells hit"
+    figures = f"{seconds:.1f} s and {growth:.0f} MB, for {regions:,.0f} cells hit"
     report(f"A million codes among {sections}^{dimensions} cells", figures, seconds, at_most=10)
 
 

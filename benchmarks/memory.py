@@ -1,4 +1,4 @@
-"""The peak memory of the workers on each published dataset, in the cases that need the most."""
+"""Measure the peak memory of the workers on each published dataset, in the cases that need the most."""
 
 import subprocess
 import tempfile

@@ -1,4 +1,4 @@
-"""Detectors against pytorch-ood's, fuzzing against plain inference, and its memory against the mutants tried."""
+"""Time detectors against pytorch-ood's and fuzzing against plain inference, and check that its memory stays flat."""
 
 import resource
 

@@ -1,4 +1,4 @@
-"""The shared pass against plain inference, dropout, the additional order against dnn-tip, and memory."""
+"""Time the shared pass and dropout against inference and the additional order against dnn-tip, and measure memory."""
 
 import tempfile
 from pathlib import Path
@@ -61,7 +61,9 @@ def measure_memory(subject: Subject, data: Path | None) -> None:
         np.save(folder / "many.npy", np.resize(subject.data.train.inputs, (100_000, *subject.data.input_shape)))
         (folder / "net.safetensors").write_bytes(subject.weights_file())
         methods = [word for each in ("deeplogic", "dsa", "lsa", "dropout", "kmnc") for word in ("--method", each)]
-        options = ["--model", folder / "net.safetensors", "--out", folder, *["--data", data] * bool(data)]
+        options = ["--model", folder / "net.safetensors", "--out", folder]
+        if data:
+            options += ["--data", data]
         seconds, megabytes = command_cost("prioritise", "mnist", folder / "many.npy", *methods, *options)
     report("100,000 inputs under five methods", f"{megabytes:.0f} MB, in {seconds:.0f} s", megabytes, at_most=2048)
 

@@ -1,4 +1,4 @@
-"""The quick start's whole grid of fairness cells, against the one-input-at-a-time version on a sample of its runs."""
+"""Time the quick start's whole grid of fairness cells, against the one-input-at-a-time version on a sample of runs."""
 
 import itertools
 import tempfile

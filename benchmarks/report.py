@@ -1,4 +1,4 @@
-"""`dlqa report` on a folder the size of the paper's study, with landscapes, and on one ten times as large.
+"""Measure `dlqa report` on a folder the size of the paper's study, with landscapes, and on one ten times as large.
 
 The folder is written by the real store, but its values are random.
 """

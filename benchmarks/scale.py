@@ -1,4 +1,4 @@
-"""How the sweep scales: with workers, with the size of the plan, and with the rate at which cells arrive."""
+"""Measure how the sweep scales: with workers, with the size of the plan, and with the rate at which cells arrive."""
 
 import argparse
 import subprocess

@@ -1,4 +1,4 @@
-"""How long one Scott-Knott ranking takes."""
+"""Time one Scott-Knott ranking."""
 
 import timeit
 from functools import partial

@@ -1,4 +1,4 @@
-"""The confirmed worst case that a search finds, beside that of a Latin hypercube, over five seeds.
+"""Compare the confirmed worst case that a search finds with that of a Latin hypercube, over five seeds.
 
 A search whose one generation holds all its trials is a Latin hypercube, so both sides are confirmed in the same way.
 """

@@ -1,4 +1,4 @@
-"""How many runs a stopping rule saves on German, and whether the ranks agree with those of all 30."""
+"""Measure how many runs a stopping rule saves on German, and whether the ranks agree with those of all 30."""
 
 import tempfile
 from pathlib import Path

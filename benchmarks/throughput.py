@@ -1,4 +1,4 @@
-"""How near generation comes to the model's bare forward rate, and training to the machine's matrix-product rate."""
+"""Measure how near generation comes to the model's bare forward rate, and training to the peak matrix-product rate."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""Thirty networks with four layers of 32, batch 32, as one stack and one after another."""
+"""Time the training of thirty networks with four layers of 32, at batch 32, as one stack and one after another."""
 
 import torch
 

@@ -1,1 +1,1 @@
-"""Questions about a study, each a function from the long table to a DataFrame."""
+"""Each question about a study is a function from the long table to a DataFrame."""

@@ -1,4 +1,4 @@
-"""Do contexts change the results against the baseline?"""
+"""Rank the contexts, and say whether they change the results against the baseline."""
 
 from typing import Any
 
@@ -11,12 +11,13 @@ from analysis.questions.pooling import cut_equally, for_ranks
 from analysis.questions.ranks import ALPHA, combined_p, difference_p, rank_groups
 from analysis.results.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
-Subject = tuple[str, str]
+# A context and a generator, which get one rank together.
+Treatment = tuple[str, str]
 
 VERDICTS = ["better", "equal", "worse"]
 
-_SUBJECT = ["context", "generator"]
-_RANK_COLUMNS = [*BLOCK, "metric", *_SUBJECT, "unit", "models", "median", "mean", "rank", "p"]
+_TREATMENT = ["context", "generator"]
+_RANK_COLUMNS = [*BLOCK, "metric", *_TREATMENT, "unit", "models", "median", "mean", "rank", "p"]
 _STABILITY_COLUMNS = ["stability", "rank_low", "rank_high"]
 _INTERVAL = (0.05, 0.95)
 
@@ -33,10 +34,10 @@ def rank_contexts(
     resamples: int = 100,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """The Scott-Knott `rank` of each context and generator, per dataset, model, experiment, variant and metric.
+    """Give each context and generator a Scott-Knott `rank`, per dataset, model, experiment, variant and metric.
 
     `stability` is the share of `resamples` of the models in which the rank is the same, and 90% of them lie from
-    `rank_low` to `rank_high`. Controls, and subjects with one value, have no rank. Where no context has two
+    `rank_low` to `rank_high`. Controls, and pairs with one value, have no rank. Where no context has two
     models, runs are ranked, and the `unit` column says so. Ranks involve no test, so `p` is that of a rank-sum
     test against the same generator under the baseline, or null with too few models for one.
     """
@@ -50,8 +51,8 @@ def rank_contexts(
         )
         stabilities = ranking.stabilities(resamples, np.random.default_rng(seed))
         records += [
-            names | record | stabilities.get(subject, {})
-            for subject, record in ranking.records(baseline or conventions.baseline).items()
+            names | record | stabilities.get(treatment, {})
+            for treatment, record in ranking.records(baseline or conventions.baseline).items()
         ]
     ranks = answer(records, [*_RANK_COLUMNS, *_STABILITY_COLUMNS])
     return ranks.astype({"rank": "Int64", "p": float, "stability": float, "rank_low": "Int64", "rank_high": "Int64"})
@@ -67,7 +68,7 @@ def compare_contexts(
     variant: str = "nonparametric",
     baseline: str | None = None,
 ) -> pd.DataFrame:
-    """Per context: how many dataset-generator pairs rank `better` than, `equal` to and `worse` than their baseline.
+    """Count each context's dataset-generator pairs that rank `better` than, `equal` to or `worse` than baseline.
 
     Ranks are averaged over the metrics first. `unranked` counts the pairs that lack a rank on either side.
     `significantly_better` and `significantly_worse` count those that also differ in rank-sum tests, combined over the
@@ -90,6 +91,7 @@ def compare_contexts(
 
 
 def count_verdicts(ranks: pd.DataFrame, baseline: str) -> pd.DataFrame:
+    """Turn the ranks from `rank_contexts` into the counts that `compare_contexts` describes."""
     key = [*BLOCK, "generator"]
     of_baseline = ranks.loc[ranks["context"] == baseline, [*key, "metric", "rank"]]
     # Every context with every case, so that one with no rows at all is counted too.
@@ -108,14 +110,16 @@ def count_verdicts(ranks: pd.DataFrame, baseline: str) -> pd.DataFrame:
 
 
 class _Ranking:
-    """The subjects of one block and metric, each with the values of each of its models."""
+    """A ranking orders the treatments of one block and metric, and keeps the model that each value came from."""
 
     def __init__(self, rows: pd.DataFrame, unit: Unit, conventions: Conventions, options: dict[str, Any]) -> None:
         self._options, self._controls = options, conventions.controls
         # What is compared in a test, where that is not what is ranked.
-        self._tested: dict[Subject, NDArray[np.float64]] = {}
-        if unit == "run" and (weighed := for_ranks(rows, options["variant"], _SUBJECT)) is not rows:
-            self._tested = {key: own.to_numpy() for key, own in cut_equally(rows, _SUBJECT).groupby(_SUBJECT)["value"]}
+        self._tested: dict[Treatment, NDArray[np.float64]] = {}
+        if unit == "run" and (weighed := for_ranks(rows, options["variant"], _TREATMENT)) is not rows:
+            self._tested = {
+                key: own.to_numpy() for key, own in cut_equally(rows, _TREATMENT).groupby(_TREATMENT)["value"]
+            }
             rows = weighed
         model = rows.groupby(["context", *MODEL]).ngroup().to_numpy()
         self._models = {context: np.unique(model[at]) for context, at in rows.groupby("context").indices.items()}
@@ -123,52 +127,60 @@ class _Ranking:
         self._unit = unit if self._can_resample else "run"
         self._runs_stand_in = self._unit != unit
         values = rows["value"].to_numpy()
-        # For each subject, its values, and the model that each came from.
-        self._subjects: dict[Subject, tuple[NDArray[np.float64], NDArray[np.int64]]] = {}
-        positions = rows.groupby(_SUBJECT).indices
-        for subject in rows.groupby(_SUBJECT).size().index:
-            own_values, own_model = values[positions[subject]], model[positions[subject]]
+        # For each treatment, its values, and the model that each came from.
+        self._treatments: dict[Treatment, tuple[NDArray[np.float64], NDArray[np.int64]]] = {}
+        positions = rows.groupby(_TREATMENT).indices
+        for treatment in rows.groupby(_TREATMENT).size().index:
+            own_values, own_model = values[positions[treatment]], model[positions[treatment]]
             if self._unit == "model":
                 own_model, index = np.unique(own_model, return_inverse=True)
                 own_values = np.bincount(index, own_values) / np.bincount(index)
             elif len(own_values) == 1:
                 own_values = conventions.as_runs(own_values)
                 own_model = own_model.repeat(len(own_values))
-            self._subjects[subject] = own_values, own_model
+            self._treatments[treatment] = own_values, own_model
         self._model_count = int(model.max()) + 1
         self._ranks = self._rank(np.ones(self._model_count, dtype=np.int64))
 
-    def _rank(self, times_drawn: NDArray[np.int64]) -> dict[Subject, int]:
+    def _rank(self, times_drawn: NDArray[np.int64]) -> dict[Treatment, int]:
+        """Rank the treatments but for controls, with each model's values counted as often as the model was drawn."""
         groups = {
-            subject: np.repeat(values, times_drawn[model])
-            for subject, (values, model) in self._subjects.items()
-            if subject[1] not in self._controls
+            treatment: np.repeat(values, times_drawn[model])
+            for treatment, (values, model) in self._treatments.items()
+            if treatment[1] not in self._controls
         }
         return rank_groups(groups, **self._options)
 
-    def records(self, baseline: str) -> dict[Subject, dict[str, Any]]:
+    def records(self, baseline: str) -> dict[Treatment, dict[str, Any]]:
         return {
-            subject: dict(zip(_SUBJECT, subject, strict=True))
+            treatment: dict(zip(_TREATMENT, treatment, strict=True))
             | {"unit": self._unit, "models": len(set(model)), "median": np.median(values), "mean": values.mean()}
-            | {"rank": self._ranks.get(subject), "p": self._p_value(subject, (baseline, subject[1]))}
-            for subject, (values, model) in self._subjects.items()
+            | {"rank": self._ranks.get(treatment), "p": self._p_value(treatment, (baseline, treatment[1]))}
+            for treatment, (values, model) in self._treatments.items()
         }
 
-    def _p_value(self, subject: Subject, reference: Subject) -> float:
+    def _p_value(self, treatment: Treatment, reference: Treatment) -> float:
         # Runs may stand in for a rank. In a test, they would turn training noise into significance.
-        if subject == reference or self._runs_stand_in or not {subject, reference} <= self._ranks.keys():
+        if treatment == reference or self._runs_stand_in or not {treatment, reference} <= self._ranks.keys():
             return np.nan
-        return difference_p(*(self._tested.get(each, self._subjects[each][0]) for each in (subject, reference)))
+        return difference_p(*(self._tested.get(each, self._treatments[each][0]) for each in (treatment, reference)))
 
-    def stabilities(self, resamples: int, random: np.random.Generator) -> dict[Subject, dict[str, Any]]:
-        """Models are drawn within each context, and bring all their generators and runs with them."""
+    def stabilities(self, resamples: int, random: np.random.Generator) -> dict[Treatment, dict[str, Any]]:
+        """Resample the models, and return how often each rank stays the same, with its 90% interval.
+
+        Models are drawn within each context, and bring all their generators and runs with them.
+        """
         if not resamples or not self._can_resample or not self._ranks:
             return {}
         drawn = np.hstack([random.choice(models, (resamples, len(models))) for models in self._models.values()])
         samples = [self._rank(np.bincount(models, minlength=self._model_count)) for models in drawn]
         stabilities = {}
-        for subject, rank in self._ranks.items():
-            if again := [sample[subject] for sample in samples if subject in sample]:
+        for treatment, rank in self._ranks.items():
+            if again := [sample[treatment] for sample in samples if treatment in sample]:
                 low, high = np.quantile(again, _INTERVAL, method="nearest")
-                stabilities[subject] = {"stability": again.count(rank) / len(again), "rank_low": low, "rank_high": high}
+                stabilities[treatment] = {
+                    "stability": again.count(rank) / len(again),
+                    "rank_low": low,
+                    "rank_high": high,
+                }
         return stabilities

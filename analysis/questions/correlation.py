@@ -1,4 +1,4 @@
-"""Does one measure predict another, as adequacy is hoped to predict discrimination?"""
+"""Ask whether one measure predicts another, as adequacy is hoped to predict discrimination."""
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ def correlate_measures(
     unit: Unit | None = None,
     usable_only: bool = False,
 ) -> pd.DataFrame:
-    """Per context and metric: Spearman's `rho` with its `p` and `band`, pooled over datasets and generators.
+    """Return Spearman's `rho`, with its `p` and `band`, per context and metric, pooled over datasets and generators.
 
     Pooling mostly measures differences between those, so `within_rho` is the mean rho within each dataset, model
     and generator. Signs are raw, also for a metric that is minimised. Controls are left out.
@@ -47,7 +47,7 @@ def correlate_measures(
 
 
 def paired(results: pd.DataFrame, x: str, y: str, *, unit: Unit, usable_only: bool) -> pd.DataFrame:
-    """The two measures side by side as `x` and `y`, from the runs that have both."""
+    """Return the two measures side by side as `x` and `y`, from the runs that have both."""
     key = [*_CELL, "run"]
     first, second = (
         observations(results, measure, usable_only=usable_only)

@@ -1,4 +1,4 @@
-"""Means with their 95% intervals."""
+"""Estimate means with their 95% intervals."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,13 +11,15 @@ from analysis.results.table import MODEL
 
 
 class Estimate(NamedTuple):
+    """An estimate is a mean with the margin of its 95% interval."""
+
     mean: float
     # The half-width of its 95% interval; NaN from a single value.
     margin: float
 
 
 def estimate(values: ArrayLike) -> Estimate:
-    """From a row of runs per model, with NaN where a run is lacking. Each model counts once.
+    """Estimate the mean from a row of runs per model, with NaN where a run is lacking. Each model counts once.
 
     The interval is over models, or over the runs of a single one. Run r has the same seed on every model, so the
     models' means do not show what a run adds to all alike. That variance is added to theirs.
@@ -46,7 +48,7 @@ def _critical_t(freedom: ArrayLike) -> np.ndarray:
 
 
 def mean_intervals(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """Each group's `mean` and the half-width `margin` of its t interval.
+    """Return each group's `mean` and the half-width `margin` of its t interval.
 
     Runs on one model are not independent, so the interval is over models wherever a group has more than one.
     """
@@ -64,7 +66,7 @@ def mean_intervals(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 
 
 def with_margins(means: pd.DataFrame, by: Sequence[str], columns: str = "measure") -> pd.DataFrame:
-    """One column per measure, each followed by that of its margin."""
+    """Pivot the result of `mean_intervals` to one column per measure, each followed by that of its margin."""
     wide = means.pivot(index=list(by), columns=columns, values=["mean", "margin"])
     names = [name for name in means[columns].unique() if name in wide["mean"]]
     parts = {f"{name}{ending}": wide[part][name] for name in names for part, ending in (("mean", ""), ("margin", " ±"))}

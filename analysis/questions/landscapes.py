@@ -1,4 +1,4 @@
-"""How does the search landscape change?"""
+"""Ask how the search landscape changes from one context to another."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ def compare_landscapes(
     usable_only: bool = False,
     baseline: str | None = None,
 ) -> pd.DataFrame:
-    """Per dataset, metric and context: the `mean` and `deviation`, and the `change` of the mean from the baseline's.
+    """Return the `mean`, the `deviation` and the mean's `change` from the baseline, per dataset, metric and context.
 
     `cliffs_delta`, its `magnitude` and the rank-sum test's `p` are against the baseline too. `cv_percent` is the
     coefficient of variation over the settings' means. Any measure can be described in this way.

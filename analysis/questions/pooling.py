@@ -1,4 +1,4 @@
-"""Pooling the runs of cells that have unequal numbers of them, so that those of a group count alike."""
+"""Pool the runs of cells that have unequal numbers of them, so that the cells of a group count alike."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from analysis.results.table import MODEL
 def weighed_equally(
     rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str] = MODEL, order: str = "value"
 ) -> pd.DataFrame:
-    """For pooling runs: a cell with fewer than others of its group has its runs repeated, evenly along `order`.
+    """Repeat the runs of each cell, evenly along `order`, until it has as many as the largest cell of its group.
 
     A noisy cell gets more runs under a stopping rule, and would otherwise count for more.
     """
@@ -25,13 +25,16 @@ def weighed_equally(
 
 
 def cut_equally(rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str] = MODEL) -> pd.DataFrame:
-    """For a test on pooled runs, where a repeated run is no evidence: of each cell, as many as all others have."""
+    """Cut the runs of each cell down to as many as the smallest cell of its group has.
+
+    A test on pooled runs needs this, as a repeated run is no evidence.
+    """
     own, fewest, _ = _run_counts(rows, within, cell)
     return rows if (own == fewest).all() else rows[_by_cell(rows, within, cell)["run"].rank(method="first") <= fewest]
 
 
 def for_ranks(rows: pd.DataFrame, variant: str, within: Sequence[str], cell: Sequence[str] = MODEL) -> pd.DataFrame:
-    """Only the classic variant of Scott-Knott involves a test."""
+    """Pool runs for Scott-Knott: cut them for the classic variant, the only one with a test, or else weigh them."""
     return (cut_equally if variant == "classic" else weighed_equally)(rows, within, cell)
 
 
@@ -40,11 +43,12 @@ def _by_cell(rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str]) -> 
 
 
 def _run_counts(rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str]) -> tuple[NDArray[np.int64], ...]:
-    """For each row: those of its cell, and the fewest and the most of any cell of its group."""
+    """Return, for each row, the number of runs of its cell, and the fewest and the most of any cell of its group."""
     own = _by_cell(rows, within, cell)["run"].transform("size")
     by_group = own.groupby([rows[name] for name in within])
     return tuple(each.to_numpy() for each in (own, by_group.transform("min"), by_group.transform("max")))
 
 
 def _rounded(numerator: NDArray[np.int64], denominator: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Divide whole numbers exactly, and round to the nearest with halves going up."""
     return (2 * numerator + denominator) // (2 * denominator)

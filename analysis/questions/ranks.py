@@ -1,4 +1,4 @@
-"""Ranks and tests as the questions apply them."""
+"""Apply ranks and tests in the way that all the questions share."""
 
 from collections.abc import Hashable, Mapping
 from typing import TypeVar
@@ -21,7 +21,7 @@ FEWEST_FOR_TIES = 7
 def rank_groups(
     groups: Mapping[Name, NDArray[np.float64]], *, higher_is_better: bool = True, variant: str = "nonparametric"
 ) -> dict[Name, int]:
-    """Ranks that do not depend on the order of `groups`. A group of fewer than two values gets none.
+    """Return Scott-Knott ranks that do not depend on the order of `groups`. A group of under two values gets none.
 
     The non-parametric variant puts the later of two equal medians first, so groups are passed from the
     worst mean to the best. Otherwise one that found nothing could outrank one that sometimes did.
@@ -37,7 +37,7 @@ def rank_groups(
 
 
 def combined_p(p_values: ArrayLike) -> float:
-    """The calibrated harmonic mean p. The calibration is for many tests, and a single one needs none."""
+    """Return the calibrated harmonic mean p. The calibration is for many tests, and a single one needs none."""
     p_values = np.asarray(p_values, dtype=float)
     if len(p_values) < 2:
         return float(p_values[0]) if len(p_values) else np.nan
@@ -45,7 +45,10 @@ def combined_p(p_values: ArrayLike) -> float:
 
 
 def difference_p(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
-    """The rank-sum test's p. NaN for samples too small to reach significance, which would pass for no difference."""
+    """Return the p of a rank-sum test between x and y.
+
+    It is NaN for samples too small to reach significance, whose p would pass for no difference.
+    """
     apart = np.arange(min(len(x), _AMPLE) + min(len(y), _AMPLE))
     if rank_sum(*np.split(apart, [min(len(x), _AMPLE)]), exact=False).p >= ALPHA:
         return np.nan

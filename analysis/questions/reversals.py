@@ -1,4 +1,4 @@
-"""Which pairs of methods change their order from one context to another?"""
+"""Find the pairs of methods that change their order from one context to another."""
 
 import itertools
 import math
@@ -26,7 +26,7 @@ def find_reversals(
     higher_is_better: bool | None = None,
     variant: str = "nonparametric",
 ) -> pd.DataFrame:
-    """Pairs of generators (under one metric) or metrics (under one generator) that two contexts order differently.
+    """Find pairs of generators (under one metric) or metrics (under one generator) whose order depends on context.
 
     A method leads in a context if both its Scott-Knott rank there and its mean are better. The leads are
     differences of means. `p` is the larger of two one-sided t-tests, each paired by model, so it is small only if
@@ -60,7 +60,7 @@ def find_reversals(
 def _leads(
     rows: pd.DataFrame, of: str, unit: Unit, higher: bool, variant: str
 ) -> dict[tuple[Any, Any], tuple[float, float]]:
-    """For each (leader, follower) in one context: the lead, and its p-value."""
+    """Return the lead and its p-value for each (leader, follower) in one context."""
     method, methods = pd.factorize(rows[of])
     model = rows.groupby(MODEL).ngroup().to_numpy()
     sign = 1 if higher else -1
@@ -86,7 +86,10 @@ def _leads(
 
 
 def _above_zero(gaps: NDArray[np.float64]) -> float:
-    """A one-sided t-test. A bootstrap would call two or three agreeing models certain."""
+    """Return the p of a one-sided t-test that the mean gap is above 0.
+
+    A bootstrap would call two or three agreeing models certain.
+    """
     from scipy.special import stdtr
 
     if len(gaps) < 2:

@@ -1,4 +1,4 @@
-"""Do the settings of one context differ?"""
+"""Ask whether the settings of one context differ."""
 
 import itertools
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def compare_settings(
     usable_only: bool = False,
     baseline: str | None = None,
 ) -> pd.DataFrame:
-    """Rank-sum tests between all pairs of a context's settings, combined into the raw `hmp` and the calibrated `p`.
+    """Run rank-sum tests between all pairs of a context's settings, and combine them as raw `hmp` and calibrated `p`.
 
     `spread` is the standard deviation of the models' means. `control_p` and `control_spread` are those of the
     baseline, whose settings are only training seeds: a context matters as far as it exceeds them.
@@ -47,6 +47,7 @@ def compare_settings(
 
 
 def _test(runs: list[Floats], models: list[Floats], unit: Unit) -> dict[str, Any]:
+    """Test whether settings differ, from each one's model means or, where those are too few, from its runs."""
     groups, means = models, np.concatenate(models)
     if unit == "run" or min(map(len, groups)) < FEWEST_VALUES:
         unit, groups = "run", [group for group in runs if len(group) >= FEWEST_VALUES]
@@ -58,7 +59,7 @@ def _test(runs: list[Floats], models: list[Floats], unit: Unit) -> dict[str, Any
 
 
 def _by_setting(rows: pd.DataFrame, by: list[str]) -> Iterator[tuple[Any, list[Floats]]]:
-    """For each combination of `by`, the values of each setting."""
+    """Yield each combination of `by`, with the values of each of its settings."""
     groups = rows.groupby([*by, "setting"])
     sizes = groups.size()
     values = np.split(rows["value"].to_numpy()[groups.ngroup().to_numpy().argsort()], sizes.to_numpy().cumsum()[:-1])

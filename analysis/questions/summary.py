@@ -1,4 +1,4 @@
-"""The table that ends a run: which generator finds the most, under which context."""
+"""Build the table that ends a run: which generator finds the most, under which context."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,18 +12,21 @@ from analysis.results.layout import MODEL_COLUMNS, TRAINING
 from analysis.results.table import swapped
 
 _BLOCK = ["dataset", "model", "experiment", "variant"]
-_SUBJECT = ["context", "generator"]
+_TREATMENT = ["context", "generator"]
 _MODEL = ["setting", "replica"]
 _ACCURACY_NOISE = 0.05
 
 
 @dataclass(frozen=True)
 class Summary:
-    """`table` has a row per context and generator. It holds the `rank` and `median` of the first of `measures`,
-    the mean of each, the mean `accuracy`, how many of the `models` were `usable`, and whether it is a `control`."""
+    """A summary compares the contexts and generators of one dataset, model, experiment and variant.
+
+    `table` has a row per context and generator. It holds the `rank` and `median` of the first of `measures`, the mean
+    of each, the mean `accuracy`, how many of the `models` were `usable`, and whether it is a `control`.
+    """
 
     names: dict[str, str]
-    # With their titles.
+    # The title of each measure, by its name.
     measures: dict[str, str]
     shares: frozenset[str]
     is_ranked: bool
@@ -34,7 +37,10 @@ class Summary:
 
 
 def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
-    """Diverged and one-class models are left out: they find nothing, which would pass for fairness."""
+    """Yield a summary for each dataset, model, experiment and variant that has headline measures.
+
+    Diverged and one-class models are left out: they find nothing, which would pass for fairness.
+    """
     headlines = {measure for measures in folder.procedures["headline"] for measure in measures}
     results = results[results["measure"].isin([*headlines, "accuracy"]) & (results["status"] == "ok")]
     results = results[results["step"].isna()]
@@ -58,23 +64,25 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
     if rival == "metric":
         rows, planned, procedures = map(swapped, (rows, planned, procedures))
     planned = planned.drop_duplicates([*MODEL_COLUMNS, "generator"])
-    table = planned.groupby(_SUBJECT).size().to_frame("models")
+    table = planned.groupby(_TREATMENT).size().to_frame("models")
     for measure in measures:
-        table[measure] = _means(rows, measure, _MODEL).groupby(_SUBJECT).mean()
+        table[measure] = _means(rows, measure, _MODEL).groupby(_TREATMENT).mean()
 
     values = _means(rows, measures[0], _MODEL)
     # With one model per context there is nothing to compare but its runs.
-    unit = folder.index["unit"] if (values.groupby(_SUBJECT).size() > 1).any() else "run"
+    unit = folder.index["unit"] if (values.groupby(_TREATMENT).size() > 1).any() else "run"
     if unit == "run":
         runs = _means(rows, measures[0], [*_MODEL, "metric", "run"]).reset_index()
-        values = weighed_equally(runs, _SUBJECT, [*_MODEL, "metric"]).set_index(_SUBJECT)["value"]
+        values = weighed_equally(runs, _TREATMENT, [*_MODEL, "metric"]).set_index(_TREATMENT)["value"]
     controls = set(procedures.loc[procedures["control"], "generator"])
-    groups = {subject: group.to_numpy() for subject, group in values.groupby(_SUBJECT) if subject[1] not in controls}
+    groups = {
+        treatment: group.to_numpy() for treatment, group in values.groupby(_TREATMENT) if treatment[1] not in controls
+    }
     if unit == "run":
-        groups = {subject: folder.conventions.as_runs(group) for subject, group in groups.items()}
+        groups = {treatment: folder.conventions.as_runs(group) for treatment, group in groups.items()}
     ranks = rank_groups(groups, higher_is_better=better != "lower") if better else {}
-    table["rank"] = pd.array([ranks.get(subject) for subject in table.index], dtype="Int64")
-    table["median"] = values.groupby(_SUBJECT).median()
+    table["rank"] = pd.array([ranks.get(treatment) for treatment in table.index], dtype="Int64")
+    table["median"] = values.groupby(_TREATMENT).median()
 
     trainings = _matching(usable, {"dataset": names["dataset"], "model": names["model"], "kind": TRAINING})
     table = table.join(trainings.groupby("context")["value"].agg(accuracy="mean", usable="size")).reset_index()
@@ -97,6 +105,6 @@ def _matching(frame: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:
 
 
 def _means(rows: pd.DataFrame, measure: str, within: list[str]) -> pd.Series:
-    """Each cell counts once, however many runs it has."""
-    by, own = [*_SUBJECT, *within], rows[rows["measure"] == measure]
+    """Average a measure by context, generator and `within`. Each cell counts once, however many runs it has."""
+    by, own = [*_TREATMENT, *within], rows[rows["measure"] == measure]
     return own.groupby([*dict.fromkeys([*by, "metric"])])["value"].mean().groupby(by).mean()

@@ -1,4 +1,4 @@
-"""How much of the variation comes from the context's setting, the training seed and the generator's run?"""
+"""Divide the variation among the context's setting, the training seed and the generator's run."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ _KEY = [*_CASE, "context"]
 def variance_shares(
     results: pd.DataFrame, measure: str, *, usable_only: bool = False, baseline: str | None = None
 ) -> pd.DataFrame:
-    """Per context, generator and metric: the `variance`, and its `setting_share`, `seed_share` and `run_share`.
+    """Split the `variance` of each context, generator and metric into `setting_share`, `seed_share` and `run_share`.
 
     These are moment estimates for nested random effects, cut off at 0. Setting and seed can be told apart by
     replicas; with none, the baseline's variance between seeds stands in. `seed_from` says which, and with neither
@@ -42,6 +42,7 @@ def variance_shares(
 
 
 def _components(rows: pd.DataFrame) -> pd.DataFrame:
+    """Estimate the variance within and between models, and within and between settings, per case and context."""
     deviation = rows["value"] - rows.groupby([*_KEY, *MODEL])["value"].transform("mean")
     # Run number r has the same seed on every model. What those runs share is no noise in a comparison of models.
     residual = deviation - deviation.groupby([rows[name] for name in (*_KEY, "run")]).transform("mean")

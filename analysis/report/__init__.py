@@ -1,1 +1,1 @@
-"""The HTML report, with its figures as PDF and its tables as CSV and LaTeX."""
+"""The report is an HTML page, with its figures also as PDF and its tables as CSV and LaTeX."""

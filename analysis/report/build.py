@@ -1,4 +1,4 @@
-"""Putting the sections together, as the files of a report."""
+"""Put the sections together as the files of a report."""
 
 import base64
 import importlib
@@ -20,7 +20,7 @@ _LONGEST_FILE_NAME = 100
 
 
 def build_report(evidence: Evidence) -> dict[str, bytes]:
-    """Contents by relative path: the page, which needs none of the others, and its figures and tables."""
+    """Return the report's files by relative path: the page, which needs no other file, and its figures and tables."""
     modules = [
         importlib.import_module(each.name) for each in pkgutil.iter_modules(sections.__path__, f"{sections.__name__}.")
     ]
@@ -29,19 +29,20 @@ def build_report(evidence: Evidence) -> dict[str, bytes]:
 
 
 def render(name: str, content: Iterable[Section], *, exports: bool = True) -> dict[str, bytes]:
-    files = _Files(exports)
+    """Render sections as a page, and return its files by relative path. Without `exports`, the page is the only one."""
+    renderer = _Renderer(exports)
     with figures.style():
         # Each section is rendered as it is made, so that its figures can be freed.
-        shown = [files.section(section) for section in content]
+        shown = [renderer.section(section) for section in content]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("analysis.report", "."), autoescape=True, trim_blocks=True
     )
     page = templates.get_template("page.html").render(name=name, sections=shown)
-    return {PAGE: page.encode(), **files.contents}
+    return {PAGE: page.encode(), **renderer.contents}
 
 
-class _Files:
-    """Turns content into what the template shows, and keeps the files that go with it."""
+class _Renderer:
+    """The renderer turns content into what the template shows, and keeps the files that go with it."""
 
     def __init__(self, exports: bool) -> None:
         self._exports = exports
@@ -70,10 +71,10 @@ class _Files:
         name = f"{prefix}-{block.name}-{suffix}"
         return self._figure(block, name) if isinstance(block, FigureBlock) else self._table(block, name)
 
-    def _figure(self, figure: FigureBlock, name: str) -> dict[str, Any]:
-        svg, pdf = figures.rendered(figure.drawing)
+    def _figure(self, block: FigureBlock, name: str) -> dict[str, Any]:
+        svg, pdf = figures.rendered(block.figure)
         links = self._keep("figures", name, {"pdf": pdf})
-        return {"type": "figure", "caption": figure.caption, "svg": base64.b64encode(svg).decode(), "links": links}
+        return {"type": "figure", "caption": block.caption, "svg": base64.b64encode(svg).decode(), "links": links}
 
     def _table(self, table: TableBlock, name: str) -> dict[str, Any]:
         frame = formats.without_blank_names(table.frame)
@@ -92,6 +93,7 @@ class _Files:
         }
 
     def _keep(self, folder: str, name: str, by_ending: dict[str, bytes]) -> dict[str, str]:
+        """Keep the files of one figure or table under a name that is still free, and return their paths by ending."""
         if not self._exports:
             return {}
         stem = f"report/{folder}/{re.sub(r'[^a-z0-9_]+', '-', name.lower())[:_LONGEST_FILE_NAME].strip('-')}"

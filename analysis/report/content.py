@@ -1,31 +1,37 @@
-"""What a section of the report is made of."""
+"""A section of the report is made of findings and of blocks: paragraphs, tables, figures and code."""
 
 from dataclasses import dataclass, field
 
 import pandas as pd
-from matplotlib.figure import Figure as Drawing
+from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
 class TableBlock:
+    """A table block shows a DataFrame with a caption. `name` becomes part of the names of its files."""
+
     name: str
     caption: str
     frame: pd.DataFrame
     # Shown only when the reader opens it.
     folded: bool = False
-    # Cells to stress, as (row position, column name).
+    # Fields to stress, as (row position, column name).
     marked: frozenset[tuple[int, str]] = frozenset()
 
 
 @dataclass(frozen=True)
 class FigureBlock:
+    """A figure block shows a Matplotlib figure with a caption. `name` becomes part of the name of its file."""
+
     name: str
     caption: str
-    drawing: Drawing
+    figure: Figure
 
 
 @dataclass(frozen=True)
 class CodeBlock:
+    """A code block shows its text verbatim."""
+
     text: str
 
 
@@ -35,7 +41,7 @@ Block = str | TableBlock | FigureBlock | CodeBlock
 
 @dataclass(frozen=True)
 class Answer:
-    """`findings` are plain sentences computed from the data."""
+    """An answer is the body of a section: `findings`, plain sentences computed from the data, and their `blocks`."""
 
     findings: list[str] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
@@ -43,7 +49,10 @@ class Answer:
 
 @dataclass(frozen=True)
 class Section:
-    """`name` begins the names of its files. `with_unusable` is the answer with diverged and one-class models."""
+    """A section poses one question in its `title`, explains its `method` and gives the `answer`.
+
+    `name` begins the names of its files. `with_unusable` is the answer with diverged and one-class models.
+    """
 
     name: str
     title: str

@@ -1,4 +1,4 @@
-"""What a report is written from: a result folder, or anyone's table."""
+"""A report is written from evidence: a result folder, or anyone's table."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -22,12 +22,12 @@ _BY_METRIC = "adequacy"
 
 @dataclass(frozen=True)
 class Topic:
-    """One measure of one experiment, on which contexts and methods are compared."""
+    """A topic is one measure of one experiment, on which contexts and methods are compared."""
 
     experiment: str
     measure: str
     title: str
-    # The first of its experiment.
+    # Whether it is its experiment's first measure.
     is_headline: bool
     rows: pd.DataFrame
 
@@ -38,13 +38,18 @@ class Topic:
 
 @dataclass(frozen=True)
 class Evidence:
+    """Evidence is the long table that a report describes, with the result folder that it came from, if any."""
+
     name: str
     results: pd.DataFrame
     folder: ResultFolder | None = None
 
     @classmethod
     def of_folder(cls, folder: ResultFolder) -> "Evidence":
-        """A search chose its trials by their values, so only its confirmed models are evidence for anything else."""
+        """Take the evidence from a result folder.
+
+        A search chose its trials by their values, so only its confirmed models are evidence for anything else.
+        """
         results = folder.results
         if folder.searches:
             searched = {each["experiment"] for search in folder.searches for each in search.about["objectives"]}
@@ -54,6 +59,7 @@ class Evidence:
 
     @classmethod
     def of_table(cls, name: str, table: pd.DataFrame) -> "Evidence":
+        """Take the evidence from anyone's table, or raise `ResultsError` if it has nothing to compare."""
         evidence = cls(name, as_long(table))
         if not {"context", "generator", "metric"} & set(table):
             raise ResultsError(
@@ -74,10 +80,12 @@ class Evidence:
 
     @cached_property
     def defined(self) -> pd.DataFrame:
+        """Return the rows that hold a defined final value."""
         return self.results[is_final_value(self.results)]
 
     @cached_property
     def topics(self) -> list[Topic]:
+        """Return a topic for each ranked measure of each experiment that has values for it."""
         ranked = self._ranked_measures()
         topics = []
         for experiment, titles in ranked.items():
@@ -91,14 +99,18 @@ class Evidence:
         return topics
 
     def experiments(self, kind: str, title: str) -> Iterator[tuple[str, str, pd.DataFrame]]:
-        """Each of that kind: its alias, the title with that alias where there are several, and its defined rows."""
+        """Yield the alias, title and defined rows of each experiment of a kind.
+
+        Where there are several, the alias is added to the title.
+        """
         if "step" in self.results:
             rows = self.results[self.results["kind"] == kind].dropna(subset="value")
+            has_several = rows["experiment"].nunique() > 1
             for experiment, own in rows.groupby("experiment"):
-                yield str(experiment), title + f" ({experiment})" * (rows["experiment"].nunique() > 1), own
+                yield str(experiment), f"{title} ({experiment})" if has_several else title, own
 
     def unranked_generators(self, experiment: str, measure: str) -> set[str]:
-        """Those under which the measure has no better direction."""
+        """Return the generators under which a measure has no better direction."""
         procedures = self.folder.index["procedures"] if self.folder else []
         return {
             each["generator"]
@@ -108,7 +120,10 @@ class Evidence:
         }
 
     def _ranked_measures(self) -> dict[str, dict[str, str]]:
-        """Their titles, by experiment. A table cannot say which matter, so its first few are taken."""
+        """Return the titles of the measures to rank, by experiment and measure.
+
+        A table cannot say which measures matter, so its first few are taken.
+        """
         ranked: dict[str, dict[str, str]] = {}
         if self.folder:
             for procedure in self.folder.index["procedures"]:
@@ -122,10 +137,10 @@ class Evidence:
         return ranked
 
 
-def both_ways(
+def build_section(
     name: str, title: str, method: str, rows: pd.DataFrame, answer: Callable[[bool], Answer], *, leads: bool = True
 ) -> Section:
-    """A section from `answer(usable_only)`. It is asked again with all models, if `rows` has unusable ones."""
+    """Build a section from `answer(usable_only)`, which is asked again with all models if `rows` has unusable ones."""
     usable = is_usable(rows)
     main = answer(True) if usable.any() else Answer(["No usable model has results."])
     return Section(name, title, method, main, None if usable.all() else answer(False), leads)

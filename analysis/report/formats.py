@@ -1,4 +1,4 @@
-"""Tables as text. In every format, a user's names stay text."""
+"""Write tables as text, CSV and LaTeX. In every format, a user's names stay text."""
 
 import math
 import re
@@ -32,7 +32,7 @@ def is_number(column: pd.Series) -> bool:
 
 
 def without_blank_names(frame: pd.DataFrame) -> pd.DataFrame:
-    """Without columns, such as `variant`, that do not apply to any row."""
+    """Drop the text columns, such as `variant`, that do not apply to any row."""
     frame = plain_text(frame)
     return frame[[name for name in frame if frame.empty or is_number(frame[name]) or (frame[name] != "").any()]]
 
@@ -51,11 +51,13 @@ def _text(value: object, column: str) -> str:
         return f"{value:.2g}"
     if value == 0 or not math.isfinite(value):
         return f"{value:g}"
-    return f"{value:,.{3 if abs(value) < 1 else 2 if abs(value) < 100 else 1}f}"
+    if abs(value) < 1:
+        return f"{value:,.3f}"
+    return f"{value:,.2f}" if abs(value) < 100 else f"{value:,.1f}"
 
 
 def to_csv(frame: pd.DataFrame, formula: re.Pattern[str] = _FORMULA) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return a table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def defused(text: object) -> object:
         return f"'{text}" if isinstance(text, str) and formula.match(text) else text
@@ -69,8 +71,8 @@ def to_csv(frame: pd.DataFrame, formula: re.Pattern[str] = _FORMULA) -> bytes:
 
 
 def to_latex(table: TableBlock, frame: pd.DataFrame) -> bytes:
-    def line(cells: list[str]) -> str:
-        return " & ".join(map(_latex, cells)) + r" \\"
+    def line(fields: list[str]) -> str:
+        return " & ".join(map(_latex, fields)) + r" \\"
 
     environment = "tabular" if len(frame) <= _MOST_ROWS_IN_TABULAR else "longtable"
     alignment = "".join("r" if is_number(frame[name]) else "l" for name in frame)

@@ -1,11 +1,11 @@
-"""Galleries of images."""
+"""Draw galleries of images, and the coverage of a plane of the manifold."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure as Drawing
+from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from analysis.report.figures import short
@@ -19,28 +19,28 @@ _LARGEST_SIDE = 128
 
 
 class Tile(NamedTuple):
-    """Images that belong side by side, each shaped (channels, height, width) with pixels from 0 to 1."""
+    """A tile holds images that belong side by side, each shaped (channels, height, width) with pixels from 0 to 1."""
 
     images: Sequence[NDArray[Any]]
     caption: str
 
 
 def failure_tiles(records: pd.DataFrame) -> list[Tile]:
-    """From stored samples: each failure after its seed."""
+    """Return a tile for each stored failure, which shows its seed and then the failing image."""
     return [
         Tile([np.reshape(each, row.shape) for each in (row.seed, row.image)], f"{row.expected} → {row.prediction}")
         for row in records.itertuples()
     ]
 
 
-def gallery(rows: Mapping[str, Sequence[Tile]]) -> Drawing:
-    """As many of each row's tiles as fit."""
+def gallery(rows: Mapping[str, Sequence[Tile]]) -> Figure:
+    """Draw named rows of tiles, with as many of each row's tiles as fit."""
     shown = list(rows.items())[:MOST_ROWS]
     members = max(len(tile.images) for _, tiles in shown for tile in tiles)
     columns, width, height = _IMAGES_PER_ROW // members, members * (1 + _GAP) + _SPACE, 1 + _CAPTION
     inches = 0.85 * _WIDTH_INCHES / (columns * width)
-    drawing = Drawing((_WIDTH_INCHES, 0.15 + len(shown) * height * inches), layout="constrained")
-    axes = drawing.subplots()
+    figure = Figure((_WIDTH_INCHES, 0.15 + len(shown) * height * inches), layout="constrained")
+    axes = figure.subplots()
     for row, (_, tiles) in enumerate(shown):
         for column, tile in enumerate(tiles[:columns]):
             for member, image in enumerate(tile.images):
@@ -54,7 +54,7 @@ def gallery(rows: Mapping[str, Sequence[Tile]]) -> Drawing:
     axes.set_yticks(np.arange(len(shown)) * height + 0.5, [short(name, 24) for name, _ in shown])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    return drawing
+    return figure
 
 
 def _as_rgb(image: NDArray[Any]) -> NDArray[np.uint8]:
@@ -63,18 +63,19 @@ def _as_rgb(image: NDArray[Any]) -> NDArray[np.uint8]:
     return (255 * pixels.transpose(1, 2, 0).clip(0, 1)).round().astype(np.uint8)
 
 
-def covered_plane(
-    cuts: NDArray[Any], covered: NDArray[Any], points: NDArray[Any], uncertainty: NDArray[Any]
-) -> Drawing:
-    """`covered` holds a share for each cell, row by row."""
+def covered_plane(cuts: NDArray[Any], covered: NDArray[Any], points: NDArray[Any], uncertainty: NDArray[Any]) -> Figure:
+    """Draw points on a plane of the manifold's grid, with each region shaded by how much of it is covered.
+
+    `covered` holds a share for each region, row by row.
+    """
     edges = [
         [min(own.min(), at[0]) - 0.1, *at, max(own.max(), at[-1]) + 0.1] for at, own in zip(cuts, points.T, strict=True)
     ]
     shaded = np.reshape(covered, (len(edges[1]) - 1, -1))
-    drawing = Drawing((6, 4.5), layout="constrained")
-    axes = drawing.subplots()
+    figure = Figure((6, 4.5), layout="constrained")
+    axes = figure.subplots()
     axes.pcolormesh(*edges, shaded, cmap="Greys", vmin=0, vmax=3, edgecolors="0.6", linewidth=0.5)
     dots = axes.scatter(points[:, 0], points[:, 1], 9, uncertainty, cmap="viridis", vmin=0, linewidths=0)
     if np.any(uncertainty):
-        drawing.colorbar(dots, label="the model's entropy, in bits")
-    return drawing
+        figure.colorbar(dots, label="the model's entropy, in bits")
+    return figure

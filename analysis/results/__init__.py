@@ -1,1 +1,1 @@
-"""These modules read result folders and tables of results."""
+"""Read result folders and tables of results."""

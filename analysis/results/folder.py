@@ -1,4 +1,4 @@
-"""Reading a result folder.
+"""Read a result folder into DataFrames.
 
 Stored rows are keyed by identity: which model, which procedure, which run. The index says what the
 current study calls those. So renaming costs nothing, and results of an earlier study never mix in.
@@ -38,7 +38,7 @@ _TEXT_COLUMNS = [field.name for field in ROW_SCHEMA if field.type == pa.string()
 
 
 class ResultFolder:
-    """A view of a folder as it was when opened, which a running study may be adding to."""
+    """A `ResultFolder` reads a study's results as they were when it was opened, even while the study adds to them."""
 
     def __init__(self, path: str | Path) -> None:
         self.layout = Layout(Path(path).expanduser())
@@ -57,17 +57,17 @@ class ResultFolder:
 
     @cached_property
     def procedures(self) -> pd.DataFrame:
-        """One row per dataset, model and procedure, with its `runs` and `measures`."""
+        """Return one row per dataset, model and procedure, with its `runs` and `measures`."""
         return pd.DataFrame(self.index["procedures"])
 
     def rivals(self, experiment: str) -> list[str]:
-        """Whether its generators or its metrics compete, the main ones first."""
+        """Return which of "generator" and "metric" compete in an experiment, the main one first."""
         own = (each for each in self.index["procedures"] if each["experiment"] == experiment)
         return list(next(own).get("rivals", ["generator"]))
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """Every cell of the study in its order, trainings included. Text columns are categorical."""
+        """Return every cell of the study in its order, trainings included. Text columns are categorical."""
         models = _categorical(self.models[["model_id", *MODEL_COLUMNS]])
         procedures = _categorical(self.procedures[["procedure_id", *PROCEDURE_COLUMNS, "runs"]])
         pairs = self._pairs().sort_values(["left", "right"], kind="stable")
@@ -80,7 +80,7 @@ class ResultFolder:
         return cells.assign(runs=runs)
 
     def _pairs(self) -> pd.DataFrame:
-        """The place of each cell's model and of its procedure, and the most runs that it gets."""
+        """Return the position of each cell's model (`left`) and procedure (`right`), and the most `runs` it gets."""
         crossed = self.procedures[self.procedures["kind"] == TRAINING] if self.searches else self.procedures
         pairs = pd.merge(
             self.models[["dataset", "model"]].reset_index(names="left"),
@@ -95,7 +95,7 @@ class ResultFolder:
 
     @cached_property
     def results(self) -> pd.DataFrame:
-        """The long table, with text columns categorical to save memory."""
+        """Return the long table, with text columns categorical to save memory."""
         stored = pa.concat_tables([self._rows, *self._derived()]).to_pandas()
         # With no notes at all, the column would have no type, and be exported as such.
         stored["note"] = stored["note"].cat.set_categories(stored["note"].cat.categories.astype("str"))
@@ -124,7 +124,10 @@ class ResultFolder:
         )
 
     def _derived(self) -> Iterator[pa.Table]:
-        """Rows that are computed from samples. One model's are read at a time, as all would not fit in memory."""
+        """Yield the rows that are computed from landscape samples.
+
+        One model's samples are read at a time, as all would not fit in memory.
+        """
         sampled = self.cells[self.cells["kind"] == landscape.KIND]
         runs = sampled.groupby(_IDS)["runs"].max().to_dict()
         by_model = defaultdict(list)
@@ -149,7 +152,7 @@ class ResultFolder:
 
     @cached_property
     def failures(self) -> pd.DataFrame:
-        """The cells that failed in the latest run, each with its `cause`."""
+        """Return the cells that failed in the latest run, each with its `cause`."""
         return self._labelled(self._failure_records)[[*MODEL_COLUMNS, *PROCEDURE_COLUMNS, "cause"]]
 
     @cached_property
@@ -160,7 +163,7 @@ class ResultFolder:
 
     @cached_property
     def progress(self) -> pd.DataFrame:
-        """`cells`, with whether each is `done` or `failed`, and the `status` of a model that is trained."""
+        """Return `cells`, with whether each is `done` or `failed`, and the `status` of a model that is trained."""
         stored = self._rows.select([*_IDS, "run", "status"]).to_pandas().drop_duplicates([*_IDS, "run"])
         cell, record = self._match(stored)
         status = np.full(len(self.cells), "", dtype=object)
@@ -172,9 +175,9 @@ class ResultFolder:
         )
 
     def samples(self, name: str, keep: Callable[[pd.DataFrame], pd.Series] | None = None) -> pd.DataFrame:
-        """A table that cells stored beside their rows, such as `pairs`; empty if there is none.
+        """Return a table that cells stored beside their rows, such as `pairs`. It is empty if there is none.
 
-        Where all would not fit in memory, `keep` sees only whose each record is, and says which to read.
+        Where all would not fit in memory, `keep` sees only each record's labels, and says which to read.
         """
         files = self._sample_files(name)
         if keep:
@@ -193,14 +196,17 @@ class ResultFolder:
         return self._labelled(records.to_pandas()).drop(columns="procedure_id")
 
     def _labelled(self, stored: pd.DataFrame) -> pd.DataFrame:
-        """The stored records that belong to the study, under its names and in its order."""
+        """Return the stored records that belong to the study, under its names and in its order."""
         cell, record = self._match(stored)
         labels = self.cells.drop(columns="runs").iloc[cell]
         records = stored.drop(columns=_IDS).iloc[record]
         return pd.concat([labels.reset_index(drop=True), records.reset_index(drop=True)], axis=1)
 
     def _match(self, stored: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The positions of cells, and of the records of their runs."""
+        """Pair the stored records with their cells, and return the positions of both.
+
+        Pairs are ordered by cell and run. Records of runs beyond a cell's `runs` are left out.
+        """
         cells = self.cells
 
         def cell_keys(frame: pd.DataFrame) -> pd.Series:
@@ -222,7 +228,7 @@ class ResultFolder:
 
 
 def _categorical(frame: pd.DataFrame) -> pd.DataFrame:
-    """With categories in order of appearance, which is the order of the study file."""
+    """Make the text columns categorical, in order of appearance, which is the order of the study file."""
     text = frame.select_dtypes(exclude="number")
     return frame.assign(**{name: pd.Categorical(text[name], text[name].unique()) for name in text})
 
@@ -234,6 +240,7 @@ def _as_categories(rows: pa.Table) -> pa.Table:
 
 
 def _read_files(paths: list[Path], as_categories: list[str], columns: list[str] | None = None) -> pa.Table | None:
+    """Read Parquet files into one table, leaving out damaged ones with a warning. Return None if none is read."""
     tables = []
     for path in paths:
         try:
@@ -245,7 +252,7 @@ def _read_files(paths: list[Path], as_categories: list[str], columns: list[str] 
 
 
 def load_results(directory: str | Path) -> pd.DataFrame:
-    """The long table of a result folder: one row per model, cell, run, step and measure.
+    """Return the long table of a result folder: one row per model, cell, run, step and measure.
 
     It holds what has been computed so far, so it also works while the study runs.
     """

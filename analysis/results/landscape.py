@@ -1,4 +1,4 @@
-"""Fitness-distance correlation and correlation length, from the samples that a `landscape` cell stored."""
+"""Compute fitness-distance correlation and correlation length from the samples that a `landscape` cell stored."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +20,10 @@ Floats = NDArray[np.float64]
 
 
 def landscape_rows(samples: pa.Table) -> Iterator[dict[str, Any]]:
-    """Rows for all the runs of one cell. They share their best-known inputs: the fittest that any of them met."""
+    """Yield the result rows of all the runs of one cell.
+
+    The runs share their best-known inputs: the fittest that any of them met.
+    """
     runs = len(samples)
     fitness, walk_fitness = (_matrix(samples, name).astype(float) for name in ("fitness", "walk_fitness"))
     points, walk = (
@@ -43,6 +46,7 @@ def landscape_rows(samples: pa.Table) -> Iterator[dict[str, Any]]:
 
 
 def _matrix(samples: pa.Table, column: str) -> NDArray[Any]:
+    """Return a column of equally long lists as an array with one row per run."""
     return samples[column].combine_chunks().flatten().to_numpy(zero_copy_only=False).reshape(len(samples), -1)
 
 
@@ -51,7 +55,10 @@ def _varies(fitness: Floats) -> NDArray[np.bool_]:
 
 
 def _correlations(fitness: Floats, distances: NDArray[np.int64]) -> Floats:
-    """Inputs with no fitness, such as those of a class with no surprise, are left out of their sample."""
+    """Return each run's correlation of fitness with distance.
+
+    Inputs with no fitness, such as those of a class with no surprise, are left out of their sample.
+    """
     defined = np.isfinite(fitness)
     if defined.all():
         return row_correlations(fitness, distances)
@@ -60,6 +67,7 @@ def _correlations(fitness: Floats, distances: NDArray[np.int64]) -> Floats:
 
 
 def _lengths(walks: Floats) -> Floats:
+    """Return the correlation length of each walk, or NaN where some of its fitness is undefined."""
     whole = np.isfinite(walks).all(axis=1)
     strength = np.full(len(walks), np.nan)
     if whole.any():
@@ -69,6 +77,7 @@ def _lengths(walks: Floats) -> Floats:
 
 
 def _cause(fitness: Floats) -> str:
+    """Say why a measure is undefined for a sample with this fitness."""
     if not np.isfinite(fitness).all():
         return "the metric is undefined for some inputs of the sample"
     return "the distance to the best inputs is constant" if _varies(fitness) else "fitness is constant in the sample"

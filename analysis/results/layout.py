@@ -1,4 +1,4 @@
-"""The format of a result folder: its files, and the columns of its rows."""
+"""Define the format of a result folder: its files, and the columns of its rows."""
 
 import contextlib
 import json
@@ -40,6 +40,8 @@ ROW_SCHEMA = pa.schema(
 
 @dataclass(frozen=True)
 class Layout:
+    """A layout gives the path of every file in the result folder at `root`."""
+
     root: Path
 
     @property
@@ -103,7 +105,7 @@ class Layout:
         return self.store / "searches" / f"{search_id}.json"
 
     def search(self, name: str) -> Path:
-        """The folder of what one search exports."""
+        """Return the folder that holds what one search exports."""
         return self.root / "search" / name
 
     def search_exports(self) -> list[Path]:
@@ -111,6 +113,7 @@ class Layout:
         return [path for name in names for path in self.search("").glob(f"*/{name}")]
 
     def parts(self) -> list[Path]:
+        """Return the files of stored rows, in order of name."""
         return sorted(self.rows.glob("[!.]*.parquet"))
 
     def read_manifest(self) -> dict[str, Any]:
@@ -135,12 +138,12 @@ def read_json(path: Path) -> Any:
 
 
 def read_stops(layout: Layout) -> dict[tuple[str, str, str], int]:
-    """By stopping rule, model and procedure: the runs after which a cell was precise enough."""
+    """Return the number of runs after which each cell was precise enough, by stopping rule, model and procedure."""
     return {(each["rule"], each["model_id"], each["procedure_id"]): each["runs"] for each in read_lines(layout.stops)}
 
 
 def read_lines(path: Path) -> Iterator[Any]:
-    """The records of a JSON Lines file, if there is one. A line that was cut short is passed over."""
+    """Yield the records of a JSON Lines file, if there is one. A line that was cut short is passed over."""
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         for line in file:
             with contextlib.suppress(ValueError):

@@ -1,4 +1,4 @@
-"""A search as a result folder records it, and what it found."""
+"""Read a search from a result folder, and put what it found into words."""
 
 import logging
 from collections.abc import Iterator
@@ -30,7 +30,10 @@ _STATES = {
 
 @dataclass(frozen=True)
 class StoredSearch:
-    """`about` is its entry in the index, and `record` what it has done so far."""
+    """A stored search is what a result folder knows about one search.
+
+    `about` is its entry in the index, and `record` is what it has done so far.
+    """
 
     about: dict[str, Any]
     record: dict[str, Any]
@@ -55,6 +58,7 @@ class StoredSearch:
 
     @property
     def signs(self) -> list[int]:
+        """Return 1 for each objective that is maximised, and -1 for each that is minimised."""
         return [1 if each["direction"] == "maximise" else -1 for each in self.about["objectives"]]
 
     @property
@@ -63,7 +67,7 @@ class StoredSearch:
 
     @property
     def study_files(self) -> dict[int, str]:
-        """The name of the file of each confirmed trial."""
+        """Return the name of each confirmed trial's study file, by trial number."""
         numbers = [each["trial"] for each in self.record[CONFIRMATION]]
         return {number: POINT.format(number) if self.is_trade_off else WINNER for number in numbers}
 
@@ -73,7 +77,7 @@ class StoredSearch:
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """Those that have ended, with a column for each objective."""
+        """Return the trials that have ended, with a column for each objective."""
         ended = [each for each in self.record["trials"] if each["state"]]
         columns = ["trial", "state", "setting", "model_id", *dict.fromkeys(["accuracy", *self.titles])]
         rows = [each | dict(zip(self.titles, each["values"], strict=False)) for each in ended]
@@ -87,13 +91,13 @@ class StoredSearch:
 
     @cached_property
     def front(self) -> pd.DataFrame:
-        """The complete trials that no other beats on every objective."""
+        """Return the Pareto front: the complete trials that no other dominates."""
         complete = self.trials[self.trials["state"] == "complete"].drop_duplicates(["model_id", *self.titles])
         gains = complete[self.titles].to_numpy(float) * self.signs
         return complete[dominators(gains, gains) == 0].sort_values(self.titles[0], ascending=self.signs[0] < 0)
 
     def fresh(self, stage: str) -> pd.DataFrame:
-        """Each trial that was trained again: what it seemed to give, and what its fresh models gave."""
+        """Return each trial that `stage` trained again, with its values in the search and on fresh models."""
         rows = []
         for each in self.record[stage]:
             row = {"trial": each["trial"], "fresh models": each["models"], "that count": each["counted"]}
@@ -105,7 +109,7 @@ class StoredSearch:
 
     @property
     def settings(self) -> pd.DataFrame:
-        """A column for each confirmed trial, with its setting and its methods."""
+        """Return a table with a column for each confirmed trial, which holds its setting and its methods."""
         columns = {
             f"trial {each['trial']}": {
                 key: _number(value) if type(value) is float else str(value) for key, value in each["parameters"].items()
@@ -115,6 +119,7 @@ class StoredSearch:
         return pd.DataFrame(columns).fillna("").reset_index(names="parameter")
 
     def findings(self) -> Iterator[str]:
+        """Yield sentences that say what the search found and how its trials ended."""
         if not self.record["finished"]:
             planned = counted(self.about["trials"], "trial")
             yield f"The search is not finished: {len(self.trials):,} of {planned} have ended."
@@ -125,7 +130,7 @@ class StoredSearch:
         else:
             (winner,) = self.record[CONFIRMATION]
             yield self._claim(winner) if self.about["objectives"][0]["rivals"] else self._extreme(winner)
-            yield from self._luck(winner)
+            yield from self._confirmation_note(winner)
         if len(self.trials):
             counts = self.trials["state"].value_counts()
             states = listed(f"{counts[state]:,} {words}" for state, words in _STATES.items() if state in counts)
@@ -133,16 +138,16 @@ class StoredSearch:
             yield f"Of {counted(len(self.trials), 'trial')} on {models}, {states}."
 
     @property
-    def _among(self) -> str:
+    def _accuracy_clause(self) -> str:
         least = self.about["min_accuracy"]
         return f" among models with an accuracy of at least {least:g}" if least else ""
 
     def _nothing_usable(self) -> str:
         best = self.trials.loc[self.trials["state"] == "inaccurate", "accuracy"].max()
         advice = "" if np.isnan(best) else f" The best accuracy below `min_accuracy` was {best:.3f}."
-        return f"No trial gave a value{self._among}, so the search found nothing.{advice}"
+        return f"No trial gave a value{self._accuracy_clause}, so the search found nothing.{advice}"
 
-    def _figure(self, fresh: dict[str, Any], at: int = 0) -> str:
+    def _with_interval(self, fresh: dict[str, Any], at: int = 0) -> str:
         mean, margin = fresh["values"][at], fresh["margins"][at]
         interval = (
             "no interval" if margin is None else f"95% interval {_number(mean - margin)} to {_number(mean + margin)}"
@@ -150,25 +155,27 @@ class StoredSearch:
         return f"{_number(mean)} ({interval})"
 
     def _extreme(self, winner: dict[str, Any]) -> str:
-        opening = f"The {'highest' if self.signs[0] > 0 else 'lowest'} {self.titles[0]} found{self._among}"
+        """Describe the highest or lowest value that was found."""
+        opening = f"The {'highest' if self.signs[0] > 0 else 'lowest'} {self.titles[0]} found{self._accuracy_clause}"
         if not winner["values"]:
             return f"{opening} is that of trial {winner['trial']}, but it was not confirmed."
-        return f"{opening} is {self._figure(winner)}, with the setting of trial {winner['trial']}."
+        return f"{opening} is {self._with_interval(winner)}, with the setting of trial {winner['trial']}."
 
     def _claim(self, winner: dict[str, Any]) -> str:
+        """Say whether the winner refutes the claim that one rival is above another."""
         higher, lower = self.about["objectives"][0]["rivals"]
         claim, trial = f"the claim that {higher} is above {lower}", f"the setting of trial {winner['trial']}"
-        none = f"No counter-example to {claim} was found within {counted(len(self.trials), 'trial')}{self._among}"
+        among = self._accuracy_clause
+        none = f"No counter-example to {claim} was found within {counted(len(self.trials), 'trial')}{among}"
         if not winner["values"]:
             return f"{none}."
-        figure, (mean,), (margin,) = self._figure(winner), winner["values"], winner["margins"]
+        figure, (mean,), (margin,) = self._with_interval(winner), winner["values"], winner["margins"]
         if margin is not None and mean + margin < 0:
-            return (
-                f"A counter-example to {claim} was found{self._among}. With {trial}, the {self.titles[0]} is {figure}."
-            )
+            return f"A counter-example to {claim} was found{among}. With {trial}, the {self.titles[0]} is {figure}."
         return f"{none}. The nearest is {trial}, where the {self.titles[0]} is {figure}."
 
-    def _luck(self, winner: dict[str, Any]) -> Iterator[str]:
+    def _confirmation_note(self, winner: dict[str, Any]) -> Iterator[str]:
+        """Say where the winner's figure comes from, and what the winner gave in the search itself."""
         value = self.trials.loc[winner["trial"], self.titles[0]]
         seemed = f"In the search itself, where luck plays a part, it gave {_number(value)}."
         if winner["models"] == 1:
@@ -183,11 +190,14 @@ class StoredSearch:
             )
 
     def _trade_off(self) -> str:
+        """Describe the Pareto front by its size and its first and last confirmed trials."""
         confirmed = [each for each in self.record[CONFIRMATION] if each["values"]]
-        opening = f"The Pareto front of {listed(self.titles)}{self._among} has {counted(len(self.front), 'point')}."
+        opening = (
+            f"The Pareto front of {listed(self.titles)}{self._accuracy_clause} has {counted(len(self.front), 'point')}."
+        )
         ends = [
             f"trial {each['trial']} gives "
-            + listed(f"{title} {self._figure(each, at)}" for at, title in enumerate(self.titles))
+            + listed(f"{title} {self._with_interval(each, at)}" for at, title in enumerate(self.titles))
             for each in confirmed[:: max(1, len(confirmed) - 1)]
         ]
         return f"{opening} On fresh seeds, {listed(ends, '; ')}." if ends else f"{opening} None was confirmed."

@@ -1,4 +1,4 @@
-"""The long table as the questions need it, whether dlqa made it or someone else did."""
+"""Prepare the long table for the questions, whether dlqa made it or someone else did."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,10 @@ ROW_NUMBERS = re.compile(
 
 @dataclass(frozen=True)
 class Conventions:
-    """What the columns cannot say. `load_results` puts it in the table's `attrs`, where filtering keeps it."""
+    """Conventions are the facts about a long table that its columns cannot hold.
+
+    `load_results` puts them in the table's `attrs`, where filtering keeps them.
+    """
 
     unit: Unit = "model"
     baseline: str = "baseline"
@@ -46,7 +49,7 @@ class Conventions:
     single_runs_are_exact: bool = False
 
     def as_runs(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """An exact value is what a second run would give too, so it can be ranked among runs."""
+        """Repeat a single exact value, which a second run would give too, so that it can be ranked among runs."""
         return values.repeat(2) if self.single_runs_are_exact and len(values) == 1 else values
 
     @classmethod
@@ -63,13 +66,17 @@ class Conventions:
         return unit or self.unit  # type: ignore[return-value]
 
     def higher_is_better(self, names: dict[str, Any], measure: str, given: bool | None) -> bool:
+        """Return `given`, or else the measure's direction in the experiment, variant and metric of `names`."""
         if given is not None:
             return given
         return [names["experiment"], names["variant"], names["metric"], measure] not in self.lower_is_better
 
 
 def as_long(table: pd.DataFrame) -> pd.DataFrame:
-    """With every column that names a value. If there is no `measure`, each other numeric column is one."""
+    """Return the table in long form, with a default for each missing column that names a value.
+
+    Without the columns `measure` and `value`, each other numeric column is a measure.
+    """
     if not {"measure", "value"} <= set(table):
         names = [column for column in table if column in _DEFAULTS or column == "step"]
         measures = [
@@ -89,13 +96,13 @@ def is_usable(rows: pd.DataFrame) -> pd.Series:
 
 
 def is_final_value(rows: pd.DataFrame) -> pd.Series:
-    """Defined, and not a point on a curve."""
+    """Mark the rows whose value is defined and is not a point on a curve."""
     is_finite = pd.Series(np.isfinite(rows["value"].to_numpy(float, na_value=np.nan)), rows.index)
     return is_finite & rows["step"].isna() if "step" in rows else is_finite
 
 
 def observations(results: pd.DataFrame, measure: str, *, usable_only: bool) -> pd.DataFrame:
-    """The defined final values of one measure. Names are categorical, in order of appearance."""
+    """Return the defined final values of one measure. Names are categorical, in order of appearance."""
     table = as_long(results)
     rows = table[table["measure"] == measure]
     if rows.empty:
@@ -112,26 +119,28 @@ def observations(results: pd.DataFrame, measure: str, *, usable_only: bool) -> p
 
 
 def model_means(rows: pd.DataFrame, within: Sequence[str]) -> pd.DataFrame:
-    """One row per trained model and combination of `within`, with the mean `value` of its cells' means."""
+    """Return one row per trained model and combination of `within`, with the mean `value` of its cells' means."""
     by = [*within, *MODEL]
     cells = rows.groupby([*dict.fromkeys([*by, "generator", "metric"])])["value"].mean()
     return cells.groupby(by).mean().reset_index()
 
 
 def each_group(rows: pd.DataFrame, by: Sequence[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """Yield each group of rows, after a mapping of its values in the columns `by`."""
     for key, group in rows.groupby(list(by)):
         yield dict(zip(by, key, strict=True)), group
 
 
 def answer(records: list[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
-    """It has its columns even when it has no rows."""
+    """Return a question's records as a DataFrame, which has its columns even when it has no rows."""
     return pd.DataFrame(records, columns=list(columns))
 
 
 def plain_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """Turn the categorical columns into text."""
     return frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
 
 
 def swapped(frame: pd.DataFrame) -> pd.DataFrame:
-    """With metrics in the place of generators, for an experiment in which those are the rivals."""
+    """Exchange the `generator` and `metric` columns, for an experiment in which the metrics are the rivals."""
     return frame.rename(columns={"generator": "metric", "metric": "generator"})

@@ -1,4 +1,4 @@
-"""Small pieces of sentences and labels."""
+"""Build small pieces of sentences and labels."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,6 +11,7 @@ _MOST_LISTED = 8
 
 
 def listed(items: Iterable[object], separator: str = ", ") -> str:
+    """Join items as "a, b and c", or with another separator alone. A long list ends in a count of the rest."""
     words = [str(item) for item in items]
     if len(words) > _MOST_LISTED:
         words[_MOST_LISTED - 1 :] = [f"{len(words) - _MOST_LISTED + 1} more"]
@@ -20,11 +21,12 @@ def listed(items: Iterable[object], separator: str = ", ") -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 model" or "1,200 models"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def labels(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
-    """A name for each row, from those of `columns` that vary, or else from the first."""
+    """Return a name for each row, made from those of `columns` that vary, or else from the first."""
     telling = [column for column in columns if frame[column].nunique() > 1] or columns[:1]
     parts = plain_text(frame[list(telling)]).astype("str")
     first, *others = (parts[column] for column in parts)

@@ -1,4 +1,4 @@
-"""Statistical methods on plain arrays.
+"""The statistical methods work on plain arrays.
 
 NaN, infinity and empty samples raise `ValueError`. A statistic that does not exist for valid input, such as
 the correlation with a constant, is NaN and never 0.

@@ -1,4 +1,4 @@
-"""Turning what the caller gave into arrays of finite numbers, or saying why that cannot be done."""
+"""Turn what the caller gave into arrays of finite numbers, or say why that cannot be done."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +9,7 @@ _SHAPES = {1: "a flat list of numbers", 2: "a table with rows and columns"}
 
 
 def numbers(given: ArrayLike, name: str, *, dimensions: int = 1) -> Floats:
+    """Return `given` as a non-empty array of finite floats, or raise a `ValueError` that calls it `name`."""
     try:
         array = np.asarray(given, dtype=np.float64)
     except (TypeError, ValueError, OverflowError) as error:

@@ -1,4 +1,4 @@
-"""Pearson's and Spearman's correlations."""
+"""Compute Pearson's and Spearman's correlations."""
 
 import math
 from bisect import bisect_left
@@ -19,13 +19,15 @@ PERFECT = 1 - 1e-12
 
 @dataclass(frozen=True)
 class Spearman:
+    """The result of `spearman` holds the correlation, its p-value and the name of its strength."""
+
     rho: float
     p: float  # two-sided
     band: str | None
 
 
 def spearman(x: ArrayLike, y: ArrayLike) -> Spearman:
-    """Pearson's correlation of midranks, with its p from Student's t; p is 0 when |rho| is 1.
+    """Return Pearson's correlation of midranks, with its p from Student's t; p is 0 when |rho| is 1.
 
     With a constant variable, or one point, rho and p are NaN and the band is None.
     """
@@ -44,7 +46,7 @@ def spearman(x: ArrayLike, y: ArrayLike) -> Spearman:
 
 
 def band(rho: float) -> str | None:
-    """The name for the strength of a correlation; None for NaN.
+    """Return the name for the strength of a correlation, or None for NaN.
 
     The bands are stated to two decimals, so rho is rounded to two and always agrees with its printed
     figure: 0.094 is negligible and 0.096 is weak.
@@ -61,7 +63,7 @@ def pearson_by_row(a: Floats, b: Floats) -> Floats:
 
 
 def row_deviations(rows: Floats) -> Floats:
-    """Deviations from each row's mean, in a unit of the row's own. A constant row gives exact zeros."""
+    """Return the deviations from each row's mean, in a unit of the row's own. A constant row gives exact zeros."""
     # Scaling by a power of two is exact, and keeps products from overflowing or vanishing.
     _, exponents = np.frexp(np.abs(rows).max(axis=1, keepdims=True))
     scaled = np.ldexp(rows, -exponents)

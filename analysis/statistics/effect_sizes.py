@@ -1,4 +1,4 @@
-"""How far apart two samples are: Vargha and Delaney's A12, Cliff's delta and Cohen's d."""
+"""Measure how far apart two samples are, by Vargha and Delaney's A12, Cliff's delta and Cohen's d."""
 
 import math
 from bisect import bisect_right
@@ -18,6 +18,8 @@ D_LIMITS = (0.2, 0.5, 0.8)
 
 @dataclass(frozen=True)
 class EffectSizes:
+    """The result of `effect_sizes` holds three effect sizes, each with a label from "negligible" to "large"."""
+
     a12: float
     a12_magnitude: str
     cliffs_delta: float
@@ -27,7 +29,9 @@ class EffectSizes:
 
 
 def effect_sizes(x: ArrayLike, y: ArrayLike) -> EffectSizes:
-    """A12 is above 0.5, and delta and d are positive, when x tends to be the larger.
+    """Return A12, Cliff's delta and Cohen's d of x against y.
+
+    A12 is above 0.5, and delta and d are positive, when x tends to be the larger.
 
     A12 takes its label from delta. d is unpaired and has no small-sample correction. It is NaN, with the
     label None, when a sample has one value. Between two constant samples it is 0 or a signed infinity.

@@ -1,4 +1,4 @@
-"""Combining dependent p-values by their harmonic mean (Wilson 2019)."""
+"""Combine dependent p-values by their harmonic mean (Wilson 2019)."""
 
 import math
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ _WEIGHT_ALLOWANCE = 1e-6
 
 @dataclass(frozen=True)
 class HarmonicMeanP:
+    """The result of `harmonic_mean_p` holds the raw harmonic mean and the calibrated p-value."""
+
     hmp: float  # the raw harmonic mean, which is too small to serve as a p-value
     p: float  # calibrated: decide on this
 

@@ -1,4 +1,4 @@
-"""Which parameters of a search account for its values."""
+"""Find which parameters of a search account for its values."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ _FOLDS, _SHUFFLES, _TREES = 5, 5, 100
 
 
 class Importance(NamedTuple):
+    """An importance says how well a random forest predicts a search's values, and how much each parameter adds."""
+
     # The share of the variance that is predicted on trials that the forest has not seen.
     explained: float
     # By parameter, the most important first: the share of the variance that is lost when it is shuffled.
@@ -17,7 +19,10 @@ class Importance(NamedTuple):
 
 
 def parameter_importance(parameters: pd.DataFrame, values: pd.Series, groups: pd.Series) -> Importance | None:
-    """Permutation importance in a cross-validated random forest. Trials of one group, a model, stay in one fold."""
+    """Return the permutation importance of each parameter in a cross-validated random forest.
+
+    Trials of one group, a model, stay in one fold. With too few trials or constant values, the result is None.
+    """
     from sklearn.ensemble import RandomForestRegressor  # slow to import
     from sklearn.model_selection import GroupKFold
 

@@ -1,4 +1,4 @@
-"""The shape of a fitness landscape: whether fitness leads to the optimum, and how smooth it is."""
+"""Measure the shape of a fitness landscape: whether fitness leads to the optimum, and how smooth it is."""
 
 import math
 
@@ -13,9 +13,9 @@ _BLOCK_PAIRS = 2**18
 
 
 def fitness_distance_correlation(points: ArrayLike, fitness: ArrayLike, optima: ArrayLike) -> float:
-    """Pearson's correlation of fitness with the Hamming distance to the nearest optimum.
+    """Return Pearson's correlation of fitness with the Hamming distance to the nearest optimum.
 
-    From Jones and Forrest (1995). `points` and `optima` have one row each. Fitness is maximised, so -1 is
+    It is from Jones and Forrest (1995). `points` and `optima` have one row each. Fitness is maximised, so -1 is
     perfect guidance and +1 misleads. It is NaN when fitness or distance is constant, as with one point.
     """
     table, values = numbers(points, "points", dimensions=2), numbers(fitness, "fitness")
@@ -24,7 +24,7 @@ def fitness_distance_correlation(points: ArrayLike, fitness: ArrayLike, optima: 
 
 
 def autocorrelation(walk: ArrayLike, *, lag: int = 1) -> float:
-    """The mean product of deviations `lag` steps apart, over the variance of the whole walk.
+    """Return the mean product of deviations `lag` steps apart, over the variance of the whole walk.
 
     Each is averaged over its own number of terms, so unlike the usual `acf` this can pass 1 on a smooth
     walk. It is NaN for a constant walk, or one of a single point.
@@ -33,7 +33,7 @@ def autocorrelation(walk: ArrayLike, *, lag: int = 1) -> float:
 
 
 def correlation_length(walk: ArrayLike, *, lag: int = 1) -> float:
-    """`-1 / ln|r|` for the walk's `autocorrelation` r. Higher is smoother; short walks underestimate it.
+    """Return `-1 / ln|r|` for the walk's `autocorrelation` r. Higher is smoother; short walks underestimate it.
 
     It is 0 when r is 0, infinite when |r| reaches 1, and NaN when r is.
     """
@@ -46,7 +46,7 @@ def correlation_length(walk: ArrayLike, *, lag: int = 1) -> float:
 
 
 def row_correlations(a: ArrayLike, b: ArrayLike) -> Floats:
-    """Pearson's correlation of each row of `a` with the same row of `b`; NaN where either is constant."""
+    """Return Pearson's correlation of each row of `a` with the same row of `b`, or NaN where either is constant."""
     first, second = numbers(a, "a", dimensions=2), numbers(b, "b", dimensions=2)
     if first.shape != second.shape:
         raise ValueError(f"a and b must have the same shape, not {first.shape} and {second.shape}.")
@@ -54,7 +54,7 @@ def row_correlations(a: ArrayLike, b: ArrayLike) -> Floats:
 
 
 def row_autocorrelations(walks: ArrayLike, lag: int = 1) -> Floats:
-    """The `autocorrelation` of each row."""
+    """Return the `autocorrelation` of each row."""
     table = numbers(walks, "walks", dimensions=2)
     length = table.shape[1]
     if not isinstance(lag, int | np.integer) or lag < 1:
@@ -70,7 +70,7 @@ def row_autocorrelations(walks: ArrayLike, lag: int = 1) -> Floats:
 
 
 def nearest_distances(points: ArrayLike, optima: ArrayLike) -> NDArray[np.int64]:
-    """For each row of `points`, the fewest positions in which it differs from a row of `optima`."""
+    """Return, for each row of `points`, the fewest positions in which it differs from a row of `optima`."""
     sources, targets = numbers(points, "points", dimensions=2), numbers(optima, "optima", dimensions=2)
     width = sources.shape[1]
     if targets.shape[1] != width:
@@ -91,7 +91,7 @@ def nearest_distances(points: ArrayLike, optima: ArrayLike) -> NDArray[np.int64]
 
 
 def _narrowest_type(values: Floats) -> np.dtype[np.generic]:
-    """The smallest type that holds every value exactly."""
+    """Return the smallest type that holds every value exactly."""
     largest = np.abs(values).max()
     if largest >= 2**31 or (values != np.trunc(values)).any():
         return values.dtype

@@ -1,4 +1,4 @@
-"""Means, spreads and Cohen's d of several samples, computed so that rounding invents no difference."""
+"""Compute means, spreads and Cohen's d of several samples, in such a way that rounding invents no difference."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,10 @@ from analysis.statistics.checks import Floats, numbers
 
 @dataclass(frozen=True)
 class Moments:
-    """One entry per sample. The unit of `means` and `squares` is arbitrary: only ratios have a meaning."""
+    """Moments hold the size, mean and sum of squared deviations of each of several samples.
+
+    The unit of `means` and `squares` is arbitrary: only ratios have a meaning.
+    """
 
     sizes: Floats
     means: Floats
@@ -30,7 +33,10 @@ class Moments:
         return type(self)(self.sizes[which], self.means[which], self.squares[which])
 
     def cohens_d(self, sample: int, others: slice) -> Floats:
-        """Between constant samples, d is 0 if they are equal and a signed infinity if not."""
+        """Return Cohen's d of `sample` against each of `others`.
+
+        Between constant samples, d is 0 if they are equal and a signed infinity if not.
+        """
         gaps = self.means[sample] - self.means[others]
         freedom = self.sizes[sample] + self.sizes[others] - 2
         deviations = np.sqrt((self.squares[sample] + self.squares[others]) / freedom)
@@ -47,7 +53,7 @@ def _moments(sample: Floats) -> tuple[int, float, float]:
 
 
 def coefficient_of_variation(values: ArrayLike) -> float:
-    """The population deviation as a percentage of |mean|; NaN when the mean is 0."""
+    """Return the population deviation as a percentage of |mean|, or NaN when the mean is 0."""
     moments = Moments.of([numbers(values, "values")])
     mean = float(moments.means[0])
     if mean == 0:

@@ -1,4 +1,4 @@
-"""The Wilcoxon rank-sum (Mann-Whitney) test, for two samples or for every pair of several."""
+"""Run the Wilcoxon rank-sum (Mann-Whitney) test, on two samples or on every pair of several."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ _CONTINUITY = 0.5
 
 @dataclass(frozen=True)
 class RankSum:
+    """The result of `rank_sum` holds the statistic U and its p-values."""
+
     u: float  # the pairs with x > y, plus half of the tied pairs
     p: float  # the standard result: two-sided, with the tie and continuity corrections
     p_no_continuity: float
@@ -47,7 +49,7 @@ def rank_sum(x: ArrayLike, y: ArrayLike, *, exact: bool = True) -> RankSum:
 
 
 def pairwise_rank_sum(groups: Mapping[str, ArrayLike] | Iterable[ArrayLike]) -> Floats:
-    """The `p` of `rank_sum` for each pair of groups, in the order (1, 2), (1, 3), ..., (2, 3), ...
+    """Return the `p` of `rank_sum` for each pair of groups, in the order (1, 2), (1, 3), ..., (2, 3), ...
 
     `groups` maps names to values, or lists the samples; each row of a 2-D array is one.
     """
@@ -60,7 +62,7 @@ def pairwise_rank_sum(groups: Mapping[str, ArrayLike] | Iterable[ArrayLike]) -> 
 
 
 def _excesses_and_deviations(pooled: PooledRanks) -> tuple[Floats, Floats]:
-    """For each pair, how far U lies above mn / 2, and the deviation of U if the two do not differ."""
+    """Return, for each pair, how far U lies above mn / 2, and the deviation of U if the two do not differ."""
     count = len(pooled.sizes)
     dominance = np.concatenate([pooled.dominance(i, slice(i + 1, count)) for i in range(count - 1)])
     first, second = np.triu_indices(count, 1)
@@ -73,7 +75,7 @@ def _excesses_and_deviations(pooled: PooledRanks) -> tuple[Floats, Floats]:
 
 
 def _upper_tails(distances: Floats, deviations: Floats) -> Floats:
-    """The normal tail above `distances / deviations`; 1 where all values are equal and U cannot vary."""
+    """Return the normal tail above `distances / deviations`, or 1 where all values are equal and U cannot vary."""
     from scipy.special import ndtr  # slow to import
 
     z = np.divide(distances, deviations, out=np.full_like(distances, -np.inf), where=deviations > 0)

@@ -1,4 +1,4 @@
-"""Several samples ranked together once, from which any two can be compared without a table of pairs."""
+"""Rank several samples together once, so that any two can be compared without a table of pairs."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from analysis.statistics.checks import Floats
 
 # Up to this size, comparing all samples in one matrix product beats comparing them one at a time.
-_MOST_TABLE_CELLS = 10_000
+_MOST_TABLE_ENTRIES = 10_000
 
 
 class PooledRanks:
-    """Each value is replaced by its level: its place among the distinct values of all the samples."""
+    """Pooled ranks replace each value by its level: its place among the distinct values of all the samples."""
 
     def __init__(self, samples: Sequence[Floats]) -> None:
         # Sample i lies at bounds[i]:bounds[i + 1] of the pool.
@@ -21,14 +21,14 @@ class PooledRanks:
         self.sizes = self.bounds[1:] - self.bounds[:-1]
         _, self._levels = np.unique(np.concatenate(samples), return_inverse=True)
         self.ties = np.bincount(self._levels)
-        self._fits_table = len(samples) * max(len(samples), len(self.ties)) <= _MOST_TABLE_CELLS
+        self._fits_table = len(samples) * max(len(samples), len(self.ties)) <= _MOST_TABLE_ENTRIES
 
     def midranks(self) -> Floats:
-        """The rank of each pooled value, from 1; equal values share the average of their ranks."""
+        """Return the rank of each pooled value, from 1. Equal values share the average of their ranks."""
         return (self.ties.cumsum() - (self.ties - 1) / 2)[self._levels]
 
     def dominance(self, sample: int, others: slice) -> Floats:
-        """Against each of `others`, the pairs of values that `sample` wins less those it loses: 2U - mn."""
+        """Return the pairs of values that `sample` wins less those it loses, 2U - mn, against each of `others`."""
         if self._fits_table:
             return self._dominance_table[sample, others]
         twice_lost = self._totals(_twice_below(self._counts(sample)), others)
@@ -40,7 +40,7 @@ class PooledRanks:
         return self.dominance(sample, others) / (self.sizes[sample] * self.sizes[others])
 
     def tie_cubes(self) -> Floats:
-        """At [i, j], the sum of t^3 over the sets of t equal values in samples i and j pooled."""
+        """Return, at [i, j], the sum of t^3 over the sets of t equal values in samples i and j pooled."""
         if self._fits_table:
             mixed = self._count_table**2 @ self._count_table.T
         else:
@@ -52,10 +52,10 @@ class PooledRanks:
 
     @cached_property
     def _count_table(self) -> Floats:
-        """At [i, level], how many values of sample i lie at that level."""
+        """Return, at [i, level], how many values of sample i lie at that level."""
         samples, levels = len(self.sizes), len(self.ties)
-        cells = self._levels + np.arange(0, samples * levels, levels).repeat(self.sizes)
-        return np.bincount(cells, minlength=samples * levels).reshape(samples, levels).astype(np.float64)
+        entries = self._levels + np.arange(0, samples * levels, levels).repeat(self.sizes)
+        return np.bincount(entries, minlength=samples * levels).reshape(samples, levels).astype(np.float64)
 
     @cached_property
     def _dominance_table(self) -> Floats:
@@ -71,14 +71,14 @@ class PooledRanks:
         return np.bincount(levels, minlength=len(self.ties))
 
     def _totals(self, by_level: NDArray[np.intp] | Floats, samples: slice) -> Floats:
-        """For each of `samples`, the sum of `by_level` over its values."""
+        """Return, for each of `samples`, the sum of `by_level` over its values."""
         bounds = self.bounds[samples.start : samples.stop + 1]
         picked = by_level.take(self._levels[bounds[0] : bounds[-1]])
         return np.add.reduceat(picked, bounds[:-1] - bounds[0]).astype(np.float64)
 
 
 def _twice_below(counts: NDArray[np.intp]) -> NDArray[np.intp]:
-    """For each level, twice the number of values below it, with those at it counting as half."""
+    """Return, for each level, twice the number of values below it, with those at it counting as half."""
     below = counts.cumsum()
     below *= 2
     below -= counts

@@ -1,4 +1,4 @@
-"""Scott-Knott ranking: sort the groups, then cut the list until no part holds groups that differ.
+"""Scott-Knott ranking sorts the groups, then cuts the list until no part holds groups that differ.
 
 The variants share that loop. Each supplies an order, a rule for when to split a segment, and a score for
 each place at which it could be cut. A segment is the groups `start:stop` of the order.
@@ -24,6 +24,8 @@ _SplitRule = Callable[[int, int], bool]
 
 
 class _Variant(NamedTuple):
+    """A variant supplies the order of the groups, the rule for splitting a segment, and the scores of its cuts."""
+
     order: list[int]
     splits: _SplitRule
     cut_scores: Callable[[int, int], list[float]]
@@ -36,7 +38,7 @@ def scott_knott(
     higher_is_better: bool = True,
     alpha: float = 0.05,
 ) -> dict[str, int]:
-    """The rank of each group, best first. Ranks run from 1 without gaps, and alike groups share one.
+    """Return the rank of each group, best first. Ranks run from 1 without gaps, and alike groups share one.
 
     - "nonparametric" (ESD v3) orders by median, and splits when any pair has Cliff's |delta| >= 0.147.
     - "parametric" (ESD v3) orders by mean, and splits when any pair has Cohen's |d| >= 0.2.
@@ -69,6 +71,7 @@ def _group(values: ArrayLike, name: str) -> Floats:
 
 
 def _final_segments(rules: _Variant) -> list[list[int]]:
+    """Cut segments at their best score until none splits, and return the groups of each, best first."""
     final = []
     pending = [(0, len(rules.order))]  # a stack, as lopsided cuts would go past the recursion limit
     while pending:
@@ -84,7 +87,7 @@ def _final_segments(rules: _Variant) -> list[list[int]]:
 
 
 def _any_pair(effects: Callable[[int, slice], Floats], limit: float) -> _SplitRule:
-    """The rule that splits a segment when the effect size of some pair in it reaches `limit`."""
+    """Return the rule that splits a segment when the effect size of some pair in it reaches `limit`."""
     # Segments only shrink, so each group need be compared with those after it just once.
     next_different: dict[int, int] = {}
 
@@ -143,7 +146,7 @@ def _by_mean(samples: list[Floats], variant: str, alpha: float) -> _Variant:
 
 
 def classic_lambda(moments: Moments, start: int, stop: int) -> float:
-    """The test statistic of a segment of `moments`, which holds all the groups by decreasing mean."""
+    """Return the classic test statistic of a segment of `moments`, which holds all the groups by decreasing mean."""
     means = moments.means[start:stop]
     freedom = moments.sizes.sum() - len(moments.sizes)
     within = moments.squares.sum() * np.mean(1 / moments.sizes[start:stop])
@@ -154,7 +157,7 @@ def classic_lambda(moments: Moments, start: int, stop: int) -> float:
 
 
 def _mean_scores(means: Floats) -> list[float]:
-    """The sum of squares between the two sides of each cut, every group counting once."""
+    """Return the sum of squares between the two sides of each cut, every group counting once."""
     left = np.arange(1, len(means))
     return (_centred(means).cumsum()[:-1] ** 2 * len(means) / (left * (len(means) - left))).tolist()
 

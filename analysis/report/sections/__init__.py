@@ -1,4 +1,4 @@
-"""The report's sections. Every module here is found by itself, so a new kind of experiment adds one file.
+"""Each module here writes sections of the report. All are found automatically, so a new experiment adds one file.
 
 A module has an `ORDER`, and a function `sections(evidence)` that yields any number of `Section`s.
 """

@@ -1,4 +1,4 @@
-"""Whether adequacy predicts discrimination."""
+"""Report whether adequacy predicts discrimination."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.questions.correlation import correlate_measures, paired
 from analysis.report import figures
 from analysis.report.content import Answer, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, Topic, both_ways
+from analysis.report.evidence import Evidence, Topic, build_section
 from analysis.results.wording import labels, listed
 from analysis.statistics.correlation import band
 
@@ -27,7 +27,9 @@ def sections(evidence: Evidence) -> Iterator[Section]:
         if measure == "adequacy" and others:
             rows = pd.concat([adequacy.rows, others[0].rows])
             title = f"Does adequacy predict {others[0].title}?"
-            yield both_ways(f"{experiment}-correlation", title, _METHOD, rows, partial(_correlation, rows, others[0]))
+            yield build_section(
+                f"{experiment}-correlation", title, _METHOD, rows, partial(_correlation, rows, others[0])
+            )
 
 
 def _correlation(rows: pd.DataFrame, found: Topic, usable_only: bool) -> Answer:
@@ -72,7 +74,7 @@ def _correlation(rows: pd.DataFrame, found: Topic, usable_only: bool) -> Answer:
 
 
 def _over_contexts(rhos: pd.Series) -> str:
-    """A range, since a mean would hide a change of sign."""
+    """Describe the correlations of all contexts as a range, since a mean would hide a change of sign."""
     low, high = rhos.min(), rhos.max()
     if low < 0 < high:
         return f"{low:+.2f} to {high:+.2f} (the sign depends on the context)"

@@ -1,22 +1,22 @@
-"""Ranks, distributions, and the verdict against the baseline."""
+"""Report the contexts' ranks and distributions, and their verdicts against the baseline."""
 
 import dataclasses
 from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
-from matplotlib.figure import Figure as Drawing
+from matplotlib.figure import Figure
 
 from analysis.questions.contexts import VERDICTS, count_verdicts, rank_contexts
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, Topic, both_ways
+from analysis.report.evidence import Evidence, Topic, build_section
 from analysis.results.table import BLOCK, Conventions, model_means, observations, swapped
 from analysis.results.wording import counted, labels, listed
 
 ORDER = 10
 
-_MOST_VARIANTS_TOLD = 6
+_MOST_VARIANTS_REPORTED = 6
 _METHOD = (
     "Each context and {0} gets a non-parametric Scott-Knott rank per dataset and {1}; 1 is best. "
     "Ranks part wherever the effect is more than negligible, with no test of significance, so read them beside "
@@ -34,11 +34,15 @@ def sections(evidence: Evidence) -> Iterator[Section]:
             )
             method = _METHOD.format(rival, "metric" if rival == "generator" else "generator")
             answer = partial(_answer, topic, evidence.conventions, rival)
-            yield both_ways(topic.name + f"-{rival}" * (rival != first), title, method, topic.rows, answer)
+            name = topic.name if rival == first else f"{topic.name}-{rival}"
+            yield build_section(name, title, method, topic.rows, answer)
 
 
 def _answer(topic: Topic, conventions: Conventions, rival: str, usable_only: bool) -> Answer:
-    """All that follows calls the rivals generators."""
+    """Rank the contexts and rivals on one topic.
+
+    Where the rivals are metrics, the two columns are swapped, so all that follows calls the rivals generators.
+    """
     if rival == "metric":
         lower = [
             [*each[:2], name, each[3]]
@@ -80,8 +84,11 @@ def _answer(topic: Topic, conventions: Conventions, rival: str, usable_only: boo
 
 
 def _by_variant(frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """With the words that open a sentence about each. A sweep's variants are different experiments."""
-    for variant, own in list(frame.groupby("variant", sort=False))[:_MOST_VARIANTS_TOLD]:
+    """Yield the rows of each variant, after the words that open a sentence about it.
+
+    A sweep's variants are different experiments.
+    """
+    for variant, own in list(frame.groupby("variant", sort=False))[:_MOST_VARIANTS_REPORTED]:
         yield f"With {variant}: " if variant else "", own
 
 
@@ -92,6 +99,7 @@ def _why_no_comparison(topic: Topic, baseline: str) -> str:
 
 
 def _verdicts(row: pd.Series) -> str:
+    """Put one context's counts into words, such as "better in 3 (2 significantly) and worse in 1"."""
     ranked = row[VERDICTS].sum()
     parts = []
     for name, word in {"better": "better", "equal": "the same", "worse": "worse", "unranked": "not at all"}.items():
@@ -115,20 +123,23 @@ def _against_baseline(counts: pd.DataFrame, topic: Topic, conventions: Conventio
     meaning = "lower" if minimised >= set(topic.rows["metric"]) else meaning
     parts = listed((f"{context} ranks {_verdicts(row)}" for context, row in totals.iterrows()), "; ")
     pairs = counted(totals[[*VERDICTS, "unranked"]].sum(axis=1).max(), "case")
-    case = f"a dataset{', model' * (topic.rows['model'].nunique() > 1)} and {rival}"
+    case = f"a dataset, model and {rival}" if topic.rows["model"].nunique() > 1 else f"a dataset and {rival}"
     return f"{opening}Against the baseline, in {pairs}: {parts}. A case is {case}, and better means {meaning}."
 
 
 def _leaders(ranks: pd.DataFrame, opening: str, context_count: int) -> Iterator[str]:
+    """Say which rivals have the best mean rank under which contexts."""
     means = ranks.dropna(subset="rank").groupby(["context", "generator"], sort=False)["rank"].mean()
     contexts_by_leader: dict[str, list[str]] = {}
     for context, own in means.groupby("context", sort=False):
         if len(own) > 1:
             best = own[own == own.min()].index.get_level_values("generator")
-            contexts_by_leader.setdefault(listed(best) + " (tied)" * (len(best) > 1), []).append(context)
+            leader = f"{listed(best)} (tied)" if len(best) > 1 else listed(best)
+            contexts_by_leader.setdefault(leader, []).append(context)
     if list(map(len, contexts_by_leader.values())) == [context_count]:
         (leader,) = contexts_by_leader
-        yield f"{opening}The best mean rank goes to {leader}{' in every context' * (context_count > 1)}."
+        where = " in every context" if context_count > 1 else ""
+        yield f"{opening}The best mean rank goes to {leader}{where}."
     elif contexts_by_leader:
         parts = (f"to {leader} under {listed(contexts)}" for leader, contexts in contexts_by_leader.items())
         yield f"{opening}The best mean rank goes {listed(parts, '; ')}."
@@ -145,23 +156,26 @@ def _stability(ranks: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _heat_map(ranks: pd.DataFrame) -> Drawing:
-    """A row per metric where there is one dataset and model; otherwise their mean."""
+def _heat_map(ranks: pd.DataFrame) -> Figure:
+    """Draw the ranks with a row per metric where there is one dataset and model, and otherwise their mean."""
     is_single = len(ranks.drop_duplicates(BLOCK)) == 1 and ranks["metric"].nunique() > 1
     named = ranks.assign(row=labels(ranks, ["metric"] if is_single else BLOCK), rank=ranks["rank"].astype(float))
     means = named.groupby(["row", "context", "generator"])["rank"].mean().unstack(["context", "generator"])
     contexts = list(ranks["context"].unique())
-    subjects = sorted(
+    treatments = sorted(
         dict.fromkeys(zip(ranks["context"], ranks["generator"], strict=True)), key=lambda each: contexts.index(each[0])
     )
-    means = means.reindex(index=named["row"].unique(), columns=subjects)
+    means = means.reindex(index=named["row"].unique(), columns=treatments)
     if len(means) > 1:
         means = pd.concat([means.head(figures.MOST_HEAT_MAP_ROWS - 1), means.mean().to_frame("mean of all").T])
     return figures.heat_map(means, "rank" if is_single else "mean rank")
 
 
 def _distributions(topic: Topic, usable_only: bool) -> FigureBlock:
-    """The headline measure per dataset. Another, such as adequacy, has a scale of its own under each metric."""
+    """Draw the models' means, with a panel per dataset for the headline measure.
+
+    Another measure, such as adequacy, has a scale of its own under each metric, so it gets a panel per metric.
+    """
     by = [*BLOCK, "context", "generator"]
     rows = observations(topic.rows, topic.measure, usable_only=usable_only)
     means = model_means(rows, by if topic.is_headline else [*by, "metric"])

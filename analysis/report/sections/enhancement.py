@@ -1,4 +1,4 @@
-"""The `enhancement` experiment."""
+"""Report on the `enhancement` experiment: whether retraining helps."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,7 +9,7 @@ from scipy import stats
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, both_ways
+from analysis.report.evidence import Evidence, build_section
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import INTERVALS, labels, listed
 
@@ -25,7 +25,7 @@ QUALITIES = {
     "clean_accuracy": "clean accuracy",
 }
 _CELL = [*BLOCK, "context", *MODEL, "generator", "metric"]
-_MOST_TOLD = 4
+_MOST_REPORTED = 4
 # A gain in static quality counts as borne out if the adaptive gain is at least this share of it.
 _BORNE_OUT = 0.25
 
@@ -33,7 +33,7 @@ _BORNE_OUT = 0.25
 def sections(evidence: Evidence) -> Iterator[Section]:
     for name, title, rows in evidence.experiments("enhancement", "Does retraining help?"):
         if rows["step"].notna().any():
-            yield both_ways(name, title, f"{METHOD} {INTERVALS}", rows, partial(_answer, rows))
+            yield build_section(name, title, f"{METHOD} {INTERVALS}", rows, partial(_answer, rows))
 
 
 def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
@@ -44,7 +44,7 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
         "measure", key=lambda names: names.astype("str").map(dict(zip(QUALITIES, range(3), strict=True))), kind="stable"
     )
     findings = [_finding(dataset, model, own) for (dataset, model), own in rows.groupby(["dataset", "model"])][
-        :_MOST_TOLD
+        :_MOST_REPORTED
     ]
     blocks: list[Block] = [_per_round(rows)]
     states = _states(rows)
@@ -71,6 +71,7 @@ def _finding(dataset: str, model: str, rows: pd.DataFrame) -> str:
 
 
 def changes(before: pd.Series, after: pd.Series) -> str:
+    """Say how each quality changed, and warn if a fresh search undoes most of the static gain."""
     told = [
         f"{title} from {before[name]:.1%} to {after[name]:.1%}" for name, title in QUALITIES.items() if name in before
     ]
@@ -78,11 +79,15 @@ def changes(before: pd.Series, after: pd.Series) -> str:
     is_hollow = (
         gains.get("static_quality", 0) > 0.1 and gains["adaptive_quality"] < _BORNE_OUT * gains["static_quality"]
     )
-    return f"{listed(told)}." + " A fresh search undoes most of the gain." * bool(is_hollow)
+    warning = " A fresh search undoes most of the gain." if is_hollow else ""
+    return f"{listed(told)}.{warning}"
 
 
 def _per_round(rows: pd.DataFrame) -> FigureBlock:
-    """A run that has stopped keeps its last value, or the curve would follow only the slow ones."""
+    """Draw the qualities against the round of retraining.
+
+    A run that has stopped keeps its last value, or the curve would follow only the slow ones.
+    """
     steps = rows[rows["step"].notna() & rows["measure"].isin(QUALITIES)]
     wide = steps.pivot(index=[*_CELL, "run", "measure"], columns="step", values="value").ffill(axis=1)
     filled = wide.stack().rename("value").reset_index()
@@ -100,7 +105,7 @@ def _per_round(rows: pd.DataFrame) -> FigureBlock:
 
 
 def _states(rows: pd.DataFrame) -> pd.DataFrame:
-    """One row per trained or retrained model."""
+    """Return one row per trained or retrained model, with its mean FOL and static quality."""
     steps = rows[rows["step"].notna()]
     wide = steps.pivot(index=[*_CELL, "run", "step"], columns="measure", values="value")
     wide = wide.set_axis(list(wide.columns), axis=1).reindex(columns=["fol", "static_quality"]).dropna().reset_index()
@@ -108,6 +113,7 @@ def _states(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _correlations(states: pd.DataFrame) -> pd.DataFrame:
+    """Return Pearson's correlation of mean FOL with static quality, for each dataset and model."""
     records = (
         [
             (dataset, stats.pearsonr(own["fol"], own["static_quality"]).statistic)

@@ -1,4 +1,4 @@
-"""How many failures are on familiar inputs, wherever a detector was named, and what else `fuzzing` measures."""
+"""Report how many failures are on familiar inputs, wherever a detector was named, and what else `fuzzing` measures."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, both_ways
+from analysis.report.evidence import Evidence, build_section
 from analysis.results.table import is_usable
 from analysis.results.wording import labels, listed
 
@@ -21,23 +21,22 @@ _METHOD = (
 _SHARES = {"failures_tpr_99": "failures", "benign_tpr_99": "benign tests"}
 _PEERS = ["peer_accuracy_familiar", "peer_accuracy_unfamiliar"]
 _SHOWN = ["idis", "failures", "familiar_failures", "familiar_share", "failure_rate", "benign", *_SHARES, *_PEERS]
-_MOST_TOLD = 6
+_MOST_REPORTED = 6
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
     rows = evidence.defined[evidence.defined["measure"].isin(_SHOWN)]
     experiments = rows.loc[rows["measure"] == "familiar_failures", "experiment"].unique()
     for experiment in experiments:
-        own, title = (
-            rows[rows["experiment"] == experiment],
-            "Are the failures realistic?" + f" ({experiment})" * (len(experiments) > 1),
-        )
-        yield both_ways(f"{experiment}-familiar", title, _METHOD, own, partial(_answer, own))
+        own, title = rows[rows["experiment"] == experiment], "Are the failures realistic?"
+        if len(experiments) > 1:
+            title += f" ({experiment})"
+        yield build_section(f"{experiment}-familiar", title, _METHOD, own, partial(_answer, own))
 
 
 def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
     rows = rows[is_usable(rows)] if usable_only else rows
-    cases = list(rows.groupby(labels(rows, ["dataset", "model", "variant"])))[:_MOST_TOLD]
+    cases = list(rows.groupby(labels(rows, ["dataset", "model", "variant"])))[:_MOST_REPORTED]
     findings = [each for case, own in cases for each in _findings(case, own)]
     blocks: list[Block] = []
     if len(shares := rows[rows["measure"].isin(_SHARES)]):
@@ -68,6 +67,7 @@ def _findings(case: str, rows: pd.DataFrame) -> Iterator[str]:
 
 
 def _flagged_by(shares: pd.DataFrame, side: str, noun: str) -> FigureBlock:
+    """Draw the share of the tests that the detector flags, for each generator or metric, as `side` says."""
     named = shares.assign(kind=shares["measure"].astype("str").map(_SHARES))
     means = named.assign(row=labels(named, ["kind", "dataset", "model", "variant"])).pivot_table("value", "row", side)
     caption = f"The share of the tests that score above 99% of the references, by {noun}."

@@ -1,4 +1,4 @@
-"""Failing images beside their seeds."""
+"""Show failing images beside their seeds."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,10 @@ def sections(evidence: Evidence) -> Iterator[Section]:
 
 
 def _one_cell_each(records: pd.DataFrame) -> pd.Series:
-    """For each generator, the first usable model, in the variant with the most examples (the last of equals)."""
+    """Mark the records of one cell for each dataset, experiment and generator.
+
+    It is that of the first usable model, in the variant with the most examples (the last of equals).
+    """
     cell = records.groupby([*MODEL_COLUMNS, *PROCEDURE_COLUMNS]).ngroup()
     merit = pd.DataFrame(
         {

@@ -1,4 +1,4 @@
-"""What is missing, failed, undefined or unusable."""
+"""Report what is missing, failed, undefined or unusable."""
 
 from collections.abc import Iterator
 
@@ -47,7 +47,7 @@ def _unfinished(folder: ResultFolder) -> Answer:
 
 
 def _absent(rows: pd.DataFrame) -> Answer:
-    """A table has no plan, so a gap is a combination of its own names that has no value."""
+    """Report the gaps in a table. It has no plan, so a gap is a combination of its own names that has no value."""
     names = ["dataset", "context", "generator", "metric"]
     present = (
         plain_text(rows.loc[rows["kind"] != TRAINING, ["kind", *names]].drop_duplicates()).astype("str").fillna("")
@@ -67,6 +67,7 @@ def _absent(rows: pd.DataFrame) -> Answer:
 
 
 def _models(results: pd.DataFrame) -> Answer:
+    """Count the models by status, and warn of unusable ones."""
     models = results[[*MODEL_COLUMNS, "status"]].drop_duplicates()
     if models.empty:
         return Answer()
@@ -90,6 +91,7 @@ def _models(results: pd.DataFrame) -> Answer:
 
 
 def _notes(results: pd.DataFrame) -> Answer:
+    """Count the undefined values and the cells with notes, by cause."""
     note = results["note"] if "note" in results else pd.Series(None, results.index, "str")
     undefined = ~np.isfinite(results["value"].astype(float))
     rows = results[undefined | note.notna()]

@@ -1,4 +1,4 @@
-"""The `landscape` experiment."""
+"""Report on the `landscape` experiment: how contexts change the search landscape."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,7 +9,7 @@ from analysis.questions.landscapes import compare_landscapes
 from analysis.questions.ranks import ALPHA
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, both_ways
+from analysis.report.evidence import Evidence, build_section
 from analysis.results.table import BLOCK, model_means, observations
 from analysis.results.wording import counted, labels, listed
 
@@ -32,7 +32,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     rows = evidence.defined[evidence.defined["measure"].isin(_MEASURES)]
     if len(rows):
         answer = partial(_answer, rows, evidence.conventions.baseline)
-        yield both_ways("landscape", "How does the search landscape change?", _METHOD, rows, answer)
+        yield build_section("landscape", "How does the search landscape change?", _METHOD, rows, answer)
 
 
 def _answer(rows: pd.DataFrame, baseline: str, usable_only: bool) -> Answer:

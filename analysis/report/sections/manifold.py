@@ -1,4 +1,4 @@
-"""The `selection` and `manifold` experiments."""
+"""Report on the `selection` and `manifold` experiments: the suites that criteria select, and generated tests."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,38 +9,39 @@ import pandas as pd
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, both_ways
+from analysis.report.evidence import Evidence, build_section
 from analysis.report.pictures import Tile, covered_plane, gallery
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import labels, listed
 
 ORDER = 10
-_OF_SELECTION = (
+_SELECTION_METHOD = (
     "Every criterion walks the same pool in the same order, and keeps an input only if it covers something new. "
     "`none` keeps them all, up to the budget. A curve goes flat where its criterion ran out of inputs."
 )
-_OF_GENERATION = (
+_GENERATION_METHOD = (
     "A generated label may be wrong, so a mismatch is no failure. A failure is a valid image on which the model "
     "disagrees with the verdict. Verdicts are model-labelled, by a panel of classifiers, unless the study names a file "
     "of your own. A panel rejects the hardest valid images too, so its figures are a proxy."
 )
-_OF_PICTURES = "From the first model of each dataset."
-_MOST_TOLD = 6
-_CELL = [*BLOCK, "context", *MODEL]
+_PICTURES_METHOD = "From the first model of each dataset."
+_MOST_REPORTED = 6
+_MODEL_KEY = [*BLOCK, "context", *MODEL]
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
     for kind, title, method, answer in (
-        ("selection", "Which criterion builds the best suite?", _OF_SELECTION, _suites),
-        ("manifold", "Do generated tests find real failures?", _OF_GENERATION, _tests),
+        ("selection", "Which criterion builds the best suite?", _SELECTION_METHOD, _suites),
+        ("manifold", "Do generated tests find real failures?", _GENERATION_METHOD, _tests),
     ):
         for name, named, rows in evidence.experiments(kind, title):
-            yield both_ways(name, named, method, rows, partial(answer, rows))
+            yield build_section(name, named, method, rows, partial(answer, rows))
     if evidence.folder and (blocks := list(_pictures(evidence))):
-        yield Section("manifold-pictures", "The manifold in pictures", _OF_PICTURES, Answer(blocks=[*blocks]))
+        yield Section("manifold-pictures", "The manifold in pictures", _PICTURES_METHOD, Answer(blocks=[*blocks]))
 
 
 def _final(rows: pd.DataFrame, name: str) -> TableBlock:
+    """Return a table of every measure's final mean, with its margin."""
     by = ["dataset", "model", "context", "variant", "generator", "metric"]
     means = mean_intervals(rows[rows["step"].isna()], [*by, "measure"])
     return TableBlock(name, "Every measure.", with_margins(means, by), folded=True)
@@ -50,7 +51,7 @@ def _suites(rows: pd.DataFrame, usable_only: bool) -> Answer:
     rows = rows[is_usable(rows)] if usable_only else rows
     case, findings = ["dataset", "model", "generator", "variant"], []
     found = rows[rows["measure"] == "failures_per_budget"]
-    for name, own in list(found.groupby(labels(found, case)))[:_MOST_TOLD]:
+    for name, own in list(found.groupby(labels(found, case)))[:_MOST_REPORTED]:
         means = own.groupby("metric")["value"].mean().sort_values(ascending=False)
         told = listed(f"{100 * share:.1f} for {metric}" for metric, share in means.items())
         findings.append(f"On {name}, the failures for each 100 of the budget are {told}.")
@@ -72,17 +73,18 @@ def _tests(rows: pd.DataFrame, usable_only: bool) -> Answer:
     findings = [
         f"Of {row.tests:,.0f} tests by {row.Index}, {row.validity:.0%} are valid. The model has {row.mismatches:,.1f} "
         f"raw mismatches and {row.failures:,.1f} failures."
-        for row in means.dropna().head(2 * _MOST_TOLD).itertuples()
+        for row in means.dropna().head(2 * _MOST_REPORTED).itertuples()
     ]
     for measure, sentence in (("validity", "The verdicts are: {}."), ("fid", "FID is {}.")):
         if len(notes := rows.loc[rows["measure"] == measure, "note"].dropna().unique()):
-            findings.append(sentence.format("; ".join(notes[:_MOST_TOLD])))
+            findings.append(sentence.format("; ".join(notes[:_MOST_REPORTED])))
     return Answer(findings, [_final(rows, "tests")])
 
 
 def _of_first_models(records: pd.DataFrame) -> pd.Series:
-    cell = records.groupby(_CELL).ngroup()
-    return cell == cell.groupby([records["dataset"], records["experiment"]]).transform("min")
+    """Mark the records of the first model of each dataset and experiment."""
+    model = records.groupby(_MODEL_KEY).ngroup()
+    return model == model.groupby([records["dataset"], records["experiment"]]).transform("min")
 
 
 def _tiles(records: pd.DataFrame, captions: pd.Series) -> list[Tile]:
@@ -91,11 +93,12 @@ def _tiles(records: pd.DataFrame, captions: pd.Series) -> list[Tile]:
 
 
 def _pictures(evidence: Evidence) -> Iterator[Block]:
+    """Yield figures of the covered planes, the regions that suites miss, and the generated tests."""
     assert evidence.folder is not None
     planes, gaps, tests = (
         evidence.folder.samples(name, keep=_of_first_models) for name in ("planes", "gaps", "generated")
     )
-    for row in planes.drop_duplicates("dataset").head(_MOST_TOLD).itertuples() if len(planes) else ():
+    for row in planes.drop_duplicates("dataset").head(_MOST_REPORTED).itertuples() if len(planes) else ():
         caption = (
             f"Training images of {row.dataset} in the two dimensions that vary most. The darker a cell, the more of "
             f"them the suite of {row.metric} covers. A dimension with a variance near 0 is noise; they are "
@@ -107,12 +110,12 @@ def _pictures(evidence: Evidence) -> Iterator[Block]:
             caption,
             covered_plane(np.reshape(row.cuts, (2, -1)), covered, points, row.uncertainty),
         )
-    for dataset, own in list(gaps.groupby("dataset"))[:_MOST_TOLD] if len(gaps) else ():
+    for dataset, own in list(gaps.groupby("dataset"))[:_MOST_REPORTED] if len(gaps) else ():
         suites = own.groupby(labels(own, ["metric", "generator", "experiment"]))
         rows = {name: _tiles(each, each["training_images"].astype(str)) for name, each in suites}
         caption = f"What suites on {dataset} lack: cells that they miss, decoded, with the training images in each."
         yield FigureBlock(f"{dataset}-gaps", caption, gallery(rows))
-    for dataset, own in list(tests.groupby("dataset"))[:_MOST_TOLD] if len(tests) else ():
+    for dataset, own in list(tests.groupby("dataset"))[:_MOST_REPORTED] if len(tests) else ():
         rows = {}
         for name, each in own.groupby(labels(own, ["generator", "experiment"])):
             failures = each[(each["verdict"] != "invalid") & (each["verdict"] != each["prediction"])]

@@ -1,4 +1,4 @@
-"""The `ood` experiment."""
+"""Report on the `ood` experiment: which detector finds the outliers."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,7 +9,7 @@ import pandas as pd
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, both_ways
+from analysis.report.evidence import Evidence, build_section
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import labels, listed
 
@@ -18,7 +18,7 @@ _METHOD = (
     "AUROC is the chance that an outlier scores higher than a test input: 0.5 is guessing. TPR-N is the share of a set "
     "that scores higher than N% of the detector's references. On the data's own test split it should be near 100 - N%."
 )
-_MOST_TOLD, _MOST_DETECTORS = 6, 6
+_MOST_REPORTED, _MOST_DETECTORS = 6, 6
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
@@ -26,7 +26,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
         if (rows["measure"] == "roc").any():
             scores = evidence.folder.samples("scores").query("experiment == @name") if evidence.folder else None
             calibrating = evidence.unranked_generators(name, "auroc")
-            yield both_ways(name, title, _METHOD, rows, partial(_answer, rows, scores, calibrating))
+            yield build_section(name, title, _METHOD, rows, partial(_answer, rows, scores, calibrating))
 
 
 def _answer(rows: pd.DataFrame, scores: pd.DataFrame | None, calibrating: set[str], usable_only: bool) -> Answer:
@@ -35,7 +35,7 @@ def _answer(rows: pd.DataFrame, scores: pd.DataFrame | None, calibrating: set[st
     final = final.assign(case=labels(final, ["generator", "dataset", "model", "variant"]))
     is_own = final["generator"].isin(calibrating)
     findings = []
-    for case, own in list(final[~is_own & (final["measure"] == "auroc")].groupby("case", sort=False))[:_MOST_TOLD]:
+    for case, own in list(final[~is_own & (final["measure"] == "auroc")].groupby("case", sort=False))[:_MOST_REPORTED]:
         means = own.groupby("metric")["value"].mean().sort_values(ascending=False)
         findings.append(
             f"Against {case}, the mean AUROC is {listed(f'{mean:.3f} for {name}' for name, mean in means.items())}."
@@ -45,7 +45,7 @@ def _answer(rows: pd.DataFrame, scores: pd.DataFrame | None, calibrating: set[st
         findings.append(f"At the threshold for 1%, the data's own test inputs are flagged: {told}.")
     blocks: list[Block] = [_curves(rows[rows["measure"] == "roc"])]
     if scores is not None and len(scores):
-        blocks += [_histograms(dataset, own) for dataset, own in list(scores.groupby("dataset"))[:_MOST_TOLD]]
+        blocks += [_histograms(dataset, own) for dataset, own in list(scores.groupby("dataset"))[:_MOST_REPORTED]]
     table = with_margins(mean_intervals(final, [*by, "measure"]), by).rename(
         columns={"generator": "outliers", "metric": "detector"}
     )
@@ -60,20 +60,20 @@ def _curves(rows: pd.DataFrame) -> FigureBlock:
         x=means["step"],
         margin=np.nan,
     )
-    drawing = figures.curves(
+    figure = figures.curves(
         points, "% of the familiar inputs flagged", "outliers flagged", columns=min(3, points["panel"].nunique())
     )
-    return FigureBlock("roc", "ROC curves, averaged over all contexts.", drawing)
+    return FigureBlock("roc", "ROC curves, averaged over all contexts.", figure)
 
 
 def _histograms(dataset: str, scores: pd.DataFrame) -> FigureBlock:
-    """Of the first model, since each has a scale of its own."""
+    """Draw the detectors' scores on the first model alone, since each model has a scale of its own."""
     first = scores[scores.groupby([*BLOCK, "context", *MODEL]).ngroup() == 0]
     parts = []
     for metric, own in list(first.groupby("metric"))[:_MOST_DETECTORS]:
         sides = {"(familiar)": own["familiar"].iloc[0], **dict(zip(own["generator"], own["outliers"], strict=True))}
         finite = {name: values[np.isfinite(values)] for name, values in sides.items()}
-        # A doubt spans many powers of ten, and a distance has a long tail.
+        # A score based on confidence spans many powers of ten, and a distance has a long tail.
         is_positive = all((values > 0).all() for values in finite.values())
         for name, values in finite.items():
             parts.append(
@@ -82,7 +82,7 @@ def _histograms(dataset: str, scores: pd.DataFrame) -> FigureBlock:
                 )
             )
     points = pd.concat(parts)
-    drawing = figures.histograms(
+    figure = figures.histograms(
         points, "log10 of the score, or asinh where some are not positive", columns=min(3, points["panel"].nunique())
     )
-    return FigureBlock(f"{dataset}-scores", f"The scores of the first model on {dataset}.", drawing)
+    return FigureBlock(f"{dataset}-scores", f"The scores of the first model on {dataset}.", figure)

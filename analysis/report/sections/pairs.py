@@ -1,4 +1,4 @@
-"""Discriminated pairs, in the data's own words."""
+"""Show discriminated pairs, in the data's own words."""
 
 import json
 from collections.abc import Iterator
@@ -22,7 +22,10 @@ def sections(evidence: Evidence) -> Iterator[Section]:
 
 
 def _examples(dataset: str, pairs: pd.DataFrame) -> TableBlock:
-    """From as many different contexts, and then generators, as there are. A pair's members are neighbouring rows."""
+    """Return a table of a few pairs, from as many different contexts, and then generators, as there are.
+
+    In `pairs`, the two members of a pair are neighbouring rows.
+    """
     pairs = pairs.reset_index(drop=True)
     firsts = (
         pairs[pairs["member"] == 0].drop_duplicates("words").drop_duplicates([*BLOCK, "context", *MODEL, "generator"])

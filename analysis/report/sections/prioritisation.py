@@ -1,4 +1,4 @@
-"""The `prioritisation` experiment."""
+"""Report on the `prioritisation` experiment: which order finds the faults first."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,7 +9,7 @@ import pandas as pd
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, both_ways
+from analysis.report.evidence import Evidence, build_section
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import INTERVALS, labels, listed
 
@@ -18,20 +18,20 @@ _METHOD = (
     "A fault curve is the share of the faults that are found once that much of the order has been labelled. "
     "Normalised APFD sums it up: 1 for the ideal order, 0.5 for a random one, whatever the share of faults."
 )
-_OF_LOGIC = (
+_LOGIC_METHOD = (
     "A class's logic units are the channels that stand for it. Classes should share few of them. The activation "
     "frequency should show a plateau and then a drop, with k before the drop; with no drop, the threshold does nothing."
 )
 _CONTEST = [*BLOCK, "generator"]
-_MOST_TOLD = 6
+_MOST_REPORTED = 6
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
     for name, title, rows in evidence.experiments("prioritisation", "Which order finds the faults first?"):
         if (rows["measure"] == "faults_found").any():
-            yield both_ways(name, title, f"{_METHOD} {INTERVALS}", rows, partial(_answer, rows))
+            yield build_section(name, title, f"{_METHOD} {INTERVALS}", rows, partial(_answer, rows))
     if evidence.folder and len(logic := evidence.folder.samples("logic")):
-        yield Section("logic", "DeepLogic's class units", _OF_LOGIC, Answer(blocks=list(_logic_figures(logic))))
+        yield Section("logic", "DeepLogic's class units", _LOGIC_METHOD, Answer(blocks=list(_logic_figures(logic))))
 
 
 def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
@@ -39,7 +39,7 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
     final, by = rows[rows["step"].isna()], ["dataset", "model", "variant", "generator", "context", "metric"]
     scores = final[final["measure"] == "apfd_normalised"]
     scores = scores.assign(pool=labels(scores, ["generator", "dataset", "model", "variant"]) if len(scores) else "")
-    findings = [_leaders(name, own) for name, own in scores.groupby("pool", sort=False)][:_MOST_TOLD]
+    findings = [_leaders(name, own) for name, own in scores.groupby("pool", sort=False)][:_MOST_REPORTED]
     blocks: list[Block] = [_curves(rows)]
     if len(gaps := _against_deepgini(scores)):
         findings.append(_verdict(gaps))
@@ -71,6 +71,7 @@ def _verdict(gaps: pd.DataFrame) -> str:
 
 
 def _against_deepgini(scores: pd.DataFrame) -> pd.DataFrame:
+    """Return DeepLogic's mean lead over DeepGini on the same runs, by pool and context."""
     logic, gini = (scores[scores["metric"] == name] for name in ("deeplogic", "deepgini"))
     paired = logic.merge(gini, on=["pool", "context", *MODEL, "run"], suffixes=("", "_gini"))
     if paired.empty:
@@ -98,10 +99,10 @@ def _curves(rows: pd.DataFrame) -> FigureBlock:
 
 
 def _logic_figures(logic: pd.DataFrame) -> Iterator[FigureBlock]:
-    """For the first model of each dataset and architecture."""
+    """Draw class correlations and activation frequencies for the first model per dataset and architecture."""
     cell = logic.groupby([*_CONTEST, "context", *MODEL, "metric"]).ngroup()
     first = logic[cell == cell.groupby([logic["dataset"], logic["model"]]).transform("first")]
-    for (dataset, model), own in list(first.groupby(["dataset", "model"]))[:_MOST_TOLD]:
+    for (dataset, model), own in list(first.groupby(["dataset", "model"]))[:_MOST_REPORTED]:
         own = own.head(20)
         matrix = pd.DataFrame(np.stack(own["correlations"])[:, : len(own)], own["class"], own["class"])
         about = f"{model} on {dataset}, under {own['context'].iloc[0]}"

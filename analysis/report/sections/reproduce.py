@@ -1,4 +1,4 @@
-"""How to run the study again."""
+"""Tell the reader how to run the study again."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Pairs of methods whose order depends on the context."""
+"""Report the pairs of methods whose order depends on the context."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Literal
 from analysis.questions.ranks import ALPHA
 from analysis.questions.reversals import find_reversals
 from analysis.report.content import Answer, Block, Section, TableBlock
-from analysis.report.evidence import Evidence, Topic, both_ways
+from analysis.report.evidence import Evidence, Topic, build_section
 from analysis.results.table import observations
 from analysis.results.wording import counted
 
@@ -29,7 +29,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
         families = [family for family in candidates if contenders[family].nunique() > 1]
         if families and contenders["context"].nunique() > 1:
             title = f"Does the order of methods by {topic.title} reverse?"
-            yield both_ways(
+            yield build_section(
                 topic.name, title, _METHOD, topic.rows, partial(_answer, topic, families), leads=topic.is_headline
             )
 

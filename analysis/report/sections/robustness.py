@@ -1,4 +1,4 @@
-"""The `robustness` experiment."""
+"""Report on the `robustness` experiment: how much accuracy the models keep under attack."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, both_ways
+from analysis.report.evidence import Evidence, build_section
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import INTERVALS, labels, listed
 
@@ -19,7 +19,7 @@ _METHOD = (
     "bound, and the lowest is the best estimate."
 )
 _RUN = [*BLOCK, "context", *MODEL, "generator", "metric", "run"]
-_MOST_TOLD = 4
+_MOST_REPORTED = 4
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
@@ -27,7 +27,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     for experiment, own in rows.groupby("experiment"):
         if (own["measure"] == "epsilon").any():
             title = "How robust are the models?" + (f" ({experiment})" if rows["experiment"].nunique() > 1 else "")
-            yield both_ways(str(experiment), title, f"{_METHOD} {INTERVALS}", own, partial(_answer, own))
+            yield build_section(str(experiment), title, f"{_METHOD} {INTERVALS}", own, partial(_answer, own))
 
 
 def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
@@ -41,7 +41,7 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
     blocks: list[Block] = [table]
     if (rows.groupby(["dataset", "model"])["epsilon"].nunique() > 1).any():
         blocks.insert(0, _curves(rows))
-    return Answer(list(_findings(rows))[:_MOST_TOLD], blocks)
+    return Answer(list(_findings(rows))[:_MOST_REPORTED], blocks)
 
 
 def _curves(rows: pd.DataFrame) -> FigureBlock:

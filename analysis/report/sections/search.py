@@ -1,4 +1,4 @@
-"""What a search found, how it got there, and which parameters are to blame."""
+"""Report what a search found, how it got there, and which parameters are to blame."""
 
 import itertools
 import shlex
@@ -68,8 +68,8 @@ def _history(search: StoredSearch, at: int) -> FigureBlock:
     title, sign, trials = search.titles[at], search.signs[at], search.trials
     best = sign * (sign * trials[title].where(trials["state"] == "complete")).cummax().ffill()
     points = trials.assign(x=trials["trial"], y=trials[title], series=trials["state"]).dropna(subset="y")
-    drawing = figures.traced(points.sort_values("series", kind="stable"), best, "trial", title)
-    return FigureBlock(f"history-{title}", f"The {title} of each trial. The line is the best so far.", drawing)
+    figure = figures.scatter_with_steps(points.sort_values("series", kind="stable"), best, "trial", title)
+    return FigureBlock(f"history-{title}", f"The {title} of each trial. The line is the best so far.", figure)
 
 
 def _front(search: StoredSearch, folder: ResultFolder) -> Iterator[Block]:
@@ -80,8 +80,8 @@ def _front(search: StoredSearch, folder: ResultFolder) -> Iterator[Block]:
         points = pd.concat([points, search.fresh(CONFIRMATION).assign(series="on fresh seeds")])
     for x, y in itertools.combinations(search.titles, 2):
         line = front.set_index(x)[y] if len(search.titles) == 2 else pd.Series(dtype=float)
-        drawing = figures.traced(points.assign(x=points[x], y=points[y]), line, x, y)
-        yield FigureBlock(f"front-{x}-{y}", f"The trade-off between {x} and {y}.", drawing)
+        figure = figures.scatter_with_steps(points.assign(x=points[x], y=points[y]), line, x, y)
+        yield FigureBlock(f"front-{x}-{y}", f"The trade-off between {x} and {y}.", figure)
     weights = [folder.layout.weights(each).relative_to(folder.layout.root).as_posix() for each in front["model_id"]]
     table = front.drop(columns=["state", "setting", "model_id"]).assign(weights=weights)
     yield TableBlock("front", "The Pareto front, as the search measured it, with each point's weights.", table)

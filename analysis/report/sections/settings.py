@@ -1,4 +1,4 @@
-"""Whether a context's settings differ by more than training seeds do."""
+"""Report whether a context's settings differ by more than training seeds do."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.questions.ranks import ALPHA
 from analysis.questions.settings import compare_settings
 from analysis.report.content import Answer, Section, TableBlock
-from analysis.report.evidence import Evidence, Topic, both_ways
+from analysis.report.evidence import Evidence, Topic, build_section
 from analysis.results.wording import listed
 
 ORDER = 20
@@ -25,7 +25,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     for topic in evidence.topics:
         if topic.rows["setting"].nunique() > 1:
             title = f"Do a context's settings differ in {topic.title}?"
-            yield both_ways(
+            yield build_section(
                 topic.name, title, _METHOD, topic.rows, partial(_answer, topic, evidence.conventions.baseline)
             )
 

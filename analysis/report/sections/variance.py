@@ -1,4 +1,4 @@
-"""Where the variation comes from."""
+"""Report where the variation comes from."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 from analysis.questions.variance import variance_shares
 from analysis.report import figures
 from analysis.report.content import Answer, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, Topic, both_ways
+from analysis.report.evidence import Evidence, Topic, build_section
 from analysis.results.wording import listed
 
 ORDER = 50
@@ -22,7 +22,9 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     for topic in evidence.topics:
         if topic.rows["run"].nunique() > 1 and len(topic.rows[["setting", "replica"]].drop_duplicates()) > 1:
             title = f"Where does the variance of {topic.title} come from?"
-            yield both_ways(topic.name, title, _METHOD, topic.rows, partial(_answer, topic), leads=topic.is_headline)
+            yield build_section(
+                topic.name, title, _METHOD, topic.rows, partial(_answer, topic), leads=topic.is_headline
+            )
 
 
 def _answer(topic: Topic, usable_only: bool) -> Answer:
