@@ -1,1 +1,1 @@
-"""Datasets: from the publisher's file to a table of integer codes."""
+"""Load datasets from their files, as tables of integer codes or as images."""

@@ -1,4 +1,4 @@
-"""The datasets that dlqa knows by name: `arrests`, and the twelve of Du and Chen (2024)."""
+"""The catalogue lists the tables that dlqa knows by name: `arrests`, and the twelve of Du and Chen (2024)."""
 
 import math
 
@@ -20,10 +20,12 @@ _AGE_BANDS: dict[str, Members] = {
 
 
 def _against_rest(name: str, word: str, *values: object, rest: str = "other") -> Partition:
+    """Divide a column in two: the group `word`, which has `values` or else `word` itself, and all the rest."""
     return Partition(name, {rest: None, word: values or (word,)})
 
 
 def _between(names: tuple[str, ...], first: str, last: str) -> tuple[str, ...]:
+    """Return the names from `first` to `last`, both included."""
     return names[names.index(first) : names.index(last) + 1]
 
 

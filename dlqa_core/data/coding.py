@@ -1,4 +1,4 @@
-"""Turning a column into integer codes, because every generator moves in whole steps."""
+"""Turn each column into integer codes, because every generator moves in whole steps."""
 
 import re
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ Codes = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Column:
-    """What each code of a column stands for: `words` describes it, and `values` holds a typical real value."""
+    """A column says what each of its codes stands for: `words` describes it, and `values` has a typical real value."""
 
     name: str
     words: tuple[str, ...]
@@ -31,24 +31,26 @@ class Column:
 
     @cached_property
     def real_values(self) -> Any:
-        """`values` as an array of their own type."""
+        """Return `values` as an array of their own type."""
         return pd.Series(self.values).array
 
 
 def looks_like_names(values: pd.Series) -> bool:
-    """Text in which most rows differ, as in an identifier or free text."""
+    """Return whether a column is text in which most rows differ, as in an identifier or free text."""
     if pd.api.types.is_numeric_dtype(values):
         return False
     return values.nunique() > max(_MOST_PLAIN_CATEGORIES, values.count() / 2)
 
 
 def looks_like_row_numbers(values: pd.Series) -> bool:
+    """Return whether a long column has unique integers that are consecutive or are named like an identifier."""
     if not pd.api.types.is_integer_dtype(values) or len(values) <= _MOST_PLAIN_CATEGORIES or not values.is_unique:
         return False
     return bool(_IDENTIFIER_NAME.search(str(values.name))) or values.max() - values.min() == len(values) - 1
 
 
 def code_as_constant(values: pd.Series) -> tuple[Column, Codes]:
+    """Give every row the code 0, which stands for the first value that is not missing."""
     return Column(str(values.name), ("(any)",), (values.dropna().iloc[0],)), np.zeros(len(values), dtype=np.int64)
 
 
@@ -93,6 +95,7 @@ def _needs_bins(values: pd.Series) -> bool:
 
 
 def _code_categories(values: pd.Series) -> tuple[Column, Codes]:
+    """Give each distinct value its own code, in sorted order."""
     numeric = pd.api.types.is_numeric_dtype(values)
     categories = sorted(values.dropna().unique().tolist(), key=float if numeric else _natural_order)
     codes = pd.Index(categories).get_indexer(values)
@@ -102,6 +105,7 @@ def _code_categories(values: pd.Series) -> tuple[Column, Codes]:
 def _with_missing(
     values: pd.Series, words: list[str], typical: list[object] | list[str], codes: Codes
 ) -> tuple[Column, Codes]:
+    """Return the column and its codes, with one more code at the end if any value is missing."""
     missing = values.isna().to_numpy()
     if not missing.any():
         return Column(str(values.name), tuple(words), tuple(typical)), codes
@@ -110,7 +114,7 @@ def _with_missing(
 
 
 def _upper_edges(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The largest value of each quantile bin but the last. A value in over half the rows gets a bin alone."""
+    """Return the largest value of each quantile bin but the last. A value in over half the rows gets a bin alone."""
     numbers = numbers[~np.isnan(numbers)]
     if not len(numbers):
         return numbers
@@ -131,7 +135,7 @@ def _quantile_edges(numbers: NDArray[np.float64], bins: int) -> NDArray[np.float
 
 
 def _natural_order(value: object) -> tuple[list[str | int], str]:
-    """So that A9 comes before A10."""
+    """Return a sort key that compares runs of digits as numbers, so that A9 comes before A10."""
     parts = re.split(r"([0-9]{1,18})", str(value))
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(value)
 

@@ -1,4 +1,4 @@
-"""The vocabulary in which a dataset is declared."""
+"""A dataset is declared by its files, the cleaning that they need, and the role of each column."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +18,7 @@ DEFAULT_LABEL_BIAS_RANGE = (0.25, 0.75)
 
 @dataclass(frozen=True)
 class RawFile:
-    """One file as its publisher gives it. `sha256` is that of the uncompressed content."""
+    """A raw file is one file as its publisher gives it. `sha256` is that of the uncompressed content."""
 
     name: str
     sha256: str
@@ -32,7 +32,7 @@ class RawFile:
 
 @dataclass(frozen=True)
 class Partition:
-    """A column divided into named groups. With no `groups`, each of its values is one."""
+    """A partition divides a column's values into named groups. With no `groups`, each value is a group."""
 
     name: str
     groups: Mapping[str, Members] | None = None
@@ -41,10 +41,11 @@ class Partition:
 
     @property
     def column(self) -> str:
+        """Return the name of the column that is divided, as the uncoded data has it."""
         return self.source or self.name
 
     def assign(self, values: pd.Series) -> NDArray[np.int64]:
-        """Each value's group, or -1 where none takes it."""
+        """Return the number of each value's group, or -1 where no group takes it."""
         groups = list((self.groups or {}).values())
         codes = np.full(len(values), groups.index(None) if None in groups else -1)
         for code, members in enumerate(groups):
@@ -56,7 +57,7 @@ class Partition:
 
 
 def cut_at(name: str, cuts: Sequence[float]) -> Partition:
-    """Bands of a numeric column. A value on a cut belongs to the band below it."""
+    """Divide a numeric column into bands. A value on a cut belongs to the band below it."""
     words = [f"<={cuts[0]:g}", *(f"{low:g}-{high:g}" for low, high in pairwise(cuts)), f">{cuts[-1]:g}"]
     bands = [pd.Interval(low, high) for low, high in pairwise([-math.inf, *cuts, math.inf])]
     return Partition(name, dict(zip(words, bands, strict=True)))
@@ -64,7 +65,10 @@ def cut_at(name: str, cuts: Sequence[float]) -> Partition:
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
-    """What each column of a clean table is for. The label's groups are the negative class, then the positive."""
+    """Roles say what each column of a clean table is for.
+
+    The label's groups are the negative class, then the positive.
+    """
 
     label: Partition
     sensitive: tuple[Partition, ...]
@@ -75,7 +79,10 @@ class Roles:
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """A published dataset. Cleaning applies `where`, then `keep` or `drop`, then removes incomplete rows."""
+    """A dataset names a publisher's files, and says how to read and clean them.
+
+    Cleaning applies `where`, then `keep` or `drop`, then removes incomplete rows.
+    """
 
     name: str
     credit: str

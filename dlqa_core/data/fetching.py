@@ -1,4 +1,4 @@
-"""Finding a published file in the data folder, or downloading it, and checking it either way."""
+"""Find a published file in the data folder, or download it, and check it either way."""
 
 import functools
 import gzip
@@ -27,13 +27,13 @@ _DAMAGED = (OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
 
 
 def data_root(given: str | Path | None = None) -> Path:
-    """The data folder: the one given, else `DLQA_DATA`, else `dlqa` in the user's cache."""
+    """Return the data folder: the one given, else `DLQA_DATA`, else `dlqa` in the user's cache."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     return Path(given or os.environ.get("DLQA_DATA") or cache / "dlqa").expanduser()
 
 
 def fetch(dataset: Dataset, root: Path) -> list[bytes]:
-    """The checked, uncompressed content of each of the dataset's files."""
+    """Return the checked, uncompressed content of each of the dataset's files, downloading any that is missing."""
     download = functools.cache(_download)  # two files often share one archive
     return [_fetch_file(file, root / "tabular" / dataset.name, download) for file in dataset.files]
 
@@ -67,6 +67,7 @@ def _fetch_file(file: RawFile, folder: Path, download: Callable[[str], bytes]) -
 
 
 def _download_name(file: RawFile) -> str:
+    """Return the file name under which the user may save the download by hand."""
     name = file.url.rpartition("/")[2]
     return name if "." in name else f"{name}.zip"
 
@@ -79,6 +80,7 @@ def _read_from_package(file: RawFile) -> bytes:
 
 
 def _read_checked(path: Path, file: RawFile) -> bytes:
+    """Return a local file's uncompressed content, or raise `InputError` if it is not the published one."""
     try:
         content = path.read_bytes()
         if path.suffix == ".gz":
@@ -125,6 +127,7 @@ def _read_limited(stream: io.BufferedIOBase) -> bytes:
 
 
 def _extract(download: bytes, file: RawFile) -> bytes:
+    """Take `file` out of a download, convert it if it needs that, and check its SHA-256."""
     content = _find(download, file.member or file.name) if _is_archive(download) else download
     if content is None:
         raise ValueError("the archive does not hold it")
@@ -143,7 +146,10 @@ def _is_archive(content: bytes) -> bool:
 
 
 def _find(archive: bytes, wanted: str, depth: int = 1) -> bytes | None:
-    """Publishers nest archives. Members are read into memory, so their paths are never used."""
+    """Return the content of the member named `wanted`, looking also in the archives that publishers nest.
+
+    Members are read into memory, so their paths are never used.
+    """
     for name, read in _members(archive):
         if name == wanted:
             return read()
@@ -154,6 +160,8 @@ def _find(archive: bytes, wanted: str, depth: int = 1) -> bytes | None:
 
 
 def _members(archive: bytes) -> Iterator[tuple[str, Callable[[], bytes]]]:
+    """Yield the base name of each member of a zip or tar archive, with a function that reads it."""
+
     def reader(open_member: Callable[..., object], member: object) -> Callable[[], bytes]:
         return lambda: _read_limited(open_member(member))  # type: ignore[arg-type]
 

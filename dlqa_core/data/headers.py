@@ -1,4 +1,4 @@
-"""Column names of the published files that have no header."""
+"""Some published files have no header, so their columns are named here."""
 
 
 def _names(text: str) -> tuple[str, ...]:

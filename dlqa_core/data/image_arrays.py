@@ -1,4 +1,4 @@
-"""Images in `.npz` and `.npy` files, under the names that people give their arrays."""
+"""Read images from `.npz` and `.npy` files, under the names that people usually give their arrays."""
 
 import re
 import zipfile
@@ -26,6 +26,7 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    """Return a file's arrays by name, without ever unpickling. The one array of an `.npy` file is called `x`."""
     try:
         is_archive = zipfile.is_zipfile(path)
         if is_archive:
@@ -48,6 +49,7 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
 
 
 def pictures_from_arrays(arrays: Arrays, image_format: ImageFormat) -> RawImages:
+    """Find the images, their annotations and any training and test split among the arrays, by their names."""
     arrays = {name.casefold(): array for name, array in arrays.items()}
     splits = _by_split(arrays)
     # A split with no labels cannot serve for testing beside one that has them.
@@ -62,7 +64,7 @@ def pictures_from_arrays(arrays: Arrays, image_format: ImageFormat) -> RawImages
     if len({part["x"].shape[1:] for part in parts}) > 1:
         raise InputError(f"The training and test images differ in shape: {[part['x'].shape for part in parts]}.")
     counts = [len(part["x"]) for part in parts]
-    facts = {
+    annotations = {
         name: np.concatenate([_one_per_row(part[name]) for part in parts])
         for name in parts[0]
         if name != "x" and all(name in part and part[name].ndim in (1, 2) for part in parts)
@@ -70,11 +72,11 @@ def pictures_from_arrays(arrays: Arrays, image_format: ImageFormat) -> RawImages
     for part in parts:
         if LABEL in part and part[LABEL].shape[:1] != part["x"].shape[:1]:
             raise InputError(f"There are {len(part['x']):,} images, but the labels are shaped {part[LABEL].shape}.")
-    words = {name: arrays.get("class_names" if name == LABEL else f"{name}_names") for name in facts}
+    words = {name: arrays.get("class_names" if name == LABEL else f"{name}_names") for name in annotations}
     return RawImages(
         as_pixels(np.concatenate([part["x"] for part in parts]) if len(parts) > 1 else parts[0]["x"], image_format),
         np.concatenate([np.arange(count) for count in counts]).astype(str),
-        {name: values for name, values in facts.items() if len(values) == sum(counts)},
+        {name: values for name, values in annotations.items() if len(values) == sum(counts)},
         {name: tuple(map(str, each.ravel().astype(str))) for name, each in words.items() if each is not None},
         np.repeat([False, True], counts) if len(parts) > 1 else None,
         tuple(
@@ -84,17 +86,24 @@ def pictures_from_arrays(arrays: Arrays, image_format: ImageFormat) -> RawImages
 
 
 def _by_split(arrays: Arrays) -> dict[str, dict[str, NDArray[Any]]]:
-    """The splits that have images, which are then called `x`. A name with no split belongs to the split ''."""
+    """Group the arrays by split, and keep the splits that have images, which are then called `x`.
+
+    An array whose name has no split belongs to the split ''.
+    """
     splits: dict[str, dict[str, NDArray[Any]]] = {}
     for name, array in arrays.items():
         match = _NAMED_BY_SPLIT.fullmatch(name)
         split, what = (match[1] or match[4], match[2] or match[3]) if match else ("", name)
-        is_images = array.ndim > 1 and (what in _IMAGES or len(arrays) == 1)
-        splits.setdefault(split, {}).setdefault("x" if is_images else LABEL if what in _LABELS else what, array)
+        if array.ndim > 1 and (what in _IMAGES or len(arrays) == 1):
+            what = "x"
+        elif what in _LABELS:
+            what = LABEL
+        splits.setdefault(split, {}).setdefault(what, array)
     return {name: split for name, split in splits.items() if "x" in split and split["x"].ndim > 1}
 
 
 def _one_per_row(values: NDArray[Any]) -> NDArray[Any]:
+    """Turn one-hot rows, or a single column, into one value per row. Other arrays stay as they are."""
     is_one_hot = values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "buif"
     if is_one_hot and ((values == 1).sum(axis=1) == 1).all() and np.count_nonzero(values) == len(values):
         return values.argmax(axis=1)

@@ -1,4 +1,4 @@
-"""The sets of images that dlqa knows by name, and where each is found."""
+"""The image catalogue lists the sets of images that dlqa knows by name, and where each is found."""
 
 import contextlib
 import gzip
@@ -29,6 +29,8 @@ _OMNIGLOT_SIDE = 28
 
 @dataclass(frozen=True, kw_only=True)
 class ImageSet:
+    """An image set is a published dataset of images, with its credit, its usual attack size and its source."""
+
     name: str
     credit: str
     licence: str
@@ -42,7 +44,7 @@ class ImageSet:
     tidy: Callable[[str, NDArray[Any]], NDArray[Any]] = lambda name, array: array
 
     def arrays(self, root: Path) -> Arrays:
-        """From the data folder, else from the system's, else through torchvision."""
+        """Return the set's arrays from the data folder, else from the system's, else through torchvision."""
         if self.name == "digits":
             return _digits()
         folder = root / "images" / self.name.replace("_", "-")
@@ -65,6 +67,7 @@ class ImageSet:
             ) from error
 
     def _split(self, folder: Path, split: str) -> Arrays:
+        """Return the images and labels of one split through torchvision, which downloads them if need be."""
         from torchvision import datasets
 
         choices: dict[str, dict[str, Any]] = {
@@ -97,7 +100,7 @@ def _digits() -> Arrays:
 
 
 def _local(folder: Path) -> Arrays:
-    """Every IDX and .npz file in the folder. Arrays of one name in several files are joined."""
+    """Read every IDX and .npz file in the folder. Arrays of one name in several files are joined."""
     parts: dict[str, list[NDArray[Any]]] = {}
     for path in sorted(folder.glob("[!.]*")):
         split = "train" if "train" in path.name else "test"
@@ -122,7 +125,7 @@ def _read_idx(path: Path) -> NDArray[np.uint8]:
 
 
 def _upright_letters(name: str, array: NDArray[Any]) -> NDArray[Any]:
-    """EMNIST stores its images transposed, and numbers its letters from 1."""
+    """Undo EMNIST's conventions: it stores its images transposed, and numbers its letters from 1."""
     return array.transpose(0, 2, 1) if name.startswith("x") else array - 1
 
 

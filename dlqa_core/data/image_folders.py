@@ -1,4 +1,4 @@
-"""Images in a folder: one subfolder per class, perhaps inside `train` and `test`."""
+"""Read images from a folder that has one subfolder per class, perhaps inside `train` and `test`."""
 
 import os
 import warnings
@@ -33,7 +33,10 @@ _MOST_NAMED = 20
 
 
 def read_folder(folder: Path, image_format: ImageFormat, *, labelled: bool = True) -> RawImages:
-    """Classes are in the order of their folders' names, as in torchvision."""
+    """Read a folder's images, each labelled by its subfolder.
+
+    Classes are in the order of their folders' names, as in torchvision.
+    """
     folders = {each.name.casefold(): each for each in _entries(folder) if each.is_dir()} if labelled else {}
     # A split with no class folders, as a competition's `test` has none, cannot serve.
     usable = {
@@ -66,6 +69,7 @@ def read_folder(folder: Path, image_format: ImageFormat, *, labelled: bool = Tru
 
 
 def _entries(folder: Path) -> list[Path]:
+    """Return what a folder holds, sorted, and without hidden files."""
     try:
         return sorted(each for each in folder.iterdir() if not each.name.startswith((".", "__MACOSX")))
     except OSError as error:
@@ -73,6 +77,8 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _image_files(root: Path) -> list[Path]:
+    """Return the files at any depth below `root` whose endings are those of images."""
+
     def walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
         for each in _entries(folder):
             if not each.is_dir():
@@ -90,7 +96,7 @@ def _image_files(root: Path) -> list[Path]:
 
 
 def _read_all(paths: list[Path], folder: Path, image_format: ImageFormat) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """The pixels, which of the paths could be read, and remarks. Headers come first, so a refusal is quick."""
+    """Return the pixels, which of the paths could be read, and remarks. Headers come first, so a refusal is quick."""
     headers = [_header(path) for path in paths]
     sizes = Counter(header[0] for header in headers if header)
     height, width = image_format.sides or next(iter(sizes.most_common(1)), [(1, 1)])[0]
@@ -124,7 +130,7 @@ def _open(path: Path) -> Image.Image:
 
 
 def _header(path: Path) -> tuple[tuple[int, int], bool] | None:
-    """The height and width, and whether it is grey."""
+    """Return an image's height and width and whether it is grey, or None if it cannot be read."""
     try:
         with warnings.catch_warnings(action="ignore"), _open(path) as image:
             is_turned = image.format != "PNG" and image.getexif().get(_ORIENTATION) in _ON_ITS_SIDE
@@ -134,6 +140,7 @@ def _header(path: Path) -> tuple[tuple[int, int], bool] | None:
 
 
 def _decoded(path: Path, channels: int, size: tuple[int, int]) -> np.ndarray | None:
+    """Return an image as bytes, upright, on white and resized to (width, height), or None if it cannot be read."""
     try:
         with warnings.catch_warnings(action="ignore"), _open(path) as opened:
             image = ImageOps.exif_transpose(opened)
@@ -149,9 +156,11 @@ def _decoded(path: Path, channels: int, size: tuple[int, int]) -> np.ndarray | N
 
 
 def _name(path: Path, folder: Path) -> str:
+    """Return a file's path within `folder` as text, with any undecodable bytes escaped."""
     return os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
 
 
 def _listed(paths: list[Path], folder: Path) -> str:
+    """Name the first few files for a message, and count the rest."""
     more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
     return ", ".join(_name(path, folder) for path in paths[:_MOST_NAMED]) + more

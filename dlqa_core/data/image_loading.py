@@ -1,4 +1,4 @@
-"""From a known set, or the user's files, to `Images`."""
+"""Load a known set of images, or the user's own files, as `Images`."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _GREY_EPSILON, _COLOUR_EPSILON = 0.1, 0.03
 
 
 def is_image_source(source: str | Path) -> bool:
-    """Whether it is a known set, an array file, or a folder that is not a Parquet dataset."""
+    """Return whether a source is a known set of images, an array file, or a folder that is not a Parquet dataset."""
     path = Path(source).expanduser()
     if path.is_dir():
         return not any(next(path.glob(f"{'*=*/' * depth}*.parquet"), None) for depth in range(4))
@@ -49,28 +49,28 @@ def load_images(
     classes: Sequence[str | int] | None = None,
     seed: int = 0,
 ) -> Images:
-    """A set that `dlqa list` names, a folder with a subfolder per class, or an `.npz` file.
+    """Load a set that `dlqa list` names, a folder with a subfolder per class, or an `.npz` file.
 
     `label` and `sensitive` name other arrays of the file, such as `age` and `race` in `fairface`. With `rotate`, each
-    image is turned by up to that many degrees either way, and the task is the regression of that angle.
-    `classes` keeps only those.
+    image is turned by up to that many degrees either way, and the task is the regression of that angle. `classes` keeps
+    only the classes that it lists.
     """
     image_format = ImageFormat(size=size, channels=channels, bounds=bounds)
-    pictures = read_pictures(source, image_format, root, labelled=rotate is None)
+    raw = read_pictures(source, image_format, root, labelled=rotate is None)
     if rotate is not None:
         from dlqa_core.data.rotating import with_angles
 
         require(label is None, "label", "left out with `rotate`", label)
-        pictures, task = with_angles(pictures, rotate, seed), "regression"
+        raw, task = with_angles(raw, rotate, seed), "regression"
     images = images_from(
-        pictures, image_format, source, label, sensitive, max_rows, seed, task=task, error_threshold=error_threshold
+        raw, image_format, source, label, sensitive, max_rows, seed, task=task, error_threshold=error_threshold
     )
     with at("classes"):
-        return images if classes is None else _only(images, classes)
+        return images if classes is None else _only_classes(images, classes)
 
 
-def _only(images: Images, classes: Sequence[str | int]) -> Images:
-    """Renumbered in the order given. The other classes' test images are kept aside, as outliers."""
+def _only_classes(images: Images, classes: Sequence[str | int]) -> Images:
+    """Keep only `classes`, renumbered in the order given. The others' test images are kept aside, as outliers."""
     words = tuple(match_name("class", str(each), images.label.words) for each in classes)
     if images.regression or not 2 <= len(set(words)) == len(words):
         raise InputError("Name two or more different classes.")
@@ -89,7 +89,10 @@ def _only(images: Images, classes: Sequence[str | int]) -> Images:
 def read_pictures(
     source: str | Path, image_format: ImageFormat, root: str | Path | None = None, *, labelled: bool = True
 ) -> RawImages:
-    """Text is first taken for the name of a known set, and a `Path` never is."""
+    """Read the images of a known set, a folder or an array file.
+
+    A `source` given as text is first taken for the name of a known set, and a `Path` never is.
+    """
     if source in IMAGE_SETS:
         return pictures_from_arrays(IMAGE_SETS[str(source)].arrays(data_root(root)), image_format)
     path = Path(source).expanduser()
@@ -103,7 +106,7 @@ def read_pictures(
 
 
 def images_from(
-    pictures: RawImages,
+    raw: RawImages,
     image_format: ImageFormat,
     source: str | Path,
     label: str | None = None,
@@ -115,31 +118,34 @@ def images_from(
     task: Task = "classification",
     error_threshold: float | None = None,
 ) -> Images:
-    """With `only_to_test`, a source with no split of its own is not split: both parts are the whole."""
+    """Make a dataset from raw images, by coding their labels and splitting them into training and test images.
+
+    With `only_to_test`, a source with no split of its own is not split: both parts are the whole.
+    """
     known = IMAGE_SETS.get(source)  # type: ignore[arg-type]
-    if label is None and LABEL not in pictures.facts:
-        others = f" Name the right one as the label: {', '.join(pictures.facts)}." if pictures.facts else ""
+    if label is None and LABEL not in raw.annotations:
+        others = f" Name the right one as the label: {', '.join(raw.annotations)}." if raw.annotations else ""
         raise InputError(f"The images have no labels: no array is called y, labels or y_train.{others}")
     with at("label"):
-        name, targets = match_name("array", label or LABEL, pictures.facts), None
+        name, targets = match_name("array", label or LABEL, raw.annotations), None
         if is_regression(task, error_threshold):
-            targets = as_targets(name, pictures.facts[name])
+            targets = as_targets(name, raw.annotations[name])
             words = tuple(f"{name} {at}" for at in range(targets.shape[1])) if targets.shape[1] > 1 else (name,)
             label_column, labels = Column(name, words, words), bands(targets, targets).astype(np.int16)
         else:
-            label_column, labels = coded(pictures, name)
+            label_column, labels = coded(raw, name)
         if targets is None and len(np.unique(labels)) < 2 and not only_to_test:
             raise InputError("All the images are of one class.")
     attribute, groups = None, None
     if sensitive := sensitive or (known.sensitive if known and known.sensitive != label_column.name else None):
         with at("sensitive"):
-            attribute, groups = coded(pictures, sensitive)
+            attribute, groups = coded(raw, sensitive)
             if attribute.name == label_column.name or len(np.unique(groups)) < 2:
                 raise InputError(f"The sensitive attribute {sensitive!r} must have two values, and not be the label.")
 
     random = random_stream("split", seed)
-    if pictures.is_test is not None:
-        train, test = (random.permutation(np.flatnonzero(pictures.is_test == side)) for side in (False, True))
+    if raw.is_test is not None:
+        train, test = (random.permutation(np.flatnonzero(raw.is_test == side)) for side in (False, True))
     elif only_to_test:
         train = test = random.permutation(len(labels))
     else:
@@ -153,7 +159,7 @@ def images_from(
         raise InputError(f"That leaves {len(train)} images to train on and {len(test)} to test, which is too few.")
     regression = None if targets is None else Regression.of(targets[train], error_threshold)
     answers = regression.scaled(targets).astype(np.float32) if regression and targets is not None else labels
-    everything = Split(pictures.pixels, answers, groups)
+    everything = Split(raw.pixels, answers, groups)
     tested = everything.take(test)
     return Images(
         label=label_column,
@@ -161,21 +167,26 @@ def images_from(
         train=tested if train is test else everything.take(train),
         test=tested,
         bounds=(float(image_format.bounds[0]), float(image_format.bounds[1])),
-        epsilon=known.epsilon if known else _GREY_EPSILON if _is_grey(tested.inputs) else _COLOUR_EPSILON,
-        test_names=pictures.names[test],
-        remarks=pictures.remarks,
+        epsilon=known.epsilon if known else _usual_epsilon(tested.inputs),
+        test_names=raw.names[test],
+        remarks=raw.remarks,
         regression=regression,
     )
 
 
-def _is_grey(pixels: NDArray[Any]) -> bool:
-    return bool((pixels[:100, :3] == pixels[:100, :1]).all())
+def _usual_epsilon(pixels: NDArray[Any]) -> float:
+    """Return the default size of an attack on images that are not a known set."""
+    is_grey = (pixels[:100, :3] == pixels[:100, :1]).all()
+    return _GREY_EPSILON if is_grey else _COLOUR_EPSILON
 
 
-def coded(pictures: RawImages, wanted: str) -> tuple[Column, NDArray[np.int16]]:
-    """Whole numbers from 0 stay as they are, since they are the positions of a model's outputs."""
-    name = match_name("array", wanted, pictures.facts)
-    values: NDArray[Any] = pictures.facts[name]
+def coded(raw: RawImages, wanted: str) -> tuple[Column, NDArray[np.int16]]:
+    """Code the annotation named `wanted` as classes, and return them with each image's code.
+
+    Whole numbers from 0 stay as they are, since they are the positions of a model's outputs.
+    """
+    name = match_name("array", wanted, raw.annotations)
+    values: NDArray[Any] = raw.annotations[name]
     is_number = values.dtype.kind in "buif"
     if values.ndim != 1 or (is_number and not (np.isfinite(values).all() and (values % 1 == 0).all())):
         raise InputError(
@@ -184,7 +195,7 @@ def coded(pictures: RawImages, wanted: str) -> tuple[Column, NDArray[np.int16]]:
         )
     if is_number and values.min() >= 0 and values.max() < MOST_CLASSES:
         codes, count = values, max(2, int(values.max()) + 1)
-        words = pictures.words.get(name, ())
+        words = raw.words.get(name, ())
         words = words if len(words) >= count else tuple(map(str, range(count)))
     else:
         distinct, codes = np.unique(values, return_inverse=True)

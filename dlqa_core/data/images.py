@@ -1,4 +1,4 @@
-"""A dataset of images as the models and generators see it."""
+"""Models and generators see a dataset of images as `Images`, and a dataset of either kind as `Data`."""
 
 import hashlib
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ from dlqa_core.data.table import Modality, Split, Table
 
 @dataclass(frozen=True, eq=False)
 class Images:
-    """Inputs are shaped (rows, channels, height, width), and are bytes or else floats from 0 to 1."""
+    """A dataset of images has a training split, a test split, and the meanings of their labels.
+
+    Inputs are shaped (rows, channels, height, width), and are bytes or else floats from 0 to 1.
+    """
 
     modality: ClassVar[Modality] = "images"
 
@@ -46,7 +49,7 @@ class Images:
 
     @cached_property
     def identity(self) -> str:
-        """A hash of the content. It does not depend on the dataset's name or on where its files lie."""
+        """Return a hash of the content. It does not depend on the dataset's name or on where its files lie."""
         arrays = (array for split in (self.train, self.test) for array in (split.inputs, split.labels, split.groups))
         content = [hashlib.sha256(np.ascontiguousarray(each).data).hexdigest() for each in arrays if each is not None]
         content += [] if self.left_out is None else [hashlib.sha256(self.left_out.tobytes()).hexdigest()]

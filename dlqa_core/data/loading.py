@@ -1,4 +1,4 @@
-"""From a declaration, or a user's DataFrame, to a coded `Table`."""
+"""Load a declared dataset, or the user's own DataFrame, as a coded `Table`."""
 
 import dataclasses
 import io
@@ -46,10 +46,10 @@ def load_dataset(
     error_threshold: float | None = None,
     seed: int = 0,
 ) -> Table:
-    """A dataset that `dlqa list` names, downloaded into the data folder `root` if it is not there.
+    """Load a dataset that `dlqa list` names, downloading it into the data folder `root` if it is not there.
 
-    `sensitive` replaces the dataset's sensitive columns, and `max_rows` keeps a stratified sample. A numeric
-    label can be the target of a `task` of regression, where a fault is an error above `error_threshold`.
+    `sensitive` replaces the dataset's sensitive columns, and `max_rows` keeps a stratified sample. A numeric label can
+    be the target of a `task` of regression, where a fault is an error above `error_threshold`.
     """
     if name in IMAGE_SETS:
         raise InputError(f"{name} is a set of images, which `load_images` loads.")
@@ -76,7 +76,7 @@ def table_from_frame(
     error_threshold: float | None = None,
     seed: int = 0,
 ) -> Table:
-    """The user's own table. Labels other than `positive` are negative; rows with no label are left out."""
+    """Code the user's own table. Labels other than `positive` are negative; rows with no label are left out."""
     with at("label"):
         label = match_name("column", label, frame.columns)
     frame = frame[frame[label].notna()]
@@ -94,7 +94,7 @@ def table_from_frame(
 
 
 def read_clean(dataset: Dataset, root: Path) -> pd.DataFrame:
-    """The publisher's rows after cleaning, in their own words and units."""
+    """Return the publisher's rows after cleaning, in their own words and units."""
     parts = [
         pd.read_csv(
             io.BytesIO(content),
@@ -118,6 +118,7 @@ def read_clean(dataset: Dataset, root: Path) -> pd.DataFrame:
 def _partitions(
     frame: pd.DataFrame, wanted: Sequence[str | Partition], declared: Sequence[Partition] = ()
 ) -> tuple[Partition, ...]:
+    """Match the sensitive columns that the user asked for. A bare name takes its `declared` groups, if it has any."""
     known = {name: Partition(name) for name in frame.columns} | {each.name: each for each in declared}
     partitions = []
     for index, entry in enumerate(wanted):
@@ -142,6 +143,7 @@ def _code_table(
     task: Task,
     error_threshold: float | None,
 ) -> Table:
+    """Sample, split and code a clean frame. Bins and a regression's scaling are fitted on the training rows."""
     frame = _without(frame, drop, roles).reset_index(drop=True)
     with at("label"):
         name, targets = roles.label.column, None
@@ -157,9 +159,12 @@ def _code_table(
         frame, labels = frame.iloc[kept[:max_rows]], labels[kept[:max_rows]]
     if targets is not None and len(labels) < BANDS * FEWEST_ROWS_PER_CLASS:
         raise InputError(f"There are only {len(labels)} rows; a regression needs {BANDS * FEWEST_ROWS_PER_CLASS}.")
-    for word, count in zip(label.words, np.bincount(labels, minlength=2), strict=True) if targets is None else ():
-        if count < FEWEST_ROWS_PER_CLASS:
-            raise InputError(f"Only {count} rows have {label.name} {word!r}; a class needs {FEWEST_ROWS_PER_CLASS}.")
+    if targets is None:
+        for word, count in zip(label.words, np.bincount(labels, minlength=2), strict=True):
+            if count < FEWEST_ROWS_PER_CLASS:
+                raise InputError(
+                    f"Only {count} rows have {label.name} {word!r}; a class needs {FEWEST_ROWS_PER_CLASS}."
+                )
     train, test = stratified_split(labels, TRAINING_SHARE, random)
 
     partitions = {partition.column: partition for partition in roles.sensitive}
@@ -207,6 +212,7 @@ def _code_table(
 
 
 def _without(frame: pd.DataFrame, drop: Sequence[str], roles: Roles) -> pd.DataFrame:
+    """Return the frame without the columns in `drop`, none of which may be the label or sensitive."""
     needed = [partition.column for partition in (roles.label, *roles.sensitive)]
     if len(set(needed)) < len(needed):
         raise InputError("The label and the sensitive columns must all be different columns.", "sensitive")
@@ -220,6 +226,7 @@ def _without(frame: pd.DataFrame, drop: Sequence[str], roles: Roles) -> pd.DataF
 
 
 def _check_columns(columns: Sequence[Column], sensitive: Sequence[int], frozen: Sequence[int]) -> None:
+    """Raise `InputError` if the columns have too many categories or groups, or leave nothing to compare or search."""
     for index, column in enumerate(columns):
         if index in sensitive and len(column.words) < 2:
             raise InputError(

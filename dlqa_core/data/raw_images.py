@@ -1,4 +1,4 @@
-"""Images as they come from files, and turning their pixels into dlqa's form."""
+"""Hold images as they come from files, and turn their pixels into dlqa's form."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _VALUES_PER_BLOCK = 1 << 24
 
 @dataclass(frozen=True, kw_only=True)
 class ImageFormat:
-    """What the images should be like. Whatever is None stays as it is in the files."""
+    """An image format says what images should be like. Whatever is None stays as it is in the files."""
 
     # One side, or the height and the width.
     size: int | tuple[int, int] | None = None
@@ -38,23 +38,27 @@ class ImageFormat:
 
     @classmethod
     def like(cls, shape: Sequence[int], bounds: tuple[float, float] = (0.0, 1.0)) -> Self:
-        """That of images of this shape. Four channels cannot be made from others, so they stay as they are."""
+        """Return the format of images of this shape. Four channels cannot be made from others, so none are set."""
         channels, height, width = shape
         return cls(size=(height, width), channels=channels if channels in (1, 3) else None, bounds=bounds)
 
     @property
     def sides(self) -> tuple[int, int] | None:
+        """Return the height and the width, or None if no size is set."""
         return (self.size, self.size) if isinstance(self.size, int) else self.size
 
 
 @dataclass(frozen=True, eq=False)
 class RawImages:
-    """`pixels` are in dlqa's form. Each of `facts`, such as the label, has one value per image."""
+    """Raw images have been read from their source, but are not yet coded or split.
+
+    `pixels` are in dlqa's form. Each of `annotations`, such as the label, has one value per image.
+    """
 
     pixels: NDArray[Any]
     names: NDArray[np.str_]
-    facts: dict[str, NDArray[Any]] = field(default_factory=dict)
-    # For facts that are held as numbers, what the numbers stand for.
+    annotations: dict[str, NDArray[Any]] = field(default_factory=dict)
+    # For annotations that are held as numbers, what the numbers stand for.
     words: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # Where the source has a split of its own.
     is_test: NDArray[np.bool_] | None = None
@@ -62,6 +66,7 @@ class RawImages:
 
 
 def require_fits(count: int, values_each: int, bytes_per_value: int = 1) -> None:
+    """Raise `InputError` if this many images would take more memory than the limit."""
     if (size := count * values_each * bytes_per_value) > MOST_BYTES:
         raise InputError(
             f"These {count:,} images would take {size / 2**30:.0f} GB; the limit is {MOST_BYTES >> 30} GB. "
@@ -70,7 +75,7 @@ def require_fits(count: int, values_each: int, bytes_per_value: int = 1) -> None
 
 
 def as_pixels(array: NDArray[Any], image_format: ImageFormat) -> NDArray[Any]:
-    """From any usual layout and type."""
+    """Convert images of any usual layout and type to dlqa's form: channels first, as bytes or floats from 0 to 1."""
     if array.dtype.kind not in "buif" or not array.size:
         raise InputError(f"Expected images as numbers, not an array of {array.dtype} shaped {array.shape}.")
     return fitted(_in_range(_channels_first(array), image_format.bounds), image_format)
@@ -92,6 +97,7 @@ def _channels_first(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _in_range(array: NDArray[Any], bounds: tuple[float, float]) -> NDArray[Any]:
+    """Return bytes if the pixels seem to be bytes, and otherwise floats scaled from `bounds` to run from 0 to 1."""
     low, high = bounds
     lowest, highest = float(array.min()), float(array.max())
     slack = _ROUNDING * (high - low)
@@ -108,7 +114,7 @@ def _in_range(array: NDArray[Any], bounds: tuple[float, float]) -> NDArray[Any]:
 
 
 def fitted(pixels: NDArray[Any], image_format: ImageFormat) -> NDArray[Any]:
-    """With the size and channels of `image_format`."""
+    """Return the images with the size and channels of `image_format`."""
     sides = image_format.sides or pixels.shape[2:]
     channels = image_format.channels or pixels.shape[1]
     if (channels, *sides) == pixels.shape[1:]:

@@ -1,4 +1,4 @@
-"""Targets that are numbers. Inside dlqa they are scaled, so that the training rows' run from -1 to 1."""
+"""A regression's targets are numbers. Inside dlqa they are scaled, so that the training rows' run from -1 to 1."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -17,6 +17,8 @@ _USUAL_THRESHOLD = 0.25
 
 @dataclass(frozen=True)
 class Regression:
+    """A regression holds the scaling of its targets, and the error above which a prediction is a fault."""
+
     centre: float
     half_range: float
     # Scaled. An input is a fault if its mean absolute error over the outputs is larger.
@@ -24,7 +26,7 @@ class Regression:
 
     @classmethod
     def of(cls, training_targets: NDArray[Any], error_threshold: float | None) -> "Regression":
-        """`error_threshold` is in the targets' own units."""
+        """Fit the scaling to the training targets. `error_threshold` is in the targets' own units."""
         low, high = float(training_targets.min()), float(training_targets.max())
         if low == high:
             raise InputError("All the training rows have the same target.")
@@ -39,6 +41,7 @@ class Regression:
 
 
 def is_regression(task: str, error_threshold: float | None) -> bool:
+    """Return whether the task is a regression, after checking it and `error_threshold`."""
     if task not in ("classification", "regression"):
         raise unknown("task", task, ("classification", "regression"), "task")
     if error_threshold is not None:
@@ -48,12 +51,12 @@ def is_regression(task: str, error_threshold: float | None) -> bool:
 
 
 def as_targets(name: str, values: NDArray[Any]) -> NDArray[np.float64]:
-    """Shaped (rows, outputs)."""
+    """Check that the values are finite numbers, and return them shaped (rows, outputs)."""
     if values.dtype.kind not in "uif" or not np.isfinite(values).all():
         raise InputError(f"For regression, {name} must hold finite numbers.")
     return values.reshape(len(values), -1).astype(np.float64)
 
 
 def bands(targets: NDArray[Any], reference: NDArray[Any]) -> NDArray[np.int64]:
-    """Each target's quantile band among the `reference` targets, by the first output."""
+    """Return each target's quantile band among the `reference` targets, by the first output."""
     return np.searchsorted(np.quantile(reference[:, 0], np.arange(1, BANDS) / BANDS), targets[:, 0])

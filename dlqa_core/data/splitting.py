@@ -1,4 +1,4 @@
-"""Dividing rows: stratified splits, and clusters."""
+"""Divide rows into stratified splits, and into clusters."""
 
 import warnings
 
@@ -12,7 +12,7 @@ SEED_CLUSTERS = 4
 def stratified_split(
     labels: NDArray[np.integer], share: float, random: np.random.Generator
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The positions of `share` of each class and of the other rows, both shuffled."""
+    """Return the positions of `share` of each class, and those of the other rows, both shuffled."""
     order = random.permutation(len(labels))
     chosen = np.zeros(len(labels), dtype=bool)
     for label in np.unique(labels):
@@ -22,7 +22,7 @@ def stratified_split(
 
 
 def seed_clusters(inputs: NDArray[np.int16]) -> NDArray[np.int64]:
-    """The k-means clusters from which the gradient generators take their seeds in turn."""
+    """Return each row's k-means cluster. The gradient generators take their seeds from the clusters in turn."""
     # Imported here because workers, which get their tables ready-made, would pay a second for it.
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning

@@ -2,7 +2,7 @@
 
 
 def credit_csv(workbook: bytes) -> bytes:
-    """The export, byte for byte, as R's `write.csv` made it."""
+    """Convert the credit workbook to its CSV export, byte for byte as R's `write.csv` made it."""
     import xlrd  # only a download needs it
 
     sheet = xlrd.open_workbook(file_contents=workbook).sheet_by_index(0)
@@ -14,6 +14,7 @@ def credit_csv(workbook: bytes) -> bytes:
 
 
 def _as_r_prints(value: int) -> str:
+    """Write a whole number as R does: in scientific notation where that is shorter."""
     significant_digits = len(str(abs(value)).rstrip("0"))
     scientific = f"{value:.{max(significant_digits - 1, 0)}e}"
     return min(str(value), scientific, key=len)

@@ -1,4 +1,4 @@
-"""A dataset as the models and generators see it."""
+"""Models and generators see a tabular dataset as a `Table`, and the inputs of any dataset as a `Split`."""
 
 import hashlib
 import itertools
@@ -22,9 +22,10 @@ Modality = Literal["tables", "images"]
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Coded rows shaped (rows, columns) with labels 0 or 1, or images with the numbers of their classes.
+    """A split holds some inputs of a dataset, such as those for training, with their labels.
 
-    In a regression, labels are scaled targets shaped (rows, outputs).
+    It has coded rows shaped (rows, columns) with labels 0 or 1, or images with the numbers of their classes. In a
+    regression, labels are scaled targets shaped (rows, outputs).
     """
 
     inputs: NDArray[Any]
@@ -36,6 +37,7 @@ class Split:
 
     @property
     def true_labels(self) -> NDArray[Any]:
+        """Return the labels as they were before any relabelling within strata."""
         return self.labels if self.former_labels is None else self.former_labels
 
     def __len__(self) -> int:
@@ -48,7 +50,7 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A table of integer codes, split 70/30, that can show any coded row in the data's own terms.
+    """A table holds a dataset as integer codes, split 70/30, and can show any coded row in the data's own terms.
 
     A group is one combination of values of the sensitive columns; the last of them varies fastest.
     """
@@ -72,11 +74,11 @@ class Table:
     regression: Regression | None = None
 
     def describe(self, codes: ArrayLike) -> pd.DataFrame:
-        """Coded rows in words: a category's name, or the range of a bin such as `23 to 27`."""
+        """Return coded rows in words: a category's name, or the range of a bin such as `23 to 27`."""
         return self._look_up(codes, lambda column: pd.array(column.words, dtype="str"))
 
     def decode(self, codes: ArrayLike) -> pd.DataFrame:
-        """Coded rows in the original units. A range of numbers gives its median, and a group its commonest value."""
+        """Return coded rows in the original units. A range gives its median, and a group its commonest value."""
         return self._look_up(codes, lambda column: column.real_values)
 
     def _look_up(self, codes: ArrayLike, meanings: Callable[[Column], Any]) -> pd.DataFrame:
@@ -88,7 +90,7 @@ class Table:
 
     @cached_property
     def highest(self) -> NDArray[np.int64]:
-        """The largest code of each column."""
+        """Return the largest code of each column."""
         return np.array([len(column.words) - 1 for column in self.columns])
 
     @property
@@ -105,26 +107,27 @@ class Table:
 
     @cached_property
     def group_codes(self) -> NDArray[np.int64]:
-        """The codes of the sensitive columns in each group, shaped (groups, sensitive columns)."""
+        """Return the codes of the sensitive columns in each group, shaped (groups, sensitive columns)."""
         return np.array(list(itertools.product(*(range(len(c.words)) for c in self.sensitive_columns))))
 
     @cached_property
     def group_terms(self) -> list[list[str]]:
-        """For each sensitive column, its values in the form `sex=Female`."""
+        """Return each sensitive column's values in the form `sex=Female`."""
         return [[f"{column.name}={word}" for word in column.words] for column in self.sensitive_columns]
 
     @cached_property
     def group_names(self) -> list[str]:
-        """Such as `colour=Black, sex=Female`."""
+        """Return each group's name, such as `colour=Black, sex=Female`."""
         return [", ".join(group) for group in itertools.product(*self.group_terms)]
 
     def groups_of(self, inputs: NDArray[np.int16]) -> NDArray[np.int64]:
+        """Return the number of each coded row's group."""
         sizes = [len(column.words) for column in self.sensitive_columns]
         return np.ravel_multi_index(tuple(inputs[:, list(self.sensitive)].T), sizes)
 
     @cached_property
     def identity(self) -> str:
-        """A hash of the content. It does not depend on the dataset's name or on where its file lies."""
+        """Return a hash of the content. It does not depend on the dataset's name or on where its file lies."""
         arrays = (self.train.inputs, self.train.labels, self.test.inputs, self.test.labels)
         content = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
         meanings = [(column.name, column.words) for column in (*self.columns, self.label)]

@@ -1,1 +1,1 @@
-"""Experiments: how generators and metrics meet a model, and what is measured."""
+"""An experiment says how generators and metrics meet a model, and what is measured."""

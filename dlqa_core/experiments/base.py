@@ -1,4 +1,4 @@
-"""What every kind of experiment provides."""
+"""Every kind of experiment is an `Experiment`, and a `Procedure` runs it with one generator and one metric."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ from dlqa_core.models.base import Size
 
 
 class MethodChoices(NamedTuple):
-    """The families that an experiment draws on, and its default methods."""
+    """Method choices name the families of generators and metrics that an experiment takes, and its defaults."""
 
     generators: tuple[type[Method], ...]
     metrics: tuple[type[Method], ...]
@@ -29,7 +29,10 @@ class MethodChoices(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment(Method, ABC):
-    """Its `name` is the `kind` of a study file, and its fields are the parameters."""
+    """An experiment says how a generator and a metric meet a model, and what is measured.
+
+    Its `name` is the `kind` of a study file, and its fields are the parameters.
+    """
 
     family = "experiment"
     # For each kind of data that it applies to.
@@ -45,43 +48,48 @@ class Experiment(Method, ABC):
     headline: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
-    def measures(self, generator: Any, metric: Any) -> list[Measure]: ...
+    def measures(self, generator: Any, metric: Any) -> list[Measure]:
+        """Return the measures that a cell with this generator and metric reports."""
 
     @abstractmethod
     def run(self, subject: Subject, generator: Any, metric: Any, seeds: dict[int, str]) -> Outcome:
         """Compute the runs numbered in `seeds` as one batch."""
 
     @abstractmethod
-    def runs_per_batch(self, data: Any) -> int: ...
+    def runs_per_batch(self, data: Any) -> int:
+        """Return the most runs that one call of `run` may compute."""
 
     @abstractmethod
     def seconds(self, data: Any, size: Size, generator: Any, metric: Any, runs: int) -> float:
-        """An estimate for one batch on one core."""
+        """Estimate the time of one batch on one core."""
 
     @property
     def shown(self) -> tuple[str, ...]:
-        """In the closing table."""
-        return tuple(dict.fromkeys([*self.headline, *["familiar_failures"] * ("detector" in self.nested_methods())]))
+        """Return the names of the measures that a study's closing table shows."""
+        names = list(self.headline)
+        if "detector" in self.nested_methods():
+            names.append("familiar_failures")
+        return tuple(dict.fromkeys(names))
 
     def check_cell(self, data: Any, generator: Any, metric: Any) -> None:
-        """Raise `InputError` if they make no sense together."""
+        """Raise `InputError` if the data, the generator and the metric make no sense together."""
 
     def is_random(self, data: Any, generator: Any, metric: Any) -> bool:
-        """A cell with nothing random in it runs once."""
+        """Return whether a cell's runs can differ. A cell with nothing random in it runs once."""
         return True
 
     def helpers(self, generator: Any) -> Sequence[Method]:
-        """Further methods that a cell runs."""
+        """Return the methods that a cell runs besides its generator and metric."""
         return ()
 
     def cell_prerequisites(self, data: Any, generator: Any, metric: Any, seeds: Iterable[str]) -> list[Prerequisite]:
-        """Besides those of its methods."""
+        """Return the prerequisites of the runs with these seeds, besides those of the cell's methods."""
         return []
 
 
 @dataclass(frozen=True)
 class Procedure:
-    """An experiment with one generator and one metric. With a model, it makes a cell."""
+    """A procedure is an experiment with one generator and one metric. With a model, it makes a cell."""
 
     experiment: Experiment
     generator: Method | None
@@ -101,6 +109,7 @@ class Procedure:
         return self.experiment.seconds(data, size, self.generator, self.metric, runs)
 
     def check(self, data: Data) -> None:
+        """Raise `InputError` if the methods do not suit the data or each other."""
         if data.regression and not self.experiment.takes_regression:
             raise InputError(f"{self.experiment.name} needs classes, and not a regression. List its `datasets`.")
         for method in self._methods:
@@ -123,6 +132,7 @@ class Procedure:
         return [*own, *(each for method in self._methods for each in method.prerequisites(data))]
 
     def require_offers(self, subject: Subject) -> None:
+        """Raise `Undefined` if the subject lacks something that one of the methods needs."""
         for method in (*self._methods, *self.experiment.helpers(self.generator)):
             subject.require(method)
 
@@ -131,6 +141,7 @@ class Procedure:
         return digest(seed, data.identity, self.experiment.name, run)
 
     def run(self, subject: Subject, status: Status, runs: Sequence[int], seed: int) -> Outcome:
+        """Compute a batch of runs. If the cell is undefined, every measure is null with the cause."""
         try:
             if status == "diverged":
                 raise Undefined(DIVERGED)

@@ -1,4 +1,4 @@
-"""The searches of the `fairness` experiment, in rows and in images, with their counts and examples."""
+"""Run the searches of the `fairness` experiment, in rows or in images, and collect their counts and examples."""
 
 import json
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _RUNS_WITH_EXAMPLE = 5
 
 
 class DiscriminationCounts(NamedTuple):
-    """Each list has one entry per run."""
+    """The counts say what a batch of searches checked and found. Each list has one entry per run."""
 
     counts: dict[str, list[Any]]
     illegal: list[int]
@@ -43,6 +43,7 @@ def search_rows(
     *,
     keeps_all: bool,
 ) -> DiscriminationCounts:
+    """Search a table for individual discriminatory instances (IDIs), with all the runs in one batch."""
     ledger = Ledger(len(seeds), subject.space, keeps_all_idis=keeps_all)
     search(generator, Batch(subject, [*seeds.values()], budget.lanes, ledger, guide, inputs), budget)
     distinct_checks, idis = ledger.distinct()
@@ -59,15 +60,16 @@ def search_rows(
 
 def search_images(
     subject: Subject,
-    maker: PairGenerator,
+    generator: PairGenerator,
     seeds: dict[int, str],
     budget: Budget,
     inputs: int | None,
     guide: Guide | None,
 ) -> DiscriminationCounts:
+    """Search for pairs of images that are IDIs, in a single run."""
     ((run, seed),) = seeds.items()
     data, before = subject.data, subject.model.queries
-    found = PairSearch(maker, subject, data.test, seed, inputs, guide).run(budget)
+    found = PairSearch(generator, subject, data.test, seed, inputs, guide).run(budget)
     counts = {"idis": len(found.rows), "checks": found.checks, "distinct_checks": found.distinct_checks}
     counts["queries"] = subject.model.queries - before
     shown = slice(image_examples.how_many(data, run))
@@ -84,7 +86,7 @@ def search_images(
 
 
 def _example_pairs(subject: Subject, ledger: Ledger, runs: list[int]) -> list[dict[str, Any]]:
-    """Two records per example: the IDI, and the twin whose logit is furthest on the other side."""
+    """Return two records per example: the IDI, and the twin whose logit is furthest on the other side."""
     counts, pairs, logits = ledger.kept_pairs()
     wanted = (counts > 0) & (torch.tensor(runs, device=counts.device) < _RUNS_WITH_EXAMPLE)
     first = (counts.cumsum(dim=0) - counts)[wanted]
@@ -93,7 +95,7 @@ def _example_pairs(subject: Subject, ledger: Ledger, runs: list[int]) -> list[di
         {
             "run": runs[index],
             "member": member,
-            "prediction": table.label.words[logit > 0],
+            "prediction": table.label.words[1 if logit > 0 else 0],
             "codes": codes,
             "words": json.dumps(
                 {column.name: column.words[code] for column, code in zip(table.columns, codes, strict=True)},

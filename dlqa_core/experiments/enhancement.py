@@ -1,3 +1,5 @@
+"""Measure how well retraining on selected failures makes a model robust or fair."""
+
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -64,7 +66,7 @@ _USUAL_ROUNDS = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Enhancement(Experiment):
-    """Generate failures, select some and retrain, until the model is robust or fair enough."""
+    """Enhancement generates failures, selects some and retrains, until the model is robust or fair enough."""
 
     name = "enhancement"
     paper = "Chen et al. 2023"
@@ -111,6 +113,7 @@ class Enhancement(Experiment):
         self._recipe("tables")
 
     def _recipe(self, modality: str) -> Recipe:
+        """Return the recipe of each round's training: the defaults for this kind of data, and whatever was given."""
         given = {key: getattr(self, key) for key in _RECIPES[modality] if getattr(self, key) is not None}
         return {"optimiser": "adam", "l2": 0.0} | _RECIPES[modality] | Space(Mlp().hyperparameters(), {}).checked(given)
 
@@ -118,7 +121,10 @@ class Enhancement(Experiment):
         return self.validation or generator.default_validators()
 
     def _failure_search(self, data: Data, generator: Method, pool_seed: str | None = None) -> FailureSearch:
-        """A pool or, with no seed, failures from test inputs, which are the same for every run and round."""
+        """Return the search for a round's pool or, with no `pool_seed`, for the failures that measure quality.
+
+        The latter starts from test inputs, which are the same for every run and round.
+        """
         assert isinstance(generator, FailureGenerator)
         search = FailureSearch(generator=generator, from_training=False, inputs=self.inputs, seed=data.identity)
         if generator.takes_epsilon and isinstance(data, Images):
@@ -162,7 +168,7 @@ class Enhancement(Experiment):
                 if len(validators) > 1
             ),
             *(Measure(f"transfer_{each.name}", "share", "higher", f"quality on {each.name}") for each in self.transfer),
-            *_BY_FAMILIARITY * bool(self.detector),
+            *(_BY_FAMILIARITY if self.detector else []),
             *familiarity.measures(self.detector),
             *_AT_THE_END,
         ]
@@ -175,6 +181,7 @@ class Enhancement(Experiment):
         seed: str,
         on_round: Callable[[Values], None] | None = None,
     ) -> EnhancementResult:
+        """Run the loop once on a model. `on_round` is given the measurements of the original and of each round."""
         data = subject.data
         loop = EnhancementLoop(
             pool=lambda pool_seed: self._failure_search(data, generator, pool_seed),
@@ -226,6 +233,7 @@ class Enhancement(Experiment):
 
 
 def _rows(result: EnhancementResult, run: int) -> Iterator[Row]:
+    """Yield each round's measurements as a step, the last round's again as final values, and how the loop ended."""
     for step, values in [*enumerate(result.history), (None, result.history[-1])]:
         for name, value in values.items():
             yield Row(run, name, value, "no failure was found" if value is None else None, step)

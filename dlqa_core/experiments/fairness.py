@@ -1,3 +1,5 @@
+"""Measure how many individual discriminatory instances (IDIs) a generator finds, guided by a metric or not."""
+
 from dataclasses import dataclass
 
 from dlqa_core.base.devices import clock, is_host
@@ -37,7 +39,7 @@ _MOST_PIXELS_CHECKED = 1 << 29
 
 @dataclass(frozen=True, kw_only=True)
 class Fairness(Experiment):
-    """Search for inputs whose prediction changes with the sensitive columns alone."""
+    """Fairness testing searches for inputs whose prediction changes with the sensitive columns alone."""
 
     name = "fairness"
     paper = "Du and Chen 2024"
@@ -86,11 +88,7 @@ class Fairness(Experiment):
             ],
             "seconds": [(clock(subject.model.device) - started) / len(seeds)] * len(seeds),
         }
-        notes = [
-            "; ".join(filter(None, [why_unguided, "some inputs were illegal, and do not count as IDIs" * bool(count)]))
-            or None
-            for count in found.illegal
-        ]
+        notes = [_note(why_unguided, count) for count in found.illegal]
         rows = [
             Row(run, measure.name, None, "the model's outputs are not finite on generated inputs")
             if broken
@@ -103,6 +101,7 @@ class Fairness(Experiment):
         return Outcome(rows, found.samples)
 
     def _guide(self, subject: Subject, metric: Metric, runs: int) -> tuple[Guide | None, str | None]:
+        """Return the guide that steers the search by the metric, if any, and a note if the metric is undefined."""
         try:
             criterion = metric.fitted(subject)
         except Undefined as cause:
@@ -112,20 +111,27 @@ class Fairness(Experiment):
         guide = SurpriseGuide if isinstance(criterion, SurpriseBuckets) and is_host(subject.model.device) else Guide
         return guide(subject.model, criterion, runs, self.proposals, minimise=metric.direction == "minimise"), None
 
-    def runs_per_batch(self, table: Data) -> int:
-        if isinstance(table, Images):
+    def runs_per_batch(self, data: Data) -> int:
+        if isinstance(data, Images):
             return 1
-        codes_per_round = self.budget.lanes * max(self.proposals, table.group_count) * len(table.columns)
+        codes_per_round = self.budget.lanes * max(self.proposals, data.group_count) * len(data.columns)
         by_checks = _MOST_CHECKS_PER_BATCH // self.budget.most_checks
         return max(1, min(_MOST_RUNS_PER_BATCH, by_checks, _MOST_CODES_PER_ROUND // codes_per_round))
 
-    def seconds(self, table: Data, size: Size, generator: Generator, metric: Metric, runs: int) -> float:
-        if isinstance(table, Images):
+    def seconds(self, data: Data, size: Size, generator: Generator, metric: Metric, runs: int) -> float:
+        if isinstance(data, Images):
             return runs * self.budget.most_checks * size.forward_seconds * (4 + (self.proposals if metric.unit else 0))
         # Dense layers run nearer to the processor's peak than the convolutions that `forward_seconds` allows for.
-        forward = 0.7 * size.forward_seconds + len(table.columns) * 2e-9
-        per_check = 5e-7 + forward * (table.group_count + (3 if generator.needs else 0))
+        forward = 0.7 * size.forward_seconds + len(data.columns) * 2e-9
+        per_check = 5e-7 + forward * (data.group_count + (3 if generator.needs else 0))
         if metric.unit is not None:
             per_check += self.proposals * (forward + metric.seconds_per_input(size.neurons))
         rounds = self.budget.rounds if generator.has_local_phase or self.budget.checks else 1
         return rounds * (1.5e-3 + runs * self.budget.lanes * per_check)
+
+
+def _note(why_unguided: str | None, n_illegal: int) -> str | None:
+    notes = [why_unguided] if why_unguided else []
+    if n_illegal:
+        notes.append("some inputs were illegal, and do not count as IDIs")
+    return "; ".join(notes) or None

@@ -1,4 +1,4 @@
-"""How many of a generator's failures are on familiar inputs, for any experiment that names a detector."""
+"""Count how many of a generator's failures are on familiar inputs, for any experiment that names a detector."""
 
 from torch import Tensor
 
@@ -20,7 +20,10 @@ def measures(detector: Detector | None) -> list[Measure]:
 def rows(
     detector: Detector | None, subject: Subject, failures: Tensor, run: int, scores: Tensor | None = None
 ) -> list[Row]:
-    """`scores` are the failures', where they are known already."""
+    """Return the count and the share of the failures that are familiar, or nothing without a detector.
+
+    `scores` are the detector's scores of the failures, where they are known already.
+    """
     if detector is None:
         return []
     try:

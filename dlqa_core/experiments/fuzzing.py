@@ -1,3 +1,5 @@
+"""Measure how many failures a fuzzer finds, and how many of them a detector takes for familiar."""
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -52,7 +54,7 @@ _MOST_TESTS = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Fuzzing(Experiment):
-    """Mutate test images under the guidance of coverage, and see how unfamiliar the results are."""
+    """Fuzzing mutates test images under the guidance of coverage, and measures how unfamiliar the results are."""
 
     name = "fuzzing"
     paper = "Berend et al. 2020"
@@ -100,7 +102,8 @@ class Fuzzing(Experiment):
             if isinstance(metric, Metric)
             else [Measure("adequacy", "count", "higher", "adequacy", ranked=True)]
         )
-        return [*_MEASURES, *adequacy, *_OF_PEERS * bool(self.peers)]
+        of_peers = _OF_PEERS if self.peers else []
+        return [*_MEASURES, *adequacy, *of_peers]
 
     def run(
         self, subject: Subject[Images], generator: Mutation, metric: Metric | Novelty, seeds: dict[int, str]
@@ -139,6 +142,7 @@ class Fuzzing(Experiment):
         return Outcome(rows, samples)
 
     def _peer_rows(self, subject: Subject, found: FuzzingResult, groups: dict[str, Tensor], run: int) -> Iterator[Row]:
+        """Yield the peers' mean accuracy on each group of failures: the clearly familiar and the unfamiliar."""
         for name, tests in groups.items():
             try:
                 if not len(tests):
@@ -173,6 +177,7 @@ def _counts(found: FuzzingResult, run: int) -> Iterator[Row]:
 
 
 def _flagged_rows(fitted_detector: FittedDetector, found: FuzzingResult, scores: Tensor, run: int) -> Iterator[Row]:
+    """Yield the share of the failures, and of the benign tests, that the detector flags at each threshold."""
     for kind, tests in (("failures", found.failures), ("benign", found.benign)):
         for percent in _PERCENTS:
             if len(tests):
@@ -182,6 +187,7 @@ def _flagged_rows(fitted_detector: FittedDetector, found: FuzzingResult, scores:
 
 
 def _records(data: Images, mutation: Mutation, found: FuzzingResult, scores: Tensor, run: int) -> list[dict[str, Any]]:
+    """Return a record of each test that was kept, with the seed and the chain of mutations that made it."""
     corpus, names, chains = found.corpus, [each.name for each in mutation.mutators()], found.corpus.chains()
     tests = torch.cat([found.failures, found.benign])
     columns = (each[tests].tolist() for each in (corpus.seed, corpus.predicted, corpus.is_failure, scores))
@@ -202,7 +208,7 @@ def _records(data: Images, mutation: Mutation, found: FuzzingResult, scores: Ten
 
 
 def _examples(data: Images, found: FuzzingResult, groups: dict[str, Tensor], run: int) -> list[dict[str, Any]]:
-    """Each from another seed."""
+    """Return the first few failing images of each group, each from another seed."""
     corpus, records = found.corpus, []
     for name, tests in groups.items():
         shown = tests[first_of_each(corpus.seed[tests])[: image_examples.how_many(data, run)]]

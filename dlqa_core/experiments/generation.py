@@ -1,3 +1,5 @@
+"""Measure how valid, realistic and revealing the tests drawn from a learnt manifold are."""
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +40,7 @@ _MOST_TESTS, _FID_REFERENCES, _MOST_VALUES_STORED = 100_000, 10_000, 1 << 24
 
 @dataclass(frozen=True, kw_only=True)
 class Generation(Experiment):
-    """Make tests with a VAE, and count only the failures that a verdict on the image confirms."""
+    """Manifold testing makes tests with a VAE, and counts only the failures that a verdict on the image confirms."""
 
     name = "manifold"
     paper = "Byun 2022"
@@ -85,7 +87,7 @@ class Generation(Experiment):
         return [Measure("failures", "count", "higher", title, ranked=True), *_MEASURES]
 
     def is_random(self, data: Images, generator: Sampler, metric: None) -> bool:
-        """Only the first run's tests are stored, so only those can have the user's verdicts."""
+        """Run once if the user gives verdicts: only the first run's tests are stored, so only those can have any."""
         return self.verdicts is None
 
     def run(self, subject: Subject[Images], generator: Sampler, metric: None, seeds: dict[int, str]) -> Outcome:
@@ -113,6 +115,8 @@ class Generation(Experiment):
         return Outcome(rows, {"generated": [] if run else _records(subject.data, images, labels, scores, verdicts)})
 
     def _fid_rows(self, subject: Subject[Images], sampler: Sampler, images: Tensor, run: int) -> Iterator[Row]:
+        """Yield the FID from the training images of the tests, and of the VAE's reconstructions of test images."""
+
         def features(images: Tensor) -> Tensor:
             if self.features:
                 return own_features(self.features, images)
@@ -138,10 +142,12 @@ class Generation(Experiment):
 
     def seconds(self, data: Images, size: Size, generator: Sampler, metric: None, runs: int) -> float:
         judging = (5 * self.tests + min(len(data.train), _FID_REFERENCES) / 4) * size.forward_seconds
-        return runs * (0.02 + judging + generator.asks_the_model * self.tests * generator.seconds_per_test())
+        sampling = self.tests * generator.seconds_per_test() if generator.asks_the_model else 0
+        return runs * (0.02 + judging + sampling)
 
 
 def judged_rows(scores: Tensor, labels: Tensor, verdicts: Verdicts, run: int) -> Iterator[Row]:
+    """Yield the measures that compare the predictions and the intended labels with the verdicts."""
     own, valid, note = verdicts.by_user, verdicts.is_valid, "model-labelled"
     if own is not None:
         note = f"{own:,} by the user's verdicts, {len(labels) - own:,} {note}"
@@ -158,7 +164,7 @@ def judged_rows(scores: Tensor, labels: Tensor, verdicts: Verdicts, run: int) ->
 
 
 def _records(data: Images, images: Tensor, labels: Tensor, scores: Tensor, verdicts: Verdicts) -> list[dict[str, Any]]:
-    """Where there is no room for all, the mismatches come first."""
+    """Return a record of each test to store. Where there is no room for all, the mismatches come first."""
     predicted, most = scores.argmax(dim=1), max(1, _MOST_VALUES_STORED // images[0].numel())
     kept = (predicted == labels).byte().argsort(stable=True)[:most].sort().values
     images, columns = images[kept], (each[kept].tolist() for each in (labels, predicted, verdicts.classes))

@@ -1,4 +1,4 @@
-"""Failing images as stored samples: exact, so that they can be loaded and predicted again."""
+"""Store failing images as samples that are exact, so that they can be loaded and predicted again."""
 
 from typing import Any
 
@@ -12,19 +12,22 @@ _MOST_VALUES = 1 << 18
 
 
 def how_many(data: Images, run: int) -> int:
-    """Only a cell's first run stores any."""
+    """Return how many examples a run stores. Only a cell's first run stores any."""
     return 0 if run else max(1, min(_MOST_IMAGES, _MOST_VALUES // data.test.inputs[0].size))
 
 
 def class_name(data: Images, number: int) -> str:
-    """A model may have classes that the data lacks."""
+    """Return a class's name, or its number if the model has a class that the data lacks."""
     return data.label.words[number] if number < len(data.label.words) else str(number)
 
 
 def image_records(
     data: Images, run: int, rows: Tensor, seeds: Tensor, images: Tensor, expected: Tensor, predicted: Tensor
 ) -> list[dict[str, Any]]:
-    """`rows` are places in the test split. For a pair, `seeds` are the first members, and `expected` their classes."""
+    """Return a record for each failing image, with the seed that it came from.
+
+    `rows` are places in the test split. For a pair, `seeds` are the first members, and `expected` their classes.
+    """
     return [
         {
             "run": run,

@@ -1,4 +1,4 @@
-"""What labelling some inputs of a pool is worth: the model is trained again with them, and tested on others."""
+"""Measure what labelling some inputs of a pool is worth, by training again with them and testing on others."""
 
 from dataclasses import dataclass
 
@@ -23,6 +23,7 @@ from dlqa_core.models.space import Recipe
 
 
 def accuracy_on(model: ModelUnderTest, data: Data, inputs: Labelled) -> float:
+    """Return the share of the inputs that are not faults, or raise `Undefined` if an output is not finite."""
     scores = model.scores(inputs.inputs)
     if not scores.isfinite().all():
         raise Undefined(DIVERGED)
@@ -31,7 +32,10 @@ def accuracy_on(model: ModelUnderTest, data: Data, inputs: Labelled) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Labelling(Prerequisite):
-    """As a prerequisite, it is the accuracy after labelling at random, which every order is compared with."""
+    """Labelling adds the first inputs of an ordered pool to the training rows, and trains the model again.
+
+    As a prerequisite, it is the accuracy after labelling at random, which every order is compared with.
+    """
 
     name = "labelling"
 
@@ -42,13 +46,16 @@ class Labelling(Prerequisite):
     seed: str
 
     def parts(self, subject: Subject) -> tuple[Labelled, Labelled]:
-        """The half to choose from, and the half that is held out."""
+        """Draw the pool, and return the half to choose from and the half that is held out."""
         both = self.pool.draw(subject, 2 * self.inputs, self.seed)
         half = -(-len(both.labels) // 2)
         return both.take(slice(half)), both.take(slice(half, None))
 
     def accuracy_after(self, subject: Subject, order: Tensor) -> float:
-        """From scratch, with the model's own recipe."""
+        """Return the held-out accuracy after labelling the first inputs in `order`.
+
+        The model is trained from scratch, with its own recipe.
+        """
         origin, training, model = subject.origin, subject.training, subject.model
         if origin is None or "a recipe" not in subject.offers:
             raise Undefined("skipped: training again needs the model's recipe")

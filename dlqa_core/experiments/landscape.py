@@ -1,3 +1,5 @@
+"""Sample the fitness landscape of a metric, from which the analysis tells how hard it is to search."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -30,7 +32,7 @@ _MOST_CODES_PER_BATCH = 4_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Landscape(Experiment):
-    """Sample a metric's fitness along a random walk and over a Latin hypercube, once per run."""
+    """Landscape analysis samples a metric's fitness along a random walk and over a Latin hypercube, once per run."""
 
     name = "landscape"
     paper = "Du and Chen 2024"
@@ -75,20 +77,22 @@ class Landscape(Experiment):
         return Outcome([Row(run, SECONDS.name, seconds) for run in seeds], {"landscapes": samples})
 
     def _hypercubes(self, subject: Subject, seeds: Sequence[str]) -> Tensor:
+        """Return each run's Latin hypercube of coded rows, shaped (runs, points, columns)."""
         columns = len(subject.data.columns)
         cubes = np.stack([latin_hypercube(self.points, columns, random_stream("hypercube", seed)) for seed in seeds])
         return subject.space.at(torch.from_numpy(cubes).to(subject.model.device))
 
     def _walks(self, subject: Subject, seeds: Sequence[str]) -> Tensor:
+        """Return each run's random walk from a test row, shaped (runs, walk_length, columns)."""
         draws, rows = Draws(seeds, "walk", subject.model.device), subject.data.test.inputs
         walk = [subject.model.as_inputs(rows[pick(draws.uniform(), len(rows)).cpu().numpy()])]
         for uniform in draws.uniform(self.walk_length - 1, 2).unbind(1):
             walk.append(subject.space.nudge(walk[-1], uniform))
         return torch.stack(walk, dim=1)
 
-    def runs_per_batch(self, table: Table) -> int:
-        return max(1, min(100, _MOST_CODES_PER_BATCH // ((self.points + self.walk_length) * len(table.columns))))
+    def runs_per_batch(self, data: Table) -> int:
+        return max(1, min(100, _MOST_CODES_PER_BATCH // ((self.points + self.walk_length) * len(data.columns))))
 
-    def seconds(self, table: Table, size: Size, generator: None, metric: Metric, runs: int) -> float:
+    def seconds(self, data: Table, size: Size, generator: None, metric: Metric, runs: int) -> float:
         per_input = size.forward_seconds + metric.seconds_per_input(size.neurons)
         return self.walk_length * 1e-4 + runs * (5e-4 + (self.points + self.walk_length) * per_input)

@@ -1,3 +1,5 @@
+"""Measure how well detectors recognise out-of-distribution (OOD) inputs."""
+
 from dataclasses import dataclass
 
 import torch
@@ -27,7 +29,7 @@ _SCORES_STORED = 500
 
 @dataclass(frozen=True, kw_only=True)
 class OutOfDistribution(Experiment):
-    """Score detectors on how well they tell `outliers` from the data's test inputs."""
+    """The OOD experiment scores detectors on how well they tell `outliers` from the data's test inputs."""
 
     name = "ood"
     paper = "Berend et al. 2020"
@@ -39,7 +41,7 @@ class OutOfDistribution(Experiment):
     headline = ("auroc", "tpr_95", "tpr_99")
     rivals = ("metric",)
 
-    # The most on either side.
+    # The most test inputs to score, and the most outliers.
     inputs: int = 10_000
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""What a cell gives back."""
+"""A cell gives back an outcome, whose rows hold the values of its measures."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -8,7 +8,10 @@ from dlqa_core.metrics.coverage.base import Metric
 
 @dataclass(frozen=True)
 class Measure:
-    """Stored with the results, so that the analysis needs no knowledge of the methods."""
+    """A measure describes one quantity that a cell reports.
+
+    It is stored with the results, so that the analysis needs no knowledge of the methods.
+    """
 
     name: str
     unit: str
@@ -25,12 +28,13 @@ SECONDS = Measure("seconds", "seconds", "lower", "seconds")
 
 
 def adequacy_measures(metric: Metric) -> list[Measure]:
+    """Return the measure of a metric's adequacy, or none if the metric has no unit."""
     better: Literal["lower", "higher"] = "lower" if metric.direction == "minimise" else "higher"
     return [Measure("adequacy", metric.unit, better, "adequacy", ranked=True)] if metric.unit else []
 
 
 class Row(NamedTuple):
-    """An undefined `value` is None, and `note` then gives the cause."""
+    """A row holds one measure's value in one run. An undefined `value` is None, and `note` then gives the cause."""
 
     run: int
     measure: str
@@ -41,6 +45,8 @@ class Row(NamedTuple):
 
 @dataclass
 class Outcome:
+    """An outcome holds all that a batch of runs produced: its rows, its samples and any models that it trained."""
+
     rows: list[Row]
     # Further tables by name, such as failing inputs. Each record has a `run`.
     samples: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
@@ -48,6 +54,6 @@ class Outcome:
     weights: dict[int, bytes] = field(default_factory=dict)
 
     def noted(self, note: str) -> "Outcome":
-        """With `note` added to that of every row."""
+        """Return the outcome with `note` added to that of every row."""
         rows = [row._replace(note=f"{row.note}; {note}" if row.note else note) for row in self.rows]
         return Outcome(rows, self.samples, self.weights)

@@ -1,3 +1,5 @@
+"""Measure how early prioritisers put a pool's faults, and what labelling their first inputs is worth."""
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -55,7 +57,7 @@ _USUAL_RECIPE = {"epochs": 10, "batch_size": 64}
 
 @dataclass(frozen=True, kw_only=True)
 class Prioritisation(Experiment):
-    """Order a pool without seeing its labels, and measure how early the faults come."""
+    """Prioritisation orders a pool without seeing its labels, and measures how early the faults come."""
 
     name = "prioritisation"
     paper = "Lin et al. 2024; Byun 2022"
@@ -90,12 +92,12 @@ class Prioritisation(Experiment):
         return needed
 
     def measures(self, generator: Pool, metric: Prioritiser) -> list[Measure]:
-        return [
-            *_OF_ORDER,
-            *_OTHERS,
-            *_OF_RETRAINING * bool(self.label_share),
-            *_OF_LOGIC * isinstance(metric, DeepLogic),
-        ]
+        measures = [*_OF_ORDER, *_OTHERS]
+        if self.label_share:
+            measures += _OF_RETRAINING
+        if isinstance(metric, DeepLogic):
+            measures += _OF_LOGIC
+        return measures
 
     def run(self, subject: Subject, generator: Pool, metric: Prioritiser, seeds: dict[int, str]) -> Outcome:
         ((run, seed),) = seeds.items()
@@ -119,12 +121,13 @@ class Prioritisation(Experiment):
         return 1
 
     def seconds(self, data: Data, size: Size, generator: Pool, metric: Prioritiser, runs: int) -> float:
-        fitting = len(data.train) * size.forward_seconds * ("activations" in metric.needs)
-        retraining = size.training_seconds(len(data.train), _USUAL_RECIPE) * bool(self.label_share)
+        fitting = len(data.train) * size.forward_seconds if "activations" in metric.needs else 0
+        retraining = size.training_seconds(len(data.train), _USUAL_RECIPE) if self.label_share else 0
         return runs * (0.01 + fitting / 2 + 2 * min(self.inputs, len(data.test)) * size.forward_seconds + retraining)
 
 
 def _order_rows(subject: Subject, scores: Tensor, labels: Tensor, run: int) -> Iterator[Row]:
+    """Yield the measures of how early the faults come. `scores` and `labels` are in the prioritised order."""
     faults = is_fault(scores, labels, subject.data.regression)
     yield Row(run, "fault_rate", faults.double().mean().item())
     if not faults.any():
@@ -142,6 +145,7 @@ def _order_rows(subject: Subject, scores: Tensor, labels: Tensor, run: int) -> I
 
 
 def _retraining_rows(subject: Subject, labelling: Labelling, order: Tensor, held_out: Labelled, run: int) -> list[Row]:
+    """Return the held-out accuracy before and after labelling in `order`, and the gain over a random order."""
     try:
         at_random = subject.shared(labelling)["accuracy"].item()
         before, after = accuracy_on(subject.model, subject.data, held_out), labelling.accuracy_after(subject, order)
@@ -154,6 +158,7 @@ def _retraining_rows(subject: Subject, labelling: Labelling, order: Tensor, held
 
 
 def _logic_rows(subject: Subject, method: DeepLogic, pool: Labelled, seen: Unlabelled, run: int) -> Iterator[Row]:
+    """Yield DeepLogic's own measures: the logic units per input and, for an attacked pool, the change rate."""
     logic, predicted = method.logic(subject), seen.scores.argmax(dim=1)
     yield Row(run, "logic_units", logic.units(seen.kept).sum(dim=1).double().mean().item())
     if pool.originals is not None:
@@ -169,6 +174,7 @@ def _logic_rows(subject: Subject, method: DeepLogic, pool: Labelled, seen: Unlab
 
 
 def _logic_records(subject: Subject, method: DeepLogic) -> list[dict[str, Any]]:
+    """Return a record per class of its logic units, their frequencies, and its correlations with the classes."""
     logic, words = method.logic(subject), subject.data.label.words[:_MOST_CLASSES_STORED]
     correlations = 1 - logic.distances(logic.class_units)[:, : len(words)]
     return [

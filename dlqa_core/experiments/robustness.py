@@ -1,3 +1,5 @@
+"""Measure how well a model withstands adversarial attacks."""
+
 from dataclasses import dataclass
 
 import torch
@@ -33,7 +35,7 @@ _NOTHING_FOUND = "no failure was found"
 
 @dataclass(frozen=True, kw_only=True)
 class Robustness(Experiment):
-    """Attack test images, changing no pixel by more than `epsilon` of its range."""
+    """Robustness testing attacks test images, changing no pixel by more than `epsilon` of its range."""
 
     name = "robustness"
     paper = "Chen et al. 2023"
@@ -112,7 +114,7 @@ class Robustness(Experiment):
 
 
 def examples(subject: Subject[Images], found: AttackResult, run: int, count: int) -> list[dict[str, object]]:
-    """The first failure of each of the first seeds."""
+    """Return a record of the first failure of each of the first `count` seeds that have one."""
     first = first_of_each(found.source)
     first = first[found.source[first].argsort()[:count]]
     rows = torch.from_numpy(found.rows)[found.source[first].cpu()]

@@ -1,3 +1,5 @@
+"""Measure the failures, balance and worth for retraining of the suites that coverage metrics select."""
+
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -43,14 +45,14 @@ _GAPS_STORED, _POINTS_STORED = 12, 600
 
 
 def divergence(first: Tensor, second: Tensor) -> float:
-    """Jensen and Shannon's, in nats, between two histograms."""
+    """Return the Jensen-Shannon divergence between two histograms, in nats."""
     shares = torch.stack([each.double() / each.sum() for each in (first, second)])
     return max(0.0, float(entropy(shares.mean(dim=0)) - entropy(shares).mean()))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Suite:
-    """The most that may be kept."""
+    """A selection's budget is the most tests that its suite may keep."""
 
     tests: int = 0
 
@@ -60,7 +62,7 @@ class Suite:
 
 @dataclass(frozen=True, kw_only=True)
 class Selection(Experiment):
-    """Walk a pool, keep each input that adds coverage, and see what that suite is worth."""
+    """Selection walks a pool, keeps each input that adds coverage, and measures what that suite is worth."""
 
     name = "selection"
     paper = "Byun 2022"
@@ -96,12 +98,16 @@ class Selection(Experiment):
 
     def measures(self, generator: Pool, metric: Metric) -> list[Measure]:
         coverage = [Measure(each.name, each.unit, None, each.title) for each in adequacy_measures(metric)]
-        return [*_MEASURES, *coverage, *[_RETRAINED, _RETRAINED_ERROR] * bool(self.retrain_on)]
+        retraining = [_RETRAINED, _RETRAINED_ERROR] if self.retrain_on else []
+        return [*_MEASURES, *coverage, *retraining]
 
     def _suite(
         self, subject: Subject, metric: Metric, pool: Labelled, most: int, seed: str
     ) -> tuple[Labelled, float | None]:
-        """With its adequacy."""
+        """Return a suite of up to `most` inputs that each add coverage, and its adequacy.
+
+        A metric with no criterion keeps the first inputs, and has no adequacy.
+        """
         if self.order == "prioritised":
             prioritiser = Prioritiser.named("dropout" if subject.data.regression else "entropy")()
             pool = pool.take(order_of(prioritise(subject, pool.inputs, [prioritiser], seed)[0]))
@@ -125,7 +131,9 @@ class Selection(Experiment):
         suite, adequacy = self._suite(subject, metric, pool, self.budget.tests, seed)
         outcome = Outcome([Row(run, SECONDS.name, clock(subject.model.device) - started)])
         outcome.rows += [Row(run, "fault_rate", 1 - accuracy_on(subject.model, subject.data, pool))]
-        outcome.rows += [*self._suite_rows(subject, suite, run), *[Row(run, "adequacy", adequacy)] * bool(metric.unit)]
+        outcome.rows += self._suite_rows(subject, suite, run)
+        if metric.unit:
+            outcome.rows.append(Row(run, "adequacy", adequacy))
         if self.retrain_on:
             outcome.rows += self._retraining_rows(subject, metric, pool, run, seed)
         if isinstance(metric, ManifoldCoverage) and not run:
@@ -133,6 +141,7 @@ class Selection(Experiment):
         return outcome
 
     def _suite_rows(self, subject: Subject, suite: Labelled, run: int) -> Iterator[Row]:
+        """Yield a suite's size, its failures, and how near its mix of labels is to that of the training rows."""
         found = is_fault(subject.model.scores(suite.inputs), suite.labels, subject.data.regression).cumsum(0).tolist()
         yield Row(run, "suite_size", len(found))
         yield Row(run, "failure_rate", found[-1] / len(found))
@@ -148,6 +157,7 @@ class Selection(Experiment):
         yield from (Row(run, "balance", 1 - nats / math.log(2)), Row(run, "balance_similarity", 1 - math.sqrt(nats)))
 
     def _retraining_rows(self, subject: Subject, metric: Metric, pool: Labelled, run: int, seed: str) -> list[Row]:
+        """Train further on a suite selected from a third of the pool, and measure the model on the rest."""
         third, regression = len(pool.labels) // 3, subject.data.regression
         try:
             if subject.origin is None or "a recipe" not in subject.offers:
@@ -167,22 +177,25 @@ class Selection(Experiment):
         return 1
 
     def seconds(self, data: Data, size: Size, generator: Pool, metric: Metric, runs: int) -> float:
-        retraining = size.training_seconds(len(data.train), {"epochs": self.epochs, "batch_size": 64})
+        recipe = {"epochs": self.epochs, "batch_size": 64}
+        retraining = size.training_seconds(len(data.train), recipe) if self.retrain_on else 0
         passes = 4 * min(self.inputs, len(data.test)) + len(data.train) / 2
-        return runs * (0.01 + passes * size.forward_seconds + retraining * bool(self.retrain_on))
+        return runs * (0.01 + passes * size.forward_seconds + retraining)
 
 
 def _manifold_records(
     subject: Subject[Images], metric: ManifoldCoverage, suite: Labelled
 ) -> dict[str, list[dict[str, Any]]]:
-    """The two dimensions that vary most, and pictures of what the suite lacks."""
+    """Return samples of the coverage in the two dimensions that vary most, and images of what the suite lacks."""
     grid, training, own = metric.grid(subject), metric.training_codes(subject), metric.codes(subject, suite.inputs)
     variances = training.var(dim=0)
     shown = variances.argsort(descending=True)[:2].repeat(2)[:2]
-    doubt = torch.zeros(_POINTS_STORED)
+    uncertainty = torch.zeros(_POINTS_STORED)
     if not subject.data.regression:
-        chances = subject.model.scores(subject.model.stored(subject.data.train.inputs[:_POINTS_STORED])).softmax(dim=1)
-        doubt = bits(chances)
+        probabilities = subject.model.scores(subject.model.stored(subject.data.train.inputs[:_POINTS_STORED])).softmax(
+            dim=1
+        )
+        uncertainty = bits(probabilities)
     places = (grid.bins(training)[:, shown] * shown.new_tensor([1, grid.sections])).sum(dim=1)
     is_covered = torch.isin(grid.keys(training), grid.keys(own))
     covered, totals = (each.bincount(minlength=grid.sections**2) for each in (places[is_covered], places))
@@ -192,7 +205,7 @@ def _manifold_records(
         "cuts": grid.cuts[shown].flatten().tolist(),
         "covered": (covered / totals.clamp(min=1)).tolist(),
         "points": training[:_POINTS_STORED, shown].flatten().tolist(),
-        "uncertainty": doubt[: len(training)].tolist(),
+        "uncertainty": uncertainty[: len(training)].tolist(),
     }
     points, counts = grid.gaps(training, own, 0 if metric.encoder else _GAPS_STORED)
     images: Any = (

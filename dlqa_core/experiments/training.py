@@ -1,4 +1,4 @@
-"""Training a stack of models, and what is recorded about each."""
+"""Train a stack of models, and record each one's accuracy, settings and training data."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -29,39 +29,43 @@ TUNING_SHARE = 0.8
 
 
 def measures(data: Data) -> list[Measure]:
-    error = Measure("mean_absolute_error", "the target's", "lower", "mean absolute error")
-    return [Measure("accuracy", "share", "higher", "accuracy"), SECONDS, *[error] * bool(data.regression)]
+    """Return the measures that are recorded about a trained model itself."""
+    common = [Measure("accuracy", "share", "higher", "accuracy"), SECONDS]
+    if data.regression:
+        return [*common, Measure("mean_absolute_error", "the target's", "lower", "mean absolute error")]
+    return common
 
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """How one model is trained, apart from its architecture and dataset."""
+    """A config says how one model is trained, apart from its architecture and dataset."""
 
     context: Context
     setting: Setting
     recipe: Recipe
     seed: str
 
-    def data(self, table: Data) -> Split:
-        data = self.context.training_data(table, self.setting, random_stream("context", self.seed))
-        inputs, labels = np.asarray(data.inputs), np.asarray(data.labels)
-        is_shaped = len(labels) > 0 and inputs.shape == (len(labels), *table.input_shape)
-        if table.regression:
-            is_labelled = labels.shape[1:] == table.train.labels.shape[1:] and bool(np.isfinite(labels).all())
+    def data(self, data: Data) -> Split:
+        """Return the training split that the context makes for this setting, checked and in the dataset's types."""
+        split = self.context.training_data(data, self.setting, random_stream("context", self.seed))
+        inputs, labels = np.asarray(split.inputs), np.asarray(split.labels)
+        is_shaped = len(labels) > 0 and inputs.shape == (len(labels), *data.input_shape)
+        if data.regression:
+            is_labelled = labels.shape[1:] == data.train.labels.shape[1:] and bool(np.isfinite(labels).all())
         else:
-            is_labelled = labels.ndim == 1 and bool(np.isin(labels, range(len(table.label.words))).all())
-        if isinstance(table, Images):
-            is_legal, what = inputs.dtype == table.train.inputs.dtype, "images like the data's"
+            is_labelled = labels.ndim == 1 and bool(np.isin(labels, range(len(data.label.words))).all())
+        if isinstance(data, Images):
+            is_legal, what = inputs.dtype == data.train.inputs.dtype, "images like the data's"
         else:
             is_legal, what = (
-                is_shaped and bool(((inputs >= 0) & (inputs <= table.highest)).all()),
+                is_shaped and bool(((inputs >= 0) & (inputs <= data.highest)).all()),
                 "rows of legal codes",
             )
         if not (is_shaped and is_legal and is_labelled):
             raise ValueError(f"The context {self.context.name} must give {what}, each with a label like the data's.")
-        like = table.train
+        like = data.train
         return dataclasses.replace(
-            data,
+            split,
             inputs=inputs.astype(like.inputs.dtype, copy=False),
             labels=labels.astype(like.labels.dtype, copy=False),
         )
@@ -69,46 +73,51 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class TrainedModel:
+    """A trained model is a network, with its health on the test split and the outcome to record about it."""
+
     network: Network
     health: Health
     outcome: Outcome
 
 
 def train_models(
-    architecture: Architecture, table: Data, configs: Sequence[ModelConfig], device: torch.device
+    architecture: Architecture, data: Data, configs: Sequence[ModelConfig], device: torch.device
 ) -> list[TrainedModel]:
-    specs = [TrainingSpec(each.recipe, each.data(table), each.seed) for each in configs]
+    """Train one model per config as a stack, and examine each on the test split."""
+    specs = [TrainingSpec(each.recipe, each.data(data), each.seed) for each in configs]
     started = clock(device)
-    networks = architecture.train(table, specs, device)
+    networks = architecture.train(data, specs, device)
     seconds = (clock(device) - started) / len(specs)
     trained = []
     for config, spec, network in zip(configs, specs, networks, strict=True):
-        health = examine(ModelUnderTest(network, table.input_shape, device), table.test, table.regression)
+        health = examine(ModelUnderTest(network, data.input_shape, device), data.test, data.regression)
         cause = DIVERGED if health.accuracy is None else None
         rows = [Row(0, "accuracy", health.accuracy, cause), Row(0, "seconds", seconds)]
-        if table.regression:
-            rows.append(Row(0, "mean_absolute_error", health.loss and health.loss * table.regression.half_range, cause))
-        trained.append(TrainedModel(network, health, Outcome(rows, {"settings": _parameters(table, config, spec)})))
+        if data.regression:
+            rows.append(Row(0, "mean_absolute_error", health.loss and health.loss * data.regression.half_range, cause))
+        trained.append(TrainedModel(network, health, Outcome(rows, {"settings": _parameters(data, config, spec)})))
     return trained
 
 
 def score_recipes(
-    architecture: Architecture, table: Data, recipes: Sequence[Recipe], seeds: Sequence[str], device: torch.device
+    architecture: Architecture, data: Data, recipes: Sequence[Recipe], seeds: Sequence[str], device: torch.device
 ) -> list[Health]:
-    """For tuning: train on 80% of the baseline data, and examine on the rest. The test rows play no part."""
-    fitting, validation = balanced_parts(table, TUNING_SHARE)
+    """Score recipes for tuning: train on 80% of the baseline data, and examine on the rest.
+
+    The test rows play no part.
+    """
+    fitting, validation = balanced_parts(data, TUNING_SHARE)
     specs = [TrainingSpec(recipe, fitting, seed) for recipe, seed in zip(recipes, seeds, strict=True)]
-    networks = architecture.train(table, specs, device)
+    networks = architecture.train(data, specs, device)
     return [
-        examine(ModelUnderTest(network, table.input_shape, device), validation, table.regression)
-        for network in networks
+        examine(ModelUnderTest(network, data.input_shape, device), validation, data.regression) for network in networks
     ]
 
 
-def _parameters(table: Data, config: ModelConfig, spec: TrainingSpec) -> list[dict[str, Any]]:
-    """What the setting asked for, the whole recipe, and the shares and rates that the data really has."""
+def _parameters(data: Data, config: ModelConfig, spec: TrainingSpec) -> list[dict[str, Any]]:
+    """Record what the setting asked for, the whole recipe, and the shares and rates that the data really has."""
     parts = {"setting": flattened(config.setting), "recipe": config.recipe}
-    parts |= _in_table(table, spec.data) if is_dealt(table) else _in_strata(Strata(table), spec.data)
+    parts |= _in_table(data, spec.data) if is_dealt(data) else _in_strata(Strata(data), spec.data)
     return [
         {
             "run": 0,
@@ -122,22 +131,24 @@ def _parameters(table: Data, config: ModelConfig, spec: TrainingSpec) -> list[di
     ]
 
 
-def _in_table(table: Table, data: Split) -> dict[str, dict[str, Any]]:
-    groups = table.groups_of(data.inputs)
+def _in_table(table: Table, split: Split) -> dict[str, dict[str, Any]]:
+    """Return each group's share of the split, and its rate of positive labels."""
+    groups = table.groups_of(split.inputs)
     sizes = np.bincount(groups, minlength=table.group_count)
-    positives = np.bincount(groups, weights=data.labels, minlength=table.group_count)
+    positives = np.bincount(groups, weights=split.labels, minlength=table.group_count)
     return {
-        "share": _ratios(table.group_names, sizes, np.full_like(sizes, len(data))),
+        "share": _ratios(table.group_names, sizes, np.full_like(sizes, len(split))),
         "positive_rate": _ratios(table.group_names, positives, sizes),
     }
 
 
-def _in_strata(strata: Strata, data: Split) -> dict[str, dict[str, Any]]:
-    stratum, changes = strata.of(data), data.labels - data.true_labels
+def _in_strata(strata: Strata, split: Split) -> dict[str, dict[str, Any]]:
+    """Return each stratum's share of the split, and its share of changed labels or mean shift of the target."""
+    stratum, changes = strata.of(split), split.labels - split.true_labels
     part, amounts = ("shift", changes[:, 0]) if strata.data.regression else ("relabelled", changes != 0)
     sizes = np.bincount(stratum, minlength=len(strata.terms))
     return {
-        "share": _ratios(strata.terms, sizes, np.full_like(sizes, len(data))),
+        "share": _ratios(strata.terms, sizes, np.full_like(sizes, len(split))),
         part: _ratios(strata.terms, np.bincount(stratum, amounts, len(sizes)), sizes),
     }
 

@@ -1,4 +1,4 @@
-"""The one reader of the user's own tables. docs/tables.md states its rules."""
+"""Every table of the user's own is read by `read_table`. docs/tables.md states its rules."""
 
 import logging
 import warnings
@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from dlqa_core.base.errors import InputError
-from dlqa_core.data.table_files.columns import Typing
+from dlqa_core.data.table_files.columns import ColumnTyper
 from dlqa_core.data.table_files.decoding import as_utf8
 from dlqa_core.data.table_files.delimited import split_text
 from dlqa_core.data.table_files.format import Format
 from dlqa_core.data.table_files.naming import name_columns
-from dlqa_core.data.table_files.parquet import grid_of_parquet
-from dlqa_core.data.table_files.rows import grid_of_rows
+from dlqa_core.data.table_files.parquet import raw_table_of_parquet
+from dlqa_core.data.table_files.rows import raw_table_of_rows
 from dlqa_core.data.table_files.unpacking import unpack
 from dlqa_core.data.table_files.workbooks import sheet_rows
 
@@ -33,11 +33,11 @@ def read_table(
     text: Sequence[str] = (),
     by_line: bool = False,
 ) -> pd.DataFrame:
-    """A table with unique names and columns of `int64`, `float64` or `str`, in which NaN is missing.
+    """Read a file as a table with unique names and columns of `int64`, `float64` or `str`, in which NaN is missing.
 
-    `expected` holds names that the caller will ask for. They help to find the header, the separator and the sheet,
-    but need not exist. Columns named in `text` stay text, whatever they hold. `by_line` makes the index each row's
-    line in the file. Whatever had to be assumed is logged.
+    `expected` holds names that the caller will ask for. They help to find the header, the separator and the sheet, but
+    need not exist. Columns named in `text` stay text, whatever they hold. `by_line` makes the index each row's line in
+    the file. Whatever had to be assumed is logged.
     """
     notes: list[str] = []
     try:
@@ -60,15 +60,14 @@ def _read(path: Path, form: Format, expected: Sequence[str], text: Sequence[str]
     kind, content = unpack(path)
     separator = None
     if kind == "parquet":
-        raw = grid_of_parquet(content)
+        raw = raw_table_of_parquet(content)
     elif kind == "text":
         rows, separator = split_text(as_utf8(content, form.encoding, notes), form, expected)
-        raw = grid_of_rows(rows, form.header, expected, notes, is_sheet=False)
+        raw = raw_table_of_rows(rows, form.header, expected, notes, is_sheet=False)
     else:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which are not read
             rows = sheet_rows(content, kind, form.sheet, expected, notes)
-            raw = grid_of_rows(rows, form.header, expected, notes, is_sheet=True)
-    return pd.DataFrame(Typing(raw, form.decimal, separator, notes).columns(name_columns(raw, notes), text)).set_axis(
-        raw.lines
-    )
+            raw = raw_table_of_rows(rows, form.header, expected, notes, is_sheet=True)
+    columns = ColumnTyper(raw, form.decimal, separator, notes).columns(name_columns(raw, notes), text)
+    return pd.DataFrame(columns).set_axis(raw.lines)

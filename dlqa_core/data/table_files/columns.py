@@ -1,4 +1,4 @@
-"""From a grid to typed columns: which are numbers, which are text, and what is missing."""
+"""Decide which columns of a raw table are numbers, which are text, and what is missing."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,18 +21,20 @@ _MOST_LEVELS = 20
 
 @dataclass(frozen=True)
 class _RawColumn:
+    """A raw column is one column of a raw table, reduced to its distinct values."""
+
     name: str
-    # The grid's codes that occur here, in order of appearance; their counts; and each row's index into them.
+    # The raw table's codes that occur here, in order of appearance; their counts; and each row's index into them.
     codes: NDArray[np.int32]
     counts: NDArray[np.int64]
     rows: NDArray[np.int64]
 
 
-class Typing:
-    """Types the columns of one grid together, since one column's decimal mark settles another's."""
+class ColumnTyper:
+    """A typer types all the columns of a raw table together, since one column's decimal mark settles another's."""
 
     def __init__(self, raw: RawTable, decimal: str | None, separator: str | None, notes: list[str]) -> None:
-        self._grid, self._decimal, self._separator, self._notes = raw, decimal, separator, notes
+        self._raw, self._decimal, self._separator, self._notes = raw, decimal, separator, notes
         self._numerals = read_numerals(raw.spellings)
         by_point, by_comma = ~np.isnan(self._numerals.with_point), ~np.isnan(self._numerals.with_comma)
         self._is_number = by_point | by_comma
@@ -42,8 +44,9 @@ class Typing:
         self._is_missing, self._may_be_missing = _among(lower, MISSING), _among(lower, MISSING_AMONG_NUMBERS)
 
     def columns(self, positions: dict[str, int], text: Iterable[str]) -> dict[str, pd.Series]:
+        """Return the columns at `positions` by name, as numbers or text. Those named in `text` stay text."""
         as_text = {name.casefold() for name in text}
-        # Factorised twice rather than held, which would take twice the memory of the grid.
+        # Factorised twice rather than held, which would take twice the memory of the raw table.
         numeric: set[str] = set()
         marks: set[str] = set()
         for name, position in positions.items():
@@ -57,10 +60,11 @@ class Typing:
         }
 
     def _column(self, name: str, position: int) -> _RawColumn:
-        rows, codes = pd.factorize(self._grid.codes[:, position])
+        rows, codes = pd.factorize(self._raw.codes[:, position])
         return _RawColumn(name, codes, np.bincount(rows), rows)
 
     def _is_numeric(self, column: _RawColumn) -> bool:
+        """Return whether a column holds numbers. A few stray words among them raise `InputError`."""
         codes, counts = column.codes, column.counts
         is_number = self._is_number[codes]
         if not is_number.any():
@@ -87,6 +91,7 @@ class Typing:
         return False
 
     def _numbers(self, column: _RawColumn, marks_in_file: set[str]) -> pd.Series:
+        """Read a column as integers or floats, or as text if it has whole numbers that neither holds exactly."""
         codes = column.codes
         preferred, other = self._numerals.with_point[codes], self._numerals.with_comma[codes]
         if self._is_ambiguous[codes].any() and self._decimal_mark(column, marks_in_file) == ",":
@@ -98,9 +103,9 @@ class Typing:
             self._notes.append(f"dropped the sign {chr(unit)} from column {column.name!r}")
 
         is_large = np.abs(values) >= LARGEST_EXACT_FLOAT
-        if is_large.any() and matches(self._grid.spellings.take(codes[~np.isnan(values)]), r"^-?\d+$").all():
+        if is_large.any() and matches(self._raw.spellings.take(codes[~np.isnan(values)]), r"^-?\d+$").all():
             try:
-                return pd.Series(self._grid.spellings.take(codes).cast(pa.int64()).to_numpy()[column.rows])
+                return pd.Series(self._raw.spellings.take(codes).cast(pa.int64()).to_numpy()[column.rows])
             except pa.ArrowInvalid:  # too long, or with gaps: as floats they would lose digits
                 return self._text(column)
         if not is_large.any() and (values == np.round(values)).all():
@@ -108,10 +113,11 @@ class Typing:
         return pd.Series(values[column.rows])
 
     def _marks_proven(self, column: _RawColumn) -> set[str]:
+        """Return the decimal marks without which some value of the column would not be a number."""
         return {mark for mark, proves in self._proves.items() if proves[column.codes].any()}
 
     def _decimal_mark(self, column: _RawColumn, marks_in_file: set[str]) -> str:
-        """Settles values such as 1,234 and 1.234."""
+        """Return the decimal mark by which to read a column's ambiguous values, such as 1,234 and 1.234."""
         if self._decimal:
             return self._decimal
         marks = self._marks_proven(column) or marks_in_file
@@ -120,7 +126,7 @@ class Typing:
         is_ambiguous = self._is_ambiguous[column.codes]
         # Semicolons are what the countries that write decimal commas separate by.
         if self._separator != ";":
-            if not matches(self._grid.spellings.take(column.codes[is_ambiguous]), ",").any():
+            if not matches(self._raw.spellings.take(column.codes[is_ambiguous]), ",").any():
                 return "."
             in_hundreds = np.abs(self._numerals.with_point[column.codes[~is_ambiguous]]) >= 100
             if self._separator == "," and not marks and in_hundreds.any():
@@ -132,7 +138,8 @@ class Typing:
         )
 
     def _text(self, column: _RawColumn) -> pd.Series:
-        spellings = pc.replace_substring(self._grid.spellings.take(column.codes), EXACT_POINT, ".")
+        """Read a column as text. Spellings that differ only in case, spacing or the like become the commonest."""
+        spellings = pc.replace_substring(self._raw.spellings.take(column.codes), EXACT_POINT, ".")
         keys = pc.replace_substring_regex(pc.utf8_lower(normalised(spellings, "NFKC")), r"\s+", " ")
         keys = pc.replace_substring_regex(keys, r"(\pL)\.$", r"\1")  # as in Adult, whose test labels end in a full stop
         groups = keys.dictionary_encode().indices.to_numpy()
@@ -148,9 +155,10 @@ class Typing:
         return pd.Series(spellings.take(pa.array(commonest[column.rows], mask=is_missing[column.rows])), dtype="str")
 
     def _first(self, column: _RawColumn, chosen: NDArray[np.bool_]) -> str:
+        """Say, for a message, where the first of the `chosen` values stands and what it is."""
         row = int(chosen[column.rows].argmax())
-        value = self._grid.spellings[column.codes[column.rows[row]]].as_py().replace(EXACT_POINT, ".")
-        return f"{self._grid.line_word} {self._grid.lines[row]} has {value[:40]!r}"
+        value = self._raw.spellings[column.codes[column.rows[row]]].as_py().replace(EXACT_POINT, ".")
+        return f"{self._raw.line_word} {self._raw.lines[row]} has {value[:40]!r}"
 
 
 def _among(spellings: pa.Array, words: Iterable[str]) -> NDArray[np.bool_]:

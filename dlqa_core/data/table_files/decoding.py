@@ -1,4 +1,4 @@
-"""From text in any encoding to UTF-8 with plain line ends."""
+"""Convert text in any encoding to UTF-8 with plain line ends."""
 
 import codecs
 import re
@@ -18,6 +18,7 @@ _MOST_CONTROL_CHARACTERS = 2
 
 
 def as_utf8(content: bytes, encoding: str | None, notes: list[str]) -> bytes:
+    """Return text as UTF-8, detecting its encoding if none is given. Binary content raises `InputError`."""
     encoding = encoding or _wide_encoding(content)
     if encoding:
         content = _recode(content, encoding)
@@ -34,6 +35,7 @@ def as_utf8(content: bytes, encoding: str | None, notes: list[str]) -> bytes:
 
 
 def _wide_encoding(content: bytes) -> str | None:
+    """Detect UTF-16 or UTF-32 by its byte-order mark, or UTF-16 by where its zero bytes fall."""
     for mark, encoding in _MARKS.items():
         if content.startswith(mark):
             return encoding

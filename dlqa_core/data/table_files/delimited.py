@@ -1,4 +1,4 @@
-"""From text to rows of cells: finding the separator, and splitting by it."""
+"""Find the separator of a text, and split the text into rows of fields."""
 
 import csv
 import io
@@ -24,7 +24,7 @@ _COMMA_NUMBER = re.compile(r"\W{0,2}\d+([. ]\d{3})*(,\d+|(,\d{3})+(\.\d+)?)([eE]
 
 
 def split_text(text: bytes, form: Format, expected: Sequence[str]) -> tuple[Iterator[Row], str]:
-    """The rows of UTF-8 text from the stated header on, and their separator."""
+    """Return the rows of UTF-8 text from the stated header on, and their separator."""
     limits.check_shape(n_rows=text.count(b"\n") - 1)
     hint = _EXCEL_HINT.match(text)
     first_line = form.header or (2 if hint else 1)
@@ -38,6 +38,7 @@ def split_text(text: bytes, form: Format, expected: Sequence[str]) -> tuple[Iter
 
 
 def _split(text: bytes, separator: str, first_line: int) -> Iterator[Row]:
+    """Yield each row from `first_line` on, with the number of the line on which it begins."""
     record: list[str] = []
 
     def lines() -> Iterator[str]:
@@ -54,12 +55,12 @@ def _split(text: bytes, separator: str, first_line: int) -> Iterator[Row]:
     delimiter = "\t" if separator == _GAPS else separator
     number = first_line
     try:
-        for cells in csv.reader(lines(), delimiter=delimiter, skipinitialspace=True):
+        for fields in csv.reader(lines(), delimiter=delimiter, skipinitialspace=True):
             if len(record) > 1:
                 # A stray quote swallows the rows below it. Only strict parsing notices, but it allows no padding.
                 unpadded = [re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', line) for line in record]
                 list(csv.reader(unpadded, delimiter=delimiter, skipinitialspace=True, strict=True))
-            yield number, cells
+            yield number, fields
             number += len(record)
             record.clear()
     except csv.Error as error:
@@ -71,36 +72,40 @@ def _split(text: bytes, separator: str, first_line: int) -> Iterator[Row]:
 
 @dataclass(frozen=True)
 class _SeparatorCandidate:
-    """The start of a file, split by one candidate."""
+    """A candidate is a possible separator, with the first rows of the file as it splits them."""
 
     separator: str
     rows: list[list[str]]
 
     @property
     def lower_half(self) -> list[list[str]]:
-        """Rows that are unlikely to be titles."""
+        """Return the later rows, which are unlikely to be titles."""
         return self.rows[len(self.rows) // 2 :]
 
     @property
     def splits(self) -> bool:
-        return 2 * sum(len(cells) > 1 for cells in self.lower_half) >= len(self.lower_half) > 0
+        """Return whether at least half of the later rows have several fields."""
+        return 2 * sum(len(fields) > 1 for fields in self.lower_half) >= len(self.lower_half) > 0
 
     @property
     def n_alike(self) -> int:
-        return max(Counter(len(cells) for cells in self.rows if len(cells) > 1).values(), default=0)
+        """Count the rows that have the commonest number of fields, among those with several."""
+        return max(Counter(len(fields) for fields in self.rows if len(fields) > 1).values(), default=0)
 
     @property
     def leaves_commas_in_numbers(self) -> bool:
-        with_commas = [cell.strip() for cells in self.lower_half for cell in cells if "," in cell]
-        return bool(with_commas) and all(_COMMA_NUMBER.fullmatch(cell) for cell in with_commas)
+        """Return whether commas remain in the later rows' fields, and all of them inside numbers."""
+        with_commas = [field.strip() for fields in self.lower_half for field in fields if "," in field]
+        return bool(with_commas) and all(_COMMA_NUMBER.fullmatch(field) for field in with_commas)
 
 
 def _try(sample: bytes, separator: str, first_line: int) -> _SeparatorCandidate:
+    """Split the first rows of the sample by `separator`, leaving out blank rows and comments."""
     rows: list[list[str]] = []
     try:
-        for _, cells in _split(sample, separator, first_line):
-            if not is_blank(cells) and not is_comment(cells):
-                rows.append(cells)
+        for _, fields in _split(sample, separator, first_line):
+            if not is_blank(fields) and not is_comment(fields):
+                rows.append(fields)
             if len(rows) == _SAMPLE_ROWS:
                 break
     except InputError:
@@ -109,39 +114,43 @@ def _try(sample: bytes, separator: str, first_line: int) -> _SeparatorCandidate:
 
 
 def _find_separator(sample: bytes, first_line: int, expected: Sequence[str]) -> str:
-    def merit(trial: _SeparatorCandidate) -> tuple[int, int]:
-        return max((count_expected(cells, expected) for cells in trial.rows[:30]), default=0), trial.n_alike
+    """Choose the separator that reveals the most expected names, and then the most rows of one width."""
+
+    def merit(candidate: _SeparatorCandidate) -> tuple[int, int]:
+        return max((count_expected(fields, expected) for fields in candidate.rows[:30]), default=0), candidate.n_alike
 
     def splitting(separators: Sequence[str]) -> list[_SeparatorCandidate]:
-        trials = (_try(sample, separator, first_line) for separator in separators if separator.encode() in sample)
-        return [trial for trial in trials if trial.splits]
+        candidates = (_try(sample, separator, first_line) for separator in separators if separator.encode() in sample)
+        return [candidate for candidate in candidates if candidate.splits]
 
     punctuated, spaced = splitting(_PUNCTUATION), splitting((" ", _GAPS))
     best = max(punctuated, key=merit, default=None)
     if best is None:
         # Sentences split at spaces too, but unevenly and without numbers.
         spaced = [
-            trial
-            for trial in spaced
-            if trial.n_alike == len(trial.rows) or merit(trial)[0] or any(map(is_figures, trial.rows[-1]))
+            candidate
+            for candidate in spaced
+            if candidate.n_alike == len(candidate.rows)
+            or merit(candidate)[0]
+            or any(map(is_figures, candidate.rows[-1]))
         ]
         return max(spaced, key=merit).separator if spaced else _one_column(sample, first_line)
     if best.separator != ",":
         return best.separator
-    rivals = [trial for trial in punctuated + spaced if trial.leaves_commas_in_numbers]
+    rivals = [candidate for candidate in punctuated + spaced if candidate.leaves_commas_in_numbers]
     if rivals and merit(rival := max(rivals, key=merit)) >= merit(best):
         return rival.separator
     name, *values = _try(sample, _ONE_COLUMN, first_line).rows or [[""]]
-    if "," not in name[0] and all(re.fullmatch(r"\W?\d+(,\d+)?", cells[0].strip()) for cells in values):
+    if "," not in name[0] and all(re.fullmatch(r"\W?\d+(,\d+)?", fields[0].strip()) for fields in values):
         return _ONE_COLUMN
     return ","
 
 
 def _one_column(sample: bytes, first_line: int) -> str:
-    """A file that no common separator splits has one column, unless some other character splits every line."""
-    for trial in (_try(sample, separator, first_line) for separator in ":~^!$\x1f"):
-        if trial.n_alike == len(trial.rows) > 1:
+    """Take a file that no common separator splits for one column, unless some other character splits every line."""
+    for candidate in (_try(sample, separator, first_line) for separator in ":~^!$\x1f"):
+        if candidate.n_alike == len(candidate.rows) > 1:
             raise InputError(
-                f"its values seem to be separated by {trial.separator!r}. If so, give {option('separator')}."
+                f"its values seem to be separated by {candidate.separator!r}. If so, give {option('separator')}."
             )
     return _ONE_COLUMN

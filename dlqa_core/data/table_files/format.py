@@ -1,4 +1,4 @@
-"""What the user may state about a table file, where detection is not enough."""
+"""The user may state the format of a table file, where detection is not enough."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 @dataclass(frozen=True, kw_only=True)
 class Format:
-    """Whatever is left as `None` is detected."""
+    """A format says how a table file is written. Whatever is left as `None` is detected."""
 
     # A character, `tab`, or `space` for runs of spaces.
     separator: str | None = None
@@ -44,7 +44,7 @@ class Format:
 
 
 def option(name: str) -> str:
-    """How a message names a field of `Format`."""
+    """Return the words by which a message names a field of `Format`."""
     return f"--{name} (or `{name}` in a study file)"
 
 

@@ -1,4 +1,4 @@
-"""Where the table begins among a file's first rows, and whether it begins with names."""
+"""Find where the table begins among a file's first rows, and whether it begins with names."""
 
 import itertools
 import re
@@ -25,17 +25,17 @@ _NO_VALUE = MISSING | MISSING_AMONG_NUMBERS
 
 
 def find_start(rows: list[Row], expected: Sequence[str]) -> tuple[int, bool]:
-    """The index of the table's first row among rows that are not blank, and whether it holds the names."""
-    lower_half = [cells for _, cells in rows[len(rows) // 2 :] if not is_comment(cells)] or [rows[-1][1]]
+    """Return the index of the table's first row among rows that are not blank, and whether it holds the names."""
+    lower_half = [fields for _, fields in rows[len(rows) // 2 :] if not is_comment(fields)] or [rows[-1][1]]
     width = Counter(map(len, lower_half)).most_common(1)[0][0]
-    columns = zip(*(cells for cells in lower_half if len(cells) == width), strict=True)
+    columns = zip(*(fields for fields in lower_half if len(fields) == width), strict=True)
     n_used = sum(any(map(str.strip, column)) for column in columns)
-    # Titles fill few cells.
+    # Titles fill few fields.
     candidates = [
         index
-        for index, (_, cells) in enumerate(rows)
-        if not is_comment(cells) and (2 * _n_filled(cells) > n_used or _is_corner(cells, width))
-    ][:_MOST_ROWS_OF_NAMES] or [next((index for index, (_, cells) in enumerate(rows) if _n_filled(cells) > 1), 0)]
+        for index, (_, fields) in enumerate(rows)
+        if not is_comment(fields) and (2 * _n_filled(fields) > n_used or _is_corner(fields, width))
+    ][:_MOST_ROWS_OF_NAMES] or [next((index for index, (_, fields) in enumerate(rows) if _n_filled(fields) > 1), 0)]
 
     counts = [count_expected(rows[index][1], expected) for index in candidates]
     named = candidates[counts.index(max(counts))]
@@ -47,47 +47,51 @@ def find_start(rows: list[Row], expected: Sequence[str]) -> tuple[int, bool]:
     for above, index in itertools.pairwise(candidates):
         if not _is_caption(rows[above], rows[index], width):
             break
-        cells = rows[index][1]
-        is_all_text = not any(map(is_figures, cells + rows[-1][1]))
-        if _holds_words_above_figures(rows, index) or (is_all_text and len(rows[above][1]) < len(cells) - 1):
+        fields = rows[index][1]
+        is_all_text = not any(map(is_figures, fields + rows[-1][1]))
+        if _holds_words_above_figures(rows, index) or (is_all_text and len(rows[above][1]) < len(fields) - 1):
             start = index
     return (start, True) if _holds_names(rows, start) else _above_values(rows, start, width)
 
 
 def _above_values(rows: list[Row], start: int, width: int) -> tuple[int, bool]:
-    """What looked like a title above a row of values may be a row with many gaps, or a header in a comment."""
+    """Look above the row of values at `start` for the table's real first row, and answer as `find_start` does.
+
+    What looked like a title there may be a row with many gaps, or a header in a comment.
+    """
     while start:
-        cells = rows[start - 1][1]
-        fits = len(uncommented(cells, width)) == width
-        if fits and _n_filled(cells) > 1 and _holds_words_above_figures(rows, start - 1):
+        fields = rows[start - 1][1]
+        fits = len(uncommented(fields, width)) == width
+        if fits and _n_filled(fields) > 1 and _holds_words_above_figures(rows, start - 1):
             return start - 1, True
-        if not fits or is_comment(cells) or not any(map(is_figures, cells)):
+        if not fits or is_comment(fields) or not any(map(is_figures, fields)):
             break
         start -= 1
     return start, False
 
 
-def uncommented(cells: list[str], width: int) -> list[str]:
-    """A header without the `#` that NumPy and gnuplot put before it."""
-    if cells[0].strip() == "#":
-        return cells[1:] if len(cells) > width else cells
-    return [re.sub(r"^\s*# +(?!of )", "", cells[0]), *cells[1:]]
+def uncommented(fields: list[str], width: int) -> list[str]:
+    """Return a header without the `#` that NumPy and gnuplot put before it."""
+    if fields[0].strip() == "#":
+        return fields[1:] if len(fields) > width else fields
+    return [re.sub(r"^\s*# +(?!of )", "", fields[0]), *fields[1:]]
 
 
-def _n_filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+def _n_filled(fields: list[str]) -> int:
+    return sum(bool(field.strip()) for field in fields)
 
 
-def _is_corner(cells: list[str], width: int) -> bool:
-    """The header of one column beside unnamed row labels."""
-    return len(cells) == width == 2 and not cells[0].strip()
+def _is_corner(fields: list[str], width: int) -> bool:
+    """Return whether a row is the header of one column beside unnamed row labels."""
+    return len(fields) == width == 2 and not fields[0].strip()
 
 
 def _is_caption(row: Row, following: Row, width: int) -> bool:
-    line, cells = row
-    words = [cell.strip() for cell in cells if cell.strip()]
+    """Return whether a row could be a title above `following`, rather than a part of the table."""
+    line, fields = row
+    words = [field.strip() for field in fields if field.strip()]
     return (
-        len(cells) != width
+        len(fields) != width
         or following[0] > line + 1
         or len(words) < _n_filled(following[1])
         or words[0].endswith(":")
@@ -96,19 +100,19 @@ def _is_caption(row: Row, following: Row, width: int) -> bool:
 
 
 def _against_columns(rows: list[Row], index: int) -> list[tuple[str, list[str]]]:
-    """Each cell of a row, with the values below it. Comments and gaps are left out."""
-    cells = rows[index][1]
+    """Pair each field of a row with the values below it. Comments and gaps are left out."""
+    fields = rows[index][1]
     below = [other for _, other in rows[index + 1 : index + 1 + _ROWS_COMPARED] if not is_comment(other)]
-    if below and any(map(is_figures, below[0])) and not any(map(is_figures, cells)):
-        below = [other for other in below if other != cells]  # joined files repeat their header
-    if below and len(below[-1]) == len(cells) + 1 and below[-1][-1].strip():
-        cells = ["", *cells]
+    if below and any(map(is_figures, below[0])) and not any(map(is_figures, fields)):
+        below = [other for other in below if other != fields]  # joined files repeat their header
+    if below and len(below[-1]) == len(fields) + 1 and below[-1][-1].strip():
+        fields = ["", *fields]
     elif below:
-        cells = uncommented(cells, len(below[-1]))
+        fields = uncommented(fields, len(below[-1]))
     columns = itertools.chain(itertools.zip_longest(*below, fillvalue=""), itertools.repeat(()))
     return [
-        (fold(cell), [value for value in map(fold, column) if value not in _NO_VALUE])
-        for cell, column in zip(cells, columns, strict=False)
+        (fold(field), [value for value in map(fold, column) if value not in _NO_VALUE])
+        for field, column in zip(fields, columns, strict=False)
     ]
 
 
@@ -117,6 +121,7 @@ def _mostly_figures(values: list[str]) -> bool:
 
 
 def _holds_words_above_figures(rows: list[Row], index: int) -> bool:
+    """Return whether a row has words at the top of most of the columns of figures below it."""
     tops = [(top, values) for top, values in _against_columns(rows, index) if _mostly_figures(values)]
     words = [top not in _NO_VALUE and not is_figures(top) and top not in values for top, values in tops]
     names = {top for top, _ in tops if top}
@@ -125,6 +130,7 @@ def _holds_words_above_figures(rows: list[Row], index: int) -> bool:
 
 
 def _holds_names(rows: list[Row], index: int) -> bool:
+    """Return whether a row is a header, judging by how it differs from the values below it."""
     columns = _against_columns(rows, index)
     numeric = [(top, values) for top, values in columns if _mostly_figures(values)]
     textual = [(top, values) for top, values in columns if values and not _mostly_figures(values)]
@@ -146,7 +152,10 @@ def _holds_names(rows: list[Row], index: int) -> bool:
 
 
 def _numbers_are_names(line: int, columns: list[tuple[str, list[str]]], is_labelled: bool) -> bool:
-    """Wide results may be headed by years, seeds or learning rates: distinct, mostly in order, and unlike the rest."""
+    """Return whether the numbers at the top of the columns are names, or raise `InputError` if that is unclear.
+
+    Wide results may be headed by years, seeds or learning rates: distinct, mostly in order, and unlike the rest.
+    """
     tops = [number for top, _ in columns if (number := _number(top)) is not None]
     if len(tops) < max(2, len(columns)) or len(set(tops)) < len(tops):
         return False
@@ -163,14 +172,15 @@ def _numbers_are_names(line: int, columns: list[tuple[str, list[str]]], is_label
     return False
 
 
-def _number(cell: str) -> float | None:
+def _number(field: str) -> float | None:
     try:
-        return float(cell.replace(",", "."))
+        return float(field.replace(",", "."))
     except ValueError:
         return None
 
 
 def _is_unlike(top: float, values: list[str]) -> bool:
+    """Return whether `top` is a whole number above mostly fractions, or lies far outside the range of `values`."""
     numbers = [number for number in map(_number, values) if number is not None]
     if len(numbers) > 1 and top.is_integer() and 4 * sum(number.is_integer() for number in numbers) <= len(numbers):
         return True

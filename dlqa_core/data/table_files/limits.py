@@ -1,4 +1,4 @@
-"""How large a table may be. Each limit is checked before the work that it guards."""
+"""Limits say how large a table may be. Each is checked before the work that it guards."""
 
 from dlqa_core.base.errors import InputError
 
@@ -6,7 +6,7 @@ MOST_BYTES = 2 * 10**9
 MOST_ROWS = 20_000_000
 MOST_COLUMNS = 10_000
 MOST_CELLS = 500_000_000
-MOST_CELLS_IN_A_SHEET = 50_000_000
+MOST_FIELDS_IN_A_SHEET = 50_000_000
 # Real tables shrink by a factor of 5 to 50. A bomb is refused long before it has taken MOST_BYTES of memory.
 MOST_EXPANSION = 200
 BYTES_ALWAYS_UNPACKED = 50 * 10**6
@@ -28,6 +28,7 @@ def check_size(n_bytes: int) -> None:
 
 
 def check_expansion(n_packed: int, n_unpacked: int) -> None:
+    """Raise `InputError` if compressed content unpacks to too many bytes, in all or for its packed size."""
     check_size(n_unpacked)
     if n_unpacked > max(BYTES_ALWAYS_UNPACKED, MOST_EXPANSION * n_packed):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Which columns of a grid are kept, and under what names."""
+"""Decide which columns of a raw table are kept, and under what names."""
 
 import re
 
@@ -17,7 +17,7 @@ SPARSEST_NUMBERING = 10
 
 
 def name_columns(raw: RawTable, notes: list[str]) -> dict[str, int]:
-    """The position in the grid of each column, by its unique name."""
+    """Return the position in the raw table of each column that is kept, by its unique name."""
     empty = pc.index(raw.spellings, "").as_py()
     filled = np.flatnonzero((raw.codes != empty).any(axis=0)).tolist()
     if raw.names is None:
@@ -47,6 +47,7 @@ def name_columns(raw: RawTable, notes: list[str]) -> dict[str, int]:
 
 
 def _numbers_rows(raw: RawTable, position: int) -> bool:
+    """Return whether the column at `position` only numbers the rows."""
     codes, rows = np.unique(raw.codes[:, position], return_inverse=True)
     spellings = raw.spellings.take(codes)
     if not matches(spellings, r"^\d{1,9}$").all():

@@ -1,4 +1,4 @@
-"""Reading every distinct value as a number, under both decimal conventions at once."""
+"""Read every distinct value as a number, under both decimal conventions at once."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,10 @@ LARGEST_EXACT_FLOAT = 2**53
 
 @dataclass(frozen=True)
 class Numerals:
-    """One entry per spelling. A reading is NaN where the spelling is no number under that convention."""
+    """Numerals hold each spelling's value as a number, read once with a decimal point and once with a comma.
+
+    A reading is NaN where the spelling is no number under that convention.
+    """
 
     with_point: NDArray[np.float64]
     with_comma: NDArray[np.float64]
@@ -58,12 +61,14 @@ def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
 
 
 def normalised(texts: pa.Array, form: str) -> pa.Array:
+    """Return the texts in a Unicode normal form, such as NFC."""
     if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
         return texts
     return pa.array(texts.to_pandas().str.normalize(form), texts.type)
 
 
 def _read(texts: pa.Array, *, decimal: str, thousands: str) -> NDArray[np.float64]:
+    """Read the texts as numbers under one convention. Those that are not numbers give NaN."""
     gap, point = f"([{thousands}]|{_GROUPING})", f"[{decimal}{EXACT_POINT}]"
     # India groups by two above the thousands.
     indian = r"|[1-9]\d?(,\d\d)+,\d{3}" if thousands == "," else ""

@@ -1,4 +1,4 @@
-"""A Parquet file as a grid, so that it is typed by the same rules as its CSV export."""
+"""Read a Parquet file as a raw table, so that it is typed by the same rules as its CSV export."""
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from dlqa_core.data.table_files.raw_table import RawTable, encode
 from dlqa_core.data.table_files.spelling import EXACT_POINT, tidy
 
 
-def grid_of_parquet(content: bytes) -> RawTable:
+def raw_table_of_parquet(content: bytes) -> RawTable:
     metadata = pq.read_metadata(pa.BufferReader(content))
     limits.check_shape(metadata.num_rows, metadata.num_columns)
     limits.check_size(sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups)))
@@ -45,6 +45,7 @@ def grid_of_parquet(content: bytes) -> RawTable:
 
 
 def _spelt(name: str, values: pa.Array) -> pa.DictionaryArray:
+    """Return a chunk of a column as dictionary-encoded text, in which a null is empty."""
     if isinstance(values, pa.ExtensionArray):
         values = pa.array([None if value is None else str(value) for value in values.to_pylist()], pa.string())
     elif pa.types.is_null(values.type):
@@ -63,6 +64,7 @@ def _spelt(name: str, values: pa.Array) -> pa.DictionaryArray:
 
 
 def _texts(distinct: pa.Array) -> pa.Array:
+    """Spell floats, decimals, booleans and times as text. Values of other types stay as they are."""
     kind = distinct.type
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         return pc.replace_substring(distinct.cast(pa.string()), ".", EXACT_POINT)

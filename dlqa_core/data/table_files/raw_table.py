@@ -1,4 +1,4 @@
-"""A table as a rectangle of codes, so that all later work is done once per distinct value."""
+"""Hold a table as a rectangle of codes, so that all later work is done once per distinct value."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ _SPACES = (
 
 @dataclass(frozen=True)
 class RawTable:
+    """A raw table holds a file's fields as text, before its columns are given unique names and types."""
+
     # None without a header; an empty name for a column that has none.
     names: list[str] | None
     # Every distinct value, stripped and in one Unicode form, and indices into them shaped (rows, columns).
@@ -28,7 +30,7 @@ class RawTable:
 
 
 def encode(chunks: Sequence[pa.DictionaryArray]) -> tuple[pa.Array, NDArray[np.int32]]:
-    """The distinct spellings in all chunks, and the code of each cell in turn."""
+    """Return the distinct spellings in all chunks, and the code of each field in turn."""
     spellings = pc.utf8_trim(pa.concat_arrays([chunk.dictionary for chunk in chunks]), _SPACES)
     merged = normalised(spellings, "NFC").dictionary_encode()
     recoded = np.split(merged.indices.to_numpy(), np.cumsum([len(chunk.dictionary) for chunk in chunks])[:-1])

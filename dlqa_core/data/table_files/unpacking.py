@@ -1,4 +1,4 @@
-"""From a path to the bytes of one table, and what kind of table they are. Endings are never trusted."""
+"""Unpack a file to the bytes of one table, and tell what kind of table they are. Endings are never trusted."""
 
 import bz2
 import gzip
@@ -30,6 +30,7 @@ _NOT_READ = {
 
 
 def unpack(path: Path) -> tuple[Kind, bytes]:
+    """Return the kind of table that a file holds, and its bytes without any layers of compression."""
     limits.check_size(path.stat().st_size)
     with path.open("rb") as file:
         content = _drain(file, limits.MOST_BYTES)
@@ -60,6 +61,7 @@ def unpack(path: Path) -> tuple[Kind, bytes]:
 
 
 def _drain(stream: io.BufferedIOBase | IO[bytes], n_packed: int) -> bytes:
+    """Read a stream to its end, but refuse it as soon as it has grown too large for its `n_packed` bytes."""
     content = io.BytesIO()
     while block := stream.read(_BLOCK_BYTES):
         content.write(block)
@@ -68,6 +70,7 @@ def _drain(stream: io.BufferedIOBase | IO[bytes], n_packed: int) -> bytes:
 
 
 def _only_table(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    """Return the one table in an archive, or raise `InputError` if there is not exactly one that can be read."""
     files = [
         member
         for member in archive.infolist()

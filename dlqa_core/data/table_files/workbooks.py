@@ -1,4 +1,4 @@
-"""The rows of one sheet of an Excel workbook, as the text that a CSV export would hold."""
+"""Read one sheet of an Excel workbook, as the text that a CSV export would hold."""
 
 import datetime
 import io
@@ -22,26 +22,28 @@ _ROWS_IN_A_SHEET = 1 << 20
 def sheet_rows(
     content: bytes, kind: str, sheet: str | None, expected: Sequence[str], notes: list[str]
 ) -> Iterator[Row]:
+    """Return the rows of `sheet` or, if none is named, of the sheet that looks most like the table."""
     sheets = _xlsx_sheets(content) if kind == "xlsx" else _xls_sheets(content)
     if sheet is not None:
         return _rows(sheets[_named(sheet, list(sheets))][1]())
 
     def merit(name: str) -> tuple[bool, bool, int, int]:
         is_visible, values = sheets[name]
-        rows = [cells for _, cells in itertools.islice(_rows(values()), _ROWS_PREVIEWED)]
-        # A cover or a page of notes has few rows with several cells, and rarely numbers in them.
-        n_wide = sum(sum(map(bool, cells)) > 1 for cells in rows)
-        n_expected = max((count_expected(cells, expected) for cells in rows), default=0)
+        rows = [fields for _, fields in itertools.islice(_rows(values()), _ROWS_PREVIEWED)]
+        # A cover or a page of notes has few rows with several fields, and rarely numbers in them.
+        n_wide = sum(sum(map(bool, fields)) > 1 for fields in rows)
+        n_expected = max((count_expected(fields, expected) for fields in rows), default=0)
         return any(rows), is_visible, n_expected, min(n_wide, 3)
 
     merits = {name: merit(name) for name in sheets}
     chosen = max(merits, key=merits.__getitem__)
-    if others := [name for name, (has_cells, *_) in merits.items() if has_cells and name != chosen]:
+    if others := [name for name, (has_fields, *_) in merits.items() if has_fields and name != chosen]:
         notes.append(f"read the sheet {chosen!r}, not {', '.join(map(repr, others))}; {option('sheet')} names another")
     return _rows(sheets[chosen][1]())
 
 
 def _named(sheet: str, names: list[str]) -> str:
+    """Return the name of the sheet that the user means, by its name in any letter case or by its number from 1."""
     for name in sorted(names, key=lambda name: name != sheet):
         if fold(name) == fold(sheet):
             return name
@@ -68,34 +70,35 @@ def _xls_sheets(content: bytes) -> Sheets:
         raise InputError("the workbook has a password. Save it without one.")
     book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO(), ragged_rows=True)
 
-    def value(cell: Any) -> object:
-        if cell.ctype == xlrd.XL_CELL_DATE:
-            moment = xlrd.xldate_as_datetime(cell.value, book.datemode)
-            return moment.time() if cell.value < 1 else moment
-        if cell.ctype == xlrd.XL_CELL_ERROR:
-            return xlrd.error_text_from_code[cell.value]
-        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+    def value(field: Any) -> object:
+        if field.ctype == xlrd.XL_CELL_DATE:
+            moment = xlrd.xldate_as_datetime(field.value, book.datemode)
+            return moment.time() if field.value < 1 else moment
+        if field.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[field.value]
+        return bool(field.value) if field.ctype == xlrd.XL_CELL_BOOLEAN else field.value
 
     def values(sheet: Any) -> Iterable[Sequence[object]]:
-        return ([value(cell) for cell in row] for row in sheet.get_rows())
+        return ([value(field) for field in row] for row in sheet.get_rows())
 
     return {sheet.name: (sheet.visibility == 0, partial(values, sheet)) for sheet in book.sheets()}
 
 
 def _rows(values: Iterable[Sequence[object]]) -> Iterator[Row]:
-    n_cells = 0
+    """Yield each row's number and its values as text, without the empty fields at its end."""
+    n_fields = 0
     for number, row in enumerate(values, 1):
-        # The gaps up to a far cell take no room in the file, but time to go through.
-        n_cells += len(row)
-        if number > _ROWS_IN_A_SHEET or n_cells > limits.MOST_CELLS_IN_A_SHEET:
+        # The gaps up to a far field take no room in the file, but time to go through.
+        n_fields += len(row)
+        if number > _ROWS_IN_A_SHEET or n_fields > limits.MOST_FIELDS_IN_A_SHEET:
             raise InputError(
                 f"the sheet spans more than the limit of {_ROWS_IN_A_SHEET:,} rows or "
-                f"{limits.MOST_CELLS_IN_A_SHEET:,} cells. Save it as CSV."
+                f"{limits.MOST_FIELDS_IN_A_SHEET:,} cells. Save it as CSV."
             )
-        cells = ["" if value is None else _text(value) for value in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        yield number, cells
+        fields = ["" if value is None else _text(value) for value in row]
+        while fields and not fields[-1]:
+            fields.pop()
+        yield number, fields
 
 
 def _text(value: object) -> str:

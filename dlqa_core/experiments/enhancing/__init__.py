@@ -1,1 +1,1 @@
-"""Retraining a model on its own failures until it meets a requirement."""
+"""Retrain a model on its own failures until it meets a requirement."""

@@ -13,7 +13,7 @@ from dlqa_core.models.space import Recipe
 
 @dataclass(frozen=True, kw_only=True)
 class FailureSearch(FailureRequest, Prerequisite):
-    """This is a request for failures, together with the generator that is to find them."""
+    """A failure search is a request for failures, together with the generator that is to find them."""
 
     name = "tests"
 

@@ -1,4 +1,4 @@
-"""The loop of Chen et al. (2023): generate, select, retrain, and measure again."""
+"""The loop of Chen et al. (2023) generates failures, selects some, retrains, and measures again."""
 
 import itertools
 import math
@@ -29,7 +29,7 @@ STOPS: dict[Stop, str] = {
 
 @dataclass(frozen=True, kw_only=True)
 class EnhancementBudget:
-    """A round that has begun is finished, even past `seconds`."""
+    """The budget limits the loop by rounds or by seconds. A round that has begun is finished, even past `seconds`."""
 
     rounds: int | None = None
     seconds: float | None = None
@@ -45,7 +45,10 @@ class EnhancementBudget:
 
 @dataclass
 class EnhancementResult:
-    """`history` begins with the original model, and lacks a round that was rolled back."""
+    """The result holds the last model that was kept, each round's measurements, and why the loop stopped.
+
+    `history` begins with the original model, and lacks a round that was rolled back.
+    """
 
     subject: Subject
     history: list[Values]
@@ -55,7 +58,9 @@ class EnhancementResult:
 
 @dataclass(frozen=True, kw_only=True)
 class EnhancementLoop:
-    # From a round's seed to how its pool is made.
+    """The loop retrains a model on a share of its failures, round after round, until one of `STOPS` holds."""
+
+    # From a round's seed to the search that makes its pool.
     pool: Callable[[str], FailureSearch]
     selector: Selector | Prioritiser
     share: float
@@ -76,9 +81,8 @@ class EnhancementLoop:
             if self._is_met(result):
                 result.stop = "met"
                 break
-            if number > (self.budget.rounds or MOST_ROUNDS) or time.perf_counter() - started > (
-                self.budget.seconds or math.inf
-            ):
+            is_late = time.perf_counter() - started > (self.budget.seconds or math.inf)
+            if number > (self.budget.rounds or MOST_ROUNDS) or is_late:
                 break
             if stop := self._round(result, evaluator, round_seed(seed, number)):
                 result.stop = stop
@@ -86,12 +90,17 @@ class EnhancementLoop:
         return result
 
     def _is_met(self, result: EnhancementResult) -> bool:
-        """A model that predicts one class passes every pair. With no old failures, the fresh search decides."""
+        """Return whether the latest model is healthy and meets the requirement.
+
+        Health counts because a model that predicts one class passes every pair. With no old failures, the fresh search
+        decides.
+        """
         latest = result.history[-1]
         quality = latest["adaptive_quality"] if latest[self.judged_by] is None else latest[self.judged_by]
         return result.subject.health().status == "ok" and (quality or 0) >= self.requirement
 
     def _round(self, result: EnhancementResult, evaluator: QualityEvaluator, seed: str) -> Stop | None:
+        """Retrain once and add the round to `result`, or return the reason to stop instead."""
         pool = self.pool(seed).against(result.subject)
         # Rounded first, as 0.07 * 100 is just over 7.
         if not (count := math.ceil(round(self.share * len(pool), 6))):
