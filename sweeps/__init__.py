@@ -1,4 +1,7 @@
-"""Where and when: from a study file, through a plan and Ray, to a result folder. Also audits, which need no sweep."""
+"""The `sweeps` package takes a study file through a plan and Ray to a result folder.
+
+It also offers the audits of one model, which need no sweep.
+"""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,4 @@
-"""The command line. Commands import what they need when called, so that the light ones start fast."""
+"""Declare the commands and their options. Each imports what it needs when called, so the light ones start fast."""
 
 import atexit
 import errno
@@ -349,12 +349,15 @@ def init(
 
 
 class _ToStandardError(logging.Handler):
+    """Print each log message, without decoration, on standard error."""
+
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, as a progress bar swaps it in order to print above itself.
         print(record.getMessage(), file=sys.stderr)
 
 
 def main() -> None:
+    """Run the command line. Bad input ends it with a message and status 2."""
     for package in ("dlqa_core", "sweeps", "analysis"):
         logging.getLogger(package).handlers = [_ToStandardError()]
         logging.getLogger(package).setLevel(logging.INFO)

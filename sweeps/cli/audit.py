@@ -1,3 +1,5 @@
+"""`dlqa audit` prints its findings on a table."""
+
 import contextlib
 import sys
 from typing import Any
@@ -31,6 +33,7 @@ _GROUP_HEADERS = {
 def audit_command(
     data: str, form: Format, roles: ColumnRoles, *, limit: float | None, json_output: bool, **options: Any
 ) -> int:
+    """Audit a model on a table, and return the exit status: 1 if over `limit` percent are discriminated against."""
     if limit is not None and not 0 <= limit <= 100:
         raise InputError(f"--max-discriminated-percent must be from 0 to 100, not {limit}.")
     table, columns = read_with_roles(data, form, roles)

@@ -1,3 +1,5 @@
+"""`dlqa audit` prints its findings on images."""
+
 import contextlib
 import sys
 from typing import Any
@@ -9,6 +11,7 @@ from sweeps.single_model.image_auditing import audit_images
 
 
 def audit_images_command(data: str, *, limit: float | None, json_output: bool, **options: Any) -> int:
+    """Audit a model on images, and return the exit status: 1 if its robust accuracy is under `limit`."""
     if limit is not None and not 0 <= limit <= 1:
         raise InputError(f"--min-robust-accuracy must be from 0 to 1, not {limit}.")
     # Whatever the user's model prints must not get into the JSON.

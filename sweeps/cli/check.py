@@ -1,3 +1,5 @@
+"""`dlqa check` prints which promises of its contract a method keeps."""
+
 from pathlib import Path
 
 from dlqa_core.base.errors import InputError
@@ -9,6 +11,7 @@ from sweeps.cli.output import say
 
 
 def check_command(name: str) -> int:
+    """Try the method's promises, and return the exit status: 1 if any is broken."""
     family = Method if is_reference(name) else next((each for each in FAMILIES if name in each.available()), None)
     if family is None:
         raise InputError(f"{name!r} is not a method that `dlqa list` shows. Name your own as file.py:Name.")

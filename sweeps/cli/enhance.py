@@ -14,6 +14,7 @@ from sweeps.single_model.enhancing import WEIGHTS, enhance
 
 
 def enhance_command(data: str, *, json_output: bool, **options: Any) -> int:
+    """Enhance a model, and return the exit status: 1 if the requirement is not met."""
     numbers = itertools.count()
 
     def show(values: Values) -> None:

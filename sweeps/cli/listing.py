@@ -1,3 +1,5 @@
+"""`dlqa list` prints the datasets, methods and bundled studies."""
+
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.families import FAMILIES

@@ -1,4 +1,4 @@
-"""Options that several commands share. Each group is a function from its options to what the command gets."""
+"""Several commands share these options. Each group is a function from its options to what the command gets."""
 
 import functools
 import inspect
@@ -32,7 +32,7 @@ Epsilon = Annotated[
 
 
 def with_options(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Each named parameter of the command is replaced by the options of its group."""
+    """Return a decorator that replaces each named parameter of a command with the options of its group."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
@@ -65,6 +65,7 @@ def table_form(
     ] = None,
     sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook.", rich_help_panel=_FORM)] = None,
 ) -> Any:
+    """Gather the options for reading a table into a `Format`."""
     from dlqa_core.data.table_files import Format
 
     return Format(separator=separator, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
@@ -95,6 +96,7 @@ def roles(
         Columns, typer.Option(metavar="COL", help="A column that generators must not change.", rich_help_panel=_ROLES)
     ] = None,
 ) -> ColumnRoles:
+    """Gather the options that give columns their roles."""
     return ColumnRoles(label, positive, sensitive or [], drop or [], freeze or [])
 
 
@@ -125,6 +127,7 @@ def own_model(
         ),
     ] = None,
 ) -> dict[str, Any]:
+    """Gather the options that describe the user's model."""
     return {"model": model, "preprocess": preprocess, "outputs": outputs}
 
 
@@ -143,7 +146,7 @@ def image_format_options(
         ),
     ] = None,
 ) -> dict[str, Any]:
-    """Only those that were given."""
+    """Gather the options for reading images, leaving out those that were not given."""
     sides = _numbers("--size", size and size.lower().replace("x", ","), int, (1, 2))
     given = {
         "size": sides and (sides * 2)[:2],
@@ -154,6 +157,7 @@ def image_format_options(
 
 
 def _numbers(option: str, text: str | None, kind: type, counts: tuple[int, ...]) -> tuple[Any, ...] | None:
+    """Parse an option's comma-separated numbers, of which there must be one of `counts`."""
     try:
         if text is None or len(numbers := tuple(map(kind, text.split(",")))) in counts:
             return None if text is None else numbers

@@ -1,4 +1,4 @@
-"""Printing. Names come from users, so nothing printed is read as markup."""
+"""Print text, tables and JSON. Names come from users, so nothing printed is read as markup."""
 
 import json
 import sys
@@ -23,7 +23,7 @@ def say(text: str = "", *, stderr: bool = False, bold: bool = False) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: Iterable[int]) -> None:
-    """Columns other than `text_columns` hold numbers, and are aligned to the right."""
+    """Print a table. Columns other than `text_columns` hold numbers, and are aligned to the right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     text_columns = set(text_columns)
     for index, header in enumerate(headers):
@@ -34,6 +34,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, tex
 
 
 def print_json(values: Mapping[str, Any], *, without: str = "") -> None:
+    """Print all values but the one named `without` as JSON, with each DataFrame as a list of records."""
     import pandas as pd
 
     plain = {

@@ -11,11 +11,14 @@ from sweeps.planning.plan import Plan, plan_study
 
 
 def counts(plan: Plan) -> str:
+    """Return one line that names the study and counts its work."""
     if search := plan.study.search:
         searches = "a search" if len(plan.searches) == 1 else f"{len(plan.searches):,} searches"
         models = counted(sum(each.most_models for each in plan.searches), "model")
         return f"{plan.study.options.name}: {searches} of {counted(search.trials, 'trial')}, with up to {models}"
-    runs = "up to " * bool(plan.study.stopping) + counted(plan.run_count, "run")
+    runs = counted(plan.run_count, "run")
+    if plan.study.stopping:
+        runs = f"up to {runs}"
     return (
         f"{plan.study.options.name}: {counted(plan.model_count, 'model')}, {counted(plan.cell_count, 'cell')}, {runs}"
     )

@@ -20,7 +20,7 @@ def rank_command(file: Path, form: Format, *, within: Sequence[str], as_json: bo
         return
     for number, (block, ranked) in enumerate(blocks.items()):
         if within:
-            say("\n" * bool(number) + block, bold=True)
+            say(f"\n{block}" if number else block, bold=True)
         lines = [
             ["-" if pd.isna(row.rank) else row.rank, row.Index, f"{row.size:,}", f"{row.median:.6g}", f"{row.mean:.6g}"]
             for row in ranked.itertuples()

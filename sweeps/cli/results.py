@@ -1,4 +1,4 @@
-"""Printing what a result folder holds."""
+"""Print what a result folder holds."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,12 +16,15 @@ _MOST_CAUSES_SHOWN = 10
 
 
 def print_summary(folder: ResultFolder, exported: pd.DataFrame | None = None) -> None:
-    """`exported` is the long table, where that is current and quicker to read than the store."""
+    """Print the tables of ranks that sum up a study.
+
+    `exported` is the long table, where that is current and quicker to read than the store.
+    """
     for summary in summarise(folder, folder.results if exported is None else exported):
         ranked, *others = summary.measures.values()
         # On two lines, so that the table fits 80 columns.
         measures = [
-            *(f"{which} {ranked}".replace(" ", "\n", 1 + (len(ranked) > 8)) for which in ("median", "mean")),
+            *(f"{which} {ranked}".replace(" ", "\n", 2 if len(ranked) > 8 else 1) for which in ("median", "mean")),
             *(title.replace(" ", "\n", 1) for title in others),
         ]
         rows = [_row(summary, row) for row in summary.table.to_dict("records")]
@@ -50,6 +53,7 @@ def print_searches(folder: ResultFolder, out: Path) -> None:
 
 
 def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
+    """Yield the sentences that explain a summary's ranks, or warn about them."""
     table = summary.table
     if not summary.is_ranked:
         return

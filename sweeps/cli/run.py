@@ -1,3 +1,5 @@
+"""`dlqa run` computes what a study's folder lacks, prints a summary and writes the report."""
+
 import re
 import time
 from pathlib import Path
@@ -17,6 +19,7 @@ from sweeps.storage.folder import current_export, open_folder
 
 
 def run_command(study: str, out: Path | None, data: Path | None, placement: Placement, interrupts: Interrupts) -> int:
+    """Run or resume a study, and return the exit status: 1 if any cell failed."""
     started = time.monotonic()
     plan = plan_study(study, data)
     out = out or Path("dlqa-results") / (re.sub(r"[^\w-]+", "-", plan.study.options.name).strip("-") or "study")

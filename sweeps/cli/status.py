@@ -1,3 +1,5 @@
+"""`dlqa status` prints a study's progress and failures."""
+
 from datetime import datetime
 from pathlib import Path
 
@@ -9,18 +11,17 @@ from sweeps.storage.lock import is_locked
 
 
 def status_command(out: Path) -> int:
+    """Print how far a result folder is, and return the exit status: 1 if anything in it failed."""
     folder = ResultFolder(out)
     progress = folder.progress
     is_training = progress["kind"] == TRAINING
     cells, models = progress[~is_training], progress[is_training]
     if is_locked(folder.layout):
         state = "running"
+    elif cells["done"].all() and all(each.record["finished"] for each in folder.searches):
+        state = "complete"
     else:
-        state = (
-            "complete"
-            if cells["done"].all() and all(each.record["finished"] for each in folder.searches)
-            else "stopped; `dlqa run` resumes it"
-        )
+        state = "stopped; `dlqa run` resumes it"
     say(f"{folder.index['name']}: {cells['done'].sum():,} of {len(cells):,} cells are done ({state}).", bold=True)
     for search in folder.searches:
         say(f"{search.about['dataset']} / {search.about['model']}: {next(search.findings())}")

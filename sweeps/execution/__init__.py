@@ -1,1 +1,1 @@
-"""Getting a plan computed on Ray."""
+"""Execution gets a plan computed on Ray."""

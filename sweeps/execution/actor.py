@@ -1,4 +1,4 @@
-"""The Ray actor: a thin shell around a `Worker`, which outlives the trials that it serves."""
+"""The Ray actor is a thin shell around a `Worker`, and outlives the trials that it serves."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +13,10 @@ from sweeps.worker.worker import Worker
 
 @dataclass
 class JobPayload:
-    """A job, with references to the table and weights that it needs.
+    """A payload is a job with references to the data and weights that it needs.
 
-    Tune copies a trial's config and keeps it to the end of the sweep. A parcel is never copied, so
-    emptying it when the trial ends frees what it held.
+    Tune copies a trial's config and keeps it to the end of the sweep. A payload is never copied, so emptying it when
+    the trial ends frees what it held.
     """
 
     job: Job | None
@@ -33,6 +33,8 @@ class JobPayload:
 
 
 class Actor(tune.Trainable):
+    """An actor does one job per Tune trial, and returns one of the job's reports at each step."""
+
     def setup(self, config: dict[str, Any]) -> None:
         has_gpu = bool(ray.get_gpu_ids()) and torch.cuda.is_available()
         self._worker = Worker(torch.device("cuda" if has_gpu else "cpu"))

@@ -1,4 +1,4 @@
-"""The nodes of a running Ray: how many workers they have room for, and whether they run the driver's code."""
+"""Watch the nodes of a running Ray: how many workers they have room for, and whether they run the driver's code."""
 
 import logging
 import math
@@ -15,19 +15,21 @@ from sweeps.worker.environment import code_finder, require_same_code
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_LOOKS = 1.0
+_SECONDS_BETWEEN_POLLS = 1.0
 # Long enough for an autoscaler to boot a machine and install PyTorch on it.
 _MINUTES_FOR_FIRST_NODE = 20
 _FEWEST_WORKERS_ASKED_FOR = 4
 
 
 class Cluster:
+    """A cluster is the driver's view of a running Ray, whether embedded or joined."""
+
     def __init__(self, scratch: Path, placement: Placement) -> None:
         self.scratch, self._placement = scratch, placement
         self._gpu_share = placement.gpu_share or 0.0
         self._probes: dict[str, tuple[str, ray.ObjectRef[Any]] | None] = {}
         self._demand: list[ray.ObjectRef[Any]] = []
-        self._slots, self._next_look = 0, 0.0
+        self._slots, self._next_poll = 0, 0.0
 
     @property
     def worker_resources(self) -> dict[str, float]:
@@ -42,7 +44,7 @@ class Cluster:
             if time.monotonic() > deadline:
                 raise InputError("No node with a CPU has joined the cluster.")
             self._ask_for(1)
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            time.sleep(_SECONDS_BETWEEN_POLLS)
         gpus = sum(node.get("GPU", 0) for node in nodes)
         if self._placement.gpu_share is None:
             cores = int(sum(node["CPU"] for node in nodes if node.get("GPU")))
@@ -53,10 +55,10 @@ class Cluster:
             log.info("Each worker gets %.2g of a GPU.", self._gpu_share)
 
     def slots(self, running: int, ready: int) -> int:
-        """How many trials there is room for now. With `ready` jobs left over, it asks the autoscaler for more."""
-        if time.monotonic() < self._next_look:
+        """Return how many trials there is room for now. With `ready` jobs left over, ask the autoscaler for more."""
+        if time.monotonic() < self._next_poll:
             return self._slots
-        self._next_look, nodes = time.monotonic() + _SECONDS_BETWEEN_LOOKS, _living_nodes()
+        self._next_poll, nodes = time.monotonic() + _SECONDS_BETWEEN_POLLS, _living_nodes()
         most = self._placement.workers or math.inf
         slots = int(min(most, sum(self._room(node["Resources"]) for node in nodes)))
         if self._slots and not slots:
@@ -69,13 +71,17 @@ class Cluster:
         return slots
 
     def _room(self, resources: dict[str, float]) -> int:
+        """Return how many workers fit on a node with these resources."""
         cores = math.floor(resources.get("CPU", 0))
         if not self._gpu_share:
             return cores
         return min(cores, math.floor(resources.get("GPU", 0)) * math.floor(1 / self._gpu_share))
 
     def _ask_for(self, workers: int) -> None:
-        """Idle tasks that cannot start show the demand. Unlike `request_resources`, they end with a killed driver."""
+        """Show the autoscaler a demand for that many workers, as idle tasks that cannot start.
+
+        Unlike `request_resources`, such tasks end with a killed driver.
+        """
         _, self._demand = ray.wait(self._demand, num_returns=len(self._demand), timeout=0) if self._demand else ([], [])
         while len(self._demand) > workers:
             ray.cancel(self._demand.pop())
@@ -84,7 +90,10 @@ class Cluster:
             self._demand += [idle.remote() for _ in range(workers - len(self._demand))]
 
     def _check_code(self, nodes: list[dict[str, Any]]) -> None:
-        """A node with no dlqa, or a very different one, could not even send a report that says so."""
+        """Probe each new node, and refuse one whose dlqa is not the driver's.
+
+        A node with no dlqa, or a very different one, could not even send a report that says so.
+        """
         for node in nodes:
             if node["NodeID"] not in self._probes and self._room(node["Resources"]):
                 there: Any = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)

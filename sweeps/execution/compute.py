@@ -1,4 +1,4 @@
-"""Computing whatever a result folder lacks of a plan."""
+"""Compute whatever a result folder lacks of a plan."""
 
 import logging
 import time
@@ -27,6 +27,7 @@ _STAGES = {TuningJob: "tuning", TrainingJob: "training", BuildJob: "prerequisite
 def compute(
     plan: Plan, layout: Layout, placement: Placement, console: Console, interrupts: Interrupts
 ) -> ProgressCounts:
+    """Run the jobs that the folder lacks, and return the final counts. Ray is started only if there are any."""
     store = Store(layout)
     scheduler = Scheduler(plan, store)
     # What a search will meet again is known only at its end.
@@ -63,7 +64,7 @@ def compute(
 
 
 class _Journal:
-    """Who did what, and on which software and hardware."""
+    """The journal records who did what, and on which software and hardware."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -72,6 +73,7 @@ class _Journal:
         record_environment(layout, self._environments[0])
 
     def record(self, job: Job, report: Report) -> None:
+        """Log a report and pass on its new notices. Refuse a worker whose code is not the driver's."""
         require_same_code(report.worker["worker"].rpartition(":")[0], report.environment["code"])
         if (environment := {"role": "worker", **report.environment}) not in self._environments:
             self._environments.append(environment)

@@ -1,4 +1,4 @@
-"""Stopping promptly on Ctrl-C, or on the SIGTERM of a batch system."""
+"""Stop promptly on Ctrl-C, or on the SIGTERM of a batch system."""
 
 import signal
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupts:
-    """Both signals raise `KeyboardInterrupt`, the one exception that Ray and Tune let through untouched."""
+    """Turn SIGINT and SIGTERM into `KeyboardInterrupt`, the one exception that Ray and Tune let through untouched."""
 
     def __init__(self) -> None:
         self.received: int | None = None
@@ -31,6 +31,7 @@ class Interrupts:
 
 @contextmanager
 def interruptible() -> Iterator[Interrupts]:
+    """Let an `Interrupts` handle both signals inside the block."""
     interrupts = Interrupts()
     earlier = [signal.signal(number, interrupts.handle) for number in _SIGNALS]
     try:

@@ -1,4 +1,4 @@
-"""Sending Ray's log noise to a file."""
+"""Send Ray's log noise to a file."""
 
 import logging
 import warnings
@@ -9,13 +9,15 @@ from unittest import mock
 
 
 class _QuietFileHandler(logging.FileHandler):
+    """Write log records to a file, and say nothing if that fails."""
+
     def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk is reported once, by the write of results that fails."""
+        """Ignore the error, since a full disk is reported once, by the write of results that fails."""
 
 
 @contextmanager
 def ray_logging_to(path: Path) -> Iterator[None]:
-    """Ray must be imported first, as it sets up its loggers then."""
+    """Send Ray's logs and Python's warnings to a file. Import Ray first, as it sets up its loggers then."""
     path.parent.mkdir(exist_ok=True)
     handler = _QuietFileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
@@ -36,5 +38,5 @@ def ray_logging_to(path: Path) -> Iterator[None]:
 
 
 def _log_instead(message: dict[str, list[str]], ignore_prefix: bool) -> None:
-    """Ray would print some messages, such as that of a dead worker, among the results."""
+    """Log a message, such as that of a dead worker, which Ray would print among the results."""
     logging.getLogger("ray").warning("%s", " ".join(message["lines"]))

@@ -1,4 +1,4 @@
-"""This module shows a study's progress on standard error."""
+"""Show a study's progress on standard error."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +16,7 @@ _SECONDS_BEFORE_ESTIMATE = 60
 
 
 def duration(seconds: float) -> str:
+    """Return a time as rounded text, such as `45 s` or `3 hours`."""
     for size, unit in ((86_400, "days"), (3600, "hours"), (60, "min")):
         if seconds >= 2 * size:
             return f"{seconds / size:,.0f} {unit}"
@@ -24,7 +25,7 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def showing_progress(progress: ProgressCounts, console: Console) -> Iterator[Callable[[], None]]:
-    """Gives a function to call often: it moves a bar on a terminal, and prints a line now and then elsewhere."""
+    """Yield a function to call often: it moves a bar on a terminal, and prints a line now and then elsewhere."""
     first_result: tuple[float, float] | None = None
     next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
 

@@ -1,4 +1,4 @@
-"""How many workers this process may use, and what share of a GPU each gets."""
+"""Work out how many workers this process may use, and what share of a GPU each gets."""
 
 import logging
 import math
@@ -17,7 +17,7 @@ _SMALLEST_GPU_SHARE = 0.01
 
 @dataclass(frozen=True)
 class Placement:
-    """Where and how to run, as the user asked. None leaves it to dlqa. It never changes a result."""
+    """A placement says where and how the user asked to run. None leaves it to dlqa. It never changes a result."""
 
     address: str | None = None
     workers: int | None = None
@@ -29,7 +29,7 @@ class Placement:
 
 
 def usable_cores() -> int:
-    """The fewest that CPU affinity, a container's quota and a SLURM allocation allow."""
+    """Return the fewest cores that CPU affinity, a container's quota and a SLURM allocation allow."""
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
     if slurm.isdigit():
@@ -40,6 +40,7 @@ def usable_cores() -> int:
 
 
 def local_workers(wanted: int | None) -> int:
+    """Return how many workers to start here: as many as are wanted, up to one per usable core."""
     cores = usable_cores()
     if wanted and wanted > cores:
         log.warning("Asked for %d workers, but this process may use only %d cores.", wanted, cores)
@@ -47,6 +48,7 @@ def local_workers(wanted: int | None) -> int:
 
 
 def container_quota(cgroups: Path) -> float | None:
+    """Return how many cores the cgroup (version 2 or 1) allows, or None if it sets no limit."""
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         try:
             quota, period = (float(word) for name in files for word in (cgroups / name).read_text().split())
@@ -57,7 +59,7 @@ def container_quota(cgroups: Path) -> float | None:
 
 
 def gpu_share(gpus: float, workers: int) -> float:
-    """The share that spreads `workers` evenly over the GPUs, or 0 if there are none."""
+    """Return the share that spreads `workers` evenly over the GPUs, or 0 if there are none."""
     if not gpus:
         return 0.0
     # Ray counts resources in ten-thousandths, and rounding up would leave no room for the last worker.

@@ -1,4 +1,4 @@
-"""Ray's settings. Ray reads some of them on import, so this module must be imported before it is."""
+"""Configure Ray through environment variables. Ray reads some of them on import, so they must be set before that."""
 
 import os
 import secrets

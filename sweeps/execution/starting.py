@@ -1,4 +1,4 @@
-"""Starting an embedded Ray, or joining a cluster."""
+"""Start an embedded Ray, or join a cluster."""
 
 import contextlib
 import os
@@ -29,6 +29,7 @@ _CONNECTION_SECONDS = 10
 
 @contextlib.contextmanager
 def running_ray(placement: Placement) -> Iterator[Cluster]:
+    """Yield the cluster at the placement's address, or an embedded one that ends with the block."""
     with _watched_folder() as scratch:
         try:
             if placement.address:
@@ -44,6 +45,7 @@ def running_ray(placement: Placement) -> Iterator[Cluster]:
 
 @contextlib.contextmanager
 def _watched_folder() -> Iterator[Path]:
+    """Yield a scratch folder, whose watchdog removes it and ends its Ray when the block or the driver ends."""
     parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
     scratch = tempfile.mkdtemp(prefix="dlqa", dir=parent)
     # -P keeps the script's neighbours off its import path. Its own session keeps Ctrl-C from reaching it.
@@ -73,7 +75,10 @@ def _start_embedded(placement: Placement, scratch: Path) -> None:
 
 @contextlib.contextmanager
 def _deaf_to_sigterm() -> Iterator[None]:
-    """For the processes started inside. SLURM signals them too, and Ray ends a driver whose node goes first."""
+    """Block SIGTERM for the processes that are started inside.
+
+    SLURM signals them too, and Ray ends a driver whose node goes first.
+    """
     earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     try:
         yield

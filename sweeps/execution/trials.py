@@ -1,4 +1,4 @@
-"""Running an agenda as the trials of one Ray Tune `fit()`."""
+"""Run the scheduler's jobs as the trials of one Ray Tune `fit()`."""
 
 import logging
 import math
@@ -27,7 +27,7 @@ _SECONDS_KEPT_IDLE = 60
 
 
 class Driver:
-    """Hands the agenda's jobs to Tune, and their reports back."""
+    """The driver hands the scheduler's jobs to Tune, and their reports back."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Driver:
         self._scheduler, self._cluster, self._content = scheduler, cluster, content
         self._on_report, self.on_tick = on_report, on_tick
         # Each is put once, so it reaches each node once and is shared by the workers there.
-        self._tables = {table.identity: ray.put(table) for table in scheduler.tables}
+        self._datasets = {data.identity: ray.put(data) for data in scheduler.datasets}
         self._payloads: dict[str, JobPayload] = {}
         self._last_heard: dict[str, float] = {}
         self._idle_since = self._last_issued = time.monotonic()
@@ -63,7 +63,7 @@ class Driver:
                 storage_path=str(self._cluster.scratch),
                 verbose=0,
                 callbacks=[_Receiver(self)],
-                # Tune would restart a trial from its first cell. The agenda issues only what is left.
+                # Tune would restart a trial from its first cell. The scheduler issues only what is left.
                 failure_config=tune.FailureConfig(max_failures=0),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
@@ -78,6 +78,7 @@ class Driver:
             raise self._error
 
     def issue(self, trial_id: str) -> dict[str, Any] | str | None:
+        """Return the config of the next trial, None if none can start now, or `FINISHED` when all is done."""
         if self._scheduler.is_finished:
             return Searcher.FINISHED
         self.on_tick()  # Tune's own ticks stop while no trial is live
@@ -89,7 +90,7 @@ class Driver:
             self._idle_since = math.inf
         if running >= self._cluster.slots(running, self._scheduler.ready) or (job := self._scheduler.take()) is None:
             return None
-        objects: dict[str, Any] = {job.data_id: self._tables[job.data_id]}
+        objects: dict[str, Any] = {job.data_id: self._datasets[job.data_id]}
         if isinstance(job, ModelJob):
             objects |= {key: ray.put(self._content(key)) for key in (job.model_id, *job.shared.values())}
         self._payloads[trial_id] = JobPayload(job, objects)
@@ -98,9 +99,9 @@ class Driver:
 
     @property
     def spare_workers(self) -> int:
-        """How many idle ones are worth keeping, for the jobs that wait on those still running."""
+        """Return how many idle workers are worth keeping, for the jobs that wait on those still running."""
         is_soon = not self._scheduler.is_finished and time.monotonic() - self._last_issued < _SECONDS_KEPT_IDLE
-        return self._most_running * is_soon
+        return self._most_running if is_soon else 0
 
     def receive(self, trial_id: str, report: Report) -> None:
         job = self._payloads[trial_id].job
@@ -120,6 +121,7 @@ class Driver:
         self._last_heard[trial_id] = time.monotonic()
 
     def lose(self, trial: Trial) -> None:
+        """Tell the scheduler that a trial's worker died."""
         if (payload := self._payloads.pop(trial.trial_id, None)) and payload.job:
             log.warning("A worker was lost. What it had not finished will be done again.")
             last_heard = self._last_heard.pop(trial.trial_id, None)
@@ -143,6 +145,8 @@ def _cause_of_death(trial: Trial) -> str:
 
 
 class _JobSearcher(Searcher):
+    """The searcher suggests the driver's next job to Tune as a trial."""
+
     def __init__(self, driver: Driver) -> None:
         super().__init__()
         self._driver = driver
@@ -158,6 +162,8 @@ class _JobSearcher(Searcher):
 
 
 class _Receiver(tune.Callback):
+    """The receiver passes Tune's events on to the driver."""
+
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
 
@@ -178,7 +184,7 @@ class _Receiver(tune.Callback):
 
 
 class _FairTrialScheduler(FIFOScheduler):
-    """Keeps every worker at work. Tune asks it before each step."""
+    """Keep every worker at work. Tune asks this scheduler before each step."""
 
     def __init__(self, driver: Driver, resources: tune.PlacementGroupFactory) -> None:
         super().__init__()

@@ -1,7 +1,7 @@
-"""A script that ends an embedded Ray, and removes its folder, when the driver is gone, however it went.
+"""The watchdog is a script that ends an embedded Ray and removes its folder, however the driver has gone.
 
-Some of Ray's own processes would outlive a killed driver by a minute. The driver holds this script's
-standard input open, so reading it ends exactly when the driver does.
+Some of Ray's own processes would outlive a killed driver by a minute. The driver holds this script's standard input
+open, so reading it ends exactly when the driver does.
 """
 
 import contextlib
@@ -14,10 +14,11 @@ import psutil
 
 # Set to the folder's path in the environment of that Ray's processes, and of no others.
 MARK = "DLQA_EMBEDDED_RAY"
-_MOST_SWEEPS = 5
+_MOST_PASSES = 5
 
 
 def _marked(folder: str) -> set[psutil.Process]:
+    """Return the processes of the Ray that uses this folder, with their children."""
     found = set()
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
@@ -35,7 +36,7 @@ def main(folder: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.stdin.read()
     # Again until none is left, as one may have been starting another.
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(_MOST_PASSES):
         if not (processes := _marked(folder)):
             break
         for process in processes:

@@ -1,4 +1,7 @@
-"""How long work will take on one core. It orders and sizes trials, and feeds `dlqa plan` and the progress bar."""
+"""Estimate how long work will take on one core.
+
+The estimates order and size trials, and feed `dlqa plan` and the progress bar.
+"""
 
 import dataclasses
 import math
@@ -25,7 +28,10 @@ _SAMPLED_TRIALS = 16
 
 
 def stacks(grid: Grid, members: Sequence[tuple[T, Recipe]]) -> Iterator[list[tuple[T, Recipe]]]:
-    """Recipes of one shape, in even stacks no larger than the architecture allows."""
+    """Group recipes of one shape into stacks, which are trained together.
+
+    The stacks are even, and no larger than the architecture allows.
+    """
     architecture = grid.model.architecture
     by_shape: dict[Hashable, list[tuple[T, Recipe]]] = {}
     for member in members:
@@ -41,7 +47,10 @@ def _prerequisites(grid: Grid) -> set[Prerequisite]:
 
 
 class GridEstimate:
-    """Until tuning has ended, a recipe of median cost stands in for the tuned one."""
+    """Estimate the seconds that one grid's tuning, training and cells take.
+
+    Until tuning has ended, a recipe of median cost stands in for the tuned one.
+    """
 
     def __init__(self, grid: Grid, study: Study) -> None:
         self._grid, self._architecture = grid, grid.model.architecture
@@ -61,12 +70,12 @@ class GridEstimate:
 
     @property
     def shared_seconds(self) -> float:
-        """For what all the grid's models share."""
+        """Return the seconds for building the prerequisites that all the grid's models share."""
         return self._building_seconds(self.tuned, per_model=False)
 
     def _building_seconds(self, recipe: Recipe, *, per_model: bool) -> float:
-        table, size = self._grid.data, self._architecture.size(self._grid.data, recipe)
-        return sum(each.seconds(table, size, recipe) for each in self._prerequisites if each.is_per_model == per_model)
+        data, size = self._grid.data, self._architecture.size(self._grid.data, recipe)
+        return sum(each.seconds(data, size, recipe) for each in self._prerequisites if each.is_per_model == per_model)
 
     def recipe(self, model: PlannedModel) -> Recipe:
         return model.config(self.tuned if model.waits_for_tuning else self._grid.model.space.default_recipe).recipe
@@ -79,6 +88,7 @@ class GridEstimate:
         return sum(self.stack_seconds(stack[0][1], len(stack)) for stack in stacks(self._grid, members))
 
     def cells_seconds(self, model: PlannedModel) -> float:
+        """Return the seconds for all of a model's cells, with the prerequisites that are built for it alone."""
         size = self._architecture.size(self._grid.data, self.recipe(model))
         if size not in self._cells:
             self._cells[size] = self._building_seconds(self.recipe(model), per_model=True) + sum(
@@ -90,7 +100,10 @@ class GridEstimate:
 
 
 def search_seconds(space: SearchSpace) -> tuple[float, float]:
-    """For training and for cells, from a sample of trials. About half the runs of a search's trials are cut."""
+    """Return a search's seconds for training and for cells, from a sample of trials.
+
+    About half the runs of a search's trials are cut.
+    """
     training = cells = 0.0
     for parameters in spread_over(space.dimensions, _SAMPLED_TRIALS, random_stream("estimate")):
         (model,), procedures = space.models(SEARCH, 0, parameters), space.procedures(parameters)

@@ -14,7 +14,7 @@ _START_UP_SECONDS = 25
 
 @dataclass(frozen=True)
 class GridForecast:
-    """These are the seconds that each stage of one grid takes on one core."""
+    """A grid's forecast has the seconds that each of its stages takes on one core."""
 
     grid: Grid
     search: SearchSpace | None
@@ -47,5 +47,6 @@ def busy_workers(plan: Plan, workers: int) -> int:
 
 
 def elapsed_seconds(forecasts: list[GridForecast], workers: int) -> float:
+    """Return the wall-clock time that the whole study is expected to take on that many workers."""
     total = sum(each.tuning + each.training + each.testing for each in forecasts)
     return _START_UP_SECONDS + max([total / workers, *(each.longest_training for each in forecasts)])

@@ -1,4 +1,4 @@
-"""The models and cells of one dataset and model, each with its identity."""
+"""A grid holds the models and cells of one dataset and one model entry, each with its identity."""
 
 import itertools
 import math
@@ -22,6 +22,8 @@ from sweeps.studyfile.study import ContextEntry, DatasetEntry, ExperimentEntry, 
 
 @dataclass(frozen=True)
 class PlannedModel:
+    """A planned model is one network to train: one replica of the setting that has this `number` in its context."""
+
     id: str
     context: ContextEntry
     number: int
@@ -31,13 +33,15 @@ class PlannedModel:
     waits_for_tuning: bool
 
     def config(self, base: Recipe) -> ModelConfig:
-        """`base` is the tuned recipe if it waits for one, else the default."""
+        """Return how to train the model. `base` is the tuned recipe if it waits for one, and otherwise the default."""
         context = self.context.context
         return ModelConfig(context, self.setting, base | context.recipe_changes(self.setting), self.seed)
 
 
 @dataclass(frozen=True)
 class PlannedProcedure:
+    """A planned procedure is a procedure with its identity, its names and its count of runs."""
+
     id: str
     experiment: str
     names: NamedProcedure
@@ -52,7 +56,10 @@ class PlannedProcedure:
         return self.names.procedure
 
     def batches(self) -> list[range]:
-        """Even within each stage, and fixed by the plan: a batch's size changes the last bits of its products."""
+        """Split the runs into batches that are even within each stage.
+
+        The plan fixes them, because a batch's size changes the last bits of its products.
+        """
         batches: list[range] = []
         for start, end in itertools.pairwise([0, *(each for each in self.stages if each < self.runs), self.runs]):
             size = math.ceil((end - start) / math.ceil((end - start) / self.runs_per_batch))
@@ -62,7 +69,7 @@ class PlannedProcedure:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """One dataset and one model of the study. Each of `models` with each of `procedures` is a cell."""
+    """A grid is the work on one dataset and one model entry. Each of `models` with each of `procedures` is a cell."""
 
     dataset: DatasetEntry
     data: Data
@@ -73,7 +80,7 @@ class Grid:
     prerequisite_files: PrerequisiteFiles
     # Decides the runs.
     seed: int
-    # In a round of a search, each model has only some of the procedures. These are they, by its id.
+    # In a round of a search, each model has only some of the procedures, which are listed here by its id.
     cells: Mapping[str, list[PlannedProcedure]] | None = None
 
     @property
@@ -82,6 +89,7 @@ class Grid:
 
     @cached_property
     def _architecture(self) -> list[Any]:
+        """Return the architecture's part of a model's identity."""
         identity = self.model.architecture.identity()
         if isinstance(self.data, Table) and not self.model.architecture.is_trained_here:
             # It gets the real value behind each code, which can change while the codes do not.
@@ -89,7 +97,10 @@ class Grid:
         return identity
 
     def planned_models(self, entry: ContextEntry, number: int, setting: Setting, repeat: int = 1) -> list[PlannedModel]:
-        """One per replica. A small space repeats its points, and each `repeat` of a setting gets seeds of its own."""
+        """Return the models of one setting, one per replica.
+
+        A small space repeats its points, so each `repeat` of a setting gets seeds of its own.
+        """
         context, space = entry.context, self.model.space
         changes = context.recipe_changes(setting)
         waits = self.tuning_id is not None and not changes.keys() >= space.free.keys()
@@ -102,6 +113,7 @@ class Grid:
         ]
 
     def planned_procedure(self, study: Study, experiment: ExperimentEntry, names: NamedProcedure) -> PlannedProcedure:
+        """Check a procedure against the data, load the files that it needs, and give it its identity and runs."""
         procedure, rule = names.procedure, study.stopping
         with at(*experiment.place):
             procedure.check(self.data)

@@ -1,4 +1,4 @@
-"""Loading a study's dataset."""
+"""Load a study's dataset."""
 
 import logging
 from pathlib import Path
@@ -13,11 +13,12 @@ from sweeps.studyfile.study import DatasetEntry
 log = logging.getLogger(__name__)
 
 
-def load(dataset: DatasetEntry, data: Path | None, seed: int) -> Data:
+def load(dataset: DatasetEntry, root: Path | None, seed: int) -> Data:
+    """Load the table or the images that an entry names. `root` is the folder of the known datasets."""
     if dataset.modality == "images":
         return load_images(
             dataset.path or dataset.name,
-            root=data,
+            root=root,
             label=dataset.label or None,
             sensitive=str(dataset.sensitive[0]) if dataset.sensitive else None,
             max_rows=dataset.max_rows,
@@ -28,7 +29,7 @@ def load(dataset: DatasetEntry, data: Path | None, seed: int) -> Data:
     if dataset.path is None:
         return load_dataset(
             dataset.name,
-            root=data,
+            root=root,
             sensitive=dataset.sensitive,
             drop=dataset.drop,
             freeze=dataset.freeze,

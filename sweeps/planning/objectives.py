@@ -1,4 +1,4 @@
-"""What a search optimises, on one dataset and model."""
+"""Work out what a search optimises on one dataset and model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ Role = Literal["generator", "metric"]
 
 @dataclass(frozen=True)
 class Objective:
+    """An objective is a measure to maximise or minimise or, for a claim, one method's lead in it."""
+
     # An alias, or `training`.
     experiment: str
     measure: str
@@ -31,6 +33,7 @@ class Objective:
 
 
 def objectives_of(search: SearchEntry, grid: Grid) -> list[Objective]:
+    """Match the search's measures, or its claim, with what the grid's experiments measure."""
     measures = {(TRAINING, each.name): each for each in training.measures(grid.data)}
     measures |= {(own.experiment, each.name): each for own in grid.procedures for each in own.procedure.measures()}
     if search.claim:
@@ -50,6 +53,7 @@ def objectives_of(search: SearchEntry, grid: Grid) -> list[Objective]:
 
 
 def _find(name: str, measures: Mapping[tuple[str, str], Measure]) -> tuple[str, str]:
+    """Return the experiment and the measure that `measure` or `experiment.measure` stands for."""
     found = [key for key in measures if name in (key[1], ".".join(key))]
     if not found:
         raise unknown("measure", name, dict.fromkeys(".".join(key) if "." in name else key[1] for key in measures))
@@ -61,12 +65,13 @@ def _find(name: str, measures: Mapping[tuple[str, str], Measure]) -> tuple[str, 
 
 
 def _reversal(claim: Claim, grid: Grid, measures: Mapping[tuple[str, str], Measure]) -> Objective:
+    """Return the objective that reverses a claim, by minimising the lead of the method said to be higher."""
     with at("measure"):
         experiment, measure = _find(claim.measure, measures)
-    cells = [each.names for each in grid.procedures if each.experiment == experiment]
+    procedures = [each.names for each in grid.procedures if each.experiment == experiment]
     aliases: dict[Role, list[str]] = {
-        "generator": [each.generator for each in cells],
-        "metric": [each.metric for each in cells],
+        "generator": [each.generator for each in procedures],
+        "metric": [each.metric for each in procedures],
     }
     role = max(aliases, key=lambda role: (claim.higher in aliases[role]) + (claim.lower in aliases[role]))
     for key, alias in (("higher", claim.higher), ("lower", claim.lower)):

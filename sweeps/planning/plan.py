@@ -1,4 +1,4 @@
-"""From a study to the models and cells that it consists of."""
+"""Turn a study into the models and cells that it consists of."""
 
 import dataclasses
 import logging
@@ -33,7 +33,10 @@ _TUNING_REVISION = 1
 
 @dataclass(frozen=True)
 class Plan:
-    """In a study with a search, the grids have no models, and each has one of the `searches`."""
+    """A plan holds a study's grids, one for each pair of a dataset and a model that is tested.
+
+    In a study with a search, the grids have no models, and each has one of the `searches`.
+    """
 
     study: Study
     grids: list[Grid]
@@ -81,6 +84,7 @@ def _check_size(study: Study) -> None:
 
 
 def _check_ranges(study: Study, searched: set[str]) -> None:
+    """Refuse a swept range in an experiment that no search picks values for."""
     for experiment in (each for each in study.experiments if each.alias not in searched):
         for key, dimension in (pair for each in experiment.combinations.values() for pair in each.sweep.items()):
             if isinstance(dimension, Range):
@@ -89,6 +93,7 @@ def _check_ranges(study: Study, searched: set[str]) -> None:
 
 
 def _check_watched(study: Study, grids: list[Grid]) -> None:
+    """Refuse a stopping rule whose measure no experiment gives as one value per run."""
     if study.stopping and study.stopping.measure:
         names = [
             each.name
@@ -101,25 +106,23 @@ def _check_watched(study: Study, grids: list[Grid]) -> None:
             raise unknown("measure", study.stopping.measure, dict.fromkeys(names), "runs", "measure")
 
 
-def _grids(study: Study, data: Path | None) -> Iterator[Grid]:
+def _grids(study: Study, root: Path | None) -> Iterator[Grid]:
     for dataset in study.datasets:
         with at(*dataset.place):
-            table = load(dataset, data, study.options.seed)
-        for remark in table.remarks:
+            data = load(dataset, root, study.options.seed)
+        for remark in data.remarks:
             log.warning("%s: %s", dataset.alias, remark)
-        prerequisite_files = PrerequisiteFiles(table, data)
-        for model in (each for each in study.models if each.architecture.modality == table.modality):
-            grid = Grid(
-                dataset, table, model, _tuning_id(study, table, model), [], [], prerequisite_files, study.options.seed
-            )
+        files = PrerequisiteFiles(data, root)
+        for model in (each for each in study.models if each.architecture.modality == data.modality):
+            grid = Grid(dataset, data, model, _tuning_id(study, data, model), [], [], files, study.options.seed)
             procedures = [
                 grid.planned_procedure(study, experiment, names)
                 for experiment in study.experiments_on(dataset, model)
-                for names in experiment.combinations[table.modality].procedures
+                for names in experiment.combinations[data.modality].procedures
             ]
             if procedures:
                 with at(*model.place):
-                    _check_model(study, table, model)
+                    _check_model(study, data, model)
                 models = list(_models(study, grid))
                 tuning_id = grid.tuning_id if any(each.waits_for_tuning for each in models) else None
                 yield dataclasses.replace(
@@ -127,22 +130,23 @@ def _grids(study: Study, data: Path | None) -> Iterator[Grid]:
                 )
 
 
-def _check_model(study: Study, table: Data, model: ModelEntry) -> None:
+def _check_model(study: Study, data: Data, model: ModelEntry) -> None:
     is_as_observed = [(entry.context.name, entry.settings, entry.replicas) for entry in study.contexts] == [
         ("observed", 1, 1)
     ]
     if not model.architecture.is_trained_here and not is_as_observed:
         raise InputError("Fixed weights cannot be trained again, so their study can have only one `observed` setting.")
-    model.architecture.check(table)
+    model.architecture.check(data)
     # For a model of the user's, this builds it and tries it on a few rows.
-    model.architecture.size(table, model.space.default_recipe)
+    model.architecture.size(data, model.space.default_recipe)
 
 
-def _tuning_id(study: Study, table: Data, model: ModelEntry) -> str | None:
+def _tuning_id(study: Study, data: Data, model: ModelEntry) -> str | None:
+    """Return the identity of a model's tuning on the data, or None if nothing is tuned."""
     if not study.tuning.trials or not model.space.free:
         return None
     search = study.tuning.trials, study.tuning.generation, _TUNING_REVISION
-    return digest(study.options.seed, table.identity, model.architecture.identity(), model.space.written(), search)
+    return digest(study.options.seed, data.identity, model.architecture.identity(), model.space.written(), search)
 
 
 def _models(study: Study, grid: Grid) -> Iterator[PlannedModel]:
@@ -155,14 +159,15 @@ def _models(study: Study, grid: Grid) -> Iterator[PlannedModel]:
             yield from grid.planned_models(entry, number, setting, repeats[point])
 
 
-def _settings(entry: ContextEntry, table: Data, model: ModelEntry, seed: int) -> list[Setting]:
+def _settings(entry: ContextEntry, data: Data, model: ModelEntry, seed: int) -> list[Setting]:
+    """Draw a context's settings if the entry gives a count, and otherwise check those that it lists."""
     context = entry.context
-    if table.modality not in context.modalities:
-        raise InputError(f"{entry.alias} is not for {table.modality}. Its class's `modalities` say what it is for.")
+    if data.modality not in context.modalities:
+        raise InputError(f"{entry.alias} is not for {data.modality}. Its class's `modalities` say what it is for.")
     if isinstance(entry.settings, int):
-        return context.settings(entry.settings, table, model.space, random_stream(seed, table.identity, context.name))
+        return context.settings(entry.settings, data, model.space, random_stream(seed, data.identity, context.name))
     settings = []
     for number, given in enumerate(entry.settings):
         with at("settings", number):
-            settings.append(context.checked(given, table, model.space))
+            settings.append(context.checked(given, data, model.space))
     return settings

@@ -1,4 +1,4 @@
-"""The further sets of images, and the verdicts, that a dataset's cells need. Only the driver can read them."""
+"""Load the further sets of images, and the verdicts, that a dataset's cells need. Only the driver can read them."""
 
 import hashlib
 from collections.abc import Iterable
@@ -14,31 +14,28 @@ from dlqa_core.models.weights import weights_file
 
 
 class PrerequisiteFiles:
+    """Keep the content of one dataset's file prerequisites, each of which is read once."""
+
     def __init__(self, data: Data, root: Path | None) -> None:
         self._data, self._root = data, root
         # By key, the id and the content of each.
         self.loaded: dict[str, tuple[str, bytes]] = {}
 
     def load(self, needed: Iterable[Prerequisite]) -> list[str]:
-        """The ids of those among them and among what they need. An id is a hash of the content."""
-        prerequisite_files = [each for each in with_theirs(needed, self._data) if isinstance(each, FilePrerequisite)]
-        for prerequisite_file in prerequisite_files:
-            if prerequisite_file.key not in self.loaded:
+        """Load the files among `needed` and among what those need, and return their ids, which hash their content."""
+        files = [each for each in with_theirs(needed, self._data) if isinstance(each, FilePrerequisite)]
+        for file in files:
+            if file.key not in self.loaded:
                 assert isinstance(self._data, Images)
-                if isinstance(prerequisite_file, VerdictFile):
-                    table = read_table(
-                        Path(prerequisite_file.source), expected=["test", "verdict"], text=["test", "verdict"]
-                    )
-                    content = weights_file(prerequisite_file.of_table(table, self._data))
+                if isinstance(file, VerdictFile):
+                    table = read_table(Path(file.source), expected=["test", "verdict"], text=["test", "verdict"])
+                    content = weights_file(file.of_table(table, self._data))
                 else:
-                    assert isinstance(prerequisite_file, AuxiliaryImages)
-                    content = weights_file(prerequisite_file.load(self._data, self._root))
-                self.loaded[prerequisite_file.key] = (
-                    f"{prerequisite_file.name}-{hashlib.sha256(content).hexdigest()[:24]}",
-                    content,
-                )
-        ids = sorted(self.loaded[each.key][0] for each in prerequisite_files)
+                    assert isinstance(file, AuxiliaryImages)
+                    content = weights_file(file.load(self._data, self._root))
+                self.loaded[file.key] = f"{file.name}-{hashlib.sha256(content).hexdigest()[:24]}", content
+        ids = sorted(self.loaded[each.key][0] for each in files)
         if len(set(ids)) < len(ids):
-            sources = " and ".join(sorted(each.source for each in prerequisite_files))
+            sources = " and ".join(sorted(each.source for each in files))
             raise InputError(f"{sources} hold the same images. Those that a detector learns from cannot also score it.")
         return ids

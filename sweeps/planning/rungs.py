@@ -12,11 +12,12 @@ RUNGS = 3
 
 
 def rung_sizes(tuning: Tuning) -> list[int]:
-    """How many candidates each rung trains over the whole search."""
+    """Return how many candidates each rung trains over the whole search."""
     return [sum(rung_size(size, rung) for size in generation_sizes(tuning)) for rung in range(RUNGS)]
 
 
 def shortened(recipe: Recipe, rung: int) -> Recipe:
+    """Return the recipe with its epochs cut to those of a rung. The last rung has them all."""
     return recipe | {"epochs": math.ceil(recipe["epochs"] / _REDUCTION ** (RUNGS - 1 - rung))}
 
 
@@ -26,4 +27,5 @@ def generation_sizes(tuning: Tuning) -> Iterator[int]:
 
 
 def rung_size(generation: int, rung: int) -> int:
+    """Return how many candidates reach a rung, from a generation of that size."""
     return math.ceil(generation / _REDUCTION**rung)

@@ -1,4 +1,4 @@
-"""What a search may vary on one dataset and model, and the model and cells at each point."""
+"""Describe what a search may vary on one dataset and model, and plan the model and cells at each point."""
 
 import dataclasses
 import math
@@ -27,6 +27,11 @@ _FEWEST_FIRST_TRIALS = 10
 
 
 class SearchSpace:
+    """A search space has the dimensions of a search on one grid.
+
+    Those `of_model` change how the model is trained, and those `of_methods` change how it is tested.
+    """
+
     def __init__(self, study: Study, search: SearchEntry, grid: Grid) -> None:
         self.study, self.search, self.grid = study, search, grid
         with at("search"):
@@ -64,7 +69,7 @@ class SearchSpace:
 
     @property
     def id(self) -> str:
-        """Of all that decides the proposals. A longer search begins as a shorter one does."""
+        """Return a hash of all that decides the proposals. A longer search begins as a shorter one does."""
         grid, search = self.grid, self.search
         cells = [[each.id, each.experiment, each.runs] for each in grid.procedures if each.experiment in self.searched]
         return digest(
@@ -78,7 +83,7 @@ class SearchSpace:
 
     @property
     def first_trials(self) -> int:
-        """They are a Latin hypercube, as Optuna has nothing to learn from yet."""
+        """Return how many trials come from a Latin hypercube, while Optuna has nothing to learn from yet."""
         return min(self.search.trials, max(self.search.generation, _FEWEST_FIRST_TRIALS))
 
     @property
@@ -87,11 +92,12 @@ class SearchSpace:
 
     @property
     def fresh_models(self) -> int:
-        """The most that are trained after the trials."""
+        """Return the most models that are trained after the trials."""
         finalists, replicas = min(self.search.finalists, self.search.trials), self._replicas.get(CONFIRMATION, 1)
         if self.is_trade_off:
             return finalists * replicas
-        return replicas + finalists * self._replicas.get(FINALS, 1) * (finalists > 1)
+        in_finals = finalists * self._replicas.get(FINALS, 1) if finalists > 1 else 0
+        return replicas + in_finals
 
     @property
     def most_models(self) -> int:
@@ -103,7 +109,7 @@ class SearchSpace:
         return {"seed": 0}
 
     def described(self, parameters: Parameters) -> dict[str, Any]:
-        """The whole setting, and those of the open choices that the chosen methods have."""
+        """Describe a point by its whole setting, and by those of the open choices that its chosen methods have."""
         had = {
             f"{alias}.{key}"
             for alias in self.searched
@@ -113,11 +119,12 @@ class SearchSpace:
         return setting | {key: parameters[key] for key in self.of_methods if key in had}
 
     def models(self, stage: str, number: int, parameters: Parameters) -> list[PlannedModel]:
+        """Return a point's models at one stage of the search. Each stage has its own seeds and count of replicas."""
         entry = dataclasses.replace(self.study.contexts[0], alias=stage, replicas=self._replicas.get(stage, 1))
         return self._grids[stage].planned_models(entry, number, self.setting(parameters))
 
     def procedures(self, parameters: Parameters) -> list[PlannedProcedure]:
-        """Those that the objectives need."""
+        """Return the procedures that the objectives need at a point."""
         return [
             self.grid.planned_procedure(self.study, self._experiments[alias], names)
             for alias in self.searched
@@ -126,15 +133,17 @@ class SearchSpace:
 
     @property
     def other_procedures(self) -> list[PlannedProcedure]:
+        """Return the procedures of the experiments that only confirmed models run."""
         return [each for each in self.grid.procedures if each.experiment not in self.searched]
 
     def in_two_stages(self, planned: PlannedProcedure) -> tuple[PlannedProcedure, PlannedProcedure]:
-        """With the first runs, from which a hopeless trial is told, and with all."""
+        """Return the procedure with only its first runs, from which a hopeless trial is told, and with all."""
         stages = planned.stages or (max(_FEWEST_FIRST_RUNS, math.ceil(planned.runs / 3)),)
         whole = dataclasses.replace(planned, stages=stages)
         return dataclasses.replace(whole, runs=min(stages[0], planned.runs)), whole
 
     def round(self, stage: str, cells: list[tuple[PlannedModel, list[PlannedProcedure]]]) -> Grid:
+        """Return the grid of one round, in which each model has its own procedures."""
         by_model: dict[str, list[PlannedProcedure]] = {}
         for model, procedures in cells:
             by_model.setdefault(model.id, []).extend(procedures)
@@ -145,7 +154,7 @@ class SearchSpace:
         )
 
     def study_file(self, number: int, parameters: Parameters) -> str:
-        """A fixed design with the models and cells that confirm this point."""
+        """Return a study file whose fixed design has the models and cells that confirm this point."""
         grid, replicas = self.grid, self._replicas.get(CONFIRMATION, 1)
         context = {"name": self._context.name, **self._context.changed_parameters(), "alias": CONFIRMATION}
         context |= {"settings": [self.setting(parameters)] if self._replicas else 1, "replicas": replicas}
@@ -161,7 +170,10 @@ class SearchSpace:
         return self._experiments[alias].combinations[self.grid.data.modality]
 
     def _open_dimensions(self, alias: str) -> dict[str, Dimension]:
-        """Optuna's choices must be plain values, so a mapping such as a budget is given as text."""
+        """Return what an experiment leaves to the search: its generator, its metric and its swept parameters.
+
+        Optuna's choices must be plain values, so a mapping such as a budget is given as text.
+        """
         own = self._combinations(alias)
         dimensions: dict[str, Dimension] = {
             role: Choices(tuple(each.alias for each in methods))
@@ -173,6 +185,7 @@ class SearchSpace:
         return dimensions
 
     def _narrowed(self, alias: str, parameters: Parameters) -> Combinations:
+        """Return an experiment with only the methods and values that a point chooses. A claim keeps both rivals."""
         own, claim = self._combinations(alias), self.objectives[0]
 
         def chosen(role: str, methods: list[Any]) -> list[Any]:

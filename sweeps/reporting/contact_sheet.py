@@ -1,4 +1,4 @@
-"""Many images on one picture, each with a caption."""
+"""A contact sheet shows many images on one picture, each with a caption."""
 
 import io
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _COLUMNS, _SIDE, _GAP, _LINE = 10, 112, 8, 13
 
 
 def contact_sheet(images: NDArray[Any], captions: Sequence[Sequence[str]]) -> bytes:
-    """A PNG file, from images with pixels from 0 to 1 and the lines under each."""
+    """Return a PNG file of the images, whose pixels run from 0 to 1, with the lines of a caption under each."""
     font, columns = ImageFont.load_default(_LINE - 2), min(_COLUMNS, len(images))
     width, height = _SIDE + _GAP, _SIDE + _GAP + _LINE * max(map(len, captions))
     sheet = Image.new("RGB", (columns * width + _GAP, -(-len(images) // columns) * height + _GAP), "white")

@@ -1,4 +1,4 @@
-"""This module gives Scott-Knott ranks to the groups in anyone's results."""
+"""Give Scott-Knott ranks to the groups in anyone's results."""
 
 import logging
 from collections.abc import Sequence
@@ -51,6 +51,7 @@ def rank_file(
 
 
 def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within: list[str]) -> pd.DataFrame:
+    """Return rows of block, group and value from a table whose `by` columns name the groups."""
     if len(values) > 1:
         raise InputError("With --by, give one --value.")
     measures = table["measure"].dropna().unique().tolist() if {"measure", "value"} <= set(table) else []
@@ -73,6 +74,7 @@ def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within
 
 
 def _only_value(table: pd.DataFrame, taken: list[str]) -> str:
+    """Return the column to rank when the user named none, or refuse if there is not exactly one."""
     candidates = ["value"] if "value" in table else _numeric_columns(table, taken)
     if len(candidates) != 1:
         raise InputError(f"Name the column to rank with --value. The file has: {', '.join(table.columns)}.")
@@ -80,6 +82,7 @@ def _only_value(table: pd.DataFrame, taken: list[str]) -> str:
 
 
 def _from_wide(table: pd.DataFrame, values: Sequence[str], within: list[str]) -> pd.DataFrame:
+    """Return rows of block, group and value from a table that has one column for each group."""
     columns = [match_name("column", name, table.columns) for name in dict.fromkeys(values)] or _numeric_columns(
         table, within
     )
@@ -107,6 +110,7 @@ def _numeric_columns(table: pd.DataFrame, taken: list[str]) -> list[str]:
 
 
 def _names(table: pd.DataFrame, columns: list[str]) -> pd.Series:
+    """Name each row by its values in those columns, joined by slashes."""
     if not columns:
         return pd.Series("", table.index, "str")
     first, *others = (
@@ -127,6 +131,7 @@ def _numbers(column: pd.Series) -> pd.Series:
 
 
 def _defined(rows: pd.DataFrame) -> pd.DataFrame:
+    """Refuse too many groups, report missing values, and return the rows with their groups as categories."""
     if (groups := rows["group"].nunique()) > MOST_GROUPS:
         raise InputError(f"There are {groups:,} groups; the limit is {MOST_GROUPS:,}. Is --by the right column?")
     if missing := rows["value"].isna().sum():
@@ -135,6 +140,7 @@ def _defined(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _ranked(block: str, rows: pd.DataFrame, minimise: bool, variant: str) -> pd.DataFrame:
+    """Return the median, mean, size and rank of each group in one block, best first."""
     defined = pooled = rows.dropna(subset="value")
     if "cell" in rows and (pooled := for_ranks(defined, variant, ["group"], ["cell"])) is not defined:
         log.info("%sCells have unequal numbers of runs, and are made to count alike.", f"{block}: " if block else "")

@@ -1,4 +1,4 @@
-"""This module writes a report's page, figures and tables to a folder."""
+"""Write a report's page, figures and tables to a folder."""
 
 import contextlib
 import json

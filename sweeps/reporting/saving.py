@@ -1,4 +1,4 @@
-"""Writing the files of a command that tests one model."""
+"""Write the files of a command that tests one model."""
 
 import io
 from collections.abc import Mapping
@@ -12,7 +12,10 @@ from dlqa_core.base.files import write_atomically
 
 
 def require_free(out: Path) -> None:
-    """Before the work, so that none is lost for want of a place to put it."""
+    """Refuse an output folder that holds a study or cannot be a folder.
+
+    Call it before the work, so that none is lost for want of a place to put it.
+    """
     if (out / "manifest.json").exists() and (out / "store").is_dir():
         raise InputError(f"{out} holds a study, whose report would be overwritten. Choose another --out.")
     nearest = next(each for each in (out.absolute(), *out.absolute().parents) if each.exists())

@@ -1,4 +1,4 @@
-"""This module writes a study's generated tests on contact sheets, so that a person can judge them."""
+"""Write a study's generated tests on contact sheets, so that a person can judge them."""
 
 from pathlib import Path
 

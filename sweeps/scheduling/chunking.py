@@ -1,4 +1,4 @@
-"""Cutting the runs that a model lacks into jobs."""
+"""Cut the runs that a model lacks into jobs."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ _MOST_TRIALS = 20_000
 def cells_jobs(
     each: PendingModel, config: ModelConfig, pending: PendingWork, time_limit: float | None
 ) -> list[tuple[CellsJob, list[Prerequisite]]]:
-    """The longest first, each with what it needs besides the model."""
+    """Return the jobs for a model's missing runs, longest first, each with what it needs besides the model."""
     grid, model_id, status = each.grid, each.model.id, pending.status(each.model.id)
     assert status
     size = grid.model.architecture.size(grid.data, config.recipe)
@@ -49,6 +49,7 @@ def cells_jobs(
 
 
 def _chunks(batches: list[RunBatch], seconds: float) -> Iterator[list[RunBatch]]:
+    """Group the batches, in order, into chunks of at most `seconds`. A longer batch is a chunk by itself."""
     chunk: list[RunBatch] = []
     length = 0.0
     for batch in batches:

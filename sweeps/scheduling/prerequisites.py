@@ -1,4 +1,4 @@
-"""The prerequisites that cells share: which are stored, and which jobs wait for the others."""
+"""Track the prerequisites that cells share: which are stored, and which jobs wait for the others."""
 
 import dataclasses
 from collections import defaultdict
@@ -13,7 +13,7 @@ from sweeps.worker.jobs import BuildJob, Failure, ModelJob
 
 
 class PrerequisiteTracker:
-    """Gives each job to `start` once all that it needs is stored, or to `abandon` if something cannot be built."""
+    """Give each job to `start` once all that it needs is stored, or to `abandon` if something cannot be built."""
 
     def __init__(
         self, store: Store, start: Callable[[ModelJob], None], abandon: Callable[[ModelJob, Failure], None]
@@ -25,6 +25,7 @@ class PrerequisiteTracker:
         self._failed: dict[str, Failure] = {}
 
     def admit(self, job: ModelJob, grid: Grid, prerequisites: Sequence[Prerequisite]) -> None:
+        """Start the job, or hold it back and admit jobs that build what it lacks."""
         data, by_id = grid.data, {self._id(job, grid, each): each for each in prerequisites}
         job = dataclasses.replace(job, shared={each.key: key for key, each in by_id.items()})
         lacking = {key: each for key, each in by_id.items() if not self._store.has_shared(key)}
@@ -41,6 +42,7 @@ class PrerequisiteTracker:
                 self.admit(_build_job(job, data, lacking[key], key), grid, lacking[key].prerequisites(data))
 
     def add(self, job: BuildJob, content: bytes) -> None:
+        """Store what the job built, and start the jobs that lacked only that."""
         self._store.add_shared(job.shared_id, content)
         for waiting in self._waiters(job):
             self._lacking[waiting].remove(job.shared_id)
@@ -49,6 +51,7 @@ class PrerequisiteTracker:
                 self._start(waiting)
 
     def fail(self, job: BuildJob, failure: Failure) -> None:
+        """Give up on a prerequisite, and on every job that waits for it."""
         self._give_up(job, Failure(f"making its {job.prerequisite.name} failed: {failure.cause}", failure.traceback))
 
     def _give_up(self, job: ModelJob, failure: Failure) -> None:
@@ -64,9 +67,10 @@ class PrerequisiteTracker:
         return (each for each in self._waiting.pop(job.shared_id, []) if each in self._lacking)
 
     def _id(self, job: ModelJob, grid: Grid, prerequisite: Prerequisite) -> str:
-        if prerequisite_file := grid.prerequisite_files.loaded.get(prerequisite.key):
-            self._store.lend(*prerequisite_file)
-            return prerequisite_file[0]
+        """Return the id under which a prerequisite is stored. One from a file is also lent to the store."""
+        if file := grid.prerequisite_files.loaded.get(prerequisite.key):
+            self._store.lend(*file)
+            return file[0]
         # With the weights' checksum, so that nothing made for a lost model serves the one trained in its place.
         model = [job.model_id, self._store.weights_checksum(job.model_id)] if prerequisite.is_per_model else []
         needs = [self._id(job, grid, each) for each in prerequisite.prerequisites(grid.data)]
@@ -74,7 +78,10 @@ class PrerequisiteTracker:
 
 
 def _build_job(job: ModelJob, data: Data, prerequisite: Prerequisite, shared_id: str) -> BuildJob:
-    """One that needs no model still goes with the first that asks for it."""
+    """Return the job that builds a prerequisite for `job`.
+
+    A prerequisite that needs no model still goes with the first model that asks for it.
+    """
     recipe = job.config.recipe
     return BuildJob(
         data_id=job.data_id,

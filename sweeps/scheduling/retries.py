@@ -1,4 +1,4 @@
-"""What becomes of a job whose worker died."""
+"""Decide what becomes of a job whose worker died."""
 
 import dataclasses
 from typing import NamedTuple
@@ -11,6 +11,8 @@ _MOST_ATTEMPTS = 4
 
 
 class RetryDecision(NamedTuple):
+    """A retry decision says what has failed for good after a worker's death, and what is to be tried again."""
+
     # Of the job, or of the batch that it was on.
     failure: Failure | None
     # What is to be done in its place, and the deaths that count against that.
@@ -21,7 +23,11 @@ class RetryDecision(NamedTuple):
 def after_death(
     job: Job, reported: int, earlier_deaths: float, cause: str, silent_seconds: float | None
 ) -> RetryDecision:
-    """The worker had `reported` that many batches, and died this long after its last word or (None) never started."""
+    """Decide whether to repeat a job whose worker died, to split it, or to fail it or its current batch.
+
+    The worker had `reported` that many batches. It died `silent_seconds` after its last word or, if that is None, never
+    started.
+    """
     # A worker that cannot start says more about its node than about the job.
     deaths = (0 if reported else earlier_deaths) + (0.25 if silent_seconds is None else 1)
     verdict = f"its worker died {_MOST_ATTEMPTS} times: {cause}" if deaths >= _MOST_ATTEMPTS else None
@@ -29,13 +35,11 @@ def after_death(
         # Only the second time, since a node that vanishes is silent for about as long.
         if job.time_limit and deaths >= 2 and (silent_seconds or 0) > job.time_limit + GRACE_SECONDS:
             verdict = past_limit(job.time_limit)
-        left = job.batches[reported + bool(verdict) :]
+        left = job.batches[reported + 1 :] if verdict else job.batches[reported:]
         again: list[Job] = [dataclasses.replace(job, batches=left, reports_each=True)] if left else []
-        return (
-            RetryDecision(Failure(verdict, batch=job.batches[reported]), again)
-            if verdict
-            else RetryDecision(None, again, deaths)
-        )
+        if verdict:
+            return RetryDecision(Failure(verdict, batch=job.batches[reported]), again)
+        return RetryDecision(None, again, deaths)
     if not verdict:
         return RetryDecision(None, [job], deaths)
     if isinstance(job, TrainingJob) and len(job.models) > 1:

@@ -1,8 +1,8 @@
-"""The jobs of a backlog, in the order to start them. It knows nothing of Ray.
+"""The scheduler turns the pending work into jobs, in the order to start them. It knows nothing of Ray.
 
-A cell needs its model and perhaps things that it shares with others, and a model may need the tuned recipe.
-Each result that arrives is stored, and releases the jobs that waited for it. Once nothing is under way for a model,
-its values decide what follows: more runs, or the next round of a search.
+A cell needs its model and perhaps things that it shares with others, and a model may need the tuned recipe. Each result
+that arrives is stored, and releases the jobs that waited for it. Once nothing is under way for a model, its values
+decide what follows: more runs, or the next round of a search.
 """
 
 import dataclasses
@@ -33,6 +33,8 @@ _TUNING, _TRAINING, _CELLS = range(3)
 
 
 class Scheduler:
+    """The scheduler hands out jobs with `take`, and learns their fate through `receive` and `lose`."""
+
     def __init__(self, plan: Plan, store: Store) -> None:
         self._store, self._study = store, plan.study
         self.pending = PendingWork(store, plan.study.stopping)
@@ -49,9 +51,9 @@ class Scheduler:
         self._waiting: dict[str, list[Grid]] = {}
         self._prerequisites = PrerequisiteTracker(store, self._start, self._abandon)
         self._search_runs = [SearchRun(space, self.pending, store) for space in plan.searches]
-        self._search_seconds = {search_run: sum(search_seconds(search_run.space)) for search_run in self._search_runs}
+        self._search_seconds = {each: sum(search_seconds(each.space)) for each in self._search_runs}
         self._admit(plan.grids)
-        self._steer()
+        self._advance_searches()
 
     @property
     def is_finished(self) -> bool:
@@ -59,15 +61,16 @@ class Scheduler:
 
     @property
     def ready(self) -> int:
-        """At least this many jobs could start now."""
+        """Return a lower bound on the number of jobs that could start now."""
         return len(self._queue)
 
     @property
-    def tables(self) -> list[Data]:
+    def datasets(self) -> list[Data]:
+        """Return the data that the pending models need, once for each identity."""
         return list({each.grid.data.identity: each.grid.data for each in self.pending.models.values()}.values())
 
     def take(self) -> Job | None:
-        """The next job, or None if all that are left wait for others."""
+        """Return the next job, or None if all that are left wait for others."""
         while self._queue:
             self._store.begin_changes()
             *_, item = heapq.heappop(self._queue)
@@ -83,6 +86,7 @@ class Scheduler:
         return None
 
     def receive(self, job: Job, report: Report) -> None:
+        """Store a job's report, and release the work that waited for it."""
         if report.results:
             self._store.add(report.results, report.weights)
         for failure in report.failures:
@@ -101,7 +105,10 @@ class Scheduler:
             self._deaths.pop(job, None)
 
     def lose(self, job: Job, cause: str, silent_seconds: float | None = 0) -> None:
-        """The job's worker died this long after its last word, or (None) never started. What is left is done again."""
+        """Handle the death of a job's worker, so that what is left is done again.
+
+        It died `silent_seconds` after its last word or, if that is None, never started.
+        """
         decision = after_death(job, self._running[job], self._deaths.pop(job, 0), cause, silent_seconds)
         self.receive(job, Report(failures=[decision.failure] if decision.failure else []))
         for again in decision.jobs:
@@ -109,7 +116,7 @@ class Scheduler:
             self._push(_TUNING, again.seconds, again)
 
     def _admit(self, grids: list[Grid]) -> bool:
-        """Whether they lack anything."""
+        """Queue the work that the grids lack, and return whether there is any."""
         needed = {each.grid for each in self.pending.add(grids)}
         for grid in filter(needed.__contains__, grids):
             self._estimates[grid] = GridEstimate(grid, self._study)
@@ -119,26 +126,30 @@ class Scheduler:
                 self._await_tuning(grid, grid.tuning_id)
         return bool(needed)
 
-    def _steer(self) -> None:
+    def _advance_searches(self) -> None:
         """Take each search on through the rounds that are stored, to one that lacks something."""
-        for search_run in self._search_runs:
-            while search_run.round and not any(model.id in self.pending.models for model in search_run.round.models):
-                if not self._admit([search_run.round]):
-                    search_run.advance()
-            search_run.save()
-            self.progress.expect(search_run, self._search_seconds[search_run] * search_run.share_left)
+        for search in self._search_runs:
+            while search.round and not any(model.id in self.pending.models for model in search.round.models):
+                if not self._admit([search.round]):
+                    search.advance()
+            search.save()
+            self.progress.expect(search, self._search_seconds[search] * search.share_left)
 
     def _push(self, stage: int, seconds: float, item: Job | PendingModel) -> None:
         heapq.heappush(self._queue, (stage, -seconds, next(self._turns), item))
 
     def _start(self, job: ModelJob) -> None:
-        """A model's cells keep their model's place, so they are done before the next one's are made."""
+        """Queue a job whose prerequisites are stored.
+
+        A model's cells keep their model's place, so they are done before the next one's are made.
+        """
         if isinstance(job, BuildJob):
             self._push(_TRAINING, job.seconds, job)
         else:
             self._push(_CELLS, self._cells_seconds(self.pending.models[job.model_id]), job)
 
     def _abandon(self, job: ModelJob, failure: Failure) -> None:
+        """Fail every batch of a job whose prerequisite could not be built."""
         assert isinstance(job, CellsJob)
         for batch in job.batches:
             self._fail(job, dataclasses.replace(failure, batch=batch))
@@ -153,10 +164,11 @@ class Scheduler:
         return share * self._estimates[each.grid].cells_seconds(each.model)
 
     def _expect(self, grid: Grid) -> None:
+        """Update the estimate of the seconds that a grid's pending work takes."""
         unfinished = self._unfinished(grid)
         untrained = [each.model for each in unfinished if self._store.status(each.model.id) is None]
         estimate = self._estimates[grid]
-        before_cells = estimate.training_seconds(untrained) + estimate.shared_seconds * bool(untrained)
+        before_cells = estimate.training_seconds(untrained) + (estimate.shared_seconds if untrained else 0.0)
         self.progress.expect(grid, before_cells + sum(map(self._cells_seconds, unfinished)))
 
     def _common(self, grid: Grid) -> dict[str, Any]:
@@ -167,6 +179,7 @@ class Scheduler:
         return model.config(tuned or grid.model.space.default_recipe)
 
     def _release_after(self, job: Job, report: Report) -> None:
+        """Release the work that waited for a tuning or training job."""
         self.progress.seconds_done += job.seconds
         if isinstance(job, TuningJob):
             tuning = self._tunings[job.tuning_id]
@@ -179,6 +192,7 @@ class Scheduler:
             self._release_cells(self.pending.models[result.model_id])
 
     def _await_tuning(self, grid: Grid, tuning_id: str) -> None:
+        """Make the grid wait for its tuning, which is begun or resumed if no other grid has done so."""
         self._waiting.setdefault(tuning_id, []).append(grid)
         if is_new := tuning_id not in self._tunings:
             record = self._store.record(self._store.layout.tuning(tuning_id)) or {"recipe": None, "scores": []}
@@ -189,6 +203,7 @@ class Scheduler:
             self._release_rung(tuning_id)
 
     def _release_rung(self, tuning_id: str) -> None:
+        """Queue the unscored candidates of a tuning's rung or, once it has ended, the models that waited for it."""
         tuning, (first, *_) = self._tunings[tuning_id], self._waiting[tuning_id]
         for stack in stacks(first, [(candidate, candidate.recipe) for candidate in tuning.rung]):
             if candidates := [candidate for candidate, _ in stack if tuning.score(candidate) is None]:
@@ -204,6 +219,7 @@ class Scheduler:
                 self._release_models(grid, waits_for_tuning=True)
 
     def _release_models(self, grid: Grid, *, waits_for_tuning: bool) -> None:
+        """Queue the training, or else the cells, of the grid's pending models that do or do not wait for tuning."""
         unfinished = {
             each.model.id: each for each in self._unfinished(grid) if each.model.waits_for_tuning == waits_for_tuning
         }
@@ -224,12 +240,14 @@ class Scheduler:
                 self._push(_TRAINING, seconds, TrainingJob(**self._common(grid), seconds=seconds, models=models))
 
     def _release_cells(self, each: PendingModel) -> None:
+        """Queue a trained model's cells, or retire it if they lack nothing."""
         if each.procedures:
             self._push(_CELLS, self._cells_seconds(each), each)
         else:
             self._retire([each.model.id])
 
     def _close(self, model_id: str, batches: list[RunBatch]) -> None:
+        """Count the batches as ended. After the model's last open one, queue its further runs or retire it."""
         if not batches:
             return
         self.progress.seconds_done += sum(batch.seconds for batch in batches)
@@ -246,12 +264,13 @@ class Scheduler:
             self._release_cells(each)
 
     def _retire(self, model_ids: Iterable[str]) -> None:
+        """Drop the models from the pending work, which may let a search go on."""
         for model_id in model_ids:
             del self.pending.models[model_id]
-        self._steer()
+        self._advance_searches()
 
     def _fail(self, job: Job, failure: Failure) -> None:
-        """A failed training or tuning fails every cell that waits for it."""
+        """Record a job's failure. A failed training or tuning fails every cell that waits for it."""
         if isinstance(job, BuildJob):
             self._prerequisites.fail(job, failure)
         elif isinstance(job, CellsJob):

@@ -1,1 +1,1 @@
-"""Searching for the context that breaks a model or a claim."""
+"""Search for the context that breaks a model or a claim, and tune baseline recipes."""

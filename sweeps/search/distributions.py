@@ -1,4 +1,4 @@
-"""Our dimensions, as Optuna takes them."""
+"""Translate dlqa's dimensions into Optuna's distributions."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""What a search leaves for use elsewhere: its winners as study files, and its history as an Optuna study."""
+"""Export a search for use elsewhere: its winners as study files, and its history as an Optuna study."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Optuna's side of a search. What it proposes depends on the earlier generations alone, never on the workers."""
+"""Optuna proposes the trials of a search. They depend on the earlier generations alone, never on the workers."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -18,9 +18,11 @@ _DRAWS_FOR_NEW_METHODS = 20
 
 
 class Proposer:
+    """The proposer chooses each trial's parameters, first from a Latin hypercube and then with Optuna's TPE."""
+
     def __init__(self, space: SearchSpace, recorded: Sequence[dict[str, Any]]) -> None:
         """The `recorded` trials are proposed again as they are, even if another release of Optuna would not."""
-        # But not those that rest on a failure, which may not recur.
+        # Trials from the first failure on are proposed afresh, since the failure may not recur.
         sound = itertools.takewhile(lambda trial: trial["state"] != "failed", recorded)
         self._space, self._recorded = space, [each["parameters"] for each in sound]
         self._seed = space.grid.seed, space.grid.data.identity
@@ -30,7 +32,7 @@ class Proposer:
         self._made: list[dict[str, Any]] = []
 
     def propose(self, count: int, best: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        """The next generation. `best` has the parameters of the best trials so far."""
+        """Return the parameters of the next generation. `best` has those of the best trials so far."""
         study, first = None, len(self._made)
         for number in range(first, first + count):
             parameters = self._settled(number) or self._on_trained_model(
@@ -51,9 +53,11 @@ class Proposer:
         self._history.add_trial(as_optuna_trial(trial, self._space))
 
     def _settled(self, number: int) -> dict[str, Any] | None:
+        """Return a trial's parameters if the record or the hypercube already fixes them."""
         return next((each[number] for each in (self._recorded, self._hypercube) if number < len(each)), None)
 
     def _on_trained_model(self, number: int, best: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
+        """Return untried methods on one of the best models, if it is this trial's turn to reuse a model."""
         space = self._space
         if best and space.of_model and space.of_methods and number % _REUSE_EVERY == _REUSE_EVERY - 1:
             random = random_stream("methods", *self._seed, number)
@@ -62,6 +66,7 @@ class Proposer:
         return None
 
     def _with_running(self, running: Sequence[dict[str, Any]]) -> optuna.Study:
+        """Return a copy of the history to which these trials are added as running."""
         study = optuna.create_study(directions=directions(self._space))
         study.add_trials([*self._history.get_trials(deepcopy=False), *map(self._running, running)])
         return study
@@ -75,7 +80,10 @@ def directions(space: SearchSpace) -> list[Literal["maximize", "minimize"]]:
 
 
 def as_optuna_trial(trial: Mapping[str, Any], space: SearchSpace) -> FrozenTrial:
-    """From a trial as it is recorded. One that ended early is pruned, and one with no value breaks a constraint."""
+    """Convert a recorded trial for Optuna.
+
+    One that ended early is pruned, and one with no value breaks a constraint.
+    """
     state, values = trial["state"], trial["values"]
     shortfall = space.search.min_accuracy - trial["accuracy"] if state == "inaccurate" else float(not values)
     return optuna.create_trial(

@@ -1,4 +1,4 @@
-"""From a model's stored values to those of a search's objectives."""
+"""Compute the values of a search's objectives from a model's stored values."""
 
 import math
 import statistics
@@ -17,6 +17,8 @@ from sweeps.storage.pending import PendingWork
 
 
 class Score(NamedTuple):
+    """A score holds what one model achieved in a search, or the flaw for which it does not count."""
+
     # Why the model does not count, if it does not.
     flaw: State | None
     accuracy: float | None
@@ -24,8 +26,11 @@ class Score(NamedTuple):
     runs: Sequence[dict[int, float]] = ()
 
 
-def fitness(model: PlannedModel, space: SearchSpace, pending: PendingWork) -> Score:
-    """Whether a model is worth testing. One that diverged or predicts one class finds nothing, which is no merit."""
+def training_score(model: PlannedModel, space: SearchSpace, pending: PendingWork) -> Score:
+    """Judge from its training alone whether a model is worth testing.
+
+    One that diverged or predicts one class finds nothing, which is no merit.
+    """
     if (training := pending.values(model.id, None)) is None:
         return Score("failed", None)
     status, accuracy = pending.status(model.id), training["accuracy"].get(0)
@@ -37,7 +42,8 @@ def fitness(model: PlannedModel, space: SearchSpace, pending: PendingWork) -> Sc
 def score(
     model: PlannedModel, procedures: Sequence[PlannedProcedure], space: SearchSpace, pending: PendingWork
 ) -> Score:
-    flaw, accuracy, _ = fitness(model, space, pending)
+    """Return a model's values of each objective by run, or its flaw."""
+    flaw, accuracy, _ = training_score(model, space, pending)
     if flaw:
         return Score(flaw, accuracy)
     runs = [_by_run(each, model, procedures, pending) for each in space.objectives]
@@ -49,6 +55,7 @@ def score(
 def _by_run(
     objective: Objective, model: PlannedModel, procedures: Sequence[PlannedProcedure], pending: PendingWork
 ) -> dict[int, float] | None:
+    """Return one objective's values by run, or None if one of its cells has failed."""
     own = [each for each in procedures if each.experiment == objective.experiment]
     cells = [pending.values(model.id, each) for each in ([None] if objective.experiment == TRAINING else own)]
     sides = [values[objective.measure] for values in cells if values is not None]
@@ -66,7 +73,7 @@ def _by_run(
 
 
 def estimates(scores: Sequence[Score]) -> list[Estimate]:
-    """Of each objective, over those models."""
+    """Return each objective's mean and margin over those models."""
     found = []
     for by_model in zip(*(each.runs for each in scores), strict=True):
         every_run = sorted(set().union(*by_model))
@@ -75,7 +82,7 @@ def estimates(scores: Sequence[Score]) -> list[Estimate]:
 
 
 def summary(scores: Sequence[Score], procedures: Sequence[PlannedProcedure], space: SearchSpace) -> dict[str, Any]:
-    """Of a setting's fresh models, as it is recorded. Only those that would have counted as trials count here."""
+    """Summarise a setting's fresh models for the record. Only those that would have counted as trials count here."""
     counted = [each for each in scores if not each.flaw]
     found = estimates(counted)
 

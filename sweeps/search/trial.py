@@ -1,4 +1,4 @@
-"""One point of a search, and what came of it."""
+"""A trial records one point of a search, and what came of it."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,6 +12,8 @@ State = Literal["complete", "stopped", "inaccurate", "one_class", "diverged", "u
 
 @dataclass(eq=False)
 class Trial:
+    """A trial is one proposed point, with the model and the procedures that measure it."""
+
     number: int
     parameters: dict[str, Any]
     model: PlannedModel
@@ -27,6 +29,7 @@ class Trial:
         return [each.mean for each in self.estimates]
 
     def written(self) -> dict[str, Any]:
+        """Return the trial as the search's record stores it."""
         return {
             "trial": self.number,
             "parameters": self.parameters,

@@ -1,10 +1,10 @@
-"""Tuning the baseline recipe with Optuna, so that the result does not depend on the workers.
+"""Tune the baseline recipe with Optuna, in such a way that the result does not depend on the workers.
 
-Optuna proposes a generation of fixed size. Successive halving stops the poor recipes early, each rung
-being trained afresh, and results are told in trial order. Replaying stored scores resumes a search.
+Optuna proposes a generation of fixed size. Successive halving stops the poor recipes early, each rung being trained
+afresh, and results are told in trial order. Replaying stored scores resumes a search.
 
-Validation loss steers and stops trials, and accuracy chooses among those that finish. Early on, accuracy
-cannot tell a network that is learning from one that has not moved: both often predict one class.
+Validation loss steers and stops trials, and accuracy chooses among those that finish. Early on, accuracy cannot tell a
+network that is learning from one that has not moved: both often predict one class.
 """
 
 from collections.abc import Generator, Sequence
@@ -30,7 +30,7 @@ Rungs = Generator[list[Candidate], list[Health], Recipe]
 
 
 def tune(space: Space, tuning: Tuning, tuning_id: str) -> Rungs:
-    """Yields each rung's candidates, takes their scores, and returns the best recipe."""
+    """Yield each rung's candidates, take their scores, and return the best recipe."""
     random = random_stream("tuning", tuning_id)
     first = min(tuning.generation, tuning.trials)
     sampler = optuna.samplers.TPESampler(seed=int(random.integers(2**31)), n_startup_trials=first)
@@ -64,7 +64,7 @@ def tune(space: Space, tuning: Tuning, tuning_id: str) -> Rungs:
 
 
 class StoredTuning:
-    """A tuning, brought as far as the scores in `record` allow. `record` is what the result folder keeps."""
+    """A stored tuning goes as far as the scores in `record` allow. `record` is what the result folder keeps."""
 
     def __init__(self, space: Space, tuning: Tuning, tuning_id: str, record: dict[str, Any]) -> None:
         self.record = record
@@ -86,7 +86,7 @@ class StoredTuning:
         return self._scores.get(digest(candidate.trial, candidate.recipe))
 
     def add(self, candidates: Sequence[Candidate], scores: Sequence[Health]) -> bool:
-        """Whether these complete the rung."""
+        """Record the candidates' scores, and return whether they complete the rung."""
         for candidate, score in zip(candidates, scores, strict=True):
             self._scores[digest(candidate.trial, candidate.recipe)] = score
             self.record["scores"].append({"trial": candidate.trial, "recipe": candidate.recipe, **asdict(score)})
@@ -96,6 +96,7 @@ class StoredTuning:
         return self.rung is not rung
 
     def _advance(self) -> None:
+        """Go on through every rung whose scores are all known, and record the recipe after the last."""
         try:
             while len(scores := [*filter(None, map(self.score, self.rung))]) == len(self.rung):
                 self.rung = self._rungs.send(scores)
@@ -104,6 +105,8 @@ class StoredTuning:
 
 
 def _merit(score: Health) -> tuple[float, float]:
+    """Return a finalist's sort key: its accuracy, less a handicap if it predicts one class, and then a low loss."""
     if score.accuracy is None or score.loss is None:
         return -1, 0
-    return score.accuracy - _ONE_CLASS_HANDICAP * (score.status == "one_class"), -score.loss
+    handicap = _ONE_CLASS_HANDICAP if score.status == "one_class" else 0
+    return score.accuracy - handicap, -score.loss

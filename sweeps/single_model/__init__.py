@@ -1,1 +1,1 @@
-"""These functions audit, enhance, prioritise and select for one model, without a study or Ray."""
+"""Audit, enhance, prioritise and select for one model, without a study or Ray."""

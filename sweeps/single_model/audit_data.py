@@ -1,4 +1,4 @@
-"""Reading a table for the user's model, which learnt from it as pandas reads it and not as dlqa tidies it."""
+"""Read a table for the user's model, which learnt from it as pandas reads it and not as dlqa tidies it."""
 
 import contextlib
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ _ROWS_FOR_SPELLINGS = 50_000
 
 
 def read_for_model(path: Path, form: Format, expected: Sequence[str], **options: Any) -> pd.DataFrame:
+    """Read a table with the types that pandas would give it, and keep its spellings for `split_spellings`."""
     table = read_table(path, form, expected=expected, **options)
     for name, values in table.select_dtypes("str").items():
         if set(map(str.lower, values.dropna().unique())) <= {"true", "false"}:
@@ -27,7 +28,7 @@ def read_for_model(path: Path, form: Format, expected: Sequence[str], **options:
 
 
 def _with_stored_types(table: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
-    """Such as dates, and codes like `01` that are kept as text."""
+    """Restore the types that a Parquet file stores, such as dates, and codes like `01` that are kept as text."""
     stored = stored.rename(columns=lambda name: str(name).strip()).set_axis(table.index)
     return table.assign(
         **{name: stored[name] for name in stored.select_dtypes(["str", "datetime", "datetimetz"]) if name in table}
@@ -35,6 +36,7 @@ def _with_stored_types(table: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFram
 
 
 def _spellings(table: pd.DataFrame, written: pd.DataFrame) -> dict[str, dict[str, str]]:
+    """Map the tidied categories of each column to their spelling in the file, where the two differ."""
     spellings = {}
     for name, position in zip(table, range(written.shape[1]), strict=True):
         if table[name].dtype == "str" and table[name].nunique() <= len(written) / 2:
@@ -48,7 +50,7 @@ def _spellings(table: pd.DataFrame, written: pd.DataFrame) -> dict[str, dict[str
 
 
 def split_spellings(data: pd.DataFrame, label: str) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """The table and, if its file has spaces around categories, the same with those put back."""
+    """Return the table and, if its file has spaces around categories, a copy with those put back."""
     data = data.copy(deep=False)
     spellings = {
         name: own for name, own in data.attrs.pop(_SPELLINGS, {}).items() if name.casefold() != label.casefold()

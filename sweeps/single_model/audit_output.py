@@ -1,4 +1,4 @@
-"""An audit's findings as sentences, JSON and files."""
+"""Turn the findings of an audit of a table into sentences and files."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""`audit`: one model, one table, no sweep."""
+"""`audit` tests one model for discrimination on one table, with no sweep."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -75,7 +75,7 @@ def audit(
 def prepare_table(
     data: pd.DataFrame, roles: dict[str, Any], model: Any, preprocess: Any, outputs: str | None
 ) -> tuple[AuditedModel, Rows, RealRows, list[str]]:
-    """The rows as the model understands them best, with any note on that."""
+    """Return the model, the rows as it understands them best, its check on the real rows, and any note."""
     require_model_for(model, preprocess, outputs)
     model, preprocess = loaded(model), loaded(preprocess)
     tidy, as_written = split_spellings(data, roles["label"])
@@ -87,14 +87,17 @@ def prepare_table(
             refusal = refusal or error
     if not readings and refusal:
         raise refusal
-    is_as_written, prepared = max(readings, key=lambda reading: _familiarity(*reading[1]))
-    return *prepared, [
-        "The model knows the categories with the spaces that the file has, so they were kept."
-    ] * is_as_written
+    is_as_written, prepared = max(readings, key=lambda reading: _understanding(*reading[1]))
+    if is_as_written:
+        return *prepared, ["The model knows the categories with the spaces that the file has, so they were kept."]
+    return *prepared, []
 
 
 def _prepared(data: pd.DataFrame, roles: dict[str, Any], model: Any, *how: Any) -> tuple[AuditedModel, Rows, RealRows]:
-    """With missing values as they are if the model takes them, and otherwise filled in."""
+    """Load or train the model, and check the real rows.
+
+    Missing values stay as they are if the model takes them, and are otherwise filled in.
+    """
 
     def attempt(rows: Rows) -> tuple[AuditedModel, Rows, RealRows]:
         with blaming("The model"):
@@ -110,8 +113,11 @@ def _prepared(data: pd.DataFrame, roles: dict[str, Any], model: Any, *how: Any) 
     return attempt(Rows(data, **roles, fill_missing=True))
 
 
-def _familiarity(model: AuditedModel, rows: Rows, real: RealRows) -> tuple[bool, float]:
-    """A model that meets spellings it does not know usually ignores those columns, and is less accurate."""
+def _understanding(model: AuditedModel, rows: Rows, real: RealRows) -> tuple[bool, float]:
+    """Return a sort key for how well the model understands one spelling of the rows.
+
+    A model that meets spellings it does not know usually ignores those columns, and is less accurate.
+    """
     return real.depends_on_group, float(
         rows.is_right(real.predicted, model.on_codes.class_count == 2)[rows.has_label].mean()
     )
@@ -120,6 +126,7 @@ def _familiarity(model: AuditedModel, rows: Rows, real: RealRows) -> tuple[bool,
 def _findings(
     model: AuditedModel, rows: Rows, real: RealRows, checks: int, seed: int, detector: Detector | None
 ) -> Audit:
+    """Search for discrimination beyond the real rows, and gather all that was found."""
     table = rows.table
     subject, is_idi = Subject(model.on_codes, table, table.train), real.other_group >= 0
     fitted_detector, on_familiarity = fit_detector(subject, detector)
@@ -149,18 +156,17 @@ def _findings(
         rules=concentration_rules(rows.frame[described], is_idi),
         pairs=_pairs(model, rows, real, generated),
     )
-    return dataclasses.replace(
-        result,
-        notes=[
-            model.description,
-            *notes_on(rows, real, result.accuracy, ignores_sensitive=result.ignores_sensitive),
-            *on_familiarity * bool(len(generated)),
-        ],
-    )
+    notes = [model.description, *notes_on(rows, real, result.accuracy, ignores_sensitive=result.ignores_sensitive)]
+    if len(generated):
+        notes += on_familiarity
+    return dataclasses.replace(result, notes=notes)
 
 
 def _pairs(model: AuditedModel, rows: Rows, real: RealRows, generated: np.ndarray) -> pd.DataFrame:
-    """Real rows first, then generated ones by how few columns part them from a real row."""
+    """Return the discriminatory pairs, as two rows each.
+
+    Real rows come first, and then generated ones by how few columns part them from a real row.
+    """
     table = rows.table
     affected = np.flatnonzero(real.other_group >= 0)[:_MOST_REAL_PAIRS]
     if len(generated):

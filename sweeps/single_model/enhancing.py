@@ -34,7 +34,10 @@ _QUALITIES = ("static_quality", "adaptive_quality")
 
 @dataclasses.dataclass(frozen=True)
 class EnhancedModel:
-    """This is what `enhance` did. `rounds` has one row per round, and round 0 is the model as it was."""
+    """An enhanced model's record says what `enhance` did.
+
+    `rounds` has one row per round, and round 0 is the model as it was.
+    """
 
     stop: Stop
     # The last round's qualities and accuracy.
@@ -109,6 +112,7 @@ def enhance(
 def _images(
     data: str, roles: ColumnRoles, image_format: dict[str, Any], root: Path | None, model: dict[str, Any], seed: int
 ) -> tuple[Subject, list[str]]:
+    """Return the subject to retrain on images, and notes on it."""
     if len(roles.sensitive) > 1:
         raise InputError("Images have one sensitive attribute.")
     source = ImageFiles(
@@ -122,6 +126,7 @@ def _images(
 
 
 def _table(data: str, form: Format, roles: ColumnRoles, model: dict[str, Any], seed: int) -> tuple[Subject, list[str]]:
+    """Return the subject to retrain on a table, and notes on it."""
     table, columns = read_with_roles(data, form, roles)
     audited, rows, _, notes = prepare_table(table, columns | {"seed": seed}, **model)
     return table_subject(audited, rows), [audited.description, *notes]
@@ -130,6 +135,7 @@ def _table(data: str, form: Format, roles: ColumnRoles, model: dict[str, Any], s
 def _enhanced(
     procedure: Procedure, subject: Subject, seed: str, on_round: Callable[[Values], None] | None
 ) -> EnhancementResult:
+    """Retrain the subject, or raise an `InputError` if it cannot be tested properly."""
     experiment: Any = procedure.experiment
     procedure.check(subject.data)
     with blaming("The model"):
@@ -145,6 +151,7 @@ def _enhanced(
 
 
 def _findings(result: EnhancementResult, history: pd.DataFrame, experiment: Enhancement) -> list[str]:
+    """Return the sentences that say whether the requirement was met, and what retraining changed."""
     verdict = "Met" if result.stop == "met" else "Not met"
     findings = [f"{verdict}: {QUALITIES[experiment.judged_by]} of {experiment.requirement:g}."]
     if result.stop != "met":

@@ -1,4 +1,4 @@
-"""The findings of an audit of images, as sentences and files."""
+"""Turn the findings of an audit of images into sentences and files."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`audit_images`: the robustness of one model, with no sweep."""
+"""`audit_images` tests the robustness of one model, with no sweep."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -60,7 +60,8 @@ def audit_images(
     subject, notes = with_images(source, model, preprocess, outputs, seed, only_to_test=True)
     with blaming("The model"):
         is_blinding = hides_its_gradients(subject)
-    notes += ["The model's gradients are all zero, which blinds every attack but square."] * is_blinding
+    if is_blinding:
+        notes.append("The model's gradients are all zero, which blinds every attack but square.")
     if not chosen:
         names = ["fgsm", "pgd"] if "backpropagation" in subject.offers and not is_blinding else ["square"]
         chosen = {name: Attack.named(name)() for name in names}
@@ -73,13 +74,8 @@ def audit_images(
             fitted_detector, on_familiarity = fit_detector(subject, chosen_detector)
             result = _findings(subject, chosen, epsilon, inputs, digest("audit", seed), notes + on_familiarity)
             if fitted_detector:
-                is_familiar = (
-                    fitted_detector.is_familiar(
-                        fitted_detector.scores(_in_unit_range(subject, result.failures["images"]))
-                    )
-                    .cpu()
-                    .numpy()
-                )
+                scores = fitted_detector.scores(_in_unit_range(subject, result.failures["images"]))
+                is_familiar = fitted_detector.is_familiar(scores).cpu().numpy()
                 result.failures["is_familiar"] = is_familiar
                 result.attacks.insert(
                     3, "familiar_failures", [is_familiar[result.failures["attacks"] == name].sum() for name in chosen]
@@ -99,6 +95,7 @@ def _in_unit_range(subject: Subject[Images], images: NDArray[Any]) -> torch.Tens
 def _findings(
     subject: Subject[Images], attacks: dict[str, Attack], epsilon: float, inputs: int, seed: str, notes: list[str]
 ) -> ImageAudit:
+    """Run the attacks, and gather what they found."""
     measured = measure_robustness(subject, attacks, epsilon, inputs, seed)
     first, robust_accuracy = next(iter(measured.by_attack.values())), measured.curve[epsilon]
     notes = [
@@ -106,7 +103,9 @@ def _findings(
         *(f"{name}: {note}." for name, each in measured.by_attack.items() for note in each.notes),
     ]
     if robust_accuracy and epsilon and all(each.name != "autoattack" for each in attacks.values()):
-        stronger = " --attack autoattack is far stronger, and far slower." * ("backpropagation" in subject.offers)
+        stronger = (
+            " --attack autoattack is far stronger, and far slower." if "backpropagation" in subject.offers else ""
+        )
         notes.append(f"Robust accuracy is an upper bound: other attacks may find more.{stronger}")
     by_attack = [
         (name, float(each.withstood.double().mean()), len(each.source), each.queries)
@@ -127,7 +126,7 @@ def _findings(
 
 
 def _as_arrays(subject: Subject[Images], by_attack: dict[str, AttackResult]) -> dict[str, NDArray[Any]]:
-    """With the pixels as the model takes them."""
+    """Return the failures of all attacks as named arrays, with the pixels as the model takes them."""
     data, (low, high), found = subject.data, subject.data.bounds, list(by_attack.values())
 
     def joined(parts: list[torch.Tensor]) -> NDArray[Any]:

@@ -33,7 +33,7 @@ ORDER, SHEET = "order.csv", "top.png"
 
 @dataclass(frozen=True)
 class Priorities:
-    """This is what `prioritise` found. `order` has one row per input, as in order.csv."""
+    """Priorities are what `prioritise` found. `order` has one row per input, as in order.csv."""
 
     order: pd.DataFrame
     method: str
@@ -78,11 +78,15 @@ def prioritise(
 
 
 def _ordered(candidates: Candidates, methods: list[NamedMethod], seed: str) -> pd.DataFrame:
-    """Its index is each input's place among the candidates."""
+    """Return a table of every method's scores, ordered by the first's.
+
+    Its index is each input's place among the candidates.
+    """
     subject, scored = candidates.subject.blind(), []
 
     @contextlib.contextmanager
     def trying(each: NamedMethod) -> Iterator[None]:
+        """Turn an undefined score into an error for the first method, and into a note for any other."""
         try:
             yield
         except Undefined as error:
@@ -116,6 +120,7 @@ def _ordered(candidates: Candidates, methods: list[NamedMethod], seed: str) -> p
 
 
 def _check(outputs: Tensor, scores: Tensor, notes: list[str]) -> None:
+    """Refuse outputs of which none is finite, and add a note if some are not or if all scores are equal."""
     broken = int((~outputs.isfinite().all(dim=1)).sum())
     if broken == len(outputs):
         raise InputError("The model's outputs are not finite for any of these inputs.")
@@ -128,6 +133,7 @@ def _check(outputs: Tensor, scores: Tensor, notes: list[str]) -> None:
 
 
 def _predictions(subject: Subject, pool: Unlabelled) -> dict[str, Any]:
+    """Return the columns of predictions: a class's name, or the estimates in the label's own units."""
     data, scores = subject.data, pool.scores.cpu().numpy()
     if data.regression:
         names = ["prediction"] if scores.shape[1] == 1 else [f"prediction_{at}" for at in range(scores.shape[1])]

@@ -1,4 +1,4 @@
-"""These are the results of the two kinds of audit."""
+"""An audit returns an `Audit` for a table, and an `ImageAudit` for images."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Audit:
-    """What `audit` found. docs/audit.md describes each field."""
+    """An audit holds what `audit` found. docs/audit.md describes each field."""
 
     rows: int
     discriminated_rows: int
@@ -30,7 +30,7 @@ class Audit:
 
 @dataclass(frozen=True)
 class ImageAudit:
-    """What `audit_images` found. docs/audit.md describes each field."""
+    """An image audit holds what `audit_images` found. docs/audit.md describes each field."""
 
     inputs: int
     epsilon: float

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class ColumnRoles(NamedTuple):
+    """Column roles name the label and its positive value, and the sensitive, dropped and frozen columns."""
+
     label: str | None
     positive: str | None
     sensitive: list[str]

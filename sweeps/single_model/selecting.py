@@ -21,7 +21,7 @@ from dlqa_core.models.fitting import as_floats
 from sweeps.reporting.contact_sheet import MOST_IMAGES, contact_sheet
 from sweeps.reporting.saving import require_free, write_files
 from sweeps.single_model.sources import holds_images
-from sweeps.single_model.unlabelled import unlabelled_pictures, without_file
+from sweeps.single_model.unlabelled import unlabelled_images, without_file
 from sweeps.single_model.user_model import ImageFiles
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ _GAPS_SHOWN, _IMAGES_PER_PART = 20, 256
 
 @dataclass(frozen=True)
 class SelectedSuite:
-    """This is what `select` chose. A region is one box of the grid that is laid over the VAE's codes."""
+    """A selected suite is what `select` chose. A region is one box of the grid that is laid over the VAE's codes."""
 
     suite: pd.DataFrame
     candidates: int
@@ -109,10 +109,11 @@ def select(
 def _read(
     source: str, image_format: ImageFormat, root: Path | None, out: Path, *, is_training: bool
 ) -> tuple[RawImages, str]:
+    """Read images without the sheets that `select` writes, and say whether a `file` or a `row` names each."""
     if not is_image_source(source):
         holds_images(source, for_tables={}, for_images={})
         raise InputError(f"{source} is not a folder of images, an .npz or .npy file, or a known set.")
-    pictures, key = unlabelled_pictures(
+    images, key = unlabelled_images(
         ImageFiles(data=source, image_format=image_format).source, image_format, root, is_training=is_training
     )
-    return without_file(without_file(pictures, source, out / SHEET), source, out / GAPS), key
+    return without_file(without_file(images, source, out / SHEET), source, out / GAPS), key

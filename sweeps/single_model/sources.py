@@ -1,4 +1,4 @@
-"""This module tells tables from images, and reads a table together with the roles of its columns."""
+"""Tell tables from images, and read a table together with the roles of its columns."""
 
 import contextlib
 import dataclasses
@@ -18,7 +18,7 @@ from sweeps.single_model.roles import ColumnRoles
 
 
 def holds_images(data: str, *, for_tables: Mapping[str, Any], for_images: Mapping[str, Any]) -> bool:
-    """An option that was given for the other kind of data is refused."""
+    """Return whether `data` holds images, and refuse any option that was given for the other kind of data."""
     path = Path(data).expanduser()
     is_images = is_image_source(data)
     if not is_images and not path.exists():
@@ -33,12 +33,12 @@ def holds_images(data: str, *, for_tables: Mapping[str, Any], for_images: Mappin
 
 
 def table_options(roles: ColumnRoles, form: Format) -> dict[str, Any]:
-    """Those that make no sense for images."""
+    """Return the options that make no sense for images."""
     return {"positive": roles.positive, "drop": roles.drop, "freeze": roles.freeze, **dataclasses.asdict(form)}
 
 
 def read_with_roles(data: str, form: Format, roles: ColumnRoles) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The table, and the arguments of `audit` that describe its columns."""
+    """Return the table, and the arguments of `audit` that describe its columns."""
     if lacking := [f"--{name}" for name in ("label", "positive", "sensitive") if getattr(roles, name) in (None, [])]:
         raise InputError(f"A table needs {' and '.join(lacking)}.")
     named = [each.rpartition(":")[0] or each for each in roles.sensitive]
@@ -48,7 +48,7 @@ def read_with_roles(data: str, form: Format, roles: ColumnRoles) -> tuple[pd.Dat
 
 
 def _with_cuts(given: str, columns: Sequence[str]) -> tuple[str, list[float] | str]:
-    """`age:25,65` is a column and its cut points, unless a column has that very name."""
+    """Split text such as `age:25,65` into a column and its cut points, unless a column has that very name."""
     name, _, cuts = given.rpartition(":")
     if not name or given.casefold() in map(str.casefold, columns):
         return given, []

@@ -1,4 +1,4 @@
-"""Reading unlabelled inputs so that they are like the labelled ones that a model was trained on."""
+"""Read unlabelled inputs so that they are like the labelled ones that a model was trained on."""
 
 import os
 from pathlib import Path
@@ -29,6 +29,8 @@ _DROPOUT = 0.2
 
 
 class Candidates(NamedTuple):
+    """Candidates are the unlabelled inputs to order, with the subject that scores them."""
+
     subject: Subject
     inputs: Tensor
     # The columns that say which input is which, the main one first.
@@ -36,43 +38,46 @@ class Candidates(NamedTuple):
     notes: list[str]
 
 
-def unlabelled_pictures(
+def unlabelled_images(
     source: str | Path, image_format: ImageFormat, root: Path | None, *, is_training: bool = False
 ) -> tuple[RawImages, str]:
-    """With what their names are. Of a source that has a split, only one part."""
-    pictures = read_pictures(source, image_format, root, labelled=False)
-    if pictures.is_test is not None and (is_kept := pictures.is_test != is_training).any():
+    """Read images without labels, and say whether a `file` or a `row` names each.
+
+    Of a source that has a split, only the training part or the test part is taken.
+    """
+    images = read_pictures(source, image_format, root, labelled=False)
+    if images.is_test is not None and (is_kept := images.is_test != is_training).any():
         remark = f"{source} has a split, so only its {'training' if is_training else 'test'} part was taken."
-        pictures = RawImages(pictures.pixels[is_kept], pictures.names[is_kept], remarks=(*pictures.remarks, remark))
-    return pictures, "file" if isinstance(source, Path) and source.is_dir() else "row"
+        images = RawImages(images.pixels[is_kept], images.names[is_kept], remarks=(*images.remarks, remark))
+    return images, "file" if isinstance(source, Path) and source.is_dir() else "row"
 
 
-def without_file(pictures: RawImages, source: str, file: Path) -> RawImages:
-    """For a picture that the command itself writes, which may lie among its inputs."""
-    is_kept = pictures.names != Path(os.path.relpath(file.resolve(), Path(source).expanduser().resolve())).as_posix()
-    return (
-        pictures
-        if is_kept.all()
-        else RawImages(pictures.pixels[is_kept], pictures.names[is_kept], remarks=pictures.remarks)
-    )
+def without_file(images: RawImages, source: str, file: Path) -> RawImages:
+    """Leave out a picture that the command itself writes, which may lie among its inputs."""
+    is_kept = images.names != Path(os.path.relpath(file.resolve(), Path(source).expanduser().resolve())).as_posix()
+    if is_kept.all():
+        return images
+    return RawImages(images.pixels[is_kept], images.names[is_kept], remarks=images.remarks)
 
 
 def image_candidates(given: ImageFiles, unlabelled: str, model: dict[str, Any], seed: int, sheet: Path) -> Candidates:
+    """Load or train the model on the `given` images, and read the unlabelled ones in the same format."""
     if not is_image_source(unlabelled):
         raise InputError(f"{unlabelled} is not a folder of images, an .npz or .npy file, or a known set.")
     subject, notes = with_images(given, **model, seed=seed, only_to_test=True, dropout=_DROPOUT)
     image_format = ImageFormat.like(subject.data.input_shape, given.image_format.bounds)
-    pictures, key = unlabelled_pictures(
+    images, key = unlabelled_images(
         ImageFiles(data=unlabelled, image_format=image_format).source, image_format, given.root
     )
-    pictures = without_file(pictures, unlabelled, sheet)
-    names = pictures.names if key == "file" else pictures.names.astype(int)
-    return Candidates(subject, subject.model.stored(pictures.pixels), {key: names}, [*notes, *pictures.remarks])
+    images = without_file(images, unlabelled, sheet)
+    names = images.names if key == "file" else images.names.astype(int)
+    return Candidates(subject, subject.model.stored(images.pixels), {key: names}, [*notes, *images.remarks])
 
 
 def table_candidates(
     data: str, unlabelled: str, form: Format, roles: ColumnRoles, model: dict[str, Any], *, is_regression: bool
 ) -> Candidates:
+    """Load the model for the training table, and read the unlabelled rows with the same columns and spellings."""
     if roles.label is None or model["model"] is None:
         raise InputError("A table needs --label and --model.")
     training, training_as_written = split_spellings(
@@ -101,7 +106,10 @@ def table_candidates(
 
 
 def _best_understood(frames: list[pd.DataFrame], *how: Any) -> tuple[Subject, list[str]]:
-    """A model that meets spellings it does not know refuses them, or else fits its training rows worse."""
+    """Return the subject and notes for the spelling of the rows that the model understands best.
+
+    A model that meets spellings it does not know refuses them, or else fits its training rows worse.
+    """
     readings, refusals = [], []
     for frame in frames:
         try:
@@ -123,6 +131,8 @@ def _training_loss(subject: Subject) -> float:
 def _with_or_without_gaps(
     frame: pd.DataFrame, answers: pd.Series, positive: str | None, model: dict[str, Any], is_regression: bool
 ) -> tuple[Subject, list[str]]:
+    """Return the subject and notes for the rows, with missing values filled in only if the model needs that."""
+
     def make(probe: pd.DataFrame, labels: Any) -> UserModel:
         options = {key: model[key] for key in ("preprocess", "outputs")}
         return UserModel(model["model"], probe, labels, **options, wants_confidence=True)

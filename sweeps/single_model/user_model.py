@@ -1,4 +1,4 @@
-"""The user's one model, as a command names it, together with their images."""
+"""Load the user's one model, as a command names it, together with their images."""
 
 import dataclasses
 import zipfile
@@ -26,23 +26,25 @@ _SAME_SPLIT = "The test images are new to these weights only if --seed is the on
 
 
 def require_model_for(model: Any, preprocess: Any, outputs: str | None) -> None:
+    """Refuse `preprocess` and `outputs` if there is no model for them to describe."""
     if model is None and (preprocess is not None or outputs):
         raise InputError("preprocess and outputs describe a model of your own, but no model was given.")
 
 
 def detector_from(text: str) -> Detector | None:
-    """An audit is quick, so by default it takes fewer references than a study, and no step."""
+    """Return the detector that an option names, or None for `none`.
+
+    An audit is quick, so the default takes fewer references than in a study, and no step.
+    """
     if text == "none":
         return None
-    return (
-        Mahalanobis(references=2000, step_size=0)
-        if text == "mahalanobis"
-        else method_from_text([Detector], text).method
-    )
+    if text == "mahalanobis":
+        return Mahalanobis(references=2000, step_size=0)
+    return method_from_text([Detector], text).method
 
 
 def loaded(given: Any) -> Any:
-    """An object as it is, or the one that a text names."""
+    """Return an object as it is, or load the one that a text or a path names."""
     if not isinstance(given, str | Path):
         return given
     path = Path(given).expanduser()
@@ -67,6 +69,8 @@ def loaded(given: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class ImageFiles:
+    """Image files are the user's images as a command names them: where they are, and how to read them."""
+
     data: str | Path
     image_format: ImageFormat
     root: Path | None = None
@@ -76,7 +80,7 @@ class ImageFiles:
 
     @property
     def source(self) -> str | Path:
-        """A file or folder goes before a known set of the same name."""
+        """Return the path, or the name of a known set. A file or folder goes before a set of the same name."""
         path = Path(self.data).expanduser()
         return str(self.data) if str(self.data) in IMAGE_SETS and not path.exists() else path
 
@@ -91,22 +95,21 @@ def with_images(
     only_to_test: bool,
     dropout: float = 0.0,
 ) -> tuple[Subject[Images], list[str]]:
-    """The subject, and notes on it. Grey images are tried in colour, and the reverse, if the model refuses them."""
+    """Read the images, load or train the model, and return the subject with notes on it.
+
+    Grey images are tried in colour, and the reverse, if the model refuses them.
+    """
     require_model_for(model, preprocess, outputs)
     is_saved = isinstance(model, str | Path) and Path(model).suffix == ".safetensors"
     saved = read_weights_file(Path(model).expanduser()) if is_saved else None
     model, preprocess = None if saved else loaded(model), loaded(preprocess)
-    pictures = read_pictures(given.source, given.image_format, given.root)
+    raw = read_pictures(given.source, given.image_format, given.root)
     only_to_test = only_to_test and model is not None
 
     def attempt(channels: int) -> tuple[Subject[Images], list[str]]:
-        pixels = (
-            pictures.pixels
-            if channels == pictures.pixels.shape[1]
-            else fitted(pictures.pixels, ImageFormat(channels=channels))
-        )
+        pixels = raw.pixels if channels == raw.pixels.shape[1] else fitted(raw.pixels, ImageFormat(channels=channels))
         images = images_from(
-            dataclasses.replace(pictures, pixels=pixels),
+            dataclasses.replace(raw, pixels=pixels),
             given.image_format,
             given.source,
             given.label,
@@ -120,14 +123,12 @@ def with_images(
             subject, description = image_subject(images, module, preprocess, outputs, seed, dropout)
             doubts = doubts_about(subject)
         subject.origin, subject.data_root = subject.origin or origin, given.root
-        return subject, [
-            description,
-            *doubts,
-            *images.remarks,
-            *[_SAME_SPLIT] * (saved is not None and pictures.is_test is None),
-        ]
+        notes = [description, *doubts, *images.remarks]
+        if saved is not None and raw.is_test is None:
+            notes.append(_SAME_SPLIT)
+        return subject, notes
 
-    channels = pictures.pixels.shape[1]
+    channels = raw.pixels.shape[1]
     try:
         return attempt(channels)
     except InputError as refusal:

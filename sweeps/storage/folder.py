@@ -1,4 +1,4 @@
-"""Opening a result folder for a run, and the files in it that describe the study."""
+"""Open a result folder for a run, and write the files in it that describe the study."""
 
 import json
 import logging
@@ -51,6 +51,7 @@ def open_folder(path: Path, plan: Plan) -> Iterator[Layout]:
 
 
 def _adopt(layout: Layout, plan: Plan) -> None:
+    """Write the plan's manifest, study file and index, and clear away partial files and outdated exports."""
     manifest: dict[str, Any] = {"format_version": FORMAT_VERSION, "datasets": {}, "environments": []}
     if layout.index.exists() and not _is_json(layout.manifest):
         log.warning("%s is lost or damaged, and is written again without the earlier runs' versions.", layout.manifest)
@@ -83,7 +84,7 @@ def _is_json(path: Path) -> bool:
 
 
 def current_export(layout: Layout) -> pd.DataFrame | None:
-    """The exported long table, if every export is there and whole."""
+    """Return the exported long table if every export is there and whole, and otherwise None."""
     try:
         pq.read_metadata(layout.settings)
         return pd.read_parquet(layout.results) if layout.report.exists() else None
@@ -92,13 +93,14 @@ def current_export(layout: Layout) -> pd.DataFrame | None:
 
 
 def record_environment(layout: Layout, environment: Mapping[str, Any]) -> None:
+    """Add the software and hardware of a process to the manifest, unless they are there already."""
     manifest = layout.read_manifest()
     if environment not in manifest["environments"]:
         write_json(layout.manifest, manifest | {"environments": [*manifest["environments"], environment]})
 
 
 def export_tables(folder: ResultFolder) -> None:
-    """The long table and the settings as single files, for tools that know nothing of dlqa."""
+    """Write the long table and the settings as single files, for tools that know nothing of dlqa."""
     settings = folder.samples("settings").drop(columns=[*PROCEDURE_COLUMNS, "run"])
     for path, table in ((folder.layout.results, folder.results), (folder.layout.settings, settings)):
         with atomically(path) as file:
@@ -106,26 +108,27 @@ def export_tables(folder: ResultFolder) -> None:
 
 
 def _describe_dataset(grid: Grid) -> dict[str, Any]:
-    dataset, table = grid.dataset, grid.data
+    dataset, data = grid.dataset, grid.data
     common = {
         "name": dataset.name,
-        "training_rows": len(table.train),
-        "test_rows": len(table.test),
-        "commoner_class_share": _accuracy_of_guessing(table),
-        "label": {"name": table.label.name, "words": table.label.words},
+        "training_rows": len(data.train),
+        "test_rows": len(data.test),
+        "commoner_class_share": _accuracy_of_guessing(data),
+        "label": {"name": data.label.name, "words": data.label.words},
     }
-    common |= {"regression": vars(table.regression)} if table.regression else {}
-    if isinstance(table, Images):
-        sensitive = [table.attribute.name] if table.attribute else []
-        return common | {"shape": table.input_shape, "bounds": table.bounds, "sensitive": sensitive}
+    common |= {"regression": vars(data.regression)} if data.regression else {}
+    if isinstance(data, Images):
+        sensitive = [data.attribute.name] if data.attribute else []
+        return common | {"shape": data.input_shape, "bounds": data.bounds, "sensitive": sensitive}
     return common | {
         "sha256": {file.name: file.sha256 for file in CATALOGUE[dataset.name].files} if not dataset.path else None,
-        "columns": {column.name: column.words for column in table.columns},
-        "sensitive": [column.name for column in table.sensitive_columns],
+        "columns": {column.name: column.words for column in data.columns},
+        "sensitive": [column.name for column in data.sensitive_columns],
     }
 
 
 def _accuracy_of_guessing(data: Data) -> float:
+    """Return the test accuracy of always predicting the commonest class or, for regression, the median."""
     labels = data.test.labels
     if data.regression:
         return float((np.abs(labels - np.median(labels, axis=0)).mean(axis=1) <= data.regression.threshold).mean())

@@ -1,4 +1,4 @@
-"""The study's names for the models and procedures that a result folder stores by identity."""
+"""The index gives the study's names to the models and procedures that a result folder stores by identity."""
 
 import dataclasses
 import re
@@ -35,7 +35,10 @@ def index_of(plan: Plan) -> dict[str, Any]:
 
 
 class CellListing:
-    """The part of the index that a search makes as it goes. It lists its cells, as each model has its own."""
+    """A cell listing is the part of the index that a search makes as it goes.
+
+    It lists the cells one by one, as each model has its own.
+    """
 
     def __init__(self) -> None:
         self._models: dict[str, dict[str, Any]] = {}
@@ -57,7 +60,10 @@ class CellListing:
                 self._runs[model.id, place] = max(self._runs.get((model.id, place), 0), planned.runs)
 
     def written(self) -> dict[str, Any]:
-        """A cell is a model's id, a place among the procedures, and a count of runs."""
+        """Return the listing as it is stored.
+
+        A cell there is a model's id, a place among the procedures, and a count of runs.
+        """
         return {
             "models": list(self._models.values()),
             "procedures": [dict(entry) for _, entry in self._procedures.values()],
@@ -88,6 +94,7 @@ def _model(grid: Grid, model: PlannedModel) -> dict[str, Any]:
 
 
 def _training(grid: Grid) -> dict[str, Any]:
+    """Return the index's entry for training, whose rows are stored like those of a procedure."""
     return {
         **grid.names,
         **dict.fromkeys(PROCEDURE_COLUMNS, ""),

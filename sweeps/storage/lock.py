@@ -21,6 +21,7 @@ _ATTEMPTS = 5
 
 @contextmanager
 def locked(layout: Layout) -> Iterator[None]:
+    """Create the folder if need be, and hold its lock. Raise an `InputError` if another run holds it."""
     try:
         layout.root.mkdir(parents=True, exist_ok=True)
         file = (layout.root / _NAME).open("a")

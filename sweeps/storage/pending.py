@@ -1,4 +1,4 @@
-"""What a plan asks for and a result folder lacks."""
+"""Work out what a plan asks for and a result folder lacks."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from sweeps.studyfile.stopping_rule import StoppingRule
 
 @dataclass(eq=False)
 class PendingModel:
-    """A model, and the procedures of its cells that lack runs."""
+    """A pending model is an unfinished one, with the procedures of its cells that lack runs."""
 
     grid: Grid
     model: PlannedModel
@@ -23,7 +23,10 @@ class PendingModel:
 
 
 class PendingWork:
-    """A model or cell that the study has under several names is counted, and computed, once."""
+    """Keep track of the models and runs that are still to be computed.
+
+    A model or cell that the study has under several names is counted, and computed, once.
+    """
 
     def __init__(self, store: Store, rule: StoppingRule | None) -> None:
         self._store, self._rule, self._rule_id = store, rule, rule.id if rule else ""
@@ -32,7 +35,7 @@ class PendingWork:
         self._planned: dict[str, dict[str, PlannedProcedure]] = {}
 
     def add(self, grids: Iterable[Grid]) -> list[PendingModel]:
-        """Returns their models that lack something. None of their models may be unfinished already."""
+        """Add the grids, and return their models that lack something. None of their models may be pending already."""
         wanted: dict[str, tuple[Grid, PlannedModel, dict[str, PlannedProcedure]]] = {}
         for grid in grids:
             common = {each.id: each for each in grid.procedures}
@@ -59,11 +62,12 @@ class PendingWork:
         return list(new.values())
 
     def _is_open(self, each: PendingModel) -> bool:
+        """Return whether the model has not failed, and still needs training or runs."""
         is_trained = TRAINING in self._store.stored_runs(each.model.id)
         return each.model.id not in self.progress.failed_models and bool(each.procedures or not is_trained)
 
     def lacking(self, model_id: str, procedures: Iterable[PlannedProcedure]) -> list[PlannedProcedure]:
-        """Those that lack runs and have not failed."""
+        """Return those of the procedures that lack runs on this model and have not failed."""
         stored = self._store.stored_runs(model_id)
         return [
             each
@@ -73,7 +77,10 @@ class PendingWork:
         ]
 
     def _wanted_runs(self, model_id: str, planned: PlannedProcedure) -> int:
-        """As far as is known: a cell that may stop early gets its runs stage by stage."""
+        """Return how many runs a cell needs as far as is known, and record its stop once it has reached one.
+
+        A cell that may stop early gets its runs stage by stage.
+        """
         if not (self._rule and planned.watched):
             return planned.runs
         if stop := self._store.stop(self._rule_id, model_id, planned.id):
@@ -96,7 +103,7 @@ class PendingWork:
         return [batch for batch in batches if batch]
 
     def values(self, model_id: str, planned: PlannedProcedure | None) -> Values | None:
-        """Of a cell or, with None, of the model's training. None if it has failed."""
+        """Return the values of a cell or, given None, of the model's training. Return None if it has failed."""
         procedure_id, runs = (planned.id, self._wanted_runs(model_id, planned)) if planned else (TRAINING, 1)
         is_whole = _has_first(self._store.stored_runs(model_id).get(procedure_id, 0), runs)
         return self._store.values(model_id, procedure_id, runs) if is_whole else None
@@ -105,7 +112,10 @@ class PendingWork:
         return self._store.status(model_id)
 
     def recipe_of_stored_models(self, grid: Grid) -> Recipe | None:
-        """If the record of tuning is lost. Tuning again on other hardware could give one study two baselines."""
+        """Recover the tuned recipe from the stored models, in case the record of tuning is lost.
+
+        Tuning again on other hardware could give one study two baselines.
+        """
         recipe: Recipe = {}
         for model in grid.models:
             if model.waits_for_tuning and self._store.status(model.id):
@@ -116,6 +126,7 @@ class PendingWork:
         return recipe if recipe.keys() == grid.model.space.dimensions.keys() else None
 
     def cells_of_earlier_studies(self) -> int:
+        """Count the stored cells that are not part of the plan."""
         return sum(
             procedure_id != TRAINING and procedure_id not in self._planned.get(model_id, ())
             for model_id in self._store.model_ids()
@@ -124,4 +135,5 @@ class PendingWork:
 
 
 def _has_first(stored: int, runs: int) -> bool:
+    """Return whether the first `runs` runs are all among the bits of `stored`."""
     return not ~stored & ((1 << runs) - 1)

@@ -1,11 +1,14 @@
-"""This module counts how much of a study is done."""
+"""Count how much of a study is done."""
 
 from collections import defaultdict
 from collections.abc import Hashable
 
 
 class ProgressCounts:
-    """Seconds here are estimates for one core; only their ratio to the clock is used."""
+    """Count a study's finished and failed cells, and its seconds of work.
+
+    The seconds are estimates for one core; only their ratio to the clock is used.
+    """
 
     def __init__(self) -> None:
         # A search adds to both as it goes. A cell that failed is still left.

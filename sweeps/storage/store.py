@@ -1,7 +1,7 @@
-"""Writing a result folder. The driver is its only writer, and every file appears whole or not at all.
+"""Write the store of a result folder. The driver is its only writer, and every file appears whole or not at all.
 
-A part is one Parquet file of rows. It is written after the weights and samples that go with it, and its
-footer lists them and its cells, so the footers alone say what the folder holds.
+A part is one Parquet file of rows. It is written after the weights and samples that go with it, and its footer lists
+them and its cells, so the footers alone say what the folder holds.
 """
 
 import io
@@ -29,6 +29,8 @@ _FOOTER_KEY = b"dlqa"
 
 
 class Store:
+    """The store keeps a folder's rows, weights and prerequisites, and knows which runs it holds."""
+
     def __init__(self, layout: Layout) -> None:
         self.layout, self._is_changing = layout, False
         # Only a shortcut: comparing a checksum is many times quicker than decoding a part.
@@ -39,6 +41,7 @@ class Store:
         self._scan()
 
     def _scan(self) -> None:
+        """Learn from the parts' footers what is stored, and set damaged parts aside."""
         # By model and procedure, the stored runs as the bits of a number.
         self._runs: dict[str, dict[str, int]] = defaultdict(dict)
         self._statuses: dict[str, Any] = {}
@@ -51,7 +54,7 @@ class Store:
                 self._note(footer)
 
     def _footers(self) -> Iterator[tuple[Path, dict[str, Any] | None]]:
-        """Each part's footer, or None if the part or its samples are damaged."""
+        """Yield each part with its footer, or with None if the part or its samples are damaged."""
         known = {(each["part"], each["checksum"]): each["footer"] for each in read_lines(self._known_parts)}
         for part in self.layout.parts():
             footer = known.get((part.name, _file_checksum(part))) or _read_footer(part)
@@ -65,6 +68,7 @@ class Store:
         return footer if whole else None
 
     def _note(self, footer: Mapping[str, Any]) -> None:
+        """Remember the runs, statuses and weights that a footer lists."""
         for model_id, procedure_id, runs, status in footer["cells"]:
             stored = self._runs[model_id]
             stored[procedure_id] = stored.get(procedure_id, 0) | sum(1 << run for run in runs)
@@ -79,15 +83,15 @@ class Store:
         log.warning("Moved %s to %s, because %s. It will be computed again.", part.name, target.parent, reason)
 
     def status(self, model_id: str) -> Any:
-        """None until the model is trained."""
+        """Return the model's status, or None until it is trained."""
         return self._statuses.get(model_id)
 
     def stored_runs(self, model_id: str) -> Mapping[str, int]:
-        """By procedure, the stored runs as the bits of a number."""
+        """Return the model's stored runs by procedure, as the bits of a number."""
         return self._runs.get(model_id, {})
 
     def values(self, model_id: str, procedure_id: str, runs: int) -> Values:
-        """The final values of a cell's first `runs`."""
+        """Return the final values of a cell's first `runs`."""
         if self._values is None:
             self._values = StoredValues(self.layout)
             for part, footer in self._footers():
@@ -95,7 +99,7 @@ class Store:
         return self._values.of(model_id, procedure_id, runs)
 
     def stop(self, rule: str, model_id: str, procedure_id: str) -> int | None:
-        """After how many runs that rule stopped the cell, if it has."""
+        """Return after how many runs that rule stopped the cell, or None if it has not."""
         return self._stops.get((rule, model_id, procedure_id))
 
     def add_stop(self, rule: str, model_id: str, procedure_id: str, runs: int) -> None:
@@ -107,18 +111,21 @@ class Store:
         return self._runs.keys()
 
     def content(self, key: str) -> bytes:
-        """The file of a prerequisite, or of a model's weights."""
+        """Return the file of a prerequisite, or of a model's weights."""
         return self._lent.get(key) or self._shared.get(key, self.layout.weights(key)).read_bytes()
 
     def lend(self, key: str, content: bytes) -> None:
-        """A prerequisite that is delivered like the others, but never written."""
+        """Keep a prerequisite in memory, so that it is delivered like the others but never written."""
         self._lent[key] = content
 
     def weights_checksum(self, model_id: str) -> int:
         return self._weight_checksums[model_id]
 
     def has_shared(self, key: str) -> bool:
-        """Its file has its checksum in its name, so a damaged one is simply built again."""
+        """Return whether a prerequisite is at hand and whole.
+
+        Its file has its checksum in its name, so a damaged one is simply built again.
+        """
         if key not in self._shared:
             for path in self.layout.shared.glob(f"{key}.*.safetensors"):
                 if path.name == f"{key}.{_file_checksum(path)}.safetensors":
@@ -131,6 +138,7 @@ class Store:
         self._shared[key] = path
 
     def recipe(self, model_id: str) -> dict[str, Any]:
+        """Return the recipe in a model's weights file, or an empty one if the file cannot be read."""
         try:
             with safetensors.safe_open(self.layout.weights(model_id), "numpy") as file:
                 return json.loads(file.metadata()["recipe"])
@@ -138,14 +146,20 @@ class Store:
             return {}
 
     def begin_changes(self) -> None:
-        """Only once work really starts: earlier failures are being tried again, and the exports will be out of date."""
+        """Discard the earlier failures, which are being tried again, and the exports, which will be out of date.
+
+        Call it only once work really starts.
+        """
         if not self._is_changing:
             self._is_changing = True
             self.layout.failures.unlink(missing_ok=True)
             discard_exports(self.layout)
 
     def set_aside_models_without_weights(self, needed: Iterable[str]) -> bool:
-        """A model trained again may differ in its last bits, so nothing measured on the old one may stay."""
+        """Set aside the parts of the `needed` models whose weights are lost, and return whether there were any.
+
+        A model trained again may differ in its last bits, so nothing measured on the old one may stay.
+        """
         lost = {
             model_id
             for model_id in needed
@@ -168,6 +182,7 @@ class Store:
         return True
 
     def add(self, results: Sequence[CellResult], weights: Mapping[str, bytes]) -> None:
+        """Store the results as one part, after their weights and samples."""
         cells = [[each.model_id, each.procedure_id, each.runs, each.status] for each in results]
         name = f"{digest(cells)}.parquet"
         improved = {_improved_id(each, run): file for each in results for run, file in each.outcome.weights.items()}
@@ -194,7 +209,7 @@ class Store:
         append_line(self.layout.failures, {"cells": cells, "cause": cause, "traceback": traceback})
 
     def record(self, path: Path) -> dict[str, Any]:
-        """That of a tuning or a search; empty if there is none."""
+        """Return the record of a tuning or a search, or an empty one if there is none."""
         try:
             return json.loads(path.read_bytes())
         except ValueError:
@@ -209,7 +224,7 @@ class Store:
 
 
 def discard_exports(layout: Layout) -> None:
-    """They are made from the store, and would pass for current once the study or its rows change."""
+    """Delete the files made from the store, which would pass for current once the study or its rows change."""
     for path in (layout.results, layout.settings, layout.report, *layout.search_exports()):
         path.unlink(missing_ok=True)
 
@@ -219,11 +234,13 @@ def write_json(path: Path, content: object) -> None:
 
 
 def append_line(path: Path, record: Mapping[str, Any]) -> None:
+    """Append a record to a file of JSON lines."""
     path.parent.mkdir(exist_ok=True)
     with path.open("a+b") as file:
         # A full disk may have cut the last line short.
         is_torn = file.tell() and file.seek(-1, io.SEEK_END) >= 0 and file.read(1) != b"\n"
-        file.write(b"\n" * bool(is_torn) + json.dumps(record).encode() + b"\n")
+        line = json.dumps(record).encode() + b"\n"
+        file.write(b"\n" + line if is_torn else line)
 
 
 def _read_footer(part: Path) -> dict[str, Any] | None:
@@ -252,10 +269,12 @@ def _rows(results: Sequence[CellResult]) -> pa.Table:
 
 
 def _improved_id(result: CellResult, run: int) -> str:
+    """Return the id of the weights that one run of a cell has made by retraining its model."""
     return f"{result.model_id}-{result.procedure_id}-{run}"
 
 
 def _samples(results: Sequence[CellResult]) -> dict[str, list[dict[str, Any]]]:
+    """Gather the results' samples by the name of their table, each with its model, procedure and status."""
     tables = defaultdict(list)
     for each in results:
         files = [{"run": run, "file": f"weights/{_improved_id(each, run)}.safetensors"} for run in each.outcome.weights]
@@ -268,7 +287,7 @@ def _samples(results: Sequence[CellResult]) -> dict[str, list[dict[str, Any]]]:
 
 
 def _write(path: Path, table: pa.Table) -> int:
-    """Returns the file's checksum."""
+    """Write a Parquet file, and return its checksum."""
     content = io.BytesIO()
     pq.write_table(table, content, compression="zstd", write_page_checksum=True)
     write_atomically(path, content.getvalue())

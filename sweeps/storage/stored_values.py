@@ -1,4 +1,4 @@
-"""Reading back a cell's values, for the decisions that rest on them."""
+"""Read a cell's values back from the store, for the decisions that rest on them."""
 
 import functools
 import math
@@ -21,16 +21,20 @@ _MOST_PARTS_KEPT = 64
 
 
 class StoredValues:
+    """Remember which parts hold each cell, and keep the latest of them in memory once they are read."""
+
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._parts: dict[tuple[str, str], list[Path]] = defaultdict(list)
         self._read = functools.lru_cache(_MOST_PARTS_KEPT)(_read)
 
     def note(self, part: Path, cells: Iterable[Sequence[Any]]) -> None:
+        """Remember that a part holds rows of these cells."""
         for cell in dict.fromkeys((model_id, procedure_id) for model_id, procedure_id, *_ in cells):
             self._parts[cell].append(part)
 
     def of(self, model_id: str, procedure_id: str, runs: int) -> Values:
+        """Return the finite final values of a cell's first `runs`, with those derived from landscape samples."""
         parts, values = self._parts.get((model_id, procedure_id), []), defaultdict[str, dict[int, float]](dict)
         own = (pc.field("model_id") == model_id) & (pc.field("procedure_id") == procedure_id) & (pc.field("run") < runs)
         rows = [row for part in parts for row in self._read(part).filter(own).to_pylist()]

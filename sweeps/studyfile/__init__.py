@@ -1,1 +1,1 @@
-"""From a YAML file to a checked `Study`."""
+"""Read a study's YAML file into a checked `Study`."""

@@ -1,4 +1,4 @@
-"""The studies that come with dlqa."""
+"""Find and copy the studies that come with dlqa."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ def bundled_study(name: str) -> Path:
 
 
 def find_study(name: str) -> Path:
-    """A file if there is one of that name, else a bundled study."""
+    """Return the file of that name if there is one, and otherwise the bundled study."""
     path = Path(name).expanduser()
     if path.is_file():
         return path

@@ -1,4 +1,4 @@
-"""The procedures that an experiment's generators, metrics and swept values make."""
+"""Combine an experiment's generators, metrics and swept values into procedures."""
 
 import dataclasses
 import itertools
@@ -20,6 +20,8 @@ MOST_PROCEDURES = 100_000
 
 @dataclass(frozen=True)
 class NamedProcedure:
+    """A procedure is paired here with the names that its variant, generator and metric have in the results."""
+
     variant: str
     generator: str
     metric: str
@@ -28,7 +30,10 @@ class NamedProcedure:
 
 @dataclass(frozen=True)
 class Combinations:
-    """Of an experiment on one kind of data, where the same name may stand for another method."""
+    """Hold the generators, metrics and swept values of one experiment on one kind of data.
+
+    Each kind of data has its own, since the same name may stand for another method there.
+    """
 
     experiment: NamedMethod
     generators: list[NamedMethod]
@@ -39,7 +44,7 @@ class Combinations:
 
     @cached_property
     def procedures(self) -> list[NamedProcedure]:
-        """All of them. Its two ends stand for a range."""
+        """Return a procedure for every combination. The two ends of a range stand for all of it."""
         swept = [each.values if isinstance(each, Choices) else (each.low, each.high) for each in self.sweep.values()]
         count = math.prod(map(len, [self.generators, self.metrics, *swept]))
         if count > MOST_PROCEDURES:
@@ -53,13 +58,14 @@ class Combinations:
 
     @property
     def resolved(self) -> dict[str, Any]:
+        """Return the experiment as a study file would give it in full."""
         lists = {self.experiment.method.generators_key: self.generators, "metrics": self.metrics}
         sweep = {key: each.written() if isinstance(each, Range) else [*each.values] for key, each in self.sweep.items()}
         listed = {key: [each.resolved for each in own] for key, own in lists.items() if own[0].method}
         return self.experiment.resolved | listed | {"sweep": sweep}
 
     def narrowed(self, generators: list[NamedMethod], metrics: list[NamedMethod], variant: Mapping[str, Any]) -> Self:
-        """To those methods, and to one value of each parameter that they have."""
+        """Return a copy with only those methods, and with one value of each swept parameter that they have."""
         methods = [self.experiment, *generators, *metrics]
         sweep: dict[str, Dimension] = {
             key: Choices((value,)) for key, value in variant.items() if any(_parameter_for(key, own) for own in methods)
@@ -67,6 +73,7 @@ class Combinations:
         return dataclasses.replace(self, generators=generators, metrics=metrics, sweep=sweep)
 
     def _swept(self, named: NamedMethod, variant: Mapping[str, Any]) -> Any:
+        """Return the method with those of the variant's values that are parameters of it."""
         changes = {}
         for key, value in variant.items():
             if parameter := _parameter_for(key, named):
@@ -76,6 +83,7 @@ class Combinations:
 
 
 def read_sweep(given: object, methods: Sequence[NamedMethod], unsweepable: Sequence[str]) -> dict[str, Dimension]:
+    """Read an experiment's `sweep`, which gives a list or a range of values for parameters of its methods."""
     sweep = {}
     for key, values in as_mapping(given, "{proposals: [1, 4]}").items():
         with at(key):
@@ -102,7 +110,7 @@ def _converted(named: NamedMethod, parameter: str, folder: Path | None, value: o
 
 
 def _parameter_for(key: str, named: NamedMethod) -> str | None:
-    """The parameter of a method that `buckets`, or `dsa.buckets`, stands for."""
+    """Return the method's parameter that a key such as `buckets` or `dsa.buckets` stands for, or None."""
     owner, _, parameter = key.rpartition(".")
     if named.method is None or owner not in ("", named.alias, named.method.name):
         return None

@@ -1,4 +1,4 @@
-"""The `datasets` of a study file."""
+"""Read the `datasets` of a study file."""
 
 from pathlib import Path
 from typing import Any
@@ -69,11 +69,13 @@ def _field(given: dict[str, Any], key: str, annotation: Any) -> Any:
 
 
 def _columns(given: dict[str, Any], key: str) -> tuple[str, ...]:
+    """Read the column names under `key`, where one name may stand for a list of one."""
     names = given.get(key, [])
     return _field({key: names if isinstance(names, list) else [names]}, key, tuple[str, ...])
 
 
 def _sensitive(given: object) -> tuple[str | Partition, ...]:
+    """Read the sensitive columns, each of which is a name or a name with cut points."""
     columns: list[str | Partition] = []
     with at("sensitive"):
         for index, entry in enumerate(as_list(given)):

@@ -1,4 +1,4 @@
-"""What the entries of a study file have in common: a name or a mapping, an alias, and no duplicates."""
+"""Read what all entries of a study file have in common: a name or a mapping, and an alias that is unique."""
 
 import dataclasses
 import difflib
@@ -20,13 +20,15 @@ E = TypeVar("E")
 
 
 class NamedMethod(NamedTuple):
+    """A named method has an `alias` for the results, and `resolved` is how a study file would give it in full."""
+
     alias: str
     method: Any
     resolved: dict[str, Any]
 
 
 def spelled_out(entry: object, name_key: str = "name") -> dict[str, Any]:
-    """An entry as a mapping that has its name."""
+    """Return an entry, which may be a bare name, as a mapping that has its name under `name_key`."""
     given = {name_key: entry} if isinstance(entry, str) else as_mapping(entry, f"{{{name_key}: ...}}, or a name")
     if name_key not in given:
         for misspelt in difflib.get_close_matches(name_key, given, n=1, cutoff=0.5):
@@ -53,7 +55,10 @@ def read_method(
     other_keys: Iterable[str] = (),
     ready: Mapping[str, Any] | None = None,
 ) -> NamedMethod:
-    """`ready` has the parameters that the caller has read itself."""
+    """Build the method that an entry names, from one of the `families`.
+
+    `ready` has the parameters that the caller has read itself.
+    """
     if all(given[name_key] not in family.available() for family in families):
         spelled = next(filter(None, (family.shorthand(given[name_key]) for family in families)), None)
         given = {"alias": given[name_key], **given, **spelled} if spelled else given
@@ -68,7 +73,10 @@ def read_method(
 
 
 def read_entries(key: str, given: object, read: Callable[[Any, Place], E]) -> list[E]:
-    """`read` gets each entry of the list under `key`, with its place, and gives something with an `alias`."""
+    """Read the list of entries under `key`, and refuse two with the same alias.
+
+    `read` gets each entry with its place, and returns something with an `alias`.
+    """
     entries: dict[str, E] = {}
     with at(key):
         items = as_list(given)
@@ -85,12 +93,12 @@ def read_entries(key: str, given: object, read: Callable[[Any, Place], E]) -> li
 
 
 def _briefly(parameter: object, written: object) -> object:
-    """The user's code goes by its name, without its path."""
+    """Return a parameter as a default alias shows it: the user's code goes by its name, without its path."""
     return parameter.attribute if isinstance(parameter, Reference) else written
 
 
 def method_from_text(families: Sequence[type[Method]], text: str) -> NamedMethod:
-    """As a command's option gives it: a name, or a mapping such as `{name: pgd, steps: 50}`."""
+    """Read a method from a command's option, which is a name or a mapping such as `{name: pgd, steps: 50}`."""
     try:
         entry = from_yaml(text) if text.lstrip().startswith("{") else text
     except yaml.YAMLError as error:

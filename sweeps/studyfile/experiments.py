@@ -1,4 +1,4 @@
-"""The `experiments` of a study file."""
+"""Read the `experiments` of a study file."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,10 @@ _NO_METHOD = NamedMethod("", None, {})
 def read_experiment(
     entry: object, place: Place, folder: Path, datasets: Mapping[str, Modality], models: Mapping[str, Modality]
 ) -> ExperimentEntry:
-    """Unless it lists its datasets, it applies to those of every kind on which its methods exist."""
+    """Read one experiment. `datasets` and `models` give the kind of data of each alias in the study.
+
+    Unless it lists its datasets, it applies to those of every kind on which its methods exist.
+    """
     given = spelled_out(entry, "kind")
     if given["kind"] not in Experiment.available():
         raise unknown(Experiment.family, given["kind"], Experiment.available())
@@ -61,6 +64,7 @@ def read_experiment(
 
 
 def _read_for(modality: Modality, given: Mapping[str, Any], folder: Path) -> Combinations:
+    """Read an experiment's methods and sweep for one kind of data."""
     kind = Experiment.named(given["kind"])
     if modality not in kind.method_choices:
         raise InputError(f"{kind.name} is for {' and '.join(kind.method_choices)}, not for {modality}.", "kind")
@@ -90,6 +94,7 @@ def _read_for(modality: Modality, given: Mapping[str, Any], folder: Path) -> Com
 def _methods(
     given: Mapping[str, Any], folder: Path, key: str, families: Sequence[type[Method]], default: Sequence[str]
 ) -> list[NamedMethod]:
+    """Read the methods listed under `key`. An experiment that takes none gets one placeholder."""
     if not families:
         return [_NO_METHOD]
     return read_entries(
@@ -98,7 +103,10 @@ def _methods(
 
 
 def _chosen(given: Mapping[str, Any], key: str, aliases: Sequence[str]) -> tuple[str, ...]:
-    """By alias, or by the name that a default alias begins with."""
+    """Return the aliases that are listed under `key`, or all of them by default.
+
+    Each is given by its alias, or by the name that a default alias begins with.
+    """
     chosen = []
     with at(key):
         for index, wanted in enumerate(map(str, as_list(given.get(key, list(aliases))))):

@@ -1,4 +1,4 @@
-"""The `models` of a study file."""
+"""Read the `models` of a study file."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ from sweeps.studyfile.values import as_mapping, convert, refuse_unknown_keys
 
 
 def read_model(entry: object, place: Place, folder: Path, modalities: Sequence[Modality]) -> ModelEntry:
-    """`modalities` are the kinds of data in the study."""
+    """Read one model with its hyperparameters. `modalities` are the kinds of data in the study."""
     if isinstance(entry, dict) and "weights" in entry:
         entry = {"name": Path(str(entry["weights"])).stem} | entry
     given = spelled_out(entry)
@@ -37,25 +37,19 @@ def read_model(entry: object, place: Place, folder: Path, modalities: Sequence[M
 
 
 def _own_model(given: dict[str, Any], folder: Path, modalities: Sequence[Modality]) -> NamedMethod:
+    """Read a model of the user's own, which is a factory, a file of weights, or both."""
     if "for" not in given and len(modalities) > 1:
         raise InputError("The study has tables and images, so say `for: tables` or `for: images`.")
     with at("for"):
         is_for_images = convert(given.get("for", modalities[0]), Modality, "kind of data") == "images"
     # A factory's module for tables is trained on codes, which leaves nothing to preprocess.
     can_preprocess = "weights" in given or is_for_images
-    refuse_unknown_keys(
-        given,
-        [
-            "name",
-            "alias",
-            "for",
-            "hyperparameters",
-            "outputs",
-            "weights",
-            *["preprocess"] * can_preprocess,
-            *["trades"] * (is_for_images and "weights" not in given),
-        ],
-    )
+    valid_keys = ["name", "alias", "for", "hyperparameters", "outputs", "weights"]
+    if can_preprocess:
+        valid_keys.append("preprocess")
+    if is_for_images and "weights" not in given:
+        valid_keys.append("trades")
+    refuse_unknown_keys(given, valid_keys)
     if (outputs := given.get("outputs")) not in (None, *FORMS):
         raise unknown("form of outputs", outputs, FORMS, "outputs")
     code = {}

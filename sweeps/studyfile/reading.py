@@ -1,4 +1,4 @@
-"""A whole study file."""
+"""Read a whole study file, and write it out again in full."""
 
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,10 @@ _SECTIONS = ("datasets", "models", "tuning", "contexts", "search", "experiments"
 
 
 def read_study(content: object, path: Path) -> Study:
-    """`path` is the file's: it gives the default name, and the folder that paths are relative to."""
+    """Check the content of a study file, and return its study.
+
+    The file's `path` gives the default name, and the folder that paths are relative to.
+    """
     given = as_mapping(content, "`datasets: [...]` and `experiments: [...]`")
     stopping = None
     if isinstance(given.get("runs"), dict):
@@ -67,7 +70,7 @@ def read_study(content: object, path: Path) -> Study:
 
 
 def resolved_text(study: Study) -> str:
-    """A study file that gives the same study with nothing left to defaults."""
+    """Return the text of a study file that gives the same study with nothing left to defaults."""
     content = study.resolved | {
         "datasets": [each.resolved for each in study.datasets],
         "models": [each.resolved for each in study.models],
@@ -80,6 +83,7 @@ def resolved_text(study: Study) -> str:
 
 
 def _read_design(given: dict[str, Any], folder: Path) -> tuple[SearchEntry | None, list[ContextEntry]]:
+    """Read the study's `contexts`, or else its `search` and the one context that it searches."""
     if "search" not in given:
         return None, _read_contexts(given.get("contexts", "observed"), folder)
     if "contexts" in given:
@@ -93,7 +97,10 @@ def _read_design(given: dict[str, Any], folder: Path) -> tuple[SearchEntry | Non
 
 
 def _read_contexts(given: object, folder: Path) -> list[ContextEntry]:
-    """A list like the other sections, or a mapping whose keys are names or, beside a `name`, aliases."""
+    """Read the contexts from a list like the other sections, or from a mapping.
+
+    The mapping's keys are names or, beside a `name`, aliases.
+    """
     if not isinstance(given, dict) or not given:
         return read_entries("contexts", given or None, lambda each, place: _read_context(each, place, folder))
     contexts = []
@@ -122,6 +129,7 @@ def _read_context(entry: object, place: Place, folder: Path) -> ContextEntry:
 
 
 def _read_settings(given: object) -> int | list[dict[str, Any]]:
+    """Read a context's `settings`, which are a count or a list."""
     with at("settings"):
         if isinstance(given, list | dict):
             return [as_mapping(setting, "{parameter: value}") for setting in as_list(given)]

@@ -1,4 +1,4 @@
-"""The `search` of a study file."""
+"""Read the `search` of a study file."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _MOST_OBJECTIVES = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
-    """That one generator or metric gets a higher `measure` than another."""
+    """A claim says that one generator or metric gets a higher `measure` than another."""
 
     measure: str
     higher: str
@@ -27,6 +27,8 @@ class Claim:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchEntry:
+    """A search entry says what a study's search optimises, and how many trials and replicas it may spend."""
+
     # Measures, each perhaps after its experiment's alias and a dot. Several make a trade-off.
     maximise: tuple[str, ...] = ()
     minimise: tuple[str, ...] = ()
@@ -54,11 +56,13 @@ class SearchEntry:
         require(3 <= self.replicas <= MOST_REPLICAS, "replicas", f"from 3 to {MOST_REPLICAS:,}", self.replicas)
 
     def resolved(self, context: Context) -> dict[str, Any]:
+        """Return the search, with the contexts that it varies, as a study file would give it in full."""
         contexts = (context if isinstance(context, Combined) else Combined(contexts=(context,))).parameters()
         return {key: value for key, value in dataclasses.asdict(self).items() if value not in ((), None)} | contexts
 
 
 def read_search(entry: object, folder: Path) -> tuple[SearchEntry, Context]:
+    """Read the search, and return it with the context whose settings it searches."""
     given = as_mapping(entry, "{maximise: idi_percent}")
     given |= {key: as_list(given[key]) for key in ("maximise", "minimise") if isinstance(given.get(key), str)}
     if given.get("claim") is not None:

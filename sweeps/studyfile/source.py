@@ -1,4 +1,4 @@
-"""Reading YAML so that values mean what they look like, and every error can name its line."""
+"""Read YAML so that values mean what they look like, and so that every error can name its line."""
 
 import codecs
 import re
@@ -18,13 +18,13 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML 1.2's scalars. PyYAML's own would read `1e-3` as text, `no` as false and `010` as eight."""
+    """Read scalars as YAML 1.2 does. PyYAML would read `1e-3` as text, `no` as false and `010` as eight."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
 
 class _Dumper(yaml.SafeDumper):
-    """Also quotes text that only YAML 1.2 would take for a number."""
+    """Write YAML without aliases, and also quote text that only YAML 1.2 would take for a number."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -50,7 +50,7 @@ def to_yaml(content: object) -> str:
 
 
 class Source:
-    """The `content` of a study file, as plain values."""
+    """A source is a parsed study file. It has the `content` as plain values, and knows the line of each."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -74,7 +74,7 @@ class Source:
             raise InputError(f"{path} is nested too deeply, or has an alias inside its own anchor.") from error
 
     def _check(self, node: yaml.Node, sizes: dict[int, int]) -> int:
-        """Refuse repeated keys, and aliases that expand without bound. Returns the node's expanded size."""
+        """Refuse repeated keys and aliases that expand without bound, and return the node's expanded size."""
         if id(node) in sizes:
             return sizes[id(node)]
         children = node.value if isinstance(node, yaml.SequenceNode) else []
@@ -100,6 +100,7 @@ class Source:
             raise InputError(f"{where}{error}") from error
 
     def _line(self, place: Place) -> int:
+        """Return the line, counted from 1, of a place or of as much of it as the file has."""
         node: Any = self._root
         line = node.start_mark.line
         for key in place:
@@ -114,6 +115,7 @@ class Source:
 
 
 def _text(path: Path) -> str:
+    """Read a file of limited size as UTF-8 or UTF-16, or failing that as cp1252."""
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)

@@ -1,4 +1,4 @@
-"""When a cell has had enough runs."""
+"""Decide when a cell has had enough runs."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,10 @@ class StoppingRule:
         return digest(vars(self))
 
     def stages(self) -> Iterator[int]:
-        """The counts at which a cell is looked at. They thin out, as each look is a chance to stop by luck."""
+        """Yield the counts of runs at which a cell may stop.
+
+        They thin out, as each check is a chance to stop by luck.
+        """
         runs = self.min
         while runs < self.max:
             yield runs
@@ -49,10 +52,14 @@ class StoppingRule:
         yield self.max
 
     def watched(self, measures: Sequence[Measure]) -> tuple[str, ...]:
+        """Return the names of those measures whose precision decides when a cell stops."""
         return tuple(each.name for each in measures if (each.name == self.measure if self.measure else each.ranked))
 
     def is_precise(self, values: Sequence[float]) -> bool:
-        """Of one measure, in the runs that define it. With none, more runs would hardly change that."""
+        """Return whether the mean of one measure is precise enough, from the runs that define it.
+
+        A measure that no run defines counts as precise, since more runs would hardly change that.
+        """
         if len(values) < _FEWEST_RUNS:
             return not values
         mean, margin = estimate([values])

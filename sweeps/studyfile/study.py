@@ -1,4 +1,4 @@
-"""A study, checked and with every default filled in."""
+"""A `Study` holds a checked study file, with every default filled in."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -21,6 +21,8 @@ MOST_TUNING_TRIALS = 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """Options are the top-level keys of a study file that apply to the whole study."""
+
     name: str = ""
     seed: int = 0
     runs: int = 30
@@ -37,6 +39,8 @@ class Options:
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
+    """Tuning says how many recipes are tried for each model's baseline. With no trials, the default is used."""
+
     trials: int = 0
     # Optuna proposes this many recipes at a time, however many workers there are.
     generation: int = 10
@@ -48,7 +52,11 @@ class Tuning:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """`alias` names it in the results, and `resolved` is how a study file would give it in full."""
+    """An entry is one item of a study file's lists.
+
+    `alias` names it in the results, `resolved` is how a study file would give it in full, and `place` is where the file
+    has it.
+    """
 
     alias: str
     resolved: dict[str, Any]
@@ -57,6 +65,8 @@ class Entry:
 
 @dataclass(frozen=True, kw_only=True)
 class DatasetEntry(Entry):
+    """A dataset entry says which data to load, and which role each column plays."""
+
     name: str
     modality: Modality
     sensitive: tuple[str | Partition, ...] | None
@@ -75,12 +85,16 @@ class DatasetEntry(Entry):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelEntry(Entry):
+    """A model entry is an architecture with the space of its hyperparameters."""
+
     architecture: Architecture
     space: Space
 
 
 @dataclass(frozen=True, kw_only=True)
 class ContextEntry(Entry):
+    """A context entry is a context with its settings (a count or a list), each trained `replicas` times."""
+
     context: Context
     settings: int | list[dict[str, Any]]
     replicas: int
@@ -88,6 +102,8 @@ class ContextEntry(Entry):
 
 @dataclass(frozen=True, kw_only=True)
 class ExperimentEntry(Entry):
+    """An experiment entry says where an experiment applies, and what it combines on each kind of data."""
+
     # The aliases that it applies to.
     datasets: tuple[str, ...]
     models: tuple[str, ...]
@@ -96,6 +112,8 @@ class ExperimentEntry(Entry):
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
+    """A study holds all that a study file says."""
+
     options: Options
     # With one, `options.runs` is the most that a cell gets.
     stopping: StoppingRule | None
@@ -109,7 +127,7 @@ class Study:
 
     @property
     def resolved(self) -> dict[str, Any]:
-        """The keys of its file that are not lists of entries."""
+        """Return the keys of the study's file that are not lists of entries."""
         content = asdict(self.options) | {"tuning": asdict(self.tuning)}
         if self.stopping:
             content["runs"] = {key: value for key, value in vars(self.stopping).items() if value is not None}

@@ -1,4 +1,4 @@
-"""Turning the plain values of a study file into typed ones, with errors that say what was expected."""
+"""Turn the plain values of a study file into typed ones, with errors that say what was expected."""
 
 import dataclasses
 import functools
@@ -28,7 +28,7 @@ def as_mapping(given: object, example: str) -> dict[str, Any]:
 
 
 def as_list(given: object) -> list[Any]:
-    """One item may stand for a list of one."""
+    """Return a list that is not empty. One item may stand for a list of one."""
     items = given if isinstance(given, list) else [given]
     if not items or given is None:
         raise InputError("Expected at least one entry.")
@@ -43,7 +43,7 @@ def refuse_unknown_keys(given: Iterable[str], valid: Iterable[str]) -> None:
 
 
 def build(cls: type[T], given: Mapping[str, Any], *, other_keys: Iterable[str] = (), folder: Path | None = None) -> T:
-    """A dataclass from its fields in `given`. `other_keys` are allowed there too, and left to the caller."""
+    """Build a dataclass from its fields in `given`. `other_keys` are allowed there too, and left to the caller."""
     fields = field_types(cls)
     refuse_unknown_keys(given, [*other_keys, *fields])
     values = {}
@@ -64,7 +64,10 @@ def _field_types(cls: Any) -> dict[str, Any]:
 
 
 def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) -> Any:
-    """`folder` is where the user's code is looked for."""
+    """Convert a plain value to the type of `annotation`, or raise an `InputError` that calls it `name`.
+
+    `folder` is where the user's code and files are looked for.
+    """
     is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
     options = typing.get_args(annotation) if is_union else (annotation,)
     if value is None and type(None) in options:
@@ -134,12 +137,12 @@ def _shown(value: object) -> str:
 
 
 def default_alias(name: str, parameters: Mapping[str, Any]) -> str:
-    """Such as `dsa(buckets=500)`."""
+    """Return a name with its parameters, such as `dsa(buckets=500)`."""
     return f"{name}({written(parameters)})" if parameters else name
 
 
 def written(value: Any) -> str:
-    """Such as `hidden=[8, 4], budget={checks=200}`."""
+    """Return a value as short text, such as `hidden=[8, 4], budget={checks=200}`."""
     if isinstance(value, Mapping):
         return ", ".join(f"{key}={_nested(each)}" for key, each in without_empty_parts(value).items())
     if isinstance(value, list | tuple):
@@ -152,7 +155,7 @@ def _nested(value: Any) -> str:
 
 
 def without_empty_parts(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """A nested mapping such as a budget is written without the alternatives that it does not use."""
+    """Drop the Nones from nested mappings, so that a budget is written without the alternatives it does not use."""
     return {
         key: {part: each for part, each in value.items() if each is not None} if isinstance(value, Mapping) else value
         for key, value in parameters.items()

@@ -1,4 +1,4 @@
-"""The software and hardware of this process, for the manifest."""
+"""Describe the software and hardware of this process, for the manifest."""
 
 import functools
 import os
@@ -44,7 +44,7 @@ def describe_environment(device: torch.device) -> dict[str, Any]:
 
 
 def code_finder() -> Callable[[], str]:
-    """A function that names the installed dlqa. Being nested, it is sent whole to a node that may have none."""
+    """Return a function that names the installed dlqa. Being nested, it is sent whole to a node that may have none."""
 
     def installed_code() -> str:
         import hashlib
@@ -71,11 +71,15 @@ def code_finder() -> Callable[[], str]:
 
 @functools.cache
 def own_code() -> str:
+    """Return the version of this process's dlqa, with a hash of its source."""
     return code_finder()()
 
 
 def require_same_code(host: str, code: str) -> None:
-    """Between releases the version stays the same, so the source itself is compared too."""
+    """Refuse a node whose dlqa differs from the driver's.
+
+    Between releases the version stays the same, so the source itself is compared too.
+    """
     if code != own_code():
         raise InputError(
             f"The node {host} has {code}, but the driver has {own_code()}. Install the same on every node."

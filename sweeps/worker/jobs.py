@@ -1,4 +1,4 @@
-"""What the driver asks of a worker, and what comes back. One job is one Ray Tune trial."""
+"""A job is what the driver asks of a worker, and reports are what comes back. One job is one Ray Tune trial."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +14,8 @@ from dlqa_core.models.space import Recipe
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
+    """A job is a piece of work with one architecture on one dataset."""
+
     data_id: str
     architecture: Architecture
     # An estimate, for one core.
@@ -22,7 +24,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A tuning trial's recipe, with its epochs cut to those of a rung."""
+    """A candidate is a tuning trial's recipe, with its epochs cut to those of a rung."""
 
     trial: int
     recipe: Recipe
@@ -31,12 +33,16 @@ class Candidate:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TuningJob(Job):
+    """A tuning job trains and scores one stack of candidates."""
+
     tuning_id: str
     candidates: list[Candidate]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TrainingJob(Job):
+    """A training job trains one stack of models together."""
+
     # One stack, by model id.
     models: dict[str, ModelConfig]
     # Of a planned stack that kept killing its worker.
@@ -45,6 +51,8 @@ class TrainingJob(Job):
 
 @dataclass(frozen=True)
 class RunBatch:
+    """A batch is those runs of one cell that are computed together."""
+
     procedure_id: str
     procedure: Procedure
     runs: tuple[int, ...]
@@ -53,6 +61,8 @@ class RunBatch:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ModelJob(Job):
+    """A model job works on one trained model, whose weights come with it."""
+
     model_id: str
     config: ModelConfig
     # By their keys, the ids under which its prerequisites are stored.
@@ -61,12 +71,16 @@ class ModelJob(Job):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class BuildJob(ModelJob):
+    """A build job makes one prerequisite, which is then stored under `shared_id`."""
+
     prerequisite: Prerequisite
     shared_id: str
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CellsJob(ModelJob):
+    """A cells job runs batches of one model's cells, in order."""
+
     status: Status
     seed: int
     batches: list[RunBatch]
@@ -78,6 +92,8 @@ class CellsJob(ModelJob):
 
 @dataclass(frozen=True)
 class CellResult:
+    """A cell result is the outcome of some runs of one cell, or of a model's training."""
+
     model_id: str
     procedure_id: str
     runs: tuple[int, ...]
@@ -87,7 +103,7 @@ class CellResult:
 
 @dataclass(frozen=True)
 class Failure:
-    """Of one `batch` of a cells job, of one model of a stack, or else of a whole job."""
+    """A failure gives the cause for one `batch` of a cells job, for one model of a stack, or else for a whole job."""
 
     cause: str
     traceback: str = ""
@@ -97,7 +113,7 @@ class Failure:
 
 @dataclass
 class Report:
-    """One step of a job. A cells job reports its batches in order, about once a second."""
+    """A report is what one step of a job returns. A cells job reports its batches in order, about once a second."""
 
     last: bool = True
     results: list[CellResult] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""A worker's limits of time and memory."""
+"""Keep a worker within its limits of time and memory."""
 
 import faulthandler
 import gc
@@ -20,10 +20,11 @@ GRACE_SECONDS = 30
 
 
 class TimeLimitPassed(BaseException):
-    """Not an `Exception`, so that a method which catches those cannot swallow it."""
+    """A batch has passed its time limit. It is not an `Exception`, so a method that catches those cannot swallow it."""
 
 
 def past_limit(seconds: float) -> str:
+    """Return the cause that is recorded for a batch that passed its time limit."""
     return f"it passed its time limit of {seconds:g} s"
 
 
@@ -60,15 +61,15 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def free_memory() -> None:
-    """Call it outside the `except` block, whose traceback holds the tensors of the failed attempt."""
+    """Release unused memory. Call it outside the `except` block, whose traceback holds the failed attempt's tensors."""
     gc.collect()
     torch.cuda.empty_cache()
 
 
 def in_halves(items: Sequence[T], work: Callable[[Sequence[T]], list[R]], on_halving: Callable[[], None]) -> list[R]:
-    """`work` on all the items at once or, if memory runs out, on each half of them in the same way.
+    """Call `work` on all the items at once or, if memory runs out, on each half of them in the same way.
 
-    `on_halving` may free some, so a single item gets one more try.
+    `on_halving` may free some memory, so a single item gets one more try.
     """
     try:
         return work(items)

@@ -1,4 +1,4 @@
-"""Does the jobs. It imports no Ray, so it can be tested on any machine that has PyTorch."""
+"""The worker does the jobs. It imports no Ray, so it can be tested on any machine that has PyTorch."""
 
 import functools
 import os
@@ -46,9 +46,11 @@ Fetch = Callable[[str], Any]
 
 
 class Worker:
+    """Each worker does one job at a time on its device, and keeps its latest dataset and a few models loaded."""
+
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self._table: Data | None = None
+        self._data: Data | None = None
         self._subjects: OrderedDict[str, Subject] = OrderedDict()
         # Now, so that it describes the code that was imported even if the files are later replaced.
         self._environment = describe_environment(device)
@@ -60,6 +62,7 @@ class Worker:
         torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
 
     def work(self, job: Job, fetch: Fetch) -> Iterator[Report]:
+        """Do a job, and yield its reports. An error in the work itself is reported as a failure."""
         started = time.perf_counter()
         for report in self._reports(job, fetch):
             report.environment = self._environment
@@ -72,42 +75,43 @@ class Worker:
             started = time.perf_counter()
 
     def _reports(self, job: Job, fetch: Fetch) -> Iterator[Report]:
-        if self._table is None or self._table.identity != job.data_id:
-            self._table = fetch(job.data_id)
-        assert self._table is not None
+        if self._data is None or self._data.identity != job.data_id:
+            self._data = fetch(job.data_id)
+        assert self._data is not None
         if isinstance(job, CellsJob):
-            yield from self._run_cells(job, self._loader(job, self._table, fetch))
+            yield from self._run_cells(job, self._loader(job, self._data, fetch))
             return
-        report, load = Report(), self._loader(job, self._table, fetch) if isinstance(job, BuildJob) else None
+        report, load = Report(), self._loader(job, self._data, fetch) if isinstance(job, BuildJob) else None
         try:
             if isinstance(job, BuildJob) and load:
                 subject = load()
-                report.built = self._in_memory(job, subject, report, lambda: packed(job.prerequisite, subject))
+                report.built = self._within_memory(job, subject, report, lambda: packed(job.prerequisite, subject))
             elif isinstance(job, TuningJob):
-                self._tune(job, self._table, report)
+                self._tune(job, self._data, report)
             elif isinstance(job, TrainingJob):
-                self._train(job, self._table, report)
+                self._train(job, self._data, report)
         except Exception as error:
             report = Report(failures=[Failure(_cause(error), traceback.format_exc())])
         yield report
 
     def _halving_stack(self, report: Report) -> None:
+        """Unload the models to make room, and tell the user that stacks have become smaller."""
         self._subjects.clear()
         report.notices.add("A worker ran out of memory, and trains its models in smaller stacks.")
 
-    def _tune(self, job: TuningJob, table: Data, report: Report) -> None:
+    def _tune(self, job: TuningJob, data: Data, report: Report) -> None:
         def score(candidates: Sequence[Candidate]) -> list[Health]:
             recipes, seeds = [each.recipe for each in candidates], [each.seed for each in candidates]
-            return score_recipes(job.architecture, table, recipes, seeds, self.device)
+            return score_recipes(job.architecture, data, recipes, seeds, self.device)
 
         report.scores = in_halves(job.candidates, score, lambda: self._halving_stack(report))
 
-    def _train(self, job: TrainingJob, table: Data, report: Report) -> None:
+    def _train(self, job: TrainingJob, data: Data, report: Report) -> None:
         def train(model_ids: Sequence[str]) -> list[tuple[str, TrainedModel]]:
-            """A model that raises is narrowed down by halves, so that it does not take its stack with it."""
+            """Train the models. One that raises is narrowed down by halves, so that it does not fail its stack."""
             try:
                 configs = [job.models[model_id] for model_id in model_ids]
-                return list(zip(model_ids, train_models(job.architecture, table, configs, self.device), strict=True))
+                return list(zip(model_ids, train_models(job.architecture, data, configs, self.device), strict=True))
             except Exception as error:
                 if is_out_of_memory(error):
                     raise
@@ -126,15 +130,18 @@ class Worker:
                 trained.network.weights(), _origin(job, job.models[model_id]).written()
             )
 
-    def _loader(self, job: ModelJob, table: Data, fetch: Fetch) -> Callable[[], Subject]:
-        """It fetches now, outside any `try`: what does not arrive is the cluster's fault, and worth a retry."""
+    def _loader(self, job: ModelJob, data: Data, fetch: Fetch) -> Callable[[], Subject]:
+        """Return a function that loads the job's model with its prerequisites.
+
+        They are fetched now, outside any `try`: what does not arrive is the cluster's fault, and worth a retry.
+        """
         weights = functools.cache(lambda: fetch(job.model_id))
         if job.model_id not in self._subjects:
             weights()
         delivered = {key: functools.partial(unpacked, fetch(shared_id)) for key, shared_id in job.shared.items()}
 
         def load() -> Subject:
-            subject = self._subject(job, table, weights)
+            subject = self._subject(job, data, weights)
             subject.delivered = delivered
             return subject
 
@@ -161,12 +168,13 @@ class Worker:
             with time_limit(job.time_limit):
                 return batch.procedure.run(subject, job.status, batch.runs, job.seed)
 
-        outcome, model = self._in_memory(job, subject, report, run), subject.model
+        outcome, model = self._within_memory(job, subject, report, run), subject.model
         if model.batch_size < model.planned_batch_size:
             return outcome.noted(f"out of memory, so inputs went {model.batch_size} at a time")
         return outcome
 
-    def _in_memory(self, job: ModelJob, subject: Subject, report: Report, work: Callable[[], T]) -> T:
+    def _within_memory(self, job: ModelJob, subject: Subject, report: Report, work: Callable[[], T]) -> T:
+        """Call `work`, and halve the model's batch size and try again for as long as memory runs out."""
         model = subject.model
         while True:
             try:
@@ -179,16 +187,17 @@ class Worker:
             self._subjects = OrderedDict({job.model_id: subject})
             free_memory()
 
-    def _subject(self, job: ModelJob, table: Data, weights: Callable[[], bytes]) -> Subject:
+    def _subject(self, job: ModelJob, data: Data, weights: Callable[[], bytes]) -> Subject:
+        """Return the job's model as a subject. Loading one may unload the least recently used."""
         if job.model_id not in self._subjects:
             while len(self._subjects) >= _MOST_LOADED_MODELS:
                 self._subjects.popitem(last=False)
-            network = job.architecture.build(table, job.config.recipe)
+            network = job.architecture.build(data, job.config.recipe)
             network.load_weights(read_weights(weights()))
             (model,) = in_halves(
-                [network], lambda one: [ModelUnderTest(one[0], table.input_shape, self.device)], self._subjects.clear
+                [network], lambda one: [ModelUnderTest(one[0], data.input_shape, self.device)], self._subjects.clear
             )
-            self._subjects[job.model_id] = Subject(model, table, job.config.data(table), _origin(job, job.config))
+            self._subjects[job.model_id] = Subject(model, data, job.config.data(data), _origin(job, job.config))
         self._subjects.move_to_end(job.model_id)
         return self._subjects[job.model_id]
 
