@@ -1,6 +1,6 @@
-"""What is tested and how: data, contexts, models, generators, metrics and experiments.
+"""The core library defines what is tested and how: data, contexts, models, generators, metrics and experiments.
 
-A plain PyTorch library. It needs neither Ray nor Optuna.
+It is a plain PyTorch library, and needs neither Ray nor Optuna.
 """
 
 from typing import TYPE_CHECKING, Any

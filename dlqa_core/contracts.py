@@ -1,4 +1,4 @@
-"""The contracts that every generator, metric and context must keep, ours and the user's alike."""
+"""Check the contracts that every generator, metric and context must keep, whether it is built in or the user's."""
 
 import functools
 import json
@@ -41,6 +41,7 @@ def check_method(method: Method) -> None:
 
 
 def promises_of(method: Method) -> Promises:
+    """Try the method on a small table, and yield each contract's description with whether the method kept it."""
     method.check(_subject().data)  # the contracts are tried on a table
     checks: dict[type, Callable[..., Promises]] = {Generator: _of_generator, Metric: _of_metric, Context: _of_context}
     check = next((each for family, each in checks.items() if isinstance(method, family)), None)
@@ -57,7 +58,7 @@ def promises_of(method: Method) -> Promises:
 
 @functools.cache
 def _subject() -> Subject:
-    """A network trained on `arrests` with biased labels, so that there is much to find."""
+    """Return a network trained on `arrests` with biased labels, so that there is much to find."""
     table, architecture, cpu = load_dataset("arrests", max_rows=2000), Mlp(hidden=(16, 8)), torch.device("cpu")
     rates = dict(zip(table.group_names, (0.4, 0.5, 0.6, 0.7), strict=True))
     data = Context.named("label_bias")().training_data(table, rates, random_stream("contracts"))

@@ -1,4 +1,4 @@
-"""What a generator, metric or context of your own is written with. See docs/own-methods.md."""
+"""Import these names to write a generator, metric or context of your own. See docs/own-methods.md."""
 
 from dlqa_core.base.errors import Undefined
 from dlqa_core.contexts.base import Context

@@ -1,4 +1,4 @@
-"""This module lists every family of methods."""
+"""`FAMILIES` lists the base class of every family of methods."""
 
 from dlqa_core.base.methods import Method
 from dlqa_core.contexts.base import Context

@@ -1,1 +1,1 @@
-"""Testing one model for discrimination, in seconds and without a sweep."""
+"""An audit tests one model for discrimination or robustness, in seconds and without a sweep."""

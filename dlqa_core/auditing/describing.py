@@ -1,4 +1,4 @@
-"""Who is affected: rates per group, and short rules for where discrimination concentrates."""
+"""Describe who is affected, by rates per group and by short rules for where discrimination concentrates."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +20,11 @@ _LEAST_CONCENTRATION = 2
 def group_rates(
     rows: Rows, predicted: np.ndarray, is_binary: bool, is_held_out: np.ndarray, is_idi: np.ndarray
 ) -> pd.DataFrame:
-    """Shares from 0 to 1. One that does not exist is null, and `note` says why."""
+    """Return the rates of discrimination, accuracy and positive predictions for each group, and for all rows.
+
+    Apart from `discriminated_percent`, they are shares from 0 to 1. One that does not exist is null, and `note` says
+    why.
+    """
     is_positive = rows.label_codes == rows.labels.positive
     says_positive = predicted == (1 if is_binary else rows.labels.positive)
     is_right = rows.is_right(predicted, is_binary)
@@ -53,7 +57,10 @@ def group_rates(
 
 
 def concentration_rules(features: pd.DataFrame, is_idi: np.ndarray) -> pd.DataFrame:
-    """The most affected leaves of a shallow decision tree. They describe these rows, and are not a test."""
+    """Return the most affected leaves of a shallow decision tree, as rules.
+
+    They describe these rows, and are not a test.
+    """
     records = []
     if 0 < is_idi.sum() < len(is_idi):
         for rule, inside in _leaves(features, is_idi):
@@ -65,6 +72,7 @@ def concentration_rules(features: pd.DataFrame, is_idi: np.ndarray) -> pd.DataFr
 
 
 def _leaves(features: pd.DataFrame, is_idi: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Fit a shallow tree that predicts the IDIs, and yield each leaf's rule with a mask of its rows."""
     from sklearn.tree import DecisionTreeClassifier
 
     # Each is a numeric column, or one category of a column against its others.
@@ -85,11 +93,11 @@ def _leaves(features: pd.DataFrame, is_idi: np.ndarray) -> Iterator[tuple[str, n
 
     fitted = np.random.default_rng(0).permutation(len(features))[:_MOST_ROWS_FITTED]
     sample = features.iloc[fitted]
-    table = np.stack([column(each, sample) for each in candidates], axis=1).clip(-1e38, 1e38)
+    matrix = np.stack([column(each, sample) for each in candidates], axis=1).clip(-1e38, 1e38)
     smallest = max(_FEWEST_ROWS_IN_RULE, len(fitted) // 500)
     tree = (
         DecisionTreeClassifier(max_depth=_MOST_CONDITIONS, min_samples_leaf=smallest, random_state=0)
-        .fit(table, is_idi[fitted])
+        .fit(matrix, is_idi[fitted])
         .tree_
     )
 

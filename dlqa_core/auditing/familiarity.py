@@ -1,4 +1,4 @@
-"""Telling an audit's familiar failures from its unfamiliar ones."""
+"""Tell an audit's familiar failures from its unfamiliar ones."""
 
 from dlqa_core.base.errors import Undefined
 from dlqa_core.harness.subject import Subject
@@ -6,16 +6,16 @@ from dlqa_core.metrics.detectors.base import Detector, FittedDetector
 
 
 def fit_detector(subject: Subject, detector: Detector | None) -> tuple[FittedDetector | None, list[str]]:
-    """With a note on what familiar means, or on why it cannot be told."""
+    """Fit the detector, if any, and return it with a note on what familiar means or on why it cannot be told."""
     if detector is None:
         return None, []
     detector.check(subject.data)
     try:
-        fitted_detector = detector.fitted(subject)
-        count = len(fitted_detector.references)
+        fitted = detector.fitted(subject)
+        count = len(fitted.references)
     except Undefined as cause:
         return None, [f"Familiar failures cannot be told from others: {str(cause).removeprefix('skipped: ')}."]
-    return fitted_detector, [
+    return fitted, [
         f"A failure is familiar if {detector.name} finds it no stranger than {detector.percentile:g}% of {count:,} "
         "real inputs. Those point to the model; the others may only point to data that it never saw."
     ]

@@ -1,4 +1,4 @@
-"""One model of images on its own: making it a subject, and measuring its robustness."""
+"""Make a subject of a single model of images, and measure its robustness."""
 
 import math
 from collections.abc import Mapping
@@ -28,7 +28,10 @@ _CURVE = (0.25, 0.5, 2.0)
 def image_subject(
     images: Images, model: Any, preprocess: Any, outputs: str | None, seed: int, dropout: float = 0.0
 ) -> tuple[Subject[Images], str]:
-    """With a sentence on how the model was read, or on how one was trained in its place."""
+    """Return a subject for the user's model or, if there is none, for a LeNet-5 that is trained in its place.
+
+    A sentence comes with it, on how the model was read or trained.
+    """
     if model is not None:
         network = UserImageNetwork(model, images, preprocess=preprocess, outputs=outputs)
         subject = Subject(ModelUnderTest(network, images.input_shape, network.device), images, images.train)
@@ -51,6 +54,8 @@ def image_subject(
 
 @dataclass(frozen=True)
 class RobustnessCurve:
+    """A robustness curve holds each attack's result, and the robust accuracy at several values of epsilon."""
+
     by_attack: dict[str, AttackResult]
     # By epsilon. A failure within a smaller one counts for every larger one too.
     curve: dict[float, float]
@@ -59,6 +64,8 @@ class RobustnessCurve:
 def measure_robustness(
     subject: Subject[Images], attacks: Mapping[str, Attack], epsilon: float, inputs: int, seed: str
 ) -> RobustnessCurve:
+    """Run every attack at `epsilon`, and one cheap attack at the other points of the curve."""
+
     def run(attack: Attack, size: float) -> AttackResult:
         return AttackRunner(epsilon=size, inputs=inputs, failures_per_input=1).run(
             attack, subject, subject.data.test, seed
@@ -67,17 +74,20 @@ def measure_robustness(
     by_attack = {name: run(attack, epsilon) for name, attack in attacks.items()}
     # The most successful of the cheap ones, so that the curve does not cost four AutoAttacks.
     cheap = [name for name in attacks if attacks[name].passes() <= 10 * min(each.passes() for each in attacks.values())]
-    drawing = attacks[min(cheap, key=lambda name: int(by_attack[name].withstood.sum()))]
+    curve_attack = attacks[min(cheap, key=lambda name: int(by_attack[name].withstood.sum()))]
     standing, curve = next(iter(by_attack.values())).is_right, {}
     for size in sorted({0, epsilon, *(min(1, each * epsilon) for each in _CURVE)}):
-        for found in by_attack.values() if size == epsilon else [run(drawing, size)] if size else []:
-            standing = standing & found.withstood
+        if size == epsilon:
+            for found in by_attack.values():
+                standing = standing & found.withstood
+        elif size:
+            standing = standing & run(curve_attack, size).withstood
         curve[size] = float(standing.double().mean())
     return RobustnessCurve(by_attack, curve)
 
 
 def doubts_about(subject: Subject[Images]) -> list[str]:
-    """What the reader should know before trusting any figure about this model."""
+    """Return what the reader should know before trusting any figure about this model."""
     model, sample = subject.model, subject.data.test.take(np.arange(min(len(subject.data.test), _SAMPLE)))
     health = examine(model, sample, subject.data.regression)
     if health.status == "one_class" and len(np.unique(sample.labels)) > 1:
@@ -91,6 +101,9 @@ def doubts_about(subject: Subject[Images]) -> list[str]:
 
 
 def hides_its_gradients(subject: Subject[Images]) -> bool:
-    """As by rounding its inputs. That blinds the attacks which follow gradients, and makes it no more robust."""
+    """Return whether a differentiable model's gradients are all zero, as when it rounds its inputs.
+
+    That blinds the attacks which follow gradients, and makes the model no more robust.
+    """
     model, inputs = subject.model, subject.model.as_inputs(subject.data.test.inputs[: subject.model.batch_size])
     return "backpropagation" in model.offers and not model.gradients(inputs).any()

@@ -1,4 +1,4 @@
-"""This module says how sure a measured share is."""
+"""Compute the confidence interval of a measured share."""
 
 
 def wilson_interval(share: float, count: int) -> tuple[float, float]:

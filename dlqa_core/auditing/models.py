@@ -1,4 +1,4 @@
-"""The model of an audit, for real rows and for coded ones alike."""
+"""Prepare the model of an audit, so that it takes real rows and coded ones alike."""
 
 import math
 from collections.abc import Callable
@@ -26,14 +26,18 @@ _RECIPE = {"learning_rate": 3e-3, "l2": 1e-4, "batch_size": 128}
 
 @dataclass(frozen=True)
 class AuditedModel:
-    """`on_codes` serves the generators. `description` says how the model was read, or that it was trained here."""
+    """An audited model is the user's model of tables, or one that was trained in its place.
+
+    `scores` takes real rows, and `on_codes` serves the generators. `description` says how the model was read, or that
+    it was trained here.
+    """
 
     on_codes: ModelUnderTest
     _on_frame: Callable[[pd.DataFrame], Tensor]
     description: str
     # The rows that say anything about its accuracy.
     is_held_out: np.ndarray
-    # One of the two, by whether it is the user's.
+    # The user's model has `own`, and one that was trained here has `origin`.
     own: UserModel | None = None
     origin: Origin | None = None
 
@@ -46,11 +50,12 @@ class AuditedModel:
 
 
 def classes_of(scores: np.ndarray) -> np.ndarray:
-    """0 or 1 (positive) for two classes; otherwise the position among the labels."""
+    """Return each predicted class: 0 or 1 (positive) for two classes, otherwise its position among the labels."""
     return (scores > 0).astype(np.int64) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
 def users_model(model: Any, rows: Rows, preprocess: Preprocess | None, outputs: str | None) -> AuditedModel:
+    """Wrap the user's model for an audit, after trying it on a sample of the rows."""
     sample = np.random.default_rng(0).permutation(len(rows.frame))[:PROBE_ROWS]
     # With a gap of each column, so that a model which cannot take them shows it now.
     gaps = rows.frame.isna().to_numpy().argmax(axis=0)
@@ -58,11 +63,11 @@ def users_model(model: Any, rows: Rows, preprocess: Preprocess | None, outputs: 
     own = UserModel(model, rows.restore_types(probe), rows.labels, preprocess=preprocess, outputs=outputs)
     device = own.runner.as_input([0.0]).device if own.runner else torch.device("cpu")
     network = DecodingNetwork(own, rows.table, rows.restore_types)
-    slopes = "its own gradients" if network.is_differentiable else "finite differences"
+    gradient_source = "its own gradients" if network.is_differentiable else "finite differences"
     audited = AuditedModel(
         ModelUnderTest(network, rows.table.input_shape, device),
         lambda frame: own.scores(rows.restore_types(frame.reset_index(drop=True))),
-        f"The model's outputs were read as {own.reading.form.replace('_', ' ')}, and searched with {slopes}.",
+        f"The model's outputs were read as {own.reading.form.replace('_', ' ')}, and searched with {gradient_source}.",
         rows.has_label,
         own,
     )
@@ -71,7 +76,10 @@ def users_model(model: Any, rows: Rows, preprocess: Preprocess | None, outputs: 
 
 
 def _require_rows_stand_alone(model: AuditedModel, probe: pd.DataFrame, sensitive: list[str]) -> None:
-    """Twins are asked about one group at a time, which misleads a model that encodes or scales each batch afresh."""
+    """Raise `InputError` if a row's output depends on the other rows in the call.
+
+    Twins are asked about one group at a time, which misleads a model that encodes or scales each batch afresh.
+    """
     together = model.scores(probe)
     groups = [rows for name in sensitive for rows in list(probe.groupby(name).indices.values())[:_GROUPS_PROBED]]
     for rows in [np.arange(len(probe))[::-2], *groups]:
@@ -83,6 +91,7 @@ def _require_rows_stand_alone(model: AuditedModel, probe: pd.DataFrame, sensitiv
 
 
 def trained_model(rows: Rows, seed: int) -> AuditedModel:
+    """Train a small network on the labelled training rows, to be audited when the user gives no model."""
     table, architecture, cpu = rows.table, Mlp(), torch.device("cpu")
     in_training = table.positions[: len(table.train)]
     data = table.train.take(np.flatnonzero(rows.has_label[in_training]))

@@ -1,4 +1,4 @@
-"""What the reader of an audit should know before trusting its numbers."""
+"""An audit's notes say what the reader should know before trusting its numbers."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from dlqa_core.data.names import spelling
 
 
 def notes_on(rows: Rows, real: RealRows, accuracy: float | None, *, ignores_sensitive: bool) -> list[str]:
+    """Return the notes on how the data was read, and on any reason to doubt the result."""
     notes = list(rows.table.remarks)
     for column in rows.table.sensitive_columns:
         if column.name in rows.banded:
@@ -15,8 +16,10 @@ def notes_on(rows: Rows, real: RealRows, accuracy: float | None, *, ignores_sens
             bands = ", ".join(
                 f"{word} (tried as {spelling(value)})" for word, value in zip(column.words, column.values, strict=True)
             )
-            advice = f" Give {column.name}:CUTS for other bands, or {column.name}:each for no bands."
-            notes.append(f"{column.name} is cut {how}: {bands}.{advice * (column.name in rows.cut_by_default)}")
+            note = f"{column.name} is cut {how}: {bands}."
+            if column.name in rows.cut_by_default:
+                note += f" Give {column.name}:CUTS for other bands, or {column.name}:each for no bands."
+            notes.append(note)
     if rows.missing:
         counts = ", ".join(f"{count:,} in {name}" for name, count in rows.missing.items())
         rule = "They reach the model as missing."

@@ -1,4 +1,4 @@
-"""The user's model of tables on real rows alone, which need no coding: an input is the number of a row."""
+"""Run the user's model of tables on real rows alone. They need no coding, since an input is the number of a row."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,13 +27,17 @@ _FEW_CLASSES = 50
 
 @dataclass(frozen=True)
 class NumberedRows:
+    """Numbered rows stand in for a dataset, where each input is the number of a row in the user's frame."""
+
     label: Column
     test: Split
     regression: Regression | None
     identity: str = "numbered rows"
 
 
-class _ByNumber(Network):
+class _RowNumberNetwork(Network):
+    """This network looks rows up by their number, and gives them to the user's model."""
+
     fewest_rows_per_pass = 10_000
     is_differentiable = False
 
@@ -55,7 +59,10 @@ def numbered_subject(
     *,
     is_regression: bool,
 ) -> Subject[NumberedRows]:
-    """`answers` are those of the frame's first rows, which are the training rows. The others are the test inputs."""
+    """Return a subject whose inputs are the numbers of the frame's rows.
+
+    `answers` are those of the frame's first rows, which are the training rows. The others are the test inputs.
+    """
     if len(frame) > MOST_ROWS:
         raise InputError(f"There are {len(frame):,} rows; the limit is {MOST_ROWS:,}.")
     name, probe = str(answers.name), frame.iloc[np.random.default_rng(0).permutation(len(frame))[:PROBE_ROWS]]
@@ -81,7 +88,7 @@ def numbered_subject(
             words = words[1 - chosen] if len(words) == 2 else f"not {words[chosen]}", words[chosen]
     numbers = np.arange(len(frame), dtype=np.float32)[:, None]
     device = own.runner.as_input([0.0]).device if own.runner else torch.device("cpu")
-    model = ModelUnderTest(_ByNumber(own, frame, is_regression=is_regression), (1,), device)
+    model = ModelUnderTest(_RowNumberNetwork(own, frame, is_regression=is_regression), (1,), device)
     data = NumberedRows(Column(name, words, words), Split(numbers[len(answers) :], np.zeros(0)), regression)
     # Shuffled, since the first rows of a class serve as its references.
     return Subject(model, data, Split(numbers, labels).take(np.random.default_rng(0).permutation(len(answers))))

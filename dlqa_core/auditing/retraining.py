@@ -1,4 +1,4 @@
-"""Retraining the user's module for tables, which learnt from real values and not from codes."""
+"""Retrain the user's module for tables, which learnt from real values and not from codes."""
 
 from typing import Self
 
@@ -19,16 +19,19 @@ from dlqa_core.models.user.table_model import DecodingNetwork, UserModel
 
 
 def table_subject(audited: AuditedModel, rows: Rows) -> Subject[Table]:
+    """Return the audited model as a subject that can be retrained on the labelled rows."""
     table = rows.table
     training, test = (np.flatnonzero(rows.has_label[part]) for part in np.split(table.positions, [len(table.train)]))
     if audited.own is None:
         return Subject(audited.on_codes, table, table.train.take(training), audited.origin)
     if audited.own.runner is None or audited.on_codes.class_count > 2:
         raise InputError("Only an nn.Module with two classes can be retrained on a table.")
-    return _OnRealRows(audited.on_codes, audited.own, rows, training, test)
+    return _RealRowsSubject(audited.on_codes, audited.own, rows, training, test)
 
 
-class _OnRealRows(Subject[Table]):
+class _RealRowsSubject(Subject[Table]):
+    """This subject retrains and examines the user's module on real values, and not on codes."""
+
     def __init__(
         self, model: ModelUnderTest, own: UserModel, rows: Rows, training: np.ndarray, test: np.ndarray
     ) -> None:

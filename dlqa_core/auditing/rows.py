@@ -1,4 +1,4 @@
-"""The user's rows as an audit needs them: all kept, in their own values, and also coded."""
+"""Prepare the user's rows for an audit."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,9 +16,10 @@ MOST_CLASSES = 1000
 
 
 class Rows:
-    """`frame` has the columns that the model gets, in file order, and `codes` the same rows coded.
+    """An audit keeps all the user's rows, both in their own values and coded.
 
-    A missing sensitive value has the code of a real one, or it would be one more group to compare every row with.
+    `frame` has the columns that the model gets, in file order, and `codes` the same rows coded. A missing sensitive
+    value has the code of a real one, or it would be one more group to compare every row with.
     """
 
     def __init__(
@@ -77,12 +78,12 @@ class Rows:
         self.labels = Labels(words, words.index(self.table.label.words[1]))
 
     def restore_types(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """With the types and the names of the user's own columns."""
+        """Return the frame with the types and the names of the user's own columns."""
         other_types = {name: kind for name, kind in self.frame.dtypes.items() if frame[name].dtype != kind}
         return frame.astype(other_types).set_axis(self._own_names, axis=1)
 
     def moved_to(self, groups: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
-        """Those `rows`, each in its new group. A value stays as it is where its own code does not change."""
+        """Return those `rows`, each in its new group. A value stays as it is where its own code does not change."""
         twins, new_codes = self.frame.iloc[rows].reset_index(drop=True), self.table.group_codes[groups]
         for place, index in enumerate(self.table.sensitive):
             column = self.table.columns[index]
@@ -94,11 +95,13 @@ class Rows:
         return predicted == (self.label_codes == self.labels.positive if is_binary else self.label_codes)
 
     def group_names(self) -> pd.Categorical:
+        """Return the name of each row's group, or `MISSING` where it lacks a sensitive value."""
         groups = np.where(self.has_group, self.table.groups_of(self.codes), self.table.group_count)
         return pd.Categorical.from_codes(groups, [*self.table.group_names, MISSING])
 
 
 def _partition(values: pd.Series, cuts: Sequence[float] | str) -> str | Partition:
+    """Return how a sensitive column is divided into groups. Its name alone asks for the default."""
     name = str(values.name)
     if not cuts or (cuts == "each" and values.nunique() <= BINS):
         return name
@@ -112,7 +115,7 @@ def _partition(values: pd.Series, cuts: Sequence[float] | str) -> str | Partitio
 
 
 def typical(values: pd.Series) -> object:
-    """A value that really occurs: the median of numbers, else the commonest."""
+    """Return a typical value that really occurs: the median of numbers, or else the commonest."""
     if values.isna().all():
         raise InputError(f"Column {values.name!r} is empty. Leave it out with --drop.")
     is_number = pd.api.types.is_numeric_dtype(values) and values.nunique() > BINS

@@ -1,4 +1,4 @@
-"""The three ways in which an audit looks for discrimination: real rows, uniform draws and the generators."""
+"""An audit looks for discrimination in three ways: in real rows, in uniform draws, and with the generators."""
 
 from dataclasses import dataclass
 
@@ -27,6 +27,8 @@ _ROUNDING = 1e-5
 
 @dataclass(frozen=True)
 class RealRows:
+    """`RealRows` holds each real row's prediction, and whether moving the row to another group changes it."""
+
     predicted: np.ndarray
     # For each row, a group in which it would be predicted otherwise; -1 if there is none.
     other_group: np.ndarray
@@ -34,6 +36,7 @@ class RealRows:
 
 
 def check_real_rows(model: AuditedModel, rows: Rows) -> RealRows:
+    """Move every real row to every other group, and note where its prediction changes."""
     scores, everyone = model.scores(rows.frame), np.arange(len(rows.frame))
     predicted, own_group = classes_of(scores), rows.table.groups_of(rows.codes)
     other_group, fewest_changes = np.full(len(everyone), -1), np.full(len(everyone), np.inf)
@@ -53,6 +56,8 @@ def check_real_rows(model: AuditedModel, rows: Rows) -> RealRows:
 
 @dataclass(frozen=True)
 class GeneratorRun:
+    """A generator run holds what one generator checked and found in an audit."""
+
     ledger: Ledger
 
     @property
@@ -60,7 +65,7 @@ class GeneratorRun:
         return int(self.ledger.checks)
 
     def pairs(self) -> np.ndarray:
-        """The codes of each distinct IDI and of a twin that is predicted otherwise, shaped (pairs, 2, columns)."""
+        """Return the codes of each distinct IDI and of a twin predicted otherwise, shaped (pairs, 2, columns)."""
         return self.ledger.kept_pairs()[1].long().cpu().numpy()
 
 
@@ -69,9 +74,9 @@ def run_generator(subject: Subject, generator: Generator, checks: int, seed: int
 
 
 def compare_generators(
-    subject: Subject, checks: int, seed: int, fitted_detector: FittedDetector | None
+    subject: Subject, checks: int, seed: int, detector: FittedDetector | None
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """What each generator finds, and the pairs of all their distinct IDIs."""
+    """Run the default generators, and return what each finds and the pairs of all their distinct IDIs."""
     records, pairs = [], []
     for name in Fairness.method_choices["tables"].default_generators:
         found = run_generator(subject, Generator.named(name)(), checks, seed)
@@ -83,10 +88,9 @@ def compare_generators(
             "queries": int(found.ledger.queries),
         }
         records.append({"generator": name, **counts, "idi_percent": 100 * idis / distinct})
-        if fitted_detector:
-            records[-1]["familiar_failures"] = int(
-                fitted_detector.is_familiar(fitted_detector.scores(found.ledger.kept_idis()[1])).sum()
-            )
+        if detector:
+            is_familiar = detector.is_familiar(detector.scores(found.ledger.kept_idis()[1]))
+            records[-1]["familiar_failures"] = int(is_familiar.sum())
         pairs.append(found.pairs())
     every = np.concatenate(pairs)
     keys = subject.space.keys(torch.from_numpy(every[:, 0]).to(subject.model.device)).cpu().numpy()
@@ -94,7 +98,7 @@ def compare_generators(
 
 
 def sample_input_space(subject: Subject, seed: int) -> tuple[float, float, float, int]:
-    """The percentage of uniform draws that are IDIs, the ends of its 95% Wilson interval, and the number of draws."""
+    """Return the percentage of uniform draws that are IDIs, its 95% Wilson bounds, and the number of draws."""
     draws = min(_MOST_UNIFORM_DRAWS, _MOST_UNIFORM_QUERIES // subject.data.group_count)
     share = int(run_generator(subject, Random(), draws, seed).ledger.global_idis) / draws
     low, high = wilson_interval(share, draws)

@@ -1,1 +1,1 @@
-"""These are the parts that everything else builds on: errors, identities, the method registry and random streams."""
+"""Everything else builds on these parts: errors, identities, the method registry and random streams."""

@@ -1,4 +1,4 @@
-"""Random numbers for a batch of runs. Each run has its own stream, whatever runs it is batched with."""
+"""Draw random numbers for a batch of runs."""
 
 import math
 from collections.abc import Sequence
@@ -12,12 +12,14 @@ from dlqa_core.base.identity import random_stream
 
 
 class Draws:
+    """Draws come from a separate stream for each run, so a run gets the same numbers in any batch."""
+
     def __init__(self, seeds: Sequence[str], purpose: str, device: torch.device) -> None:
         self._streams = [random_stream(purpose, seed) for seed in seeds]
         self._device = device
 
     def uniform(self, *shape: int) -> Tensor:
-        """Numbers in [0, 1), shaped (runs, *shape)."""
+        """Return numbers in [0, 1), shaped (runs, *shape)."""
         # From pinned memory, a copy to a GPU does not wait for the kernels before it.
         is_pinned = self._device.type == "cuda"
         numbers = torch.empty(len(self._streams), math.prod(shape), dtype=torch.float32, pin_memory=is_pinned)
@@ -27,7 +29,7 @@ class Draws:
 
 
 def seed_order(clusters: NDArray[np.int64], seed: str) -> NDArray[np.int64]:
-    """Every row once: a random one from each cluster in turn, passing over clusters that have run out."""
+    """Return every row once: a random one from each cluster in turn, passing over clusters that have run out."""
     random = random_stream("seeds", seed)
     members = [random.permutation(np.flatnonzero(clusters == cluster)) for cluster in range(clusters.max() + 1)]
     turns = np.full((max(map(len, members)), len(members)), -1)
@@ -37,6 +39,6 @@ def seed_order(clusters: NDArray[np.int64], seed: str) -> NDArray[np.int64]:
 
 
 def weighted_choice(weights: Tensor, uniform: Tensor) -> Tensor:
-    """For each number in `uniform` (..., draws), an index drawn in proportion to `weights` (..., choices)."""
+    """For each number in `uniform` (..., draws), draw an index in proportion to `weights` (..., choices)."""
     bounds = weights.cumsum(dim=-1, dtype=torch.float64)
     return torch.searchsorted(bounds, uniform * bounds[..., -1:], right=True).clamp_(max=weights.shape[-1] - 1)

@@ -1,4 +1,4 @@
-"""The two ways in which work ends without a number: bad input, and a value that does not exist."""
+"""Work ends without a number in two ways: the input is bad, or the value does not exist."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -32,12 +32,13 @@ def at(*place: str | int) -> Iterator[None]:
 
 
 def require(condition: bool, key: str, rule: str, value: object) -> None:
+    """Raise `InputError` unless the condition holds, stating the rule for `key` and the value received."""
     if not condition:
         raise InputError(f"{key} must be {rule}, not {value!r}.", key)
 
 
 def unknown(what: str, name: object, valid: Iterable[object], *place: str | int) -> InputError:
-    """The error for a name that does not exist, with the nearest that does."""
+    """Return the error for a name that does not exist. It suggests the nearest valid name, and lists the choices."""
     names = [str(candidate) for candidate in valid]
     if not names:
         return InputError(f"Unknown {what} {name!r}. None can be given here.", *place)

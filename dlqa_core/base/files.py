@@ -1,4 +1,4 @@
-"""Writing a file so that readers see all of it or none."""
+"""Write a file so that readers see all of it or none."""
 
 import os
 import uuid
@@ -12,6 +12,7 @@ PARTIAL_FILES = ".*.partial"
 
 @contextmanager
 def atomically(path: Path) -> Iterator[BinaryIO]:
+    """Open a temporary file for writing, which replaces `path` only if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # pandas and pyarrow skip names that start with a dot when they read a folder.
     partial = path.with_name(PARTIAL_FILES.replace("*", uuid.uuid4().hex))

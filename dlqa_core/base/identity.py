@@ -1,4 +1,4 @@
-"""Identities and random seeds, both derived from what a thing is and never from when it runs."""
+"""Identities and random seeds are derived from what a thing is, and never from when it runs."""
 
 import hashlib
 import json
@@ -7,13 +7,13 @@ import numpy as np
 
 
 def digest(*parts: object) -> str:
-    """A 96-bit hash of JSON-like values. The order of a mapping's keys does not matter."""
+    """Return a 96-bit hash of JSON-like values. The order of a mapping's keys does not matter."""
     text = json.dumps(parts, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def random_stream(*parts: object) -> np.random.Generator:
-    """A generator of its own for each distinct `parts`."""
+    """Return a NumPy generator that is seeded by `parts`, so that different parts give independent streams."""
     return np.random.default_rng(int(digest(*parts), 16))
 
 

@@ -1,4 +1,7 @@
-"""The list of methods. Each is a frozen dataclass in its family's package, with its parameters as fields."""
+"""The registry finds methods by name.
+
+Each method is a frozen dataclass in its family's package, with its parameters as fields.
+"""
 
 import dataclasses
 import functools
@@ -17,7 +20,10 @@ from dlqa_core.base.user_code import Reference, blaming, is_reference, refer_to
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
-    """The first line of a method's docstring is what `dlqa list` shows."""
+    """A method is anything that a study names and gives parameters to, such as a generator, metric or context.
+
+    The first line of a method's docstring is what `dlqa list` shows.
+    """
 
     family: ClassVar[str]
     name: ClassVar[str]
@@ -29,18 +35,21 @@ class Method:
 
     @classmethod
     def available(cls) -> dict[str, type[Self]]:
-        """Every method of this family, by name."""
+        """Return every built-in method of this family, by name."""
         return _discover(cls)  # type: ignore[arg-type]
 
     @classmethod
     def installed(cls) -> dict[str, str]:
-        """Those that other packages offer as entry points, each with where it is. Ours cannot be replaced."""
+        """Return the methods that other packages offer as entry points, as `module:name` by name.
+
+        They cannot replace a built-in method.
+        """
         points = metadata.entry_points(group=f"dlqa.{cls.family}s")
         return {point.name: point.value for point in points if point.name not in cls.available()}
 
     @classmethod
     def named(cls, name: str, folder: Path | None = None) -> type[Self]:
-        """One of ours, an installed one, or the user's own as `file.py:Name`, relative to `folder`."""
+        """Return the method of that name: built in, installed, or the user's `file.py:Name` relative to `folder`."""
         if is_reference(name):
             return _adopt(cls, refer_to(name, folder or Path.cwd()), None)  # type: ignore[return-value]
         if name in cls.available():
@@ -52,12 +61,12 @@ class Method:
 
     @classmethod
     def shorthand(cls, name: str) -> dict[str, Any] | None:
-        """What a name that is no method of the family stands for in a study file, if anything."""
+        """Return what a name stands for in a study file when it is no method of the family, or else None."""
         return None
 
     @staticmethod
     def among(families: Sequence[type["Method"]], name: str, folder: Path | None = None) -> type["Method"]:
-        """As `named`, from whichever of the families has it."""
+        """Return the method of that name from whichever of the families has it. Names are as for `named`."""
         if is_reference(name):
             found = refer_to(name, folder or Path.cwd()).load()
             fitting = (each for each in families if isinstance(found, type) and issubclass(found, each))
@@ -70,56 +79,59 @@ class Method:
 
     @property
     def spec(self) -> str:
-        """What a study file calls it."""
-        return _own[type(self)][0].spec if type(self) in _own else self.name
+        """Return what a study file calls this method."""
+        return _user_classes[type(self)][0].spec if type(self) in _user_classes else self.name
 
     def parameters(self) -> dict[str, Any]:
-        """As a study file would give them."""
+        """Return the parameters as a study file would give them."""
         return {field.name: _written(getattr(self, field.name)) for field in dataclasses.fields(self)}
 
     def changed_parameters(self) -> dict[str, Any]:
+        """Return the parameters that differ from their defaults."""
         defaults = type(self)().parameters()
         return {key: value for key, value in self.parameters().items() if value != defaults[key]}
 
     def nested_methods(self) -> dict[str, "Method"]:
-        """The methods among its parameters, such as a detector."""
+        """Return the parameters that are themselves methods, such as a detector."""
         return {name: each for name, each in vars(self).items() if isinstance(each, Method)}
 
     def fitted_on(self) -> frozenset[str]:
-        """The outliers that it or a part of it learns from, and that must therefore never score it."""
+        """Name the outliers that the method or a part of it learns from, and that must therefore never score it."""
         return frozenset().union(*(each.fitted_on() for each in self.nested_methods().values()))
 
     def prerequisites(self, data: Any) -> list[Any]:
-        """The `Prerequisite`s that it will ask its subject for."""
+        """Return the `Prerequisite`s that the method will ask its subject for."""
         return [each for nested in self.nested_methods().values() for each in nested.prerequisites(data)]
 
     def check(self, data: Any) -> None:
-        """Raise `InputError` if it makes no sense on this data."""
+        """Raise `InputError` if the method makes no sense on this data."""
         for name, nested in self.nested_methods().items():
             with at(name):
                 nested.check(data)
 
     def identity(self) -> list[Any]:
+        """Return, as JSON-like values, everything about the method that decides its results."""
         # Defaults are left out, so that a release can add a parameter without orphaning stored results.
-        code = [_own[type(self)][1]] if type(self) in _own else []
+        code = [_user_classes[type(self)][1]] if type(self) in _user_classes else []
         changed = {key: identity_of(getattr(self, key)) for key in self.changed_parameters()}
         return [self.family, self.name, self.revision, changed, *code]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if type(self) not in _own:
+        if type(self) not in _user_classes:
             return super().__reduce_ex__(protocol)
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return _rebuild, (_own[type(self)][0], self.name, values)
+        return _rebuild, (_user_classes[type(self)][0], self.name, values)
 
 
 def identity_of(value: Any) -> Any:
-    """Of a parameter. Code counts by its content, and not by where it lies."""
+    """Return the identity of a parameter's value. Code counts by its content, and not by where it lies."""
     if isinstance(value, Method | Reference):
         return value.identity()
     return [identity_of(each) for each in value] if isinstance(value, tuple) else _written(value)
 
 
 def _written(value: Any) -> Any:
+    """Return a parameter's value as a study file would give it."""
     if isinstance(value, Method):
         changed = value.changed_parameters()
         return {"name": value.spec, **changed} if changed else value.spec
@@ -131,23 +143,25 @@ def _written(value: Any) -> Any:
 
 
 # The user's own classes, each with where it came from and the identity of its code.
-_own: dict[type, tuple[Reference, str]] = {}
+_user_classes: dict[type, tuple[Reference, str]] = {}
 
 
 def _adopt(family: type[Method], reference: Reference, name: str | None) -> type[Method]:
+    """Load a class from outside dlqa, check that it is a usable method of the family, and register it."""
     found = reference.load()
     if not (isinstance(found, type) and issubclass(found, family)):
         raise InputError(f"{reference.attribute} must be a subclass of dlqa_core.extend's {family.__name__}.")
     if found.__module__.startswith("dlqa_core."):
         return found
     found.name = name or vars(found).get("name") or found.__name__
-    _own[found] = reference, reference.identity()
+    _user_classes[found] = reference, reference.identity()
     with blaming(f"Making {reference.attribute} with no arguments"):
         digest(found().parameters())
     return found
 
 
 def _rebuild(reference: Reference, name: str, values: dict[str, Any]) -> Method:
+    """Unpickle a method of the user's, loading its code first."""
     found = reference.load()
     found.name = name
     return found(**values)
@@ -155,6 +169,7 @@ def _rebuild(reference: Reference, name: str, values: dict[str, Any]) -> Method:
 
 @functools.cache
 def _discover(family: type[Method]) -> dict[str, Any]:
+    """Import every module in the family's package, and return the methods found there by name."""
     package = importlib.import_module(family.__module__.rpartition(".")[0])
     found = {}
     for entry in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):

@@ -1,4 +1,4 @@
-"""Random numbers on the model's device, for one run."""
+"""Draw random numbers on the model's device, for one run."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,8 @@ from dlqa_core.base.identity import torch_seed
 
 
 class TorchRng:
+    """A `TorchRng` is a stream of random tensors on one device, seeded by any JSON-like values."""
+
     def __init__(self, device: torch.device, *seed: object) -> None:
         self._source = {"generator": torch.Generator(device).manual_seed(torch_seed(*seed)), "device": device}
 
@@ -19,7 +21,7 @@ class TorchRng:
         return torch.randn(tuple(shape), **self._source)  # type: ignore[call-overload]
 
     def whole(self, shape: Sequence[int], low: int, high: int) -> Tensor:
-        """From `low` to `high`, both included."""
+        """Return whole numbers from `low` to `high`, both included."""
         return torch.randint(low, high + 1, tuple(shape), **self._source)  # type: ignore[call-overload]
 
     def signs(self, shape: Sequence[int]) -> Tensor:

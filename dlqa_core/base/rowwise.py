@@ -1,4 +1,4 @@
-"""Arithmetic on each row of a batch, whatever the shape of a row."""
+"""Do arithmetic on each row of a batch, whatever the shape of a row."""
 
 import functools
 
@@ -9,7 +9,7 @@ from dlqa_core.base.identity import random_stream
 
 
 def spread(values: Tensor, like: Tensor) -> Tensor:
-    """One value per row, shaped to broadcast over `like`."""
+    """Reshape one value per row so that it broadcasts over `like`."""
     return values.view(-1, *[1] * (like.ndim - 1))
 
 
@@ -20,21 +20,25 @@ def norms(rows: Tensor, order: float = 2) -> Tensor:
 
 
 def entropy(chances: Tensor) -> Tensor:
-    """In nats, along the last dimension."""
+    """Return the entropy in nats, along the last dimension."""
     return torch.special.entr(chances).sum(dim=-1)
 
 
 def choose(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+    """Take each row from `chosen` where the mask is true, and otherwise from `other`."""
     return torch.where(spread(mask, other), chosen, other)
 
 
 def largest(values: Tensor, count: int | None = None) -> Tensor:
-    """Positions along the last dimension, by falling value. Ties go to the lower, which `topk` does not promise."""
+    """Return the positions of the `count` largest values along the last dimension, by falling value.
+
+    Ties go to the lower position, which `topk` does not promise.
+    """
     return values.argsort(dim=-1, descending=True, stable=True)[..., :count]
 
 
 def fingerprints(rows: Tensor) -> Tensor:
-    """A 64-bit hash of each row's exact values."""
+    """Return a 64-bit hash of each row's exact values."""
     flat = rows.flatten(1)
     bits = ((flat + 0.0).contiguous().view(torch.int32) if flat.is_floating_point() else flat).long()  # -0 becomes 0
     return (bits * _multipliers(bits.shape[1], bits.device)).sum(dim=1)
@@ -46,14 +50,14 @@ def _multipliers(count: int, device: torch.device) -> Tensor:
 
 
 def first_of_each(keys: Tensor) -> Tensor:
-    """The positions, in order, at which a key appears for the first time."""
+    """Return the positions, in order, at which a key appears for the first time."""
     different, position = keys.unique(return_inverse=True)
     turn = torch.arange(len(keys), device=keys.device)
     return torch.full_like(different, len(keys)).scatter_reduce_(0, position, turn, "amin").sort().values
 
 
 def turn_within(groups: Tensor) -> Tensor:
-    """For each row, how many earlier rows are in its group."""
+    """For each row, count the earlier rows in its group."""
     ordered, order = groups.sort(stable=True)
     turns = torch.arange(len(groups), device=groups.device) - torch.searchsorted(ordered, ordered)
     return torch.empty_like(order).scatter_(0, order, turns)

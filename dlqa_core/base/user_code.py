@@ -1,4 +1,4 @@
-"""Loading `file.py:name` or `module:name`, so that it can be identified and sent to a worker with no such file."""
+"""Load `file.py:name` or `module:name`, so that it can be identified and sent to a worker that lacks the file."""
 
 import ast
 import atexit
@@ -24,9 +24,10 @@ _loaded: dict[str, types.ModuleType] = {}
 
 @dataclass(frozen=True)
 class Reference:
-    """An object in the user's code. Pickling it sends `files`: its own source, then the neighbours that it imports.
+    """A reference points to an object in the user's code, and carries that code with it.
 
-    With `module` set, it is part of an installed package, which every worker must have too.
+    Pickling it sends `files`: the object's own source, then the neighbours that it imports. With `module` set, the
+    object is part of an installed package, which every worker must have too.
     """
 
     spec: str
@@ -35,6 +36,7 @@ class Reference:
     module: str = ""
 
     def load(self) -> Any:
+        """Return the object, first running its code if this process has not done so."""
         module = importlib.import_module(self.module) if self.module else _loaded.get(digest(self.files))
         if module is None:
             folder = Path(tempfile.mkdtemp(prefix="dlqa-code"))
@@ -51,7 +53,7 @@ class Reference:
         return found
 
     def identity(self) -> str:
-        """Changes with the code that the object can reach, but not with comments or its file's other definitions."""
+        """Hash the code that the object can reach, leaving out comments and its file's other definitions."""
         (_, source), *neighbours = self.files
         reached = _reachable(ast.parse(source), self.attribute.split(".")[0])
         return digest(self.attribute, reached, [(name, ast.unparse(ast.parse(text))) for name, text in neighbours])
@@ -96,12 +98,13 @@ def blaming(what: str) -> Iterator[None]:
 
 
 def _find(module: str, folder: Path) -> Path | None:
-    """The file of a module that is in no package. It can be sent whole, like a file that is named."""
+    """Return the file of a module that is in no package, or None. Such a module can be sent like a named file."""
     places = (Path(place, f"{module}.py") for place in (str(folder), *sys.path))
     return next((path.resolve() for path in places if path.is_file()), None) if "." not in module else None
 
 
 def _in_package(spec: str, name: str, attribute: str, folder: Path) -> Reference:
+    """Import a module, and refer to its object by name, so that workers import it too."""
     _allow_imports_from(folder)
     module = importlib.import_module(name)
     # The object may only be passed on by this module, and defined in another.
@@ -118,6 +121,7 @@ def _allow_imports_from(folder: Path) -> None:
 
 
 def _execute(files: tuple[tuple[str, str], ...], folder: Path) -> types.ModuleType:
+    """Run the first of the files as a new module, which can import the others from `folder`."""
     (name, source), *neighbours = files
     key = digest(files)
     module = types.ModuleType(f"dlqa_own_{key}")
@@ -136,6 +140,7 @@ def _execute(files: tuple[tuple[str, str], ...], folder: Path) -> types.ModuleTy
 
 
 def _with_neighbours(path: Path) -> dict[str, str]:
+    """Return the source of the file, and of all that it imports from its folder, by relative path."""
     files, waiting = {}, [path]
     while waiting:
         name = (current := waiting.pop()).relative_to(path.parent).as_posix()
@@ -161,6 +166,7 @@ def _neighbour_files(folder: Path, name: str) -> list[Path]:
 
 
 def _reachable(module: ast.Module, name: str) -> list[str]:
+    """Return the source of the top-level statements that `name` may depend on."""
     names: set[str | None] = {name, None}
     kept: set[ast.stmt] = set()
     while added := [node for node in module.body if node not in kept and _defined_by(node) in names]:
@@ -170,7 +176,7 @@ def _reachable(module: ast.Module, name: str) -> list[str]:
 
 
 def _defined_by(node: ast.stmt) -> str | None:
-    """The name that a statement defines, if it can have no other effect."""
+    """Return the name that a statement defines, or None if the statement may have any other effect."""
     # Any other decorator might register it somewhere.
     if isinstance(node, ast.FunctionDef | ast.ClassDef) and all(
         "dataclass" in ast.unparse(each) for each in node.decorator_list

@@ -1,4 +1,4 @@
-"""Moving the pixels of a batch of images, each image in its own way."""
+"""Move the pixels of a batch of images, each image in its own way."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,10 @@ from torch import Tensor
 
 
 def warped(images: Tensor, source: Callable[..., tuple[Tensor, Tensor]], *per_image: Tensor) -> Tensor:
-    """`source(x, y, *per_image)` says where each pixel comes from, in pixels from the centre. Outside is black."""
+    """Return the images resampled at new coordinates. Whatever lies outside an image is black.
+
+    `source(x, y, *per_image)` says where each pixel comes from, in pixels from the centre.
+    """
     height, width = images.shape[2:]
     x, y = (torch.arange(side, device=images.device, dtype=images.dtype) - (side - 1) / 2 for side in (width, height))
     across, down = source(x.view(1, 1, -1), y.view(1, -1, 1), *(each.to(images).view(-1, 1, 1) for each in per_image))
@@ -17,6 +20,6 @@ def warped(images: Tensor, source: Callable[..., tuple[Tensor, Tensor]], *per_im
 
 
 def rotated(images: Tensor, degrees: Tensor) -> Tensor:
-    """Anticlockwise."""
+    """Rotate each image anticlockwise by its own angle."""
     radians = degrees.double().deg2rad()
     return warped(images, lambda x, y, cos, sin: (cos * x - sin * y, sin * x + cos * y), radians.cos(), radians.sin())

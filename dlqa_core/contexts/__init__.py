@@ -1,1 +1,1 @@
-"""Contexts: the ways in which a study changes how a model is trained."""
+"""Contexts are the ways in which a study changes how a model is trained."""

@@ -1,4 +1,4 @@
-"""The baseline data, which has neither bias."""
+"""Make the baseline data, which has neither selection bias nor label bias."""
 
 import numpy as np
 
@@ -11,21 +11,26 @@ from dlqa_core.data.table import Split
 
 
 def balanced(data: Data) -> Split:
-    """Groups of equal size and equal labels, or else classes of equal size. One draw serves a whole dataset."""
+    """Return training rows whose groups have equal sizes and equal labels, or else whose strata have equal sizes.
+
+    One random draw serves a whole dataset.
+    """
     if not is_dealt(data):
-        return _evened(data, data.train)
+        return _with_equal_strata(data, data.train)
     equal = equal_shares(data)
     return reassign_groups(data, equal, equal, random_stream("baseline", data.identity))
 
 
 def balanced_parts(data: Data, share: float) -> tuple[Split, Split]:
-    """That share of the baseline data, and the rest. Resampling repeats rows, so it comes after the split."""
+    """Split the baseline data into that share and the rest. Resampling repeats rows, so it comes after the split."""
     whole = balanced(data) if is_dealt(data) else data.train
     classes = Strata(data).of(whole) if data.regression else whole.labels
     first, second = map(whole.take, stratified_split(classes, share, random_stream("tuning")))
-    return (first, second) if is_dealt(data) else (_evened(data, first), _evened(data, second))
+    if is_dealt(data):
+        return first, second
+    return (_with_equal_strata(data, first), _with_equal_strata(data, second))
 
 
-def _evened(data: Data, split: Split) -> Split:
+def _with_equal_strata(data: Data, split: Split) -> Split:
     strata = Strata(data)
     return strata.resampled(split, np.ones(len(strata.terms)), random_stream("baseline", data.identity))

@@ -1,4 +1,4 @@
-"""What every context provides."""
+"""Define what every context provides."""
 
 import json
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ Setting = dict[str, Any]
 
 @dataclass(frozen=True, kw_only=True)
 class Context(Method, ABC):
-    """Changes the recipe or the training split, never the test split."""
+    """A context changes a model's recipe or its training split, and never the test split."""
 
     family = "context"
     default_settings: ClassVar[int] = 10
@@ -30,29 +30,31 @@ class Context(Method, ABC):
     modalities: ClassVar[tuple[Modality, ...]] = ("tables",)
 
     @abstractmethod
-    def sample(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]: ...
+    def sample(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]:
+        """Draw `count` settings, each a mapping of plain values."""
 
     def settings(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]:
-        """`sample`, with any NumPy values in it made plain."""
+        """Return the settings from `sample`, with any NumPy values in them made plain."""
         return json.loads(
             json.dumps(list(self.sample(count, table, space, random)), default=lambda value: value.tolist())
         )
 
     def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
-        """A setting that the user listed, in the form that `sample` gives."""
+        """Check a setting that the user listed, and return it in the form that `sample` gives."""
         return dict(setting)
 
     @abstractmethod
-    def training_data(self, table: Data, setting: Setting, random: np.random.Generator) -> Split: ...
+    def training_data(self, table: Data, setting: Setting, random: np.random.Generator) -> Split:
+        """Return the rows to train on under this setting, leaving `table` as it is."""
 
     def recipe_changes(self, setting: Setting) -> Recipe:
-        """The hyperparameters that the setting puts in place of the tuned ones."""
+        """Return the hyperparameters that the setting puts in place of the tuned ones."""
         return {}
 
 
 @dataclass(frozen=True, kw_only=True)
 class SeedsOnly(Context, ABC):
-    """A context whose settings differ only in the training seed."""
+    """A seeds-only context has settings that differ only in the training seed."""
 
     def sample(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]:
         return [{"seed": seed} for seed in range(count)]
@@ -67,16 +69,17 @@ class SeedsOnly(Context, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Searchable(Context, ABC):
-    """A context whose settings are points in a box of named dimensions, so that a search can move among them."""
+    """A searchable context's settings are points in a box of named dimensions, so a search can move among them."""
 
     modalities = EVERY_MODALITY
 
     @abstractmethod
-    def dimensions(self, table: Data, space: Space) -> dict[str, Dimension]: ...
+    def dimensions(self, data: Data, space: Space) -> dict[str, Dimension]:
+        """Return the dimensions of the box, by name."""
 
     @abstractmethod
-    def setting_at(self, values: Mapping[str, Any], table: Data, space: Space) -> Setting:
-        """From a value of each dimension."""
+    def setting_at(self, values: Mapping[str, Any], data: Data, space: Space) -> Setting:
+        """Return the setting that has these values, one for each dimension."""
 
     def sample(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]:
         points = spread_over(self.dimensions(table, space), count, random)
@@ -84,7 +87,7 @@ class Searchable(Context, ABC):
 
 
 def flattened(setting: Setting) -> Setting:
-    """With the parts of a combined one under names such as `label_bias.sex=Female`."""
+    """Return the setting without nesting. The parts of a combined one get names such as `label_bias.sex=Female`."""
     flat: Setting = {}
     for name, value in setting.items():
         flat |= {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}

@@ -1,3 +1,5 @@
+"""The baseline context shows how much models vary by training noise alone."""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +12,7 @@ from dlqa_core.data.table import Split
 
 @dataclass(frozen=True, kw_only=True)
 class Baseline(SeedsOnly):
-    """Both biases removed; settings are training seeds."""
+    """The baseline removes selection bias and label bias, and varies only the training seed."""
 
     name = "baseline"
     modalities = EVERY_MODALITY

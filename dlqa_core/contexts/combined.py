@@ -1,3 +1,5 @@
+"""The combined context applies several contexts to one model."""
+
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +23,7 @@ _PARTS = (Hyperparameters, SelectionBias, LabelBias, Baseline, Observed)
 
 @dataclass(frozen=True, kw_only=True)
 class Combined(Searchable):
-    """Hyperparameters, selection bias and label bias at once.
+    """The combined context varies hyperparameters, selection bias and label bias at once.
 
     A setting has one of each under that context's name. Labels are changed after rows are selected. With `observed`
     among the `contexts`, the data starts as it is, and not as the baseline's.
@@ -44,16 +46,16 @@ class Combined(Searchable):
     def _varied(self) -> dict[str, Searchable]:
         return {each.name: each for each in self.contexts if isinstance(each, Searchable)}
 
-    def _own_dimensions(self, table: Data, space: Space) -> Iterator[tuple[Searchable, dict[str, Dimension]]]:
-        return ((each, each.dimensions(table, space)) for each in self._varied.values())
+    def _own_dimensions(self, data: Data, space: Space) -> Iterator[tuple[Searchable, dict[str, Dimension]]]:
+        return ((each, each.dimensions(data, space)) for each in self._varied.values())
 
-    def dimensions(self, table: Data, space: Space) -> dict[str, Dimension]:
-        return {f"{part.name}.{key}": own[key] for part, own in self._own_dimensions(table, space) for key in own}
+    def dimensions(self, data: Data, space: Space) -> dict[str, Dimension]:
+        return {f"{part.name}.{key}": own[key] for part, own in self._own_dimensions(data, space) for key in own}
 
-    def setting_at(self, values: Mapping[str, Any], table: Data, space: Space) -> Setting:
+    def setting_at(self, values: Mapping[str, Any], data: Data, space: Space) -> Setting:
         return {
-            part.name: part.setting_at({key: values[f"{part.name}.{key}"] for key in own}, table, space)
-            for part, own in self._own_dimensions(table, space)
+            part.name: part.setting_at({key: values[f"{part.name}.{key}"] for key in own}, data, space)
+            for part, own in self._own_dimensions(data, space)
         }
 
     def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
@@ -68,10 +70,12 @@ class Combined(Searchable):
 
     def training_data(self, table: Data, setting: Setting, random: np.random.Generator) -> Split:
         if SelectionBias.name in setting:
-            data = self._varied[SelectionBias.name].training_data(table, setting[SelectionBias.name], random)
+            split = self._varied[SelectionBias.name].training_data(table, setting[SelectionBias.name], random)
         else:
-            data = table.train if Observed() in self.contexts else balanced(table)
-        return LabelBias.relabelled(table, data, setting[LabelBias.name], random) if LabelBias.name in setting else data
+            split = table.train if Observed() in self.contexts else balanced(table)
+        if LabelBias.name in setting:
+            return LabelBias.relabelled(table, split, setting[LabelBias.name], random)
+        return split
 
     def recipe_changes(self, setting: Setting) -> Recipe:
         return setting.get(Hyperparameters.name, {})

@@ -1,3 +1,5 @@
+"""The hyperparameters context changes a model's recipe, and keeps its data fixed."""
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +16,7 @@ from dlqa_core.models.space import Dimension, Recipe, Space
 
 @dataclass(frozen=True, kw_only=True)
 class Hyperparameters(Searchable):
-    """Baseline data under other recipes from the model's space."""
+    """The hyperparameters context trains on the baseline data with other recipes from the model's space."""
 
     name = "hyperparameters"
     paper = "Du and Chen 2024"
@@ -24,10 +26,10 @@ class Hyperparameters(Searchable):
             raise InputError("Every hyperparameter of the model is fixed, so there is nothing to vary.")
         return super().sample(count, table, space, random)
 
-    def dimensions(self, table: Data, space: Space) -> dict[str, Dimension]:
+    def dimensions(self, data: Data, space: Space) -> dict[str, Dimension]:
         return space.free
 
-    def setting_at(self, values: Mapping[str, Any], table: Data, space: Space) -> Setting:
+    def setting_at(self, values: Mapping[str, Any], data: Data, space: Space) -> Setting:
         return space.default_recipe | dict(values)
 
     def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:

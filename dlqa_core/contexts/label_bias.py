@@ -1,3 +1,5 @@
+"""The label bias context changes the labels of the training rows."""
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +22,7 @@ _SHIFT_RANGE = (-0.25, 0.25)
 
 @dataclass(frozen=True, kw_only=True)
 class LabelBias(Searchable):
-    """Baseline data with labels changed: to reach a positive rate per group or, in images, for a share of them.
+    """Label bias changes baseline labels to reach a positive rate per group, or relabels a share of the images.
 
     A setting gives a table's groups their rates, as in `{"colour=Black, sex=Female": 0.3, ...}`. For images it gives
     the share that is relabelled as the next class: of one group, or else of each class, as in `{"label=7": 0.2, ...}`.
@@ -38,12 +40,12 @@ class LabelBias(Searchable):
             is_legal = -1 <= self.range[0] <= self.range[1] <= 1
             require(is_legal, "range", "[low, high] within 0 to 1 or, for regression, -1 to 1", [*self.range])
 
-    def dimensions(self, table: Data, space: Space) -> dict[str, Dimension]:
-        if self.range and not table.regression:
+    def dimensions(self, data: Data, space: Space) -> dict[str, Dimension]:
+        if self.range and not data.regression:
             require(self.range[0] >= 0, "range", "[low, high] within 0 to 1", [*self.range])
-        if is_dealt(table):
-            return dict.fromkeys(table.group_names, self._range_or(table.label_bias_range))
-        strata, shares = Strata(table), self._range_or(_SHIFT_RANGE if table.regression else _RELABELLED_RANGE)
+        if is_dealt(data):
+            return dict.fromkeys(data.group_names, self._range_or(data.label_bias_range))
+        strata, shares = Strata(data), self._range_or(_SHIFT_RANGE if data.regression else _RELABELLED_RANGE)
         if strata.are_groups:
             return {"group": Choices(tuple(strata.terms)), "share": shares}
         return dict.fromkeys(strata.terms, shares)
@@ -52,11 +54,14 @@ class LabelBias(Searchable):
         low, high = self.range or usual
         return Range(float(low), float(high))
 
-    def setting_at(self, values: Mapping[str, Any], table: Data, space: Space) -> Setting:
-        return {values["group"]: values["share"]} if Strata(table).are_groups else dict(values)
+    def setting_at(self, values: Mapping[str, Any], data: Data, space: Space) -> Setting:
+        return {values["group"]: values["share"]} if Strata(data).are_groups else dict(values)
 
     def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
-        """A key such as `sex=Female` sets all its groups, unless they are named. Others keep their labels."""
+        """Check a listed setting, and expand a key such as `sex=Female` to all the groups that it covers.
+
+        A group that is named in full keeps its own rate. Groups that no key covers keep their labels.
+        """
         if not is_dealt(table):
             terms = Strata(table).terms
             for key in setting:
@@ -83,15 +88,16 @@ class LabelBias(Searchable):
         return self.relabelled(table, balanced(table), setting, random)
 
     @staticmethod
-    def relabelled(table: Data, data: Split, setting: Setting, random: np.random.Generator) -> Split:
-        if not is_dealt(table):
-            strata = Strata(table)
-            return strata.relabelled(data, np.array([setting.get(term, 0) for term in strata.terms]), random)
-        groups, labels = table.groups_of(data.inputs), data.labels.copy()
-        for group, name in enumerate(table.group_names):
+    def relabelled(data: Data, split: Split, setting: Setting, random: np.random.Generator) -> Split:
+        """Return the split with its labels changed as the setting says."""
+        if not is_dealt(data):
+            strata = Strata(data)
+            return strata.relabelled(split, np.array([setting.get(term, 0) for term in strata.terms]), random)
+        groups, labels = data.groups_of(split.inputs), split.labels.copy()
+        for group, name in enumerate(data.group_names):
             if name in setting:
                 rows = np.flatnonzero(groups == group)
                 shortfall = round(setting[name] * len(rows)) - int(labels[rows].sum())
                 candidates = rows[labels[rows] == (shortfall < 0)]
                 labels[random.choice(candidates, abs(shortfall), replace=False)] ^= 1
-        return Split(data.inputs, labels)
+        return Split(split.inputs, labels)

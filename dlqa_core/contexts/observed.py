@@ -1,3 +1,5 @@
+"""The observed context leaves the training data unchanged."""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +11,7 @@ from dlqa_core.data.table import Split
 
 @dataclass(frozen=True, kw_only=True)
 class Observed(SeedsOnly):
-    """The data as it is; settings are training seeds."""
+    """The observed context trains on the data as it is, and varies only the training seed."""
 
     name = "observed"
     modalities = EVERY_MODALITY

@@ -1,4 +1,4 @@
-"""Rewriting the sensitive columns of the training rows, so that groups reach given shares."""
+"""Rewrite the sensitive columns of the training rows, so that groups reach given shares."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ def reassign_groups(
     positive_shares: NDArray[np.float64],
     random: np.random.Generator,
 ) -> Split:
+    """Return the training rows with their groups assigned at random, in the given shares within each label."""
     inputs, labels = table.train.inputs.copy(), table.train.labels
     for label, shares in enumerate((negative_shares, positive_shares)):
         rows = np.flatnonzero(labels == label)
@@ -25,6 +26,7 @@ def reassign_groups(
 
 
 def largest_remainder(shares: NDArray[np.float64], total: int) -> NDArray[np.int64]:
+    """Divide `total` into whole counts in proportion to the shares, by the largest remainder method."""
     exact = shares / shares.sum() * total
     counts = np.floor(exact).astype(np.int64)
     counts[np.argsort(counts - exact, kind="stable")[: total - counts.sum()]] += 1

@@ -1,3 +1,5 @@
+"""The selection bias context changes how much of the training data each group makes up."""
+
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,10 +24,10 @@ _WEIGHTS = Range(0.01, 1.0, log=True)
 
 @dataclass(frozen=True, kw_only=True)
 class SelectionBias(Searchable):
-    """Groups of unequal size or, with no sensitive attribute, classes or bands of unequal size.
+    """Selection bias makes groups unequal in size or, with no sensitive attribute, classes or bands.
 
-    A setting gives each value of each sensitive column its share, as in `{"sex=Female": 0.2, ...}`.
-    A table's are dealt within both labels or, as in the paper, within the positives. Images are resampled.
+    A setting gives each value of each sensitive column its share, as in `{"sex=Female": 0.2, ...}`. A table's groups
+    are reassigned within both labels or, as in the paper, within the positives. Images are resampled.
     """
 
     name = "selection_bias"
@@ -44,19 +46,19 @@ class SelectionBias(Searchable):
             for point in latin_hypercube(count, int(dimensions[-1]), random)
         ]
 
-    def dimensions(self, table: Data, space: Space) -> dict[str, Dimension]:
-        """Of two values, the share of the first. Of more, a weight for each, so that none is special."""
+    def dimensions(self, data: Data, space: Space) -> dict[str, Dimension]:
+        """Return the first value's share for a column of two values, or else a weight for each, so none is special."""
         dimensions: dict[str, Dimension] = {}
-        for terms in self._terms(table):
+        for terms in self._terms(data):
             if len(terms) == 2:
                 dimensions[terms[0]] = Range(_SMALLEST_SHARE, 1 - _SMALLEST_SHARE)
             else:
                 dimensions |= {f"{term} weight": _WEIGHTS for term in terms}
         return dimensions
 
-    def setting_at(self, values: Mapping[str, Any], table: Data, space: Space) -> Setting:
+    def setting_at(self, values: Mapping[str, Any], data: Data, space: Space) -> Setting:
         setting: Setting = {}
-        for terms in self._terms(table):
+        for terms in self._terms(data):
             if len(terms) == 2:
                 shares = np.array([values[terms[0]], 1 - values[terms[0]]])
             else:
@@ -66,7 +68,7 @@ class SelectionBias(Searchable):
         return setting
 
     def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
-        """Values that the setting leaves out share the rest equally."""
+        """Check a listed setting. Values that it leaves out share the rest equally."""
         every_term = [term for terms in self._terms(table) for term in terms]
         for key in setting:
             if key not in every_term:
@@ -87,16 +89,17 @@ class SelectionBias(Searchable):
             return Strata(table).resampled(table.train, shares, random)
         return reassign_groups(table, shares if self.within == "both" else equal_shares(table), shares, random)
 
-    def _terms(self, table: Data) -> list[list[str]]:
-        if is_dealt(table):
-            return table.group_terms
+    def _terms(self, data: Data) -> list[list[str]]:
+        """Return the names that get shares, such as `sex=Female`: a list per sensitive column, or one of strata."""
+        if is_dealt(data):
+            return data.group_terms
         require(
             self.within == "both",
             "within",
             "`both` for images, and for any data with no sensitive columns",
             self.within,
         )
-        return [Strata(table).terms]
+        return [Strata(data).terms]
 
 
 def _shares(coordinates: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -107,6 +110,7 @@ def _shares(coordinates: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _above_smallest(parts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Rescale shares that add up to 1, so that each is at least the smallest share allowed."""
     # Past five values, a tenth each would leave little or nothing to vary.
     smallest = min(_SMALLEST_SHARE, 0.5 / len(parts))
     return smallest + (1 - len(parts) * smallest) * parts

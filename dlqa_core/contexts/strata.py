@@ -1,4 +1,4 @@
-"""Contexts on data whose groups cannot be dealt: rows are resampled and relabelled within strata."""
+"""Where groups cannot be reassigned, contexts resample and relabel rows within strata."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ from dlqa_core.data.table import Split, Table
 
 
 def is_dealt(data: Data) -> TypeGuard[Table]:
-    """Whether it has sensitive columns to rewrite, and two classes to deal them within."""
+    """Return whether the data's groups can be reassigned, which takes a table with sensitive columns and classes."""
     return isinstance(data, Table) and bool(data.sensitive) and not data.regression
 
 
 @dataclass(frozen=True)
 class Strata:
-    """The quantile bands of a regression's target; else the groups of a sensitive attribute; else the classes."""
+    """Strata are the quantile bands of a regression's target, else a sensitive attribute's groups, else classes."""
 
     data: Data
 
@@ -30,7 +30,7 @@ class Strata:
 
     @property
     def terms(self) -> list[str]:
-        """Those that the training rows have, such as `band=1`, `race=Indian` or `label=7`."""
+        """Name the strata that the training rows have, such as `band=1`, `race=Indian` or `label=7`."""
         column = (isinstance(self.data, Images) and self.data.attribute) or self.data.label
         name, words = ("band", range(1, BANDS + 1)) if self.data.regression else (column.name, column.words)
         return [f"{name}={words[code]}" for code in self._present]
@@ -45,13 +45,14 @@ class Strata:
         return split.true_labels if split.groups is None else split.groups
 
     def of(self, split: Split) -> NDArray[np.int64]:
-        """Each row's place in `terms`. A relabelled row stays where it really belongs."""
+        """Return each row's place in `terms`. A relabelled row stays where it really belongs."""
         return np.searchsorted(self._present, self._codes(split)).clip(max=len(self._present) - 1)
 
     def resampled(self, split: Split, shares: NDArray[np.float64], random: np.random.Generator) -> Split:
-        """As many rows as before. Groups are resampled within each class, so their labels stay alike.
+        """Return as many rows as the split has, drawn so that the strata have these shares.
 
-        No row is repeated until every row of its stratum has been taken.
+        Groups are resampled within each class, so their labels stay alike. No row is repeated until every row of its
+        stratum has been taken.
         """
         strata, chosen = self.of(split), []
         classes = split.labels if self.are_groups else np.zeros(len(split))
@@ -63,7 +64,7 @@ class Strata:
         return split.take(random.permutation(np.concatenate(chosen)))
 
     def relabelled(self, split: Split, amounts: NDArray[np.float64], random: np.random.Generator) -> Split:
-        """That share of each stratum gets the next class's label or, in a regression, its targets get that shift."""
+        """Give that share of each stratum the next class's label or, in a regression, shift its targets that much."""
         strata, labels = self.of(split), split.labels.copy()
         if self.data.regression:
             labels += amounts[strata, None]

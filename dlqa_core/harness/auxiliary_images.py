@@ -1,4 +1,4 @@
-"""A second set of images that a method needs, such as a shifted one."""
+"""Load a second set of images that a method needs, such as a shifted one."""
 
 from abc import ABC
 from dataclasses import dataclass
@@ -30,6 +30,7 @@ _IMAGES_COMPARED, _MOST_SHARED = 2000, 0.02
 
 
 def format_like(data: Images, bounds: tuple[float, float] = (0, 1)) -> ImageFormat:
+    """Return the format that gives other images the size and channels of the data."""
     channels, height, width = data.input_shape
     if channels not in (1, 3) or min(height, width) < 2:
         raise InputError(
@@ -44,7 +45,7 @@ def _fingerprints(images: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class FilePrerequisite(Prerequisite, ABC):
-    """Read from the user's files, and not built. In a study, the driver reads it."""
+    """A file prerequisite is read from the user's files rather than built. In a study, the driver reads it."""
 
     is_per_model = False
 
@@ -56,24 +57,23 @@ class FilePrerequisite(Prerequisite, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class AuxiliaryImages(FilePrerequisite):
-    """All the images of its `source`, in the size and channels of the data."""
+    """Auxiliary images are all the images of a `source`, in the size and channels of the data."""
 
     name = "images"
 
     labelled: bool
 
     def load(self, data: Images, root: Path | None = None) -> Tensors:
+        """Read the images, with their labels if `labelled`. Refuse a set that overlaps the training images."""
         is_known = self.source in IMAGE_SETS
         image_format = format_like(data, (0, 1) if is_known else data.bounds)
-        pictures = read_pictures(
-            self.source if is_known else Path(self.source), image_format, root, labelled=self.labelled
-        )
-        tensors = {"inputs": torch.tensor(pictures.pixels)}
+        raw = read_pictures(self.source if is_known else Path(self.source), image_format, root, labelled=self.labelled)
+        tensors = {"inputs": torch.tensor(raw.pixels)}
         own = _fingerprints(torch.tensor(data.train.inputs[:_IMAGES_COMPARED]))
         if (share := torch.isin(own, _fingerprints(tensors["inputs"])).float().mean()) > _MOST_SHARED:
             raise InputError(f"{self.source} is not another set: it holds {share:.0%} of the training images.")
         if self.labelled:
-            column, codes = coded(pictures, LABEL)
+            column, codes = coded(raw, LABEL)
             if strange := [
                 column.words[code] for code in np.unique(codes) if column.words[code] not in data.label.words
             ]:

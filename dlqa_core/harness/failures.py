@@ -1,4 +1,4 @@
-"""Failures with their labels, whichever generator made them."""
+"""Hold failures with their labels, whichever generator made them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,11 @@ from dlqa_core.harness.model_under_test import ModelUnderTest
 
 @dataclass(frozen=True)
 class FailureSet:
-    """`fol` is for the model that they were made against. A test of fairness has a partner."""
+    """A failure set holds the inputs on which a model failed, with their labels.
+
+    `fol` is each input's first-order loss on the model that it was made against. In a test of fairness, each input has
+    a partner, which should get the same prediction.
+    """
 
     inputs: Tensor
     labels: Tensor
@@ -32,11 +36,12 @@ class FailureSet:
         return len(self.labels)
 
     def are_passed_by(self, model: ModelUnderTest) -> Tensor:
+        """Return whether the model gives each input its label or, in a pair, the same class as its partner."""
         expected = self.labels if self.partners is None else model.scores(self.partners).argmax(dim=1)
         return model.scores(self.inputs).argmax(dim=1) == expected
 
     def as_training(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
-        """Inputs and labels. A pair gives both its members."""
+        """Return the chosen failures as inputs and labels to train on. A pair gives both its members."""
         members = [each[chosen] for each in (self.inputs, self.partners) if each is not None]
         return torch.cat(members), self.labels[chosen].repeat(len(members))
 

@@ -1,4 +1,4 @@
-"""Whether training gave a model worth testing."""
+"""Check whether training gave a model worth testing."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -21,6 +21,8 @@ _CONSTANT = 1e-5
 
 @dataclass(frozen=True)
 class Health:
+    """A model's health says whether it is usable, and how well it does on one split."""
+
     status: Status
     accuracy: float | None
     # The mean cross-entropy or, in a regression, the mean absolute error.
@@ -28,11 +30,15 @@ class Health:
 
 
 def examine(model: ModelUnderTest, data: Split, regression: Regression | None = None) -> Health:
+    """Run the model on the split, and return its health."""
     return health_of(model.scores(model.stored(data.inputs)), data.labels, regression)
 
 
 def health_of(scores: Tensor, answers: ArrayLike, regression: Regression | None = None) -> Health:
-    """A regression's accuracy is the share within the threshold, and it is `one_class` if its outputs are constant."""
+    """Return the health of a model that gave these scores.
+
+    A regression's accuracy is the share within the threshold, and it is `one_class` if its outputs are constant.
+    """
     scores, labels = scores.cpu(), torch.tensor(answers)
     if not scores.isfinite().all():
         return Health("diverged", None, None)

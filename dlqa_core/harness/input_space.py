@@ -1,4 +1,4 @@
-"""The legal inputs of a table, and the moves between them. Inputs are float tensors of whole codes."""
+"""Define the legal inputs of a table, and the moves between them."""
 
 import math
 
@@ -15,6 +15,11 @@ def pick(uniform: Tensor, count: Tensor | int) -> Tensor:
 
 
 class InputSpace:
+    """An input space holds every input that a table's columns allow. Inputs are float tensors of whole codes.
+
+    Twins are inputs that differ only in their sensitive columns, whose values make up a group.
+    """
+
     def __init__(self, table: Table, device: torch.device) -> None:
         self.highest = torch.tensor(table.highest, dtype=torch.float32, device=device)
         self.sensitive = torch.tensor(table.sensitive, dtype=torch.long, device=device)
@@ -32,7 +37,7 @@ class InputSpace:
         self._multipliers = torch.from_numpy(multipliers).to(device) * self._kept.long()
 
     def at(self, uniform: Tensor) -> Tensor:
-        """The inputs at points of the unit cube."""
+        """Return the inputs at these points of the unit cube."""
         return pick(uniform, self.highest + 1).float()
 
     def clip(self, inputs: Tensor) -> Tensor:
@@ -42,23 +47,27 @@ class InputSpace:
         return (self.clip(inputs.round()) - inputs).abs().amax(dim=-1) == 0
 
     def twins(self, inputs: Tensor) -> Tensor:
-        """One copy of each input per group, shaped (..., groups, columns)."""
+        """Return one copy of each input per group, shaped (..., groups, columns)."""
         return (inputs * self._kept).unsqueeze(-2) + self._group_codes
 
     def twin(self, inputs: Tensor, group: Tensor) -> Tensor:
+        """Return each input moved to the given group."""
         return inputs * self._kept + self._group_codes[group]
 
     def group_of(self, inputs: Tensor) -> Tensor:
         return (inputs.index_select(-1, self.sensitive).long() * self._group_strides).sum(dim=-1)
 
     def contrasting_groups(self, idis: Tensor, logits: Tensor) -> Tensor:
-        """Each IDI's own group, and that of the twin whose logit is furthest on the other side; shaped (rows, 2)."""
+        """Return each IDI's own group, and that of the twin whose logit is furthest on the other side.
+
+        The result is shaped (rows, 2).
+        """
         own = self.group_of(idis).unsqueeze(1)
         lowest, highest = logits.argmin(dim=1, keepdim=True), logits.argmax(dim=1, keepdim=True)
         return torch.cat([own, torch.where(logits.gather(1, own) > 0, lowest, highest)], dim=1)
 
     def keys(self, inputs: Tensor) -> Tensor:
-        """A 64-bit hash that twins share. Among a million inputs, a clash has a chance of about 1e-7."""
+        """Return a 64-bit hash that twins share. Among a million inputs, a clash has a chance of about 1e-7."""
         return (inputs.long() * self._multipliers).sum(dim=-1)
 
     def step(self, inputs: Tensor, column: Tensor, down: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The judge: what counts as a failure is decided here, apart from the generators that propose inputs."""
+"""The judge decides what counts as a failure, apart from the generators that propose inputs."""
 
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ _PIXEL_ROUNDING = 1e-6
 
 
 class Verdict(NamedTuple):
+    """A verdict says of each input whether it is legal, and whether the model discriminates on it."""
+
     # The logit of each twin, shaped (rows, groups).
     logits: Tensor
     is_idi: Tensor
@@ -23,7 +25,10 @@ class Verdict(NamedTuple):
 
 
 def judge_discrimination(model: ModelUnderTest, space: InputSpace, inputs: Tensor) -> Verdict:
-    """An individual discriminatory instance (IDI) is a legal input whose twins do not all get one class."""
+    """Judge which inputs are individual discriminatory instances (IDIs).
+
+    An IDI is a legal input whose twins do not all get one class.
+    """
     logits = model.logits(space.twins(inputs).flatten(0, 1)).unflatten(0, (len(inputs), space.groups))
     if model.class_count > 2:
         logits = _for_own_class(logits, space.group_of(space.clip(inputs)))
@@ -34,21 +39,21 @@ def judge_discrimination(model: ModelUnderTest, space: InputSpace, inputs: Tenso
 
 
 def _for_own_class(logits: Tensor, own_group: Tensor) -> Tensor:
-    """Several classes as two: each twin's lead, which is positive if it gets the same class as the input."""
+    """Reduce several classes to two: return each twin's lead, positive if it gets the same class as the input."""
     predicted = logits.argmax(dim=2)
     leads = lead(logits).clamp(min=torch.finfo(logits.dtype).tiny)
     return torch.where(predicted == predicted.gather(1, own_group.unsqueeze(1)), leads, -leads)
 
 
 def is_fault(scores: Tensor, labels: Tensor, regression: Regression | None) -> Tensor:
-    """Of a real input: it is misclassified, or its error is past the threshold."""
+    """Return whether each real input is misclassified or, in a regression, has an error past the threshold."""
     if regression:
         return (scores - labels).abs().mean(dim=1) > regression.threshold
     return scores.argmax(dim=1) != labels
 
 
 def is_wrong(scores: Tensor, labels: Tensor) -> Tensor:
-    """By more than rounding, so that it is still wrong when it is asked again in another batch."""
+    """Return whether each input is misclassified by more than rounding, so that it is wrong in any batch."""
     return margin(scores, labels) < -_rounding(scores)
 
 
@@ -57,6 +62,7 @@ def _rounding(scores: Tensor) -> Tensor:
 
 
 def is_image(inputs: Tensor) -> Tensor:
+    """Return whether all of each input's pixels lie from 0 to 1."""
     return norms(inputs - 0.5, torch.inf) <= 0.5 + _PIXEL_ROUNDING
 
 
@@ -71,7 +77,7 @@ def is_within(inputs: Tensor, seeds: Tensor, epsilon: float) -> Tensor:
 def judge_robustness(
     model: ModelUnderTest, inputs: Tensor, seeds: Tensor, labels: Tensor, epsilon: float, distance: float | None = None
 ) -> tuple[Tensor, Tensor]:
-    """Which inputs are images near their seeds that the model gets wrong, and its predictions.
+    """Return which inputs are images near their seeds that the model gets wrong, and its predictions.
 
     `epsilon` bounds the change of each pixel, and `distance` that of the image relative to its seed's L2 norm.
     """
@@ -83,7 +89,7 @@ def judge_robustness(
 
 
 def judge_pairs(model: ModelUnderTest, firsts: Tensor, seconds: Tensor) -> tuple[Tensor, Tensor]:
-    """Which pairs of images are predicted differently, and the predictions, shaped (pairs, 2)."""
+    """Return which pairs of images are predicted differently, and the predictions, shaped (pairs, 2)."""
     first, second = model.scores(firsts), model.scores(seconds)
     predicted = torch.stack([first.argmax(dim=1), second.argmax(dim=1)], dim=1)
     differ = is_wrong(second, predicted[:, 0]) & is_wrong(first, predicted[:, 1])
@@ -91,7 +97,10 @@ def judge_pairs(model: ModelUnderTest, firsts: Tensor, seconds: Tensor) -> tuple
 
 
 def is_valid_change(images: Tensor, references: Tensor) -> Tensor:
-    """Of bytes: under 2% of the values have changed, or none by as much as a fifth of the range."""
+    """Return whether each image is close enough to its reference. Both are bytes.
+
+    It is if under 2% of the values have changed, or none by as much as a fifth of the range.
+    """
     changes = (images.maximum(references) - images.minimum(references)).flatten(1)
     is_slight = changes.amax(dim=1) < 0.2 * 255
     return is_slight | (changes.clamp_(max=1).sum(dim=1, dtype=torch.int32) < 0.02 * changes.shape[1])

@@ -1,4 +1,4 @@
-"""The losses that attacks climb, and those by which Chen et al. (2023) judge a test."""
+"""Compute the losses that attacks climb, and those by which Chen et al. (2023) judge a test."""
 
 from typing import Literal
 
@@ -12,7 +12,10 @@ Norm = Literal["linf", "l2"]
 
 
 def cross_entropy(inputs: Tensor, trace: Trace, targets: Tensor) -> Tensor:
-    """Against classes or probabilities. In float64, since a confident model's loss has no slope in float32."""
+    """Return each row's cross-entropy against its target, which is a class or a row of probabilities.
+
+    It is in float64, since a confident model's loss has no gradient in float32.
+    """
     return torch.nn.functional.cross_entropy(trace.scores.double(), targets, reduction="none")
 
 
@@ -21,23 +24,31 @@ def of_class(scores: Tensor, classes: Tensor) -> Tensor:
 
 
 def margin(scores: Tensor, labels: Tensor) -> Tensor:
-    """How far the label's score is ahead of the best other."""
+    """Return how far each label's score is ahead of the best other class's."""
     return of_class(scores, labels) - scores.scatter(1, labels.unsqueeze(1), -torch.inf).amax(dim=1)
 
 
 def steepness(inputs: Tensor, trace: Trace, targets: Tensor) -> Tensor:
-    """FOL in the L2 norm with an epsilon of 1, as part of an objective whose gradient is of the second order."""
+    """Return the first-order loss in the L2 norm with an epsilon of 1, in a form that can be differentiated.
+
+    It serves as part of an objective, whose gradient is then of the second order.
+    """
     (gradients,) = torch.autograd.grad(cross_entropy(inputs, trace, targets).sum(), inputs, create_graph=True)
     return norms(gradients)
 
 
 def zero_order_loss(model: ModelUnderTest, inputs: Tensor, targets: Tensor) -> Tensor:
+    """Return each input's zero-order loss (ZOL), which is its cross-entropy."""
     return cross_entropy(inputs, Trace(model.logits(inputs), []), targets)
 
 
 def first_order_loss(
     model: ModelUnderTest, inputs: Tensor, targets: Tensor, seeds: Tensor, epsilon: float, norm: Norm
 ) -> Tensor:
+    """Return each input's first-order loss (FOL): how much its loss could still rise, going by the gradient.
+
+    The move is bounded by `epsilon`: around the seed in the L-infinity norm, and around the input in the L2 norm.
+    """
     gradients = model.value_and_gradient(inputs, cross_entropy, targets).gradients
     if norm == "l2":
         return epsilon * norms(gradients).double()
@@ -46,7 +57,7 @@ def first_order_loss(
 
 
 def pair_targets(model: ModelUnderTest, firsts: Tensor) -> Tensor:
-    """A pair's loss is its second member's cross-entropy against the first one's probabilities."""
+    """Return the first members' probabilities. A pair's loss is its second member's cross-entropy against them."""
     return model.scores(firsts).double().softmax(dim=1)
 
 

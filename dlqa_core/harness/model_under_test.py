@@ -1,4 +1,4 @@
-"""The model under test. Every method reaches a network through this wrapper."""
+"""Every method reaches a network through one wrapper, the model under test."""
 
 import contextlib
 import copy
@@ -24,7 +24,10 @@ _TIMES_MORE_FOR_IMAGES = 4
 
 
 class Trace(NamedTuple):
-    """Logits, and each hidden layer's neurons shaped (rows, neurons). A channel's spatial mean is one neuron."""
+    """A trace holds a pass's logits, and each hidden layer's neurons shaped (rows, neurons).
+
+    A channel's spatial mean is one neuron.
+    """
 
     logits: Tensor
     layers: list[Tensor]
@@ -47,7 +50,7 @@ class Trace(NamedTuple):
 
 
 class ValueAndGradient(NamedTuple):
-    """An objective's value and gradient at each input, and what the model made of that input."""
+    """A `ValueAndGradient` holds an objective's value and gradient at each input, and the model's trace there."""
 
     values: Tensor
     gradients: Tensor
@@ -55,12 +58,12 @@ class ValueAndGradient(NamedTuple):
 
 
 def lead(logits: Tensor) -> Tensor:
-    """Among several classes, how far the best is ahead of the second."""
+    """Return how far the best of several classes is ahead of the second."""
     return -logits.topk(2).values.diff().squeeze(-1)
 
 
 class ModelUnderTest:
-    """Owns the device, evaluation mode, batching and the count of queries.
+    """The model under test wraps a network, and owns its device, evaluation mode, batching and count of queries.
 
     Inputs are rows of codes, or images with pixels from 0 to 1. A tie between classes goes to the first, so a single
     logit predicts `logit > 0`. A query is one input sent through the network, for any purpose.
@@ -75,7 +78,7 @@ class ModelUnderTest:
         self._logits_shape = logits.shape[1:]
         self.class_count = per_class(logits).shape[1]
         self.widths = [layer.shape[1] for layer in layers]
-        self.layers = self._network.survey(probe)
+        self.layers = self._network.describe_layers(probe)
         values = _VALUES_PER_PASS.get(device.type, _VALUES_PER_PASS["cuda"])
         values *= _TIMES_MORE_FOR_IMAGES if probe.ndim > 2 else 1
         per_row = math.prod(input_shape) + sum(layer.values for layer in self.layers)
@@ -84,7 +87,10 @@ class ModelUnderTest:
 
     @property
     def offers(self) -> frozenset[str]:
-        """Finite differences can stand in for `gradients`, but not for `backpropagation`."""
+        """Name what the model can provide, in the words of a method's `needs`.
+
+        Finite differences can stand in for `gradients`, but not for `backpropagation`.
+        """
         network = self._network
         has = {"activations": bool(self.widths), "backpropagation": network.is_differentiable}
         has["classes"] = not self.is_regression
@@ -93,11 +99,15 @@ class ModelUnderTest:
         return frozenset(name for name in has if has[name])
 
     def stored(self, inputs: ArrayLike) -> Tensor:
-        """As `logits`, `scores` and `traces` also take them: images stay bytes, which need a quarter of the memory."""
+        """Put the inputs on the device. Images stay bytes, which need a quarter of the memory.
+
+        `logits`, `scores` and `traces` also take inputs in this form.
+        """
         tensor = torch.tensor(inputs, device=self.device)
         return tensor if tensor.ndim > 2 else tensor.float()
 
     def as_inputs(self, inputs: ArrayLike) -> Tensor:
+        """Put the inputs on the device as floats, with pixels from 0 to 1."""
         return as_floats(self.stored(inputs))
 
     def logits(self, inputs: Tensor) -> Tensor:
@@ -108,10 +118,11 @@ class ModelUnderTest:
         return logits
 
     def scores(self, inputs: Tensor) -> Tensor:
+        """Return the logits shaped (rows, classes), also where two classes share one logit."""
         return per_class(self.logits(inputs))
 
     def traces(self, inputs: Tensor, *, together: int = 1, norms: Collection[int] = ()) -> Iterator[Trace]:
-        """One trace per pass, so that all activations are never held at once.
+        """Yield one trace per pass, so that all activations are never held at once.
 
         Each `together` consecutive rows stay in one pass.
         """
@@ -119,7 +130,10 @@ class ModelUnderTest:
             yield Trace(*self._network.trace_with_norms(batch, norms), batch)
 
     def dropout_scores(self, inputs: Tensor, passes: int) -> Iterator[Tensor]:
-        """With dropout on, shaped (passes, some rows, classes). It draws from PyTorch's global generator."""
+        """Yield scores with dropout on, batch by batch, each shaped (passes, rows, classes).
+
+        The dropout draws from PyTorch's global generator.
+        """
         sampler = DropoutSampler(self._network, as_floats(inputs[[0, -1]]), passes)
         self.queries += passes * len(inputs)
         for batch in inputs.split(min(self.batch_size, sampler.most_rows)):
@@ -136,7 +150,10 @@ class ModelUnderTest:
         traced: bool = False,
         second_order: bool = False,
     ) -> ValueAndGradient:
-        """`objective(inputs, trace, *per_row)` gives a value for each row. Only if `traced` has the trace layers."""
+        """Evaluate an objective at each input, and differentiate it with respect to that input.
+
+        `objective(inputs, trace, *per_row)` gives a value for each row. The trace has layers only if `traced`.
+        """
         values, traces, gradients = [], [], torch.empty_like(inputs)
         if not len(inputs):
             return ValueAndGradient(inputs.new_zeros(0), gradients, self.trace(inputs))
@@ -165,7 +182,7 @@ class ModelUnderTest:
         return self._network.weights()
 
     def gradients(self, inputs: Tensor) -> Tensor:
-        """The gradient, with respect to each row, of its logit or of its predicted class's lead."""
+        """Return the gradient, with respect to each row, of its logit or of its predicted class's lead."""
         if self._network.is_differentiable:
             queries = self.queries
             try:
@@ -178,9 +195,12 @@ class ModelUnderTest:
         return self._differences(inputs)
 
     def _differences(self, inputs: Tensor) -> Tensor:
-        """Over one code in each column (as in MAFT), downwards from the largest."""
+        """Estimate gradients by finite differences over one code in each column, as in MAFT.
+
+        From a column's largest code, the step is downwards.
+        """
         highest = inputs.new_tensor(self._network.highest)
-        slopes = []
+        gradients = []
         for batch in inputs.split(max(1, self.batch_size // len(highest))):
             steps = torch.where(batch < highest, 1.0, -1.0) * (highest > 0)
             around = torch.cat([batch.unsqueeze(1), batch.unsqueeze(1) + steps.diag_embed()], dim=1)
@@ -188,8 +208,8 @@ class ModelUnderTest:
             if self.class_count > 2:
                 best_two = logits[:, :1].topk(2).indices.expand(-1, around.shape[1], -1)
                 logits = -logits.gather(2, best_two).diff().squeeze(2)
-            slopes.append((logits[:, 1:] - logits[:, :1]) * steps)
-        return torch.cat(slopes)
+            gradients.append((logits[:, 1:] - logits[:, :1]) * steps)
+        return torch.cat(gradients)
 
     def _batches(self, inputs: Tensor, together: int = 1) -> Iterator[Tensor]:
         self.queries += len(inputs)
@@ -201,6 +221,7 @@ def _own_lead(inputs: Tensor, trace: Trace) -> Tensor:
 
 
 def joined(traces: Sequence[Trace]) -> Trace:
+    """Concatenate the traces of several passes into one."""
     if len(traces) == 1:
         return traces[0]
     logits, layers, norms, inputs = zip(*traces, strict=True)

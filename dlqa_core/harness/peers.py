@@ -1,4 +1,4 @@
-"""Other models trained on the same rows as the one under test."""
+"""Peers are other models trained on the same rows as the one under test."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from dlqa_core.models.space import Recipe
 
 @dataclass(frozen=True, kw_only=True)
 class Peer(Prerequisite):
-    """The model's recipe, with another seed and that multiple of its epochs."""
+    """A peer is trained by the model's recipe, with another seed and `epochs` times as many epochs."""
 
     name = "peer"
 

@@ -1,4 +1,4 @@
-"""Things that cells need besides their model, and that several of them share."""
+"""Build, store and read the things that cells need besides their model."""
 
 import dataclasses
 from abc import ABC, abstractmethod
@@ -20,7 +20,10 @@ _UNDEFINED = "undefined"
 
 @dataclass(frozen=True, kw_only=True)
 class Prerequisite(ABC):
-    """A cell gets it from `subject.shared`. In a study it is built once, stored, and delivered by the driver."""
+    """A prerequisite is a set of tensors that several cells share, such as the weights of a VAE.
+
+    A cell gets it from `subject.shared`. In a study it is built once, stored, and delivered by the driver.
+    """
 
     name: ClassVar[str]
     revision: ClassVar[int] = 1
@@ -29,13 +32,14 @@ class Prerequisite(ABC):
 
     @abstractmethod
     def build(self, subject: Subject) -> Tensors:
-        """May raise `Undefined`, which then reaches every cell that asks for it."""
+        """Compute the tensors. Any `Undefined` that is raised reaches every cell that asks for them."""
 
     @abstractmethod
     def seconds(self, data: Any, size: Size, recipe: Recipe) -> float:
-        """An estimate for one core."""
+        """Estimate how long building takes on one core."""
 
     def prerequisites(self, data: Data) -> list["Prerequisite"]:
+        """Return the prerequisites that building this one needs."""
         return []
 
     @property
@@ -45,7 +49,7 @@ class Prerequisite(ABC):
 
 
 def packed(prerequisite: Prerequisite, subject: Subject) -> bytes:
-    """Built, as the content of a file. If it does not exist for this model, the file holds the cause."""
+    """Build a prerequisite, and return it as a file's content, which holds the cause if it is undefined."""
     try:
         return weights_file(prerequisite.build(subject))
     except Undefined as cause:
@@ -53,13 +57,14 @@ def packed(prerequisite: Prerequisite, subject: Subject) -> bytes:
 
 
 def unpacked(content: bytes) -> Tensors:
+    """Return the tensors in a file that `packed` made, or raise `Undefined` with the cause that it holds."""
     if cause := read_recipe(content).get(_UNDEFINED):
         raise Undefined(cause)
     return read_weights(content)
 
 
 def with_theirs(prerequisites: Iterable[Prerequisite], data: Data) -> set[Prerequisite]:
-    """And all that they need in turn."""
+    """Return the prerequisites together with all that they need in turn."""
     found: set[Prerequisite] = set()
     latest = set(prerequisites)
     while latest:

@@ -1,4 +1,4 @@
-"""A trained model together with what its tests need to know about it."""
+"""A subject is what every test is given: a model, its data, and the results that its cells share."""
 
 import copy
 from collections import OrderedDict
@@ -34,7 +34,7 @@ _NEEDS = {
 
 
 class Buildable(Protocol):
-    """This is what a subject needs of a `Prerequisite`, which is defined on top of it."""
+    """A subject needs only this much of a `Prerequisite`, which is defined on top of `Subject`."""
 
     @property
     def key(self) -> str: ...
@@ -43,7 +43,10 @@ class Buildable(Protocol):
 
 
 class Subject(Generic[D]):
-    """`data` is a `Table` or `Images`. `training` is the split that the model learnt, with its context's changes."""
+    """A subject is a trained model together with what its tests need to know about it.
+
+    `data` is a `Table` or `Images`. `training` is the split that the model learnt, with its context's changes.
+    """
 
     def __init__(self, model: ModelUnderTest, data: D, training: Split, origin: Origin | None = None) -> None:
         self.model = model
@@ -59,7 +62,7 @@ class Subject(Generic[D]):
 
     @property
     def table(self) -> D:
-        """The released name of `data`, which a user's metric may read."""
+        """Return `data` under its released name, which a user's metric may read."""
         return self.data
 
     @property
@@ -68,6 +71,7 @@ class Subject(Generic[D]):
         return self.model.offers | ({"a recipe"} if can_train_peers else set())
 
     def require(self, method: Method) -> None:
+        """Raise `Undefined`, which skips the method, if the model lacks anything that the method needs."""
         if lacking := method.needs - self.offers:
             raise Undefined(
                 f"skipped: {method.name} needs {' and '.join(_NEEDS.get(each, each) for each in sorted(lacking))}"
@@ -82,12 +86,12 @@ class Subject(Generic[D]):
         return self.model.stored(self.training.inputs)
 
     def health(self) -> Health:
-        """On the test split."""
+        """Return the model's health on the test split."""
         data: Any = self.data
         return self.remember("health", lambda: examine(self.model, data.test, data.regression))
 
     def blind(self) -> "Subject[D]":
-        """With no way to the test labels, nor to anything that was built from them."""
+        """Return a copy with no way to the test labels, nor to anything that was built from them."""
 
         def make() -> Subject[D]:
             data: Any = copy.copy(self.data)
@@ -102,7 +106,7 @@ class Subject(Generic[D]):
         return weights_file(self.model.weights(), self.origin.written() if self.origin else None)
 
     def retrained(self, inputs: Tensor, labels: Tensor, recipe: Recipe, seed: str) -> Self:
-        """After further training on its own rows together with these."""
+        """Return a subject whose model has been trained further, on its own rows together with these."""
         own = as_floats(self.training_inputs())
         both = torch.cat([own, inputs]).cpu().numpy(), np.concatenate([self.training.labels, labels.cpu().numpy()])
         training = Split(*both)
@@ -116,17 +120,20 @@ class Subject(Generic[D]):
 
     @property
     def original(self) -> "Subject[D]":
-        """Before any retraining."""
+        """Return the subject as it was before any retraining."""
         return self._parent or self
 
     def shared(self, prerequisite: Buildable) -> Tensors:
-        """For the original model: as it was delivered, or else built here."""
+        """Return a prerequisite's tensors for the original model, building them if no one has delivered them."""
         original, key = self.original, prerequisite.key
         tensors = original.delivered.get(key, lambda: original.remember(key, lambda: prerequisite.build(original)))()
         return {name: each.to(self.model.device) for name, each in tensors.items()}
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Share between cells what depends on the model alone, such as a fitted metric."""
+        """Cache `compute()` under the key, so that cells share what depends on the model alone.
+
+        A fitted metric is one example. An `Undefined` is cached too, and raised again.
+        """
         if key not in self._remembered:
             try:
                 self._remembered[key] = compute()

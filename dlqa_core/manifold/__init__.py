@@ -1,1 +1,1 @@
-"""A code of few dimensions for the training images, in which to measure coverage and make tests (Byun 2022)."""
+"""A manifold codes the training images in few dimensions, in which to measure coverage and make tests (Byun 2022)."""

@@ -1,4 +1,4 @@
-"""The manifold classifier: the class of a code, and how uncertain that is."""
+"""Predict the class of a code on the manifold, and how uncertain that is."""
 
 import math
 from collections.abc import Callable
@@ -22,6 +22,7 @@ _STEPS, _BATCH = 1500, 64
 
 
 def bits(chances: Tensor) -> Tensor:
+    """Return the entropy in bits, along the last dimension."""
     return entropy(chances) / math.log(2)
 
 
@@ -31,7 +32,10 @@ def _network(features: int, classes: int) -> nn.Sequential:
 
 
 def features_of(coder: Autoencoder, codes: Tensor, labels: Tensor) -> Tensor:
-    """From the second stage's codes. A conditional one says nothing of the class, but what it decodes to does."""
+    """Return the classifier's input for the second stage's codes.
+
+    A conditional code says nothing of the class, but what it decodes to does.
+    """
     if not coder.classes:
         return torch.special.ndtr(codes)
     return coder.first.hidden(coder.lowered(codes, labels), coder.given(codes, labels))
@@ -39,6 +43,8 @@ def features_of(coder: Autoencoder, codes: Tensor, labels: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class ManifoldClassifier(Prerequisite):
+    """The manifold classifier is a small network with dropout that predicts the class of a code."""
+
     name = "manifold_classifier"
     is_per_model = False
 
@@ -81,7 +87,10 @@ class ManifoldClassifier(Prerequisite):
         return network.to(subject.model.device).requires_grad_(False)
 
     def chances(self, subject: Subject[Images]) -> Callable[[Tensor, Tensor], Tensor]:
-        """The mean softmax over passes of dropout. All codes meet the same masks, so the passes are one product."""
+        """Return a function from codes and labels to their mean softmax over passes of dropout.
+
+        All codes meet the same masks, so the passes are one product.
+        """
         coder, network = self.manifold.coder(subject), self.network(subject)
         hidden, weight, bias = network[:-2], network.state_dict()["5.weight"], network.state_dict()["5.bias"]
         masks = (TorchRng(weight.device, self.key, "masks").uniform((PASSES, weight.shape[1])) >= DROPOUT) / (

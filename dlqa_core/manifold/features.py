@@ -1,4 +1,4 @@
-"""Features of images by a function of the user's, and the Fréchet distance between two sets of features."""
+"""Extract features of images with a function of the user's, and compare two sets of features."""
 
 import torch
 from torch import Tensor
@@ -10,6 +10,8 @@ from dlqa_core.models.fitting import as_floats
 
 
 def own_features(function: Reference, images: Tensor) -> Tensor:
+    """Apply the user's function to the images, and return their features shaped (images, features)."""
+
     def of_part(part: Tensor) -> Tensor:
         with blaming(f"The function {function.attribute}"), torch.no_grad():
             features = torch.as_tensor(function.load()(as_floats(part).clone())).to(part.device, torch.float32)
@@ -21,7 +23,7 @@ def own_features(function: Reference, images: Tensor) -> Tensor:
 
 
 def frechet_distance(first: Tensor, second: Tensor) -> float:
-    """Between the Gaussians that fit them (Heusel et al. 2017)."""
+    """Return the Fréchet distance between the Gaussians that fit two sets of features (Heusel et al. 2017)."""
     first, second = first.double(), second.double()
     one, other = (torch.atleast_2d(each.T.cov()) for each in (first, second))
     variances, directions = torch.linalg.eigh(one)

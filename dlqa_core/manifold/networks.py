@@ -1,4 +1,7 @@
-"""The two stages of Dai and Wipf's (2019) VAE. `given` is a one-hot label, or else has no columns."""
+"""Define the two stages of Dai and Wipf's (2019) VAE.
+
+Throughout, `given` is a one-hot label, or else has no columns.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +14,7 @@ _LEAST_GAMMA = 1e-6
 
 
 def vae_loss(inputs: Tensor, decoded: Tensor, log_gamma: Tensor, mean: Tensor, spread: Tensor) -> Tensor:
-    """For each input: its negative log-likelihood under the variance gamma, plus its code's divergence."""
+    """Return each input's negative log-likelihood under the variance gamma, plus its code's KL divergence."""
     log_gamma = log_gamma.clamp(min=math.log(_LEAST_GAMMA))
     errors = (inputs - decoded).flatten(1).square()
     reconstruction = errors.sum(dim=1) / log_gamma.exp() + errors.shape[1] * (math.log(2 * math.pi) + log_gamma)
@@ -19,23 +22,28 @@ def vae_loss(inputs: Tensor, decoded: Tensor, log_gamma: Tensor, mean: Tensor, s
 
 
 class Stage(nn.Module):
+    """A stage is one VAE: an encoder, a decoder, and the variance gamma of the decoder's output."""
+
     def __init__(self) -> None:
         super().__init__()
         self.log_gamma = nn.Parameter(torch.zeros(()))
 
     def heads(self, inputs: Tensor, given: Tensor) -> Tensor:
+        """Return the encoder's raw output: each code's mean, followed by its spread before the softplus."""
         raise NotImplementedError
 
     def decode(self, codes: Tensor, given: Tensor) -> Tensor:
         raise NotImplementedError
 
     def encode(self, inputs: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the standard deviation of each code."""
+        """Return the mean and the standard deviation of each code."""
         mean, spread = self.heads(inputs, given).chunk(2, dim=1)
         return mean, softplus(spread) + 1e-6
 
 
 class ImageStage(Stage):
+    """The first stage is a convolutional VAE between images and codes."""
+
     def __init__(self, shape: Sequence[int], dimensions: int, classes: int, channels: int, dense: int) -> None:
         super().__init__()
         colours, self._height, self._width = shape
@@ -62,7 +70,7 @@ class ImageStage(Stage):
         return self.to_code(torch.cat([features, given], dim=1))
 
     def hidden(self, codes: Tensor, given: Tensor) -> Tensor:
-        """The decoder's last dense layer."""
+        """Return the output of the decoder's last dense layer."""
         return self.from_code(torch.cat([codes, given], dim=1))
 
     def decode(self, codes: Tensor, given: Tensor) -> Tensor:
@@ -70,6 +78,8 @@ class ImageStage(Stage):
 
 
 class _Block(nn.Module):
+    """A block has three dense layers, and a linear head that also sees the block's input."""
+
     def __init__(self, inputs: int, dense: int, outputs: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
@@ -85,7 +95,7 @@ class _Block(nn.Module):
 
 
 class CodeStage(Stage):
-    """Models the first stage's codes, which do not quite follow the prior.
+    """The second stage models the first stage's codes, which do not quite follow the prior.
 
     It starts as one Gaussian for each class, with a small `gamma`. From a random start, a short training takes all the
     codes for noise, so that every code of its own decodes to one image.
@@ -108,7 +118,7 @@ class CodeStage(Stage):
             self.register_buffer(name, torch.eye(dimensions).repeat(max(1, classes), 1, 1))
 
     def start_from(self, mean: Tensor, spread: Tensor, given: Tensor) -> None:
-        """The first stage's codes."""
+        """Fit the Gaussian of each class to the first stage's codes."""
         classes = _classes(given)
         for each in classes.unique().tolist():
             own, noise = mean[classes == each].double(), spread[classes == each].double().square().mean(dim=0)
@@ -132,4 +142,5 @@ def _classes(given: Tensor) -> Tensor:
 
 
 def _times(matrices: Tensor, classes: Tensor, codes: Tensor) -> Tensor:
+    """Multiply each code by the matrix of its class."""
     return (matrices[classes] * codes.unsqueeze(1)).sum(dim=2)

@@ -1,4 +1,4 @@
-"""Training a VAE once for a dataset, and using it."""
+"""Train a VAE once for a dataset, and use it to encode and decode images."""
 
 import math
 from collections.abc import Callable
@@ -26,6 +26,8 @@ _GAMMA_OF_CODES = 0.01
 
 
 class _Preset(NamedTuple):
+    """A preset gives the widths and the training schedule of one size of VAE."""
+
     channels: int
     dense: int
     epochs: int
@@ -39,6 +41,8 @@ _PRESETS = {"small": _Preset(16, 256, 20, 1e-3, 1e-2), "published": _Preset(64, 
 
 @dataclass(frozen=True, kw_only=True)
 class Vae:
+    """A `Vae` holds the options for a VAE that a study file can give."""
+
     size: Literal["small", "published"] = "small"
     # Of the first stage; the second has twice as many. By default 20, or the published 400.
     epochs: int | None = None
@@ -54,16 +58,21 @@ class Vae:
 
 
 def in_passes(compute: Callable[..., Tensor], values_per_row: int, *columns: Tensor) -> Tensor:
+    """Apply `compute` to the rows of `columns` a batch at a time, and concatenate the results."""
     rows = max(1, _VALUES_PER_PASS * (1 if columns[0].is_cpu else 64) // values_per_row)
     return torch.cat([compute(*parts) for parts in zip(*(each.split(rows) for each in columns), strict=True)])
 
 
 class Autoencoder(nn.Module):
-    """`classes` is 0 unless it is conditional, and labels are then ignored."""
+    """An autoencoder holds the one or two stages of a VAE.
+
+    Unless it is conditional, its `classes` is 0 and labels are ignored.
+    """
 
     def __init__(self, manifold: "Manifold", shape: tuple[int, ...], classes: int) -> None:
         super().__init__()
-        preset, self._values, self.classes = manifold.vae.preset, math.prod(shape), classes * manifold.is_conditional
+        preset, self._values = manifold.vae.preset, math.prod(shape)
+        self.classes = classes if manifold.is_conditional else 0
         self.first = ImageStage(shape, manifold.dimensions, self.classes, preset.channels, preset.dense)
         gamma = _GAMMA_OF_CODES if manifold.vae.gamma == "learnt" else 1
         self.second = (
@@ -71,12 +80,13 @@ class Autoencoder(nn.Module):
         )
 
     def given(self, like: Tensor, labels: Tensor | None) -> Tensor:
+        """Return the one-hot labels that the stages are conditioned on, or else a tensor with no columns."""
         if not self.classes or labels is None:
             return torch.zeros(len(like), 0, device=like.device)
         return nn.functional.one_hot(labels, self.classes).float()
 
     def encode(self, images: Tensor, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The first stage's means and standard deviations."""
+        """Return the means and standard deviations of the first stage's codes."""
 
         def both(part: Tensor, given: Tensor) -> Tensor:
             return torch.stack(self.first.encode(as_floats(part), given), dim=1)
@@ -88,7 +98,7 @@ class Autoencoder(nn.Module):
         return in_passes(self.first.decode, self._values, codes, self.given(codes, labels))
 
     def lowered(self, codes: Tensor, labels: Tensor | None, rng: TorchRng | None = None) -> Tensor:
-        """From the second stage's codes to the first's. With no dice there is no noise, so one code is one image."""
+        """Decode the second stage's codes to the first's. Without `rng` there is no noise, so one code is one image."""
         assert self.second is not None
         lower = self.second.decode(codes, self.given(codes, labels))
         return lower + (self.second.log_gamma / 2).exp() * rng.normal(lower.shape) if rng else lower
@@ -96,7 +106,7 @@ class Autoencoder(nn.Module):
 
 @dataclass(frozen=True, kw_only=True)
 class Manifold(Prerequisite):
-    """Of the dataset's own training images, whatever a context does to them."""
+    """A manifold is a VAE trained on the dataset's own training images, whatever a context does to them."""
 
     name = "vae"
     is_per_model = False
@@ -122,11 +132,8 @@ class Manifold(Prerequisite):
             raise Undefined("a VAE needs at least two images")
         with seeded(self.key + seed, images.device):
             coder = Autoencoder(self, tuple(images.shape[1:]), classes).to(images.device)
-        rng, given, epochs = (
-            TorchRng(images.device, self.key, seed),
-            coder.given(images, labels),
-            self.vae.preset.epochs,
-        )
+        rng = TorchRng(images.device, self.key, seed)
+        given, epochs = coder.given(images, labels), self.vae.preset.epochs
         self._fit(coder.first, lambda rows: as_floats(images[rows]), given, epochs, rng)
         if coder.second:
             mean, spread = coder.encode(images, labels)
@@ -141,7 +148,7 @@ class Manifold(Prerequisite):
         preset = self.vae.preset
         groups: list[dict[str, object]] = [
             {"params": [each for each in stage.parameters() if each is not stage.log_gamma]},
-            {"params": [stage.log_gamma], "lr": preset.gamma_rate * (self.vae.gamma == "learnt")},
+            {"params": [stage.log_gamma], "lr": preset.gamma_rate if self.vae.gamma == "learnt" else 0.0},
         ]
         optimiser = torch.optim.Adam(groups, preset.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.StepLR(optimiser, math.ceil(_HALVING * epochs), 0.5)
@@ -166,6 +173,8 @@ class Manifold(Prerequisite):
         return preset.epochs * len(data.train) / _BATCH * step
 
     def coder(self, subject: Subject[Images]) -> Autoencoder:
+        """Return the trained autoencoder, on the model's device."""
+
         def load() -> Autoencoder:
             coder = Autoencoder(self, subject.data.input_shape, len(subject.data.label.words))
             coder.load_state_dict(subject.shared(self))
@@ -175,11 +184,13 @@ class Manifold(Prerequisite):
 
 
 def require_small(shape: tuple[int, ...]) -> None:
+    """Raise `InputError` if images of this shape are too large for a VAE."""
     if max(shape[1:]) > _LARGEST_SIDE:
         raise InputError(f"A VAE takes images of up to {_LARGEST_SIDE} pixels a side. Give a smaller size.")
 
 
 def labelled_images(subject: Subject[Images]) -> tuple[Tensor, Tensor]:
+    """Return the dataset's training images and their labels, on the model's device."""
     train = subject.data.train
     return subject.model.stored(train.inputs), torch.tensor(train.labels, device=subject.model.device).long()
 

@@ -1,4 +1,4 @@
-"""Whether a generated image is valid, and its true class: by the user's verdicts, or else by a panel of classifiers."""
+"""Decide whether a generated image is valid, and its true class, by the user's verdicts or a panel of classifiers."""
 
 import re
 from dataclasses import dataclass
@@ -27,16 +27,18 @@ _ID_BITS, _ID_PREFIX = 44, "t"
 
 
 def keys_of(images: Tensor) -> Tensor:
+    """Return a hash of each image, which is the number in its id."""
     return (fingerprints(images) >> (64 - _ID_BITS)) & ((1 << _ID_BITS) - 1)
 
 
 def ids_of(images: Tensor) -> list[str]:
+    """Return the id by which a file of verdicts refers to each image."""
     return [f"{_ID_PREFIX}{key:011x}" for key in keys_of(images).tolist()]
 
 
 @dataclass(frozen=True, kw_only=True)
 class PanelModel(Prerequisite):
-    """Trained on the dataset as it is, apart from every model under test."""
+    """A panel model votes on generated images. It learns the dataset as it is, apart from every model under test."""
 
     name = "panellist"
     is_per_model = False
@@ -73,7 +75,7 @@ class PanelModel(Prerequisite):
 
 @dataclass(frozen=True, kw_only=True)
 class VerdictFile(FilePrerequisite):
-    """A table with the columns `test` and `verdict`."""
+    """A verdict file is the user's table of judged images, with the columns `test` and `verdict`."""
 
     name = "verdicts"
 
@@ -81,6 +83,7 @@ class VerdictFile(FilePrerequisite):
         raise InputError("A file of verdicts can be read only in a study.")
 
     def of_table(self, table: pd.DataFrame, data: Images) -> Tensors:
+        """Check the file's rows, and return the sorted keys of the judged images with the class of each."""
         columns = [
             match_name(f"column of {self.source}, which needs", name, table.columns) for name in ("test", "verdict")
         ]
@@ -103,6 +106,8 @@ class VerdictFile(FilePrerequisite):
 
 
 class Verdicts(NamedTuple):
+    """Verdicts say which generated images are valid, and give the class of each valid one."""
+
     # Of the valid images; `_NO_CLASS` for the others.
     classes: Tensor
     # How many are the user's; None if there is no file.
@@ -116,7 +121,7 @@ class Verdicts(NamedTuple):
 def verdicts_on(
     subject: Subject[Images], images: Tensor, panel: list[PanelModel], file: VerdictFile | None
 ) -> Verdicts:
-    """Where the user has said nothing, an image is valid if the whole panel gives it one class."""
+    """Judge each image. Where the user has said nothing, an image is valid if the whole panel gives it one class."""
     classes = torch.full((len(images),), _NO_CLASS, device=images.device)
     is_by_user = torch.zeros_like(classes, dtype=torch.bool)
     if file:

@@ -1,1 +1,1 @@
-"""Networks: their hyperparameters, their training, and the wrapper through which they are tested."""
+"""Define the networks that are tested, their hyperparameters and their training."""

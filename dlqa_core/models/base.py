@@ -1,4 +1,4 @@
-"""What every family of networks provides."""
+"""Define what every family of networks provides."""
 
 import math
 from abc import ABC, abstractmethod
@@ -19,12 +19,12 @@ D = TypeVar("D", default=Any)
 
 
 def per_class(logits: Tensor) -> Tensor:
-    """Shaped (rows, classes), also where two classes share one logit."""
+    """Return the logits shaped (rows, classes), also where two classes share one logit."""
     return logits if logits.ndim == 2 else torch.stack([torch.zeros_like(logits), logits], dim=1)
 
 
 class Layer(NamedTuple):
-    """What is known about one hidden layer. The counts are for one input."""
+    """A `Layer` describes one hidden layer of a network. Its counts are for one input."""
 
     values: int
     # The multiplications since the layer before.
@@ -36,7 +36,7 @@ class Layer(NamedTuple):
 
 
 class Network(nn.Module, ABC):
-    """Maps inputs to one logit per class. With two classes, it may give a single logit for the second."""
+    """A network maps inputs to one logit per class. With two classes, it may give a single logit for the second."""
 
     # Its "logits" are then scaled estimates, shaped (rows, outputs).
     is_regression = False
@@ -50,19 +50,21 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The logits, and each hidden layer's neurons after their activation, shaped (rows, neurons)."""
+        """Return the logits, and each hidden layer's neurons after their activation, shaped (rows, neurons)."""
 
     def trace_with_norms(
         self, inputs: Tensor, wanted: Collection[int]
     ) -> tuple[Tensor, list[Tensor], dict[int, Tensor]]:
-        """Also the Frobenius norm of each channel's map, for those layers."""
+        """Return what `trace` does, and the Frobenius norm of each channel's map in the `wanted` layers."""
         logits, layers = self.trace(inputs)
         return logits, layers, {at: layers[at].abs() for at in wanted}
 
-    def survey(self, probe: Tensor) -> list[Layer]:
+    def describe_layers(self, probe: Tensor) -> list[Layer]:
+        """Run the network on the probe, and describe each hidden layer."""
         return [Layer(layer.shape[1]) for layer in self.trace(probe)[1]]
 
     def placed(self, device: torch.device) -> Self:
+        """Move the network to the device, in the memory layout that suits it."""
         return self.to(device)
 
     def frozen_on(self, device: torch.device) -> Self:
@@ -70,11 +72,11 @@ class Network(nn.Module, ABC):
         return self.placed(device).eval().requires_grad_(False)
 
     def weights(self) -> dict[str, Tensor]:
-        """Those of a module that it wraps are named as in that module, so they load into it as they are."""
+        """Return the weights. Those of a wrapped module are named as in that module, so they load into it directly."""
         return self._innermost.state_dict()
 
     def trainable(self) -> list[nn.Parameter]:
-        """All but those that the user froze."""
+        """Return the parameters to train, which are all but those that the user froze."""
         runner, parameters = getattr(self, "runner", None), list(self._innermost.parameters())
         is_frozen = [False] * len(parameters) if runner is None else runner.is_frozen
         return [
@@ -93,7 +95,10 @@ class Network(nn.Module, ABC):
 
 @dataclass(frozen=True)
 class TrainingSpec:
-    """All that decides one network's training. `seed` gives its first weights and the order of its rows."""
+    """A training spec holds all that decides one network's training.
+
+    `seed` gives the network's first weights and the order of its rows.
+    """
 
     recipe: Recipe
     data: Split
@@ -102,7 +107,7 @@ class TrainingSpec:
 
 @dataclass(frozen=True)
 class Size:
-    """How much work one input is for a network."""
+    """A size says how much work one input is for a network."""
 
     # Counting a convolution's once for each place where they are used.
     weights: int
@@ -111,17 +116,19 @@ class Size:
 
     @property
     def forward_seconds(self) -> float:
-        """An estimate for one input of a batch on one core."""
+        """Estimate the time of a forward pass, for one input of a batch on one core."""
         return self.weights * 4.5e-11 + self.neurons * 1e-9
 
     def training_seconds(self, rows: int, recipe: Recipe) -> float:
-        """An estimate for one network on its own."""
+        """Estimate the time to train one network on its own."""
         steps = math.ceil(rows / recipe["batch_size"])
         return recipe["epochs"] * (steps * (self.layers + 2) * 2e-4 + 3 * rows * self.forward_seconds)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture(Method, ABC, Generic[D]):
+    """An architecture builds and trains one kind of network. Networks that train together form a stack."""
+
     family = "model"
     # False for weights that are given, which no context can change.
     is_trained_here: ClassVar[bool] = True
@@ -131,26 +138,27 @@ class Architecture(Method, ABC, Generic[D]):
     def hyperparameters(self) -> tuple[Hyperparameter, ...]: ...
 
     @abstractmethod
-    def build(self, table: D, recipe: Recipe) -> Network:
-        """A network of the right shape, to load stored weights into."""
+    def build(self, data: D, recipe: Recipe) -> Network:
+        """Return a network of the right shape, to load stored weights into."""
 
     @abstractmethod
-    def train(self, table: D, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
-        """Train one stack: lessons of one `shape`, at most `stack_limit` of them."""
+    def train(self, data: D, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
+        """Train one stack: a network for each spec. The specs have one `shape`, and number at most `stack_limit`."""
 
     @abstractmethod
     def shape(self, recipe: Recipe) -> Hashable:
-        """Recipes of equal shape can train in one stack."""
+        """Return a key that is equal for recipes which can train in one stack."""
 
     @abstractmethod
-    def stack_limit(self, table: D, recipe: Recipe) -> int: ...
+    def stack_limit(self, data: D, recipe: Recipe) -> int:
+        """Return the most networks of this recipe that one stack may hold."""
 
     @abstractmethod
-    def size(self, table: D, recipe: Recipe) -> Size: ...
+    def size(self, data: D, recipe: Recipe) -> Size: ...
 
     @abstractmethod
-    def training_seconds(self, table: D, recipe: Recipe, members: int) -> float:
-        """An estimate for one stack on one core."""
+    def training_seconds(self, data: D, recipe: Recipe, members: int) -> float:
+        """Estimate the time to train a stack of that many members on one core."""
 
 
 @dataclass(frozen=True)
@@ -162,4 +170,5 @@ class Origin:
     seed: str
 
     def written(self) -> dict[str, Any]:
+        """Return the architecture and the recipe as plain values, to be noted beside saved weights."""
         return {"model": self.architecture.name, **self.architecture.parameters(), **self.recipe}

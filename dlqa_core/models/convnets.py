@@ -1,4 +1,4 @@
-"""Plain networks for images: convolutions with pooling, and then dense layers."""
+"""Define the plain networks for images."""
 
 from abc import ABC
 from collections.abc import Sequence
@@ -13,7 +13,9 @@ from dlqa_core.models.for_images import KnownArchitecture
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Plain(KnownArchitecture, ABC):
+class _PlainArchitecture(KnownArchitecture, ABC):
+    """A plain network has stages of convolutions, each followed by pooling, and then dense layers."""
+
     # The widths of the convolutions before each pooling, and those of the hidden dense layers.
     stages: ClassVar[tuple[tuple[int, ...], ...]]
     dense: ClassVar[tuple[int, ...]]
@@ -29,7 +31,7 @@ class _Plain(KnownArchitecture, ABC):
 
     def module(self, shape: Sequence[int], classes: int) -> nn.Module:
         channels, height, width = shape
-        padding = self.kernel // 2 * self.is_padded
+        padding = self.kernel // 2 if self.is_padded else 0
         layers: list[nn.Module] = []
         for stage in self.stages:
             for ends in pairwise((channels, *stage)):
@@ -49,8 +51,8 @@ class _Plain(KnownArchitecture, ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LeNet1(_Plain):
-    """Two small convolutions, and no hidden dense layer."""
+class LeNet1(_PlainArchitecture):
+    """LeNet-1 has two small convolutions, and no hidden dense layer."""
 
     name = "lenet1"
     paper = "LeCun et al. 1998"
@@ -59,8 +61,8 @@ class LeNet1(_Plain):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LeNet5(_Plain):
-    """Two convolutions and two hidden dense layers."""
+class LeNet5(_PlainArchitecture):
+    """LeNet-5 has two convolutions and two hidden dense layers."""
 
     name = "lenet5"
     paper = "LeCun et al. 1998"
@@ -69,8 +71,8 @@ class LeNet5(_Plain):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConvNet1(_Plain):
-    """Four unpadded convolutions, a hidden dense layer and dropout."""
+class ConvNet1(_PlainArchitecture):
+    """ConvNet-1 has four unpadded convolutions, a hidden dense layer and dropout."""
 
     name = "convnet1"
     paper = "Chen et al. 2023"
@@ -81,8 +83,8 @@ class ConvNet1(_Plain):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConvNet2(_Plain):
-    """Six convolutions, two hidden dense layers and dropout."""
+class ConvNet2(_PlainArchitecture):
+    """ConvNet-2 has six convolutions, two hidden dense layers and dropout."""
 
     name = "convnet2"
     paper = "Chen et al. 2023"
@@ -93,8 +95,8 @@ class ConvNet2(_Plain):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dense(_Plain):
-    """No convolution: three hidden dense layers, with dropout after the first."""
+class Dense(_PlainArchitecture):
+    """The dense network has no convolution, and three hidden dense layers with dropout after the first."""
 
     name = "dense"
     paper = "Byun 2022"

@@ -1,4 +1,4 @@
-"""Switching on a network's dropout, and nothing else, without touching its mode."""
+"""Switch on a network's dropout, and nothing else, without touching its mode."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,8 +14,11 @@ _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", 
 _VALUES_PER_PASS = 1 << 21
 
 
-class _Dropping(TorchFunctionMode):
-    """At the first dropout the batch becomes that many `copies` of itself, so the layers before it run once."""
+class _DropoutMode(TorchFunctionMode):
+    """While this mode is active, every call to dropout drops values or not as `drops` says.
+
+    At the first dropout the batch becomes that many `copies` of itself, so the layers before it run once.
+    """
 
     def __init__(self, copies: int, *, drops: bool = True) -> None:
         super().__init__()
@@ -34,14 +37,16 @@ class _Dropping(TorchFunctionMode):
 
 
 class DropoutSampler:
+    """A dropout sampler runs a network `passes` times with its dropout on (Monte Carlo dropout)."""
+
     def __init__(self, network: Network, probe: Tensor, passes: int) -> None:
         self._network, self._passes = network, passes
-        with _Dropping(1, drops=False) as plain:
+        with _DropoutMode(1, drops=False) as plain:
             usual = network(probe)
         if not plain.first_size:
             raise Undefined("skipped: the model has no dropout that dlqa can switch on")
         try:
-            with _Dropping(2, drops=False):
+            with _DropoutMode(2, drops=False):
                 self._can_copy_late = torch.allclose(network(probe), torch.cat([usual, usual]), atol=1e-4)
         except Exception:  # as when a connection skips past the dropout
             self._can_copy_late = False
@@ -49,7 +54,7 @@ class DropoutSampler:
         self.most_rows = max(1, _VALUES_PER_PASS * len(probe) // (passes * copied))
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        """Logits shaped (passes, rows, ...)."""
-        with _Dropping(self._passes if self._can_copy_late else 1):
+        """Return logits shaped (passes, rows, ...)."""
+        with _DropoutMode(self._passes if self._can_copy_late else 1):
             logits = self._network(inputs if self._can_copy_late else torch.cat([inputs] * self._passes))
         return logits.unflatten(0, (self._passes, len(inputs)))

@@ -1,4 +1,4 @@
-"""Fine-tuning a network to be uncertain on outliers (Hendrycks et al. 2019)."""
+"""Outlier exposure fine-tunes a network to be uncertain on outliers (Hendrycks et al. 2019)."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _OUTLIER_WEIGHT = 0.5
 
 
 def distance_from_uniform(scores: Tensor) -> Tensor:
-    """The cross-entropy to the uniform distribution."""
+    """Return each row's cross-entropy against the uniform distribution."""
     return scores.logsumexp(dim=1) - scores.mean(dim=1)
 
 
@@ -27,6 +27,7 @@ def expose(
     epochs: int,
     learning_rate: float,
 ) -> Network:
+    """Fine-tune the network in place by outlier exposure. `outliers(count)` supplies each step's outliers."""
     parameters, rng = [each.requires_grad_() for each in network.trainable()], TorchRng(inputs.device, "exposure")
     optimiser = torch.optim.SGD(parameters, learning_rate, momentum=0.9, weight_decay=5e-4, nesterov=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(

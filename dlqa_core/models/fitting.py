@@ -1,4 +1,4 @@
-"""Training one network of any kind with `torch.optim`."""
+"""Train one network of any kind with `torch.optim`."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -19,16 +19,18 @@ _MOMENTUM_FOR_IMAGES = 0.9
 
 
 def as_floats(inputs: Tensor) -> Tensor:
+    """Turn bytes into pixels from 0 to 1, and leave any other tensor as it is."""
     return inputs / 255 if inputs.dtype == torch.uint8 else inputs
 
 
 def as_bytes(images: Tensor) -> Tensor:
+    """Turn pixels from 0 to 1 into bytes, and leave bytes as they are."""
     return images if images.dtype == torch.uint8 else (255 * images).round_().clamp_(0, 255).byte()
 
 
 @contextmanager
 def seeded(seed: str, device: torch.device) -> Iterator[None]:
-    """Modules draw their first weights, and their dropout, from PyTorch's global generator."""
+    """Seed PyTorch's global generator within the block. Modules draw their first weights and dropout from it."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(torch_seed(seed))
         yield
@@ -37,12 +39,14 @@ def seeded(seed: str, device: torch.device) -> Iterator[None]:
 def fit_new(
     build: Callable[[TrainingSpec], Network], spec: TrainingSpec, device: torch.device, trades: Trades | None = None
 ) -> Network:
+    """Build a network whose first weights come from the spec's seed, and train it."""
     with seeded(f"weights {spec.seed}", device):
         network = build(spec)
     return fit(network, spec, device, trades)
 
 
 def fit(network: Network, spec: TrainingSpec, device: torch.device, trades: Trades | None = None) -> Network:
+    """Train the network in place, stopping early if its loss becomes NaN, and return it in evaluation mode."""
     recipe, order = spec.recipe, random_stream("order", spec.seed)
     inputs, labels = (
         torch.from_numpy(np.require(each, requirements="W")).to(device) for each in (spec.data.inputs, spec.data.labels)

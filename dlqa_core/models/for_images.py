@@ -1,4 +1,4 @@
-"""What all architectures for images share: their hyperparameters, and training one network at a time."""
+"""Define what all architectures for images share."""
 
 import math
 from abc import ABC, abstractmethod
@@ -30,6 +30,8 @@ _sizes: dict[Hashable, Size] = {}
 
 @dataclass(frozen=True, kw_only=True)
 class ImageArchitecture(Architecture[Images], ABC):
+    """Architectures for images have the same hyperparameters, and train one network at a time."""
+
     modality = "images"
 
     trades: Trades | None = None
@@ -41,46 +43,49 @@ class ImageArchitecture(Architecture[Images], ABC):
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
         return _HYPERPARAMETERS
 
-    def train(self, table: Images, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
-        return [fit_new(lambda spec: self.build(table, spec.recipe), spec, device, self.trades) for spec in specs]
+    def train(self, data: Images, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
+        return [fit_new(lambda spec: self.build(data, spec.recipe), spec, device, self.trades) for spec in specs]
 
     def shape(self, recipe: Recipe) -> Hashable:
         return ()
 
-    def stack_limit(self, table: Images, recipe: Recipe) -> int:
+    def stack_limit(self, data: Images, recipe: Recipe) -> int:
         return 1  # a convolution's step is mostly arithmetic, which a stack would not save
 
-    def size(self, table: Images, recipe: Recipe) -> Size:
-        if (key := (self, table.identity)) not in _sizes:
-            network = self.build(table, recipe)
-            layers = network.frozen_on(torch.device("cpu")).survey(torch.zeros(2, *table.input_shape))
+    def size(self, data: Images, recipe: Recipe) -> Size:
+        if (key := (self, data.identity)) not in _sizes:
+            network = self.build(data, recipe)
+            layers = network.frozen_on(torch.device("cpu")).describe_layers(torch.zeros(2, *data.input_shape))
             products = max(sum(each.products for each in layers), sum(each.numel() for each in network.parameters()))
             _sizes[key] = Size(products, sum(each.values for each in layers), len(layers))
         return _sizes[key]
 
-    def training_seconds(self, table: Images, recipe: Recipe, members: int) -> float:
+    def training_seconds(self, data: Images, recipe: Recipe, members: int) -> float:
         return (
             members
             * (2 + 0.8 * self.trades.steps if self.trades else 1)
-            * self.size(table, recipe).training_seconds(len(table.train), recipe)
+            * self.size(data, recipe).training_seconds(len(data.train), recipe)
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class KnownArchitecture(ImageArchitecture, ABC):
+    """A known architecture is one of dlqa's own networks for images, which a study can ask for by name."""
+
     # Smaller images are enlarged to this, or the last feature map would be empty.
     smallest_side: ClassVar[int] = 4
 
     @abstractmethod
     def module(self, shape: Sequence[int], classes: int) -> nn.Module:
-        """For images of that (channels, height, width)."""
+        """Return an untrained module for images of that (channels, height, width)."""
 
-    def build(self, table: Images, recipe: Recipe) -> Network:
-        network = ImageNetwork(self.fitted_to(table.input_shape, len(table.label.words)))
-        network.is_regression = bool(table.regression)
+    def build(self, data: Images, recipe: Recipe) -> Network:
+        network = ImageNetwork(self.fitted_to(data.input_shape, len(data.label.words)))
+        network.is_regression = bool(data.regression)
         return network
 
     def fitted_to(self, shape: Sequence[int], classes: int) -> nn.Module:
+        """Return an untrained module for that shape, which first enlarges images that are too small for it."""
         channels, *sides = shape
         if (scale := math.ceil(self.smallest_side / min(sides))) == 1:
             return self.module(shape, classes)
@@ -89,6 +94,7 @@ class KnownArchitecture(ImageArchitecture, ABC):
 
 
 def require_image_models(names: Sequence[str]) -> None:
+    """Raise `InputError` unless every name is that of an architecture for images."""
     known = [name for name, each in Architecture.available().items() if each.modality == "images"]
     for name in names:
         if name not in known:

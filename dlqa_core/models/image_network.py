@@ -1,4 +1,4 @@
-"""Any module on images, as a `Network`."""
+"""Wrap any module on images as a `Network`."""
 
 import itertools
 from collections.abc import Collection
@@ -12,7 +12,10 @@ from dlqa_core.models.runner import Runner
 
 
 def _neurons(activations: Tensor) -> Tensor:
-    """Reduced as soon as they are computed, so that no feature map outlives its layer."""
+    """Reduce activations to (rows, neurons), averaging over positions or tokens.
+
+    This is done as soon as they are computed, so that no feature map outlives its layer.
+    """
     if activations.ndim == 3:  # a transformer's (rows, tokens, units)
         return activations.mean(dim=1).float()
     if activations.ndim > 3:
@@ -21,6 +24,8 @@ def _neurons(activations: Tensor) -> Tensor:
 
 
 class ImageNetwork(Network):
+    """An image network runs any module on images, and counts each channel's spatial mean as one neuron."""
+
     fewest_rows_per_pass = 16
 
     def __init__(self, module: nn.Module) -> None:
@@ -36,6 +41,7 @@ class ImageNetwork(Network):
         return outputs
 
     def _given(self, inputs: Tensor) -> Tensor:
+        """Return the inputs as the module is given them: prepared, and in its memory layout."""
         inputs = self._prepared(inputs)
         # Not `contiguous`, which leaves the strides of a single channel open to either layout.
         return inputs.clone(memory_format=self.layout)
@@ -63,7 +69,7 @@ class ImageNetwork(Network):
         outputs, layers = self.runner(self._given(inputs), keep)
         return self._logits(outputs), layers, norms
 
-    def survey(self, probe: Tensor) -> list[Layer]:
+    def describe_layers(self, probe: Tensor) -> list[Layer]:
         return self.runner.layers(self._given(probe))
 
     def placed(self, device: torch.device) -> Self:

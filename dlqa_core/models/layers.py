@@ -1,4 +1,4 @@
-"""The activations and initialisations that a recipe can name."""
+"""Define the activations and initialisations that a recipe can name."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,6 +14,8 @@ from dlqa_core.base.identity import random_stream
 
 
 class Activation(NamedTuple):
+    """An activation has a forward and a backward function, both of which work in place."""
+
     in_place: Callable[[Tensor], Tensor]
     # From the gradient at the output, and the output, to the gradient at the input, which takes the first's place.
     backward: Callable[[Tensor, Tensor], Tensor]
@@ -37,6 +39,6 @@ INITIALISATIONS: dict[str, Callable[[np.random.Generator, tuple[int, int]], NDAr
 
 
 def initial_weights(sizes: Sequence[int], initialisation: str, seed: str) -> list[Tensor]:
-    """One (inputs, outputs) matrix per layer, the same on every device. Biases start at zero."""
+    """Return one (inputs, outputs) matrix per layer, the same on every device. Biases start at zero."""
     random = random_stream("weights", seed)
     return [torch.from_numpy(INITIALISATIONS[initialisation](random, fans)).float() for fans in pairwise(sizes)]

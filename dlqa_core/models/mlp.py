@@ -1,4 +1,4 @@
-"""The fully connected network of the fairness study."""
+"""Define the fully connected network of the fairness study."""
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -46,6 +46,8 @@ _MOST_STACKED_CODES = 64_000_000
 
 
 class MlpNetwork(Network):
+    """An MLP network divides each code by its column's largest, and maps the result to one output."""
+
     scale: Tensor
 
     def __init__(self, highest: Sequence[int], hidden: Sequence[int], activation: str, dropout: float = 0) -> None:
@@ -68,6 +70,7 @@ class MlpNetwork(Network):
         return output_layer(values) if self.is_regression else output_layer(values).squeeze(-1), hidden
 
     def filled(self, layers: Iterable[tuple[Tensor, Tensor]]) -> Self:
+        """Give each layer its (weight, bias), and return the network."""
         for layer, (weight, bias) in zip(self.layers, layers, strict=True):
             layer.load_state_dict({"weight": weight, "bias": bias}, assign=True)
         return self
@@ -75,7 +78,7 @@ class MlpNetwork(Network):
 
 @dataclass(frozen=True, kw_only=True)
 class Mlp(Architecture[Table]):
-    """Fully connected network; `hidden` lists its widths in place of `units` and `layers`."""
+    """The MLP is a fully connected network; `hidden` lists its widths in place of `units` and `layers`."""
 
     name = "mlp"
     paper = "Du and Chen 2024"
@@ -94,45 +97,45 @@ class Mlp(Architecture[Table]):
         replaced = ("units", "layers") if self.hidden else ()
         return tuple(each for each in _HYPERPARAMETERS if each.name not in replaced)
 
-    def build(self, table: Table, recipe: Recipe) -> MlpNetwork:
-        network = MlpNetwork(table.highest.tolist(), self._widths(recipe), recipe["activation"], self.dropout)
-        network.is_regression = bool(table.regression)
+    def build(self, data: Table, recipe: Recipe) -> MlpNetwork:
+        network = MlpNetwork(data.highest.tolist(), self._widths(recipe), recipe["activation"], self.dropout)
+        network.is_regression = bool(data.regression)
         return network
 
-    def _untrained(self, table: Table, spec: TrainingSpec) -> Network:
-        sizes = [len(table.columns), *self._widths(spec.recipe), 1]
+    def _untrained(self, data: Table, spec: TrainingSpec) -> Network:
+        sizes = [len(data.columns), *self._widths(spec.recipe), 1]
         weights = initial_weights(sizes, spec.recipe["initialisation"], spec.seed)
-        return self.build(table, spec.recipe).filled(
+        return self.build(data, spec.recipe).filled(
             (each.T.contiguous(), torch.zeros(each.shape[1])) for each in weights
         )
 
-    def train(self, table: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
+    def train(self, data: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
         if self.dropout:
-            return [fit(self._untrained(table, spec), spec, device) for spec in specs]
+            return [fit(self._untrained(data, spec), spec, device) for spec in specs]
         if len({len(spec.data) for spec in specs}) > 1:  # a context of the user's may leave rows out
-            return [self.train(table, [spec], device)[0] for spec in specs]
-        networks = [self.build(table, spec.recipe) for spec in specs]
+            return [self.train(data, [spec], device)[0] for spec in specs]
+        networks = [self.build(data, spec.recipe) for spec in specs]
         trained = train_stack(networks[0].scale.to(device), self._widths(specs[0].recipe), specs)
         return [network.filled(layers).to(device) for network, layers in zip(networks, trained, strict=True)]
 
     def shape(self, recipe: Recipe) -> Hashable:
         return self._widths(recipe), *(recipe[key] for key in ("activation", "optimiser", "batch_size", "epochs"))
 
-    def stack_limit(self, table: Table, recipe: Recipe) -> int:
+    def stack_limit(self, data: Table, recipe: Recipe) -> int:
         if self.dropout:
             return 1
-        size = self.size(table, recipe)
+        size = self.size(data, recipe)
         by_weights = _MOST_STACKED_WEIGHTS // size.weights
         by_activations = _MOST_STACKED_ACTIVATIONS // (size.neurons * recipe["batch_size"])
-        return max(1, min(_MOST_STACKED, by_weights, by_activations, _MOST_STACKED_CODES // table.train.inputs.size))
+        return max(1, min(_MOST_STACKED, by_weights, by_activations, _MOST_STACKED_CODES // data.train.inputs.size))
 
-    def size(self, table: Table, recipe: Recipe) -> Size:
+    def size(self, data: Table, recipe: Recipe) -> Size:
         widths = self._widths(recipe)
-        weights = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise([len(table.columns), *widths, 1]))
+        weights = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise([len(data.columns), *widths, 1]))
         return Size(weights, sum(widths), len(widths))
 
-    def training_seconds(self, table: Table, recipe: Recipe, members: int) -> float:
-        size, rows = self.size(table, recipe), len(table.train)
+    def training_seconds(self, data: Table, recipe: Recipe, members: int) -> float:
+        size, rows = self.size(data, recipe), len(data.train)
         if self.dropout:
             return members * size.training_seconds(rows, recipe)
         steps = math.ceil(rows / recipe["batch_size"])

@@ -1,3 +1,5 @@
+"""Define Network in Network (NIN), which has no dense layer."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,7 +11,7 @@ from dlqa_core.models.for_images import KnownArchitecture
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkInNetwork(KnownArchitecture):
-    """Three convolutions, each followed by two of 1x1, and global average pooling."""
+    """Network in Network has three convolutions, each followed by two of 1x1, and global average pooling."""
 
     name = "nin"
     paper = "Lin et al. 2014"

@@ -1,4 +1,4 @@
-"""The narrow residual networks that He et al. (2016) made for CIFAR-10."""
+"""Define the narrow residual networks that He et al. (2016) made for CIFAR-10."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _WIDTHS = (16, 32, 64)
 
 @dataclass(frozen=True, kw_only=True)
 class ResNet20(KnownArchitecture):
-    """Three stages of three residual blocks, 16 to 64 channels wide."""
+    """ResNet-20 has three stages of three residual blocks, 16 to 64 channels wide."""
 
     name = "resnet20"
     paper = "He et al. 2016"
@@ -33,7 +33,7 @@ class ResNet20(KnownArchitecture):
 
 @dataclass(frozen=True, kw_only=True)
 class ResNet32(ResNet20):
-    """Three stages of five residual blocks."""
+    """ResNet-32 has three stages of five residual blocks."""
 
     name = "resnet32"
     blocks = 5

@@ -1,4 +1,4 @@
-"""Running any `nn.Module`, and finding its neurons, however it was written."""
+"""Run any `nn.Module` and find its neurons, however it was written."""
 
 import contextlib
 import copy
@@ -25,22 +25,27 @@ _KINDS |= {"conv2d": "convolution", "linear": "dense", "add": "merge", "iadd": "
 Keep = Callable[[Tensor], Tensor]
 
 
-class _Call(NamedTuple):
+class _ActivationCall(NamedTuple):
+    """An activation call records one use of an activation or squashing function during a forward pass."""
+
     name: str
-    # Both only for a squash.
+    # Both are recorded only for a squashing function.
     input: Tensor | None
     output: Tensor | None
     kept: Tensor | None
     layer: Layer
 
 
-class _Recorder(TorchFunctionMode):
-    """Sees calls rather than modules, so functional, shared and unused activations need no special case."""
+class _ActivationRecorder(TorchFunctionMode):
+    """The recorder notes every activation that is computed while it is active.
+
+    It sees calls rather than modules, so functional, shared and unused activations need no special case.
+    """
 
     def __init__(self, keep: Keep, rows: int) -> None:
         super().__init__()
         self._keep, self._rows = keep, rows
-        self.calls: list[_Call] = []
+        self.calls: list[_ActivationCall] = []
         self._kind, self._weights, self._products = "other", None, 0
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -52,7 +57,7 @@ class _Recorder(TorchFunctionMode):
             is_hidden = name in _ACTIVATIONS and result.shape[:1] == (self._rows,)
             layer = Layer(result.numel() // self._rows, self._products, self._kind, self._weights)
             after = None if before is None else result.clone()
-            self.calls.append(_Call(name, before, after, self._keep(result) if is_hidden else None, layer))
+            self.calls.append(_ActivationCall(name, before, after, self._keep(result) if is_hidden else None, layer))
             self._kind, self._products = "activation", 0
         elif name in _KINDS:
             self._kind = _KINDS[name]
@@ -62,7 +67,8 @@ class _Recorder(TorchFunctionMode):
         return result
 
 
-def _ends_by_squashing(outputs: Tensor, calls: list[_Call]) -> bool:
+def _ends_by_squashing(outputs: Tensor, calls: list[_ActivationCall]) -> bool:
+    """Return whether the outputs are the result of a final sigmoid or softmax, or the logarithm of that."""
     last = calls[-1].output if calls else None
     if last is None or not outputs.is_floating_point() or last.numel() != outputs.numel():
         return False
@@ -75,7 +81,10 @@ def _flat(activations: Tensor) -> Tensor:
 
 
 class Runner(nn.Module):
-    """Works on a copy, so the user's module keeps its mode, weights, buffers and hooks whatever happens."""
+    """A runner calls a module, and records its hidden activations.
+
+    It works on a copy, so the user's module keeps its mode, weights, buffers and hooks whatever happens.
+    """
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
@@ -96,7 +105,10 @@ class Runner(nn.Module):
         return self
 
     def as_input(self, values: Any) -> Tensor:
-        """On the module's device and, unless they are whole numbers from the user's own function, in its precision."""
+        """Return the values as a tensor on the module's device and in its precision.
+
+        A tensor of whole numbers, from the user's own function, keeps its type.
+        """
         like = next((each for each in self.module.parameters() if each.is_floating_point()), torch.empty(0))
         if isinstance(values, Tensor) and not values.is_floating_point():
             return values.to(like.device)
@@ -106,25 +118,28 @@ class Runner(nn.Module):
             else torch.tensor(values, dtype=like.dtype, device=like.device)
         )
 
-    def settle(self, probe: Tensor) -> None:
-        """If the module ends by squashing logits, read those: probabilities round to 0 and 1, and lose their slope."""
+    def detect_logits(self, probe: Tensor) -> None:
+        """Find out whether the module ends by squashing logits and, if so, read those logits from now on.
+
+        Probabilities round to 0 and 1, and lose their gradient.
+        """
         with torch.no_grad():
             outputs, calls = self._record(probe, _flat)
         self.gives_logits = _ends_by_squashing(outputs, calls)
 
     def outputs(self, inputs: Tensor) -> Tensor:
-        """Without the cost of recording, where that can be avoided."""
-        if self.gives_logits or self._needs_a_second(inputs):
+        """Return the module's outputs alone, without the cost of recording where that can be avoided."""
+        if self.gives_logits or self._needs_second_row(inputs):
             return self(inputs, torch.Tensor.detach)[0]
         return self._call(pooling_first(self.module), inputs)
 
-    def _needs_a_second(self, inputs: Tensor) -> bool:
-        """An exported program assumes that a dynamic size is not 1."""
+    def _needs_second_row(self, inputs: Tensor) -> bool:
+        """Return whether a lone row must be doubled, as an exported program assumes that a dynamic size is not 1."""
         return len(inputs) == 1 and hasattr(self.module, "exported_program")
 
     def forward(self, inputs: Tensor, keep: Keep = _flat) -> tuple[Tensor, list[Tensor]]:
-        """The outputs, and what is kept of each hidden activation: by default all, shaped (rows, neurons)."""
-        if self._needs_a_second(inputs):
+        """Return the outputs, and what is kept of each hidden activation: by default all, shaped (rows, neurons)."""
+        if self._needs_second_row(inputs):
             outputs, layers = self(torch.cat([inputs, inputs]), lambda both: keep(both[:1]))
             return outputs[:1], layers
         outputs, hidden = self._hidden(inputs, keep)
@@ -133,7 +148,8 @@ class Runner(nn.Module):
     def layers(self, probe: Tensor) -> list[Layer]:
         return [call.layer for call in self._hidden(probe, _flat)[1] if call.kept is not None]
 
-    def _hidden(self, inputs: Tensor, keep: Keep) -> tuple[Tensor, list[_Call]]:
+    def _hidden(self, inputs: Tensor, keep: Keep) -> tuple[Tensor, list[_ActivationCall]]:
+        """Return the outputs and the recorded calls, leaving out a last call that belongs to the output layer."""
         outputs, calls = self._record(inputs, keep)
         # Some modules squash only in evaluation mode.
         if self.gives_logits and (not self.module.training or _ends_by_squashing(outputs, calls)):
@@ -142,8 +158,8 @@ class Runner(nn.Module):
             calls.pop()  # an output, though something else was done to it afterwards
         return outputs, calls
 
-    def _record(self, inputs: Tensor, keep: Keep) -> tuple[Tensor, list[_Call]]:
-        with _Recorder(keep, len(inputs)) as recorder:
+    def _record(self, inputs: Tensor, keep: Keep) -> tuple[Tensor, list[_ActivationCall]]:
+        with _ActivationRecorder(keep, len(inputs)) as recorder:
             return self._call(self.module, inputs), recorder.calls
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Ways to get the same values from a convolutional network with less work."""
+"""Get the same values from a convolutional network with less work."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,10 @@ from torch.overrides import TorchFunctionMode
 
 
 def pooling_first(module: nn.Module) -> Callable[[Tensor], Any]:
-    """ReLU and max-pooling commute, and after the pooling the ReLU has a quarter of the values to go through."""
+    """Return a function that equals the module, but pools before each ReLU where it can.
+
+    ReLU and max-pooling commute, and after the pooling the ReLU has a quarter of the values to go through.
+    """
     if type(module) is not nn.Sequential or any(
         each._forward_hooks or each._forward_pre_hooks for each in module.modules()
     ):
@@ -28,7 +31,10 @@ def pooling_first(module: nn.Module) -> Callable[[Tensor], Any]:
 
 
 class FrozenConvolutions(TorchFunctionMode):
-    """For gradients of the second order, where PyTorch would also compute those of weights that need none."""
+    """While this mode is active, frozen convolutions are differentiated with respect to their inputs alone.
+
+    For gradients of the second order, PyTorch would otherwise also compute those of weights that need none.
+    """
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.conv2d and len(args) == 7 and not kwargs:
@@ -39,6 +45,8 @@ class FrozenConvolutions(TorchFunctionMode):
 
 
 class _Convolution(torch.autograd.Function):
+    """This convolution passes a gradient to its input, and none to its weights."""
+
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, options: list[Any]) -> Tensor:
         context.arguments = inputs.detach(), weight, options
@@ -50,6 +58,8 @@ class _Convolution(torch.autograd.Function):
 
 
 class _Transposed(torch.autograd.Function):
+    """The backward pass of `_Convolution` is a function of its own, so that it can be differentiated in turn."""
+
     @staticmethod
     def forward(context: Any, above: Tensor, inputs: Tensor, weight: Tensor, options: list[Any]) -> Tensor:
         context.weight, context.options = weight, options

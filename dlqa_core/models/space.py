@@ -1,4 +1,4 @@
-"""Hyperparameters: the values that each may take, and the space that a study explores."""
+"""Define the values that each hyperparameter may take, and the space that a study explores."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,9 +16,12 @@ Recipe = dict[str, Any]
 
 @dataclass(frozen=True)
 class Choices:
+    """Choices are a dimension with a list of possible values."""
+
     values: tuple[Any, ...]
 
     def at(self, position: float) -> Any:
+        """Return the value at a position from 0 to 1."""
         return self.values[min(int(position * len(self.values)), len(self.values) - 1)]
 
     def written(self) -> Any:
@@ -27,7 +30,7 @@ class Choices:
 
 @dataclass(frozen=True)
 class Range:
-    """From `low` to `high`, both included. Whole numbers if the ends are."""
+    """A range is a dimension from `low` to `high`, both included. It has whole numbers if its ends are whole."""
 
     low: float
     high: float
@@ -38,6 +41,7 @@ class Range:
         return isinstance(self.low, int)
 
     def at(self, position: float) -> float:
+        """Return the value at a position from 0 to 1."""
         top = self.high + 1 if self.whole else self.high
         value = self.low * (top / self.low) ** position if self.log else self.low + position * (top - self.low)
         # Rounded, so that a setting's identity does not hang on the last bit of a machine's `pow`.
@@ -51,7 +55,7 @@ Dimension = Choices | Range
 
 
 def spread_over(dimensions: Mapping[str, Dimension], count: int, random: np.random.Generator) -> list[dict[str, Any]]:
-    """The points of a Latin hypercube, each with a value of every dimension."""
+    """Return the points of a Latin hypercube, each with a value of every dimension."""
     return [
         {name: dimension.at(position) for (name, dimension), position in zip(dimensions.items(), point, strict=True)}
         for point in latin_hypercube(count, len(dimensions), random).tolist()
@@ -59,7 +63,10 @@ def spread_over(dimensions: Mapping[str, Dimension], count: int, random: np.rand
 
 
 def read_range(name: str, given: Mapping[str, Any], value: Callable[[object], Any], log: bool = False) -> Dimension:
-    """From a mapping with `min`, `max` and perhaps `log`. `value` checks each end, and gives it its type."""
+    """Read a dimension from a mapping with `min`, `max` and perhaps `log`.
+
+    `value` checks each end, and gives it its type.
+    """
     for key in given:
         if key not in ("min", "max", "log"):
             raise unknown("key", key, ("min", "max", "log"), key)
@@ -75,7 +82,10 @@ def read_range(name: str, given: Mapping[str, Any], value: Callable[[object], An
 
 @dataclass(frozen=True)
 class Hyperparameter:
-    """`default` is its value in an untuned model, `space` is explored, and a study must stay in `legal`."""
+    """A hyperparameter is one entry of a recipe, with the values that it may take.
+
+    `default` is its value in an untuned model, `space` is explored, and a study must stay in `legal`.
+    """
 
     name: str
     default: Any
@@ -83,6 +93,7 @@ class Hyperparameter:
     legal: Dimension
 
     def value(self, given: object) -> Any:
+        """Check that a value is legal, and return it in this hyperparameter's type."""
         legal = self.legal
         if isinstance(legal, Choices):
             if given not in legal.values:
@@ -95,7 +106,7 @@ class Hyperparameter:
         return type(legal.low)(given)  # type: ignore[arg-type]
 
     def dimension(self, given: object) -> Dimension:
-        """From a value, a list of choices, or a mapping with `min`, `max` and perhaps `log`."""
+        """Read a dimension from a value, a list of choices, or a mapping with `min`, `max` and perhaps `log`."""
         if isinstance(given, Mapping) and isinstance(self.legal, Range):
             return read_range(self.name, given, self.value, self.legal.log)
         values = given if isinstance(given, list) else [given]
@@ -105,7 +116,7 @@ class Hyperparameter:
 
 
 class Space:
-    """A model's hyperparameters, each with the dimension that the study gave it or its default one."""
+    """A space holds a model's hyperparameters, each with the dimension that the study gave it or its default one."""
 
     def __init__(self, hyperparameters: Sequence[Hyperparameter], given: Mapping[str, Any]) -> None:
         self._hyperparameters = {each.name: each for each in hyperparameters}
@@ -121,6 +132,7 @@ class Space:
 
     @property
     def fixed(self) -> Recipe:
+        """Return the values of the hyperparameters that have only one choice."""
         return {
             name: dimension.values[0]
             for name, dimension in self.dimensions.items()
@@ -129,6 +141,7 @@ class Space:
 
     @property
     def free(self) -> dict[str, Dimension]:
+        """Return the dimensions of the hyperparameters that can vary."""
         return {name: dimension for name, dimension in self.dimensions.items() if name not in self.fixed}
 
     @property
@@ -146,5 +159,5 @@ class Space:
         return checked
 
     def written(self) -> dict[str, Any]:
-        """The space as a study file would give it."""
+        """Return the space as a study file would give it."""
         return {name: dimension.written() for name, dimension in self.dimensions.items()}

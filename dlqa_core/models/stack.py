@@ -1,7 +1,7 @@
-"""Training many small networks of one shape at once.
+"""Train many small networks of one shape at once.
 
-A small network's step is nearly all overhead. A stack pays that once: each layer is one batched product,
-the backward pass is written out, and one optimiser call updates every parameter in one flat buffer.
+A small network's step is nearly all overhead. A stack pays that once: each layer is one batched product, the backward
+pass is written out, and one optimiser call updates every parameter in one flat buffer.
 """
 
 import math
@@ -25,9 +25,10 @@ _ROWS_PER_GATHER = 1024
 def train_stack(
     scale: Tensor, hidden: Sequence[int], specs: Sequence[TrainingSpec]
 ) -> list[list[tuple[Tensor, Tensor]]]:
-    """Each member's (weight, bias) per layer, laid out as `nn.Linear` has them, on the device of `scale`.
+    """Train a network for each spec, and return each member's (weight, bias) per layer.
 
-    Members may differ in data, seed, initialisation, learning rate and L2 weight.
+    They are laid out as `nn.Linear` has them, on the device of `scale`. Members may differ in data, seed,
+    initialisation, learning rate and L2 weight.
     """
     stack = _Stack([len(scale), *hidden, 1], specs, scale.device)
     optimiser = _Optimiser(stack, specs)
@@ -41,6 +42,7 @@ def train_stack(
 
 
 def _epochs(specs: Sequence[TrainingSpec], scale: Tensor) -> Iterator[Iterator[tuple[Tensor, Tensor]]]:
+    """Yield each epoch's batches of scaled inputs and labels, both shaped (members, rows, ...)."""
     rows, batch_size = len(specs[0].data), specs[0].recipe["batch_size"]
     inputs = torch.from_numpy(np.concatenate([spec.data.inputs for spec in specs])).to(scale.device)
     labels = torch.from_numpy(np.concatenate([spec.data.labels for spec in specs])).to(scale.device)
@@ -58,6 +60,8 @@ def _epochs(specs: Sequence[TrainingSpec], scale: Tensor) -> Iterator[Iterator[t
 
 
 class _Stack:
+    """A stack holds the parameters of all its members in one flat buffer, and their gradients in another."""
+
     def __init__(self, sizes: Sequence[int], specs: Sequence[TrainingSpec], device: torch.device) -> None:
         self._activation = ACTIVATIONS[specs[0].recipe["activation"]]
         self._is_regression = specs[0].data.labels.dtype.kind == "f"
@@ -77,6 +81,7 @@ class _Stack:
         return list(zip(views[::2], views[1::2], strict=True))
 
     def per_parameter(self, per_member: Sequence[float]) -> Tensor:
+        """Expand one value per member to the layout of the flat buffer."""
         values = torch.tensor(per_member, device=self.parameters.device).view(-1, 1, 1)
         return torch.cat([values.expand(shape).flatten() for shape in self._shapes])
 
@@ -107,7 +112,7 @@ class _Stack:
 
 
 class _Optimiser:
-    """`torch.optim.Adam` or `SGD` with weight decay, at each member's own rates."""
+    """The optimiser acts as `torch.optim.Adam` or `SGD` with weight decay, at each member's own rates."""
 
     def __init__(self, stack: _Stack, specs: Sequence[TrainingSpec]) -> None:
         self._parameters, self._gradients = stack.parameters, stack.gradients

@@ -1,4 +1,4 @@
-"""torchvision's networks, fitted to small images: the first layers keep the resolution, and the last are small."""
+"""Fit torchvision's networks to small images: the first layers keep the resolution, and the last are small."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ def _untrained(name: str, **options: Any) -> Any:
 
 
 def _stem(shape: Sequence[int], usual: nn.Conv2d, pool: nn.Module) -> tuple[nn.Module, nn.Module]:
+    """Return the first convolution, and the pooling after it, that suit images of this shape."""
     if max(shape[1:]) > _LARGEST_SMALL_SIDE:
         return nn.Conv2d(shape[0], usual.out_channels, 7, 2, 3, bias=False), pool
     return nn.Conv2d(shape[0], usual.out_channels, 3, padding=1, bias=False), nn.Identity()
@@ -26,7 +27,7 @@ def _stem(shape: Sequence[int], usual: nn.Conv2d, pool: nn.Module) -> tuple[nn.M
 
 @dataclass(frozen=True, kw_only=True)
 class ResNet18(KnownArchitecture):
-    """torchvision's, with a 3x3 first convolution and no pooling after it."""
+    """ResNet-18 is torchvision's network, with a 3x3 first convolution and no pooling after it."""
 
     name = "resnet18"
     paper = "He et al. 2016"
@@ -38,20 +39,20 @@ class ResNet18(KnownArchitecture):
 
 
 class ResNet34(ResNet18):
-    """As resnet18, with 34 layers."""
+    """ResNet-34 is like resnet18, with 34 layers."""
 
     name = "resnet34"
 
 
 class ResNet50(ResNet18):
-    """As resnet18, with 50 layers in bottleneck blocks."""
+    """ResNet-50 is like resnet18, with 50 layers in bottleneck blocks."""
 
     name = "resnet50"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Vgg11(KnownArchitecture):
-    """torchvision's with batch normalisation, and one dense layer in place of three."""
+    """VGG-11 is torchvision's network with batch normalisation, and one dense layer in place of three."""
 
     name = "vgg11"
     paper = "Simonyan and Zisserman 2015"
@@ -67,20 +68,20 @@ class Vgg11(KnownArchitecture):
 
 
 class Vgg13(Vgg11):
-    """As vgg11, with 10 convolutions."""
+    """VGG-13 is like vgg11, with 10 convolutions."""
 
     name = "vgg13"
 
 
 class Vgg16(Vgg11):
-    """As vgg11, with 13 convolutions."""
+    """VGG-16 is like vgg11, with 13 convolutions."""
 
     name = "vgg16"
 
 
 @dataclass(frozen=True, kw_only=True)
 class DenseNet121(KnownArchitecture):
-    """torchvision's, with a 3x3 first convolution and no pooling after it."""
+    """DenseNet-121 is torchvision's network, with a 3x3 first convolution and no pooling after it."""
 
     name = "densenet121"
     paper = "Huang et al. 2017"
@@ -94,6 +95,6 @@ class DenseNet121(KnownArchitecture):
 
 
 class DenseNet169(DenseNet121):
-    """As densenet121, with 169 layers."""
+    """DenseNet-169 is like densenet121, with 169 layers."""
 
     name = "densenet169"

@@ -1,4 +1,4 @@
-"""TRADES (H. Zhang et al. 2019): training that also keeps the outputs steady within epsilon of each image."""
+"""TRADES (H. Zhang et al. 2019) trains a network to also keep its outputs steady within epsilon of each image."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ _GREY, _COLOUR = (0.1, 0.02), (0.031, 0.007)
 
 @dataclass(frozen=True, kw_only=True)
 class Trades:
+    """`Trades` holds the options of TRADES, and computes its penalty, which the loss weights by `beta`."""
+
     epsilon: float | None = None
     beta: float = 6.0
     steps: int = 10
@@ -25,8 +27,11 @@ class Trades:
         require(self.beta >= 0, "beta", "at least 0", self.beta)
         require(1 <= self.steps <= 1000, "steps", "from 1 to 1,000", self.steps)
 
-    def disturbed(self, network: Network, images: Tensor) -> Tensor:
-        """Found in evaluation mode. The steps together always span about twice epsilon."""
+    def perturbed(self, network: Network, images: Tensor) -> Tensor:
+        """Move each image within epsilon so as to change the network's outputs the most.
+
+        The search runs in evaluation mode. Its steps together always span about twice epsilon.
+        """
         usual, usual_step = _GREY if images.shape[1] == 1 else _COLOUR
         epsilon = self.epsilon or usual
         step = usual_step * (epsilon / usual) * (10 / self.steps)
@@ -42,7 +47,7 @@ class Trades:
         return moved
 
     def penalty(self, network: Network, images: Tensor, logits: Tensor) -> Tensor:
-        return self.beta * _divergence(logits, network(self.disturbed(network, images)))
+        return self.beta * _divergence(logits, network(self.perturbed(network, images)))
 
 
 def _divergence(clean: Tensor, moved: Tensor) -> Tensor:

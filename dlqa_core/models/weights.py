@@ -1,4 +1,4 @@
-"""Weights as the content of a file."""
+"""Write and read weights as the content of a file."""
 
 import io
 import json
@@ -16,6 +16,7 @@ MOST_BYTES = 1 << 30
 
 
 def weights_file(weights: Mapping[str, Tensor], recipe: Mapping[str, Any] | None = None) -> bytes:
+    """Return the content of a safetensors file with these weights, and any recipe in its metadata."""
     # Copies, since the format refuses tensors that share memory, as tied weights do.
     tensors = {name: each.detach().cpu().contiguous().clone() for name, each in weights.items()}
     return safetensors.torch.save(tensors, metadata=None if recipe is None else {"recipe": json.dumps(recipe)})
@@ -31,6 +32,7 @@ def read_weights_file(path: Path) -> bytes:
 
 
 def read_weights(content: bytes) -> dict[str, Tensor]:
+    """Return the tensors in a safetensors file, or in a plain state dict from `torch.save`."""
     try:
         if content[8:9] == b"{":
             return safetensors.torch.load(content)
@@ -40,7 +42,7 @@ def read_weights(content: bytes) -> dict[str, Tensor]:
 
 
 def read_recipe(content: bytes) -> dict[str, Any]:
-    """What dlqa noted beside weights that it trained; empty for any other file."""
+    """Return what dlqa noted beside weights that it trained. For any other file, the result is empty."""
     try:
         header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         return dict(json.loads(header["__metadata__"]["recipe"]))

@@ -1,1 +1,1 @@
-"""The user's own code and models."""
+"""Adapt the user's own models, so that they can be trained and tested like the built-in ones."""

@@ -1,4 +1,4 @@
-"""Programs saved by `torch.export`."""
+"""Load programs that were saved by `torch.export`."""
 
 import io
 from typing import Any, Self
@@ -10,17 +10,19 @@ from dlqa_core.base.errors import InputError
 
 
 def load_exported(content: bytes) -> nn.Module:
-    """A program saved by `torch.export.save`, able to take any number of rows."""
+    """Load a program saved by `torch.export.save`, as a module that takes any number of rows."""
     program = torch.export.load(io.BytesIO(content))
     inputs = program.graph_signature.user_inputs
     if len(inputs) != 1:
         raise InputError(f"The exported program takes {len(inputs)} inputs. It must take one tensor of rows.")
     example = next(node.meta["val"] for node in program.graph.nodes if node.name == inputs[0])
     rows = example.shape[0]
-    return _InFixedBatches(program.module(), rows) if isinstance(rows, int) else _Exported(program.module())
+    return _FixedBatchExported(program.module(), rows) if isinstance(rows, int) else _Exported(program.module())
 
 
 class _Exported(nn.Module):
+    """An exported program has no training mode, so this wrapper ignores any request to change it."""
+
     def __init__(self, program: nn.Module) -> None:
         super().__init__()
         self.exported_program, self.training = program, False
@@ -32,8 +34,11 @@ class _Exported(nn.Module):
         return self.exported_program(inputs)
 
 
-class _InFixedBatches(_Exported):
-    """For a program exported without `dynamic_shapes`. Its activations are not visible."""
+class _FixedBatchExported(_Exported):
+    """A program exported without `dynamic_shapes` is run in padded batches of its fixed size.
+
+    Its activations are not visible.
+    """
 
     def __init__(self, program: nn.Module, rows: int) -> None:
         super().__init__(program)

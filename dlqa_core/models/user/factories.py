@@ -1,4 +1,4 @@
-"""Calling the user's function or class that makes a new module."""
+"""A factory is the user's function or class that makes a new module."""
 
 import inspect
 
@@ -10,7 +10,10 @@ from dlqa_core.models.space import Recipe
 
 
 def make_module(factory: Reference, count: int, shape: Recipe) -> nn.Module:
-    """Its first parameter with no default gets `count`: a table's columns, or the classes of images."""
+    """Call the factory with `shape` as keyword arguments, and return its module.
+
+    Its first other parameter, if that has no default, gets `count`: a table's columns, or the classes of images.
+    """
     function = factory.load()
     if isinstance(function, nn.Module) or not callable(function):
         raise InputError(f"{factory.attribute} must be a function or a class that makes a new nn.Module.")

@@ -1,4 +1,4 @@
-"""The user's models of images in a study: a factory that is trained under every context, or fixed weights."""
+"""A study takes the user's model of images as a factory that is trained under every context, or as fixed weights."""
 
 import dataclasses
 import hashlib
@@ -23,6 +23,8 @@ from dlqa_core.models.weights import read_recipe, read_weights
 
 @dataclass(frozen=True, kw_only=True)
 class ImageFactory(ImageArchitecture):
+    """An image factory makes a new module with the user's code, for dlqa to train under every context."""
+
     name = "factory"
 
     factory: Reference | None
@@ -36,11 +38,11 @@ class ImageFactory(ImageArchitecture):
         code = [each and each.identity() for each in (self.factory, self.preprocess)]
         return [self.name, self.revision, code, self.outputs, *([vars(self.trades)] if self.trades else [])]
 
-    def build(self, table: Images, recipe: Recipe) -> Network:
+    def build(self, data: Images, recipe: Recipe) -> Network:
         with blaming("Trying the model"):
             return UserImageNetwork(
-                self._module(table),
-                table,
+                self._module(data),
+                data,
                 preprocess=self.preprocess.load() if self.preprocess else None,
                 outputs=self.outputs,
                 is_trained=not self.is_trained_here,
@@ -53,7 +55,10 @@ class ImageFactory(ImageArchitecture):
 
 @dataclass(frozen=True, kw_only=True)
 class FixedImageWeights(ImageFactory):
-    """`weights` is a file's content: a state for `factory`'s module, one that dlqa saved, or an exported program."""
+    """Fixed image weights are a trained model of images that is tested as it is.
+
+    `weights` is a file's content: a state for `factory`'s module, one that dlqa saved, or an exported program.
+    """
 
     name = "weights"
     is_trained_here = False
@@ -73,15 +78,15 @@ class FixedImageWeights(ImageFactory):
         module.load_state_dict(read_weights(self.weights))
         return module
 
-    def train(self, table: Images, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
-        return [self.build(table, spec.recipe).placed(device) for spec in specs]
+    def train(self, data: Images, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
+        return [self.build(data, spec.recipe).placed(device) for spec in specs]
 
-    def training_seconds(self, table: Images, recipe: Recipe, members: int) -> float:
+    def training_seconds(self, data: Images, recipe: Recipe, members: int) -> float:
         return 0.1 * members
 
 
 def saved_module(content: bytes, images: Images) -> tuple[nn.Module, Origin]:
-    """One of dlqa's own networks, from weights that it saved."""
+    """Rebuild one of dlqa's own networks from weights that it saved, and return it with its origin."""
     recipe = read_recipe(content)
     known = Architecture.available().get(str(recipe.get("model")))
     if known is None or not issubclass(known, KnownArchitecture):

@@ -1,4 +1,4 @@
-"""A model of images that the user wrote: a module, or a function of a tensor."""
+"""Wrap a model of images that the user wrote, which is a module or a function of a tensor."""
 
 from collections.abc import Callable, Collection
 from typing import Any
@@ -18,6 +18,8 @@ _PROBE_ROWS = (4, 64)
 
 
 class _Function(nn.Module):
+    """A `_Function` wraps a plain function as a module, and turns a NumPy result into a tensor."""
+
     def __init__(self, function: Callable[[Tensor], Any]) -> None:
         super().__init__()
         self._call = lambda inputs: function(inputs)  # which a copy of this module shares
@@ -28,7 +30,10 @@ class _Function(nn.Module):
 
 
 class UserImageNetwork(ImageNetwork):
-    """The model gets pixels within the data's `bounds`, and then through `preprocess`."""
+    """A user's image network feeds their model, and reads its outputs as logits or estimates.
+
+    Pixels are scaled to the data's `bounds`, and then go through `preprocess`.
+    """
 
     def __init__(
         self,
@@ -49,18 +54,21 @@ class UserImageNetwork(ImageNetwork):
         probe = as_floats(torch.tensor(images.test.inputs[:rows])).to(self.device)
         self.is_regression = bool(images.regression)
         if not self.is_regression:
-            self.runner.settle(self._given(probe))
+            self.runner.detect_logits(self._given(probe))
         with torch.no_grad():
             first = self.runner.outputs(self._given(probe))
+            form = outputs or None
             # An untrained network's logits are small, and could pass for probabilities.
-            form = "logits" if self.runner.gives_logits else outputs or (None if is_trained else "logits")
-            self.reading: ClassOutputReader | RegressionOutputReader = (
-                RegressionOutputReader(len(images.label.words), images.regression if is_trained else None)
-                if self.is_regression
-                else ClassOutputReader(first, _labels(images, first), form, None)
-            )
+            if self.runner.gives_logits or (form is None and not is_trained):
+                form = "logits"
+            self.reading: ClassOutputReader | RegressionOutputReader
+            if self.is_regression:
+                scale = images.regression if is_trained else None
+                self.reading = RegressionOutputReader(len(images.label.words), scale)
+            else:
+                self.reading = ClassOutputReader(first, _labels(images, first), form, None)
             self.reading(first, len(probe))
-            self._require_steady(probe)
+            self._require_deterministic(probe)
             self._try_channels_last(probe)
         self.is_differentiable = self._has_gradients(probe)
 
@@ -76,7 +84,8 @@ class UserImageNetwork(ImageNetwork):
     def _logits(self, outputs: Tensor) -> Tensor:
         return self.reading(outputs, len(outputs)).to(outputs.device)
 
-    def _require_steady(self, probe: Tensor) -> None:
+    def _require_deterministic(self, probe: Tensor) -> None:
+        """Raise `InputError` if an image's output changes between calls, or with the other images in its batch."""
         together = self(probe)
         for rows in (slice(None), slice(len(probe) // 2, None)):
             if not _alike(self(probe[rows]), together[rows]):
@@ -86,7 +95,10 @@ class UserImageNetwork(ImageNetwork):
                 )
 
     def _try_channels_last(self, probe: Tensor) -> None:
-        """A module that flattens with `view` cannot have that layout."""
+        """Switch to the faster channels-last layout if the outputs stay the same.
+
+        A module that flattens with `view` cannot have that layout.
+        """
         if isinstance(self.runner.module, _Function):
             return
         usual, self.layout = self(probe), torch.channels_last
@@ -126,7 +138,10 @@ def _alike(first: Tensor, second: Tensor) -> bool:
 
 
 def _labels(images: Images, outputs: Tensor) -> Labels:
-    """Data whose labels are numbers may lack some of the model's classes."""
+    """Number the model's classes, and check that they match the data's.
+
+    Data whose labels are numbers may lack some of the model's classes.
+    """
     words, count = images.label.words, max(2, outputs.shape[1]) if outputs.ndim == 2 else None
     if not outputs.is_floating_point():
         return Labels(tuple(map(str, range(len(words)))), 1)

@@ -1,4 +1,4 @@
-"""Reading whatever a model returns as scores: one logit for the positive class, or one per class if there are more."""
+"""Read whatever a model returns as scores: one logit for the positive class, or one per class if there are more."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,24 +26,31 @@ def _key(value: object) -> str:
 
 @dataclass(frozen=True)
 class Labels:
-    """The label's values in sorted order, and which of them is positive."""
+    """`Labels` holds the label's values in sorted order, and the position of the positive one."""
 
     words: tuple[str, ...]
     positive: int
 
     def positions(self, values: Sequence[object]) -> list[int] | None:
-        """None unless every one of `values` is a label."""
+        """Return each value's position among the labels, or None unless every one of them is a label."""
         known = {_key(word): position for position, word in enumerate(self.words)}
         return [known[_key(value)] for value in values] if all(_key(value) in known for value in values) else None
 
     @property
     def positive_is_first(self) -> bool:
-        """Of labels such as 0 and 1, a model's output is about the second, whichever the user calls positive."""
+        """Return whether the user calls the first of two labels such as 0 and 1 positive.
+
+        With such labels, a model's output is about the second, whichever the user calls positive.
+        """
         return self.positive == 0 and list(map(_key, self.words)) in _FALSE_AND_TRUE
 
 
 class ClassOutputReader:
-    """Settled once, on the outputs for real rows. `names` are the classes of its columns, if the model says."""
+    """A class output reader turns a classifier's logits, probabilities or predicted classes into scores.
+
+    Unless `form` says which they are, that is guessed once from `probe`, the outputs for real rows. `names` are the
+    classes of the outputs' columns, if the model says.
+    """
 
     def __init__(self, probe: Any, labels: Labels, form: str | None, names: Sequence[object] | None) -> None:
         if form is not None and form not in FORMS:
@@ -137,7 +144,10 @@ def _as_array(outputs: Any) -> Any:
 
 
 class RegressionOutputReader:
-    """Reading a regression's outputs. `scale` is None for a network that was trained on scaled targets."""
+    """A regression output reader turns a model's estimates into scaled targets, shaped (rows, outputs).
+
+    `scale` is None for a network that was trained on scaled targets.
+    """
 
     form = "estimates"
 

@@ -1,4 +1,4 @@
-"""The user's models of tables in a study: a factory that is trained under every context, or fixed weights."""
+"""A study takes the user's model of tables as a factory that is trained under every context, or as fixed weights."""
 
 import hashlib
 import inspect
@@ -34,20 +34,22 @@ _sizes: dict[Hashable, Size] = {}
 
 @dataclass(frozen=True, kw_only=True)
 class _UserArchitecture(Architecture[Table], ABC):
+    """The user's architectures for tables make one network at a time, and are sized by running them."""
+
     def parameters(self) -> dict[str, Any]:
         return {}
 
     def shape(self, recipe: Recipe) -> Hashable:
         return tuple(recipe.get(name) for name in _OF_SHAPE)
 
-    def stack_limit(self, table: Table, recipe: Recipe) -> int:
+    def stack_limit(self, data: Table, recipe: Recipe) -> int:
         return 1
 
-    def size(self, table: Table, recipe: Recipe) -> Size:
-        if (key := (self, table.identity, self.shape(recipe))) not in _sizes:
+    def size(self, data: Table, recipe: Recipe) -> Size:
+        if (key := (self, data.identity, self.shape(recipe))) not in _sizes:
             with blaming("Trying the model"):
-                network = self.build(table, recipe).frozen_on(_CPU)
-                logits, layers = network.trace(torch.zeros(2, *table.input_shape))
+                network = self.build(data, recipe).frozen_on(_CPU)
+                logits, layers = network.trace(torch.zeros(2, *data.input_shape))
             if (classes := per_class(logits).shape[1]) > 2:
                 raise InputError(f"The model has {classes} classes. A study needs two; `dlqa audit` takes more.")
             _sizes[key] = Size(
@@ -57,7 +59,7 @@ class _UserArchitecture(Architecture[Table], ABC):
 
 
 class _FactoryNetwork(Network):
-    """Like `mlp`, it gives the module each code divided by its column's largest."""
+    """A factory's network gives the user's module each code divided by its column's largest, as `mlp` does."""
 
     scale: Tensor
 
@@ -70,7 +72,7 @@ class _FactoryNetwork(Network):
         self.is_regression = bool(table.regression)
         if self.is_regression:
             return
-        self.runner.settle(probe)
+        self.runner.detect_logits(probe)
         # An untrained network's logits are small, and could pass for probabilities. So the form is not guessed.
         form = "logits" if self.runner.gives_logits else outputs or "logits"
         self._reading = ClassOutputReader(self.runner(probe)[0], Labels(("negative", "positive"), 1), form, None)
@@ -85,6 +87,8 @@ class _FactoryNetwork(Network):
 
 @dataclass(frozen=True, kw_only=True)
 class Factory(_UserArchitecture):
+    """A factory makes a new module for tables with the user's code, for dlqa to train under every context."""
+
     name = "factory"
     revision = 2
 
@@ -105,22 +109,25 @@ class Factory(_UserArchitecture):
             if each.name in _OF_TRAINING or (each.name in _OF_SHAPE and each.name in own)
         )
 
-    def build(self, table: Table, recipe: Recipe) -> Network:
+    def build(self, data: Table, recipe: Recipe) -> Network:
         module = make_module(
-            self.factory, len(table.columns), {name: recipe[name] for name in _OF_SHAPE if name in recipe}
+            self.factory, len(data.columns), {name: recipe[name] for name in _OF_SHAPE if name in recipe}
         )
-        return _FactoryNetwork(module, table, self.outputs)
+        return _FactoryNetwork(module, data, self.outputs)
 
-    def train(self, table: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
-        return [fit_new(lambda spec: self.build(table, spec.recipe), spec, device) for spec in specs]
+    def train(self, data: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
+        return [fit_new(lambda spec: self.build(data, spec.recipe), spec, device) for spec in specs]
 
-    def training_seconds(self, table: Table, recipe: Recipe, members: int) -> float:
-        return members * self.size(table, recipe).training_seconds(len(table.train), recipe)
+    def training_seconds(self, data: Table, recipe: Recipe, members: int) -> float:
+        return members * self.size(data, recipe).training_seconds(len(data.train), recipe)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FixedWeights(_UserArchitecture):
-    """`weights` is the content of a file: a state for `factory`'s module or, with no factory, an exported program."""
+    """Fixed weights are a trained model of tables that is tested as it is.
+
+    `weights` is the content of a file: a state for `factory`'s module or, with no factory, an exported program.
+    """
 
     name = "weights"
     revision = 2
@@ -138,31 +145,31 @@ class FixedWeights(_UserArchitecture):
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
         return ()
 
-    def build(self, table: Table, recipe: Recipe) -> Network:
+    def build(self, data: Table, recipe: Recipe) -> Network:
         if self.factory is None:
             module = load_exported(self.weights)
         else:
-            module = make_module(self.factory, len(table.columns), {})
+            module = make_module(self.factory, len(data.columns), {})
             module.load_state_dict(read_weights(self.weights))
-        commonest = table.decode(
+        commonest = data.decode(
             [
                 np.bincount(codes[codes < len(column.words) - (column.values[-1] is None)], minlength=1).argmax()
-                for column, codes in zip(table.columns, table.train.inputs.T, strict=True)
+                for column, codes in zip(data.columns, data.train.inputs.T, strict=True)
             ]
         )
         fillings = commonest.iloc[0].dropna().to_dict()
-        words = sorted(table.label.words)
+        words = sorted(data.label.words)
         own = UserModel(
             module,
-            table.decode(table.train.inputs[:PROBE_ROWS]).fillna(fillings),
-            table.regression or Labels(tuple(words), words.index(table.label.words[1])),
+            data.decode(data.train.inputs[:PROBE_ROWS]).fillna(fillings),
+            data.regression or Labels(tuple(words), words.index(data.label.words[1])),
             preprocess=self.preprocess.load() if self.preprocess else None,
             outputs=self.outputs,
         )
-        return DecodingNetwork(own, table, lambda frame: frame.fillna(fillings))
+        return DecodingNetwork(own, data, lambda frame: frame.fillna(fillings))
 
-    def train(self, table: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
-        return [self.build(table, spec.recipe).to(device) for spec in specs]
+    def train(self, data: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
+        return [self.build(data, spec.recipe).to(device) for spec in specs]
 
-    def training_seconds(self, table: Table, recipe: Recipe, members: int) -> float:
+    def training_seconds(self, data: Table, recipe: Recipe, members: int) -> float:
         return 0.1 * members

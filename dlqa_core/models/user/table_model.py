@@ -1,4 +1,4 @@
-"""A model that the user trained, which takes rows in their original units."""
+"""Wrap a model of tables that the user trained, which takes rows in their original units."""
 
 import copy
 from collections.abc import Callable
@@ -25,7 +25,10 @@ PROBE_ROWS = 2000
 
 
 class UserModel:
-    """An `nn.Module`, an object with `predict_proba` or `predict`, or a function of a DataFrame."""
+    """A user model turns a DataFrame into scores, whatever kind of model the user gave.
+
+    That may be an `nn.Module`, an object with `predict_proba` or `predict`, or a function of a DataFrame.
+    """
 
     def __init__(
         self,
@@ -37,7 +40,10 @@ class UserModel:
         outputs: str | None,
         wants_confidence: bool = False,
     ) -> None:
-        """With `wants_confidence`, its probabilities or margins count for more than its own decisions."""
+        """Try the model on `probe`, to learn how to read its outputs.
+
+        With `wants_confidence`, its probabilities or margins count for more than its own decisions.
+        """
         self.runner = Runner(model) if isinstance(model, nn.Module) else None
         self.preprocess, self._model = preprocess, model
         self._predict = getattr(model, "predict_proba", None) or getattr(model, "predict", None) or model
@@ -53,14 +59,15 @@ class UserModel:
             self.reading = RegressionOutputReader(1, labels)
             self.scores(probe)
         else:
-            self._settle_classes(probe, labels, outputs)
+            self._choose_class_reader(probe, labels, outputs)
             if not wants_confidence and hasattr(model, "predict_proba") and hasattr(model, "predict"):
                 self._prefer_own_decisions(probe, labels)
 
-    def _settle_classes(self, probe: pd.DataFrame, labels: Labels, outputs: str | None) -> None:
+    def _choose_class_reader(self, probe: pd.DataFrame, labels: Labels, outputs: str | None) -> None:
+        """Choose how to read a classifier's outputs, and check that they are the same on a second call."""
         model = self._model
         if self.runner:
-            self.runner.settle(self._inputs(probe))
+            self.runner.detect_logits(self._inputs(probe))
             outputs = "logits" if self.runner.gives_logits else outputs
         elif hasattr(model, "predict_proba"):
             outputs = outputs or "probabilities"
@@ -78,24 +85,27 @@ class UserModel:
             )
 
     def _prefer_own_decisions(self, probe: pd.DataFrame, labels: Labels) -> None:
-        """A model with a threshold of its own does not always predict its likeliest class."""
+        """Use `predict` if it disagrees with `predict_proba`.
+
+        A model with a threshold of its own does not always predict its likeliest class.
+        """
         decisions = self._model.predict(self._inputs(probe))
-        reading = ClassOutputReader(decisions, labels, "classes", None)
-        both = self.scores(probe), reading(decisions, len(probe))
+        reader = ClassOutputReader(decisions, labels, "classes", None)
+        both = self.scores(probe), reader(decisions, len(probe))
         by_chance, decided = (each > 0 if each.ndim == 1 else each.argmax(dim=1) for each in both)
         if not torch.equal(by_chance, decided):
-            self._predict, self.reading = self._model.predict, reading
+            self._predict, self.reading = self._model.predict, reader
 
     def scores(self, frame: pd.DataFrame) -> Tensor:
         with torch.no_grad():
             return self.trace(self._inputs(frame), len(frame))[0]
 
     def retrained(self, frame: pd.DataFrame, labels: np.ndarray, recipe: Recipe, seed: str) -> "UserModel":
-        """A copy whose module has been trained further."""
+        """Return a copy whose module has been trained further."""
         inputs, successor = self._inputs(frame), copy.copy(self)
         successor.runner = copy.deepcopy(self.runner)
         fit(
-            _OnPreparedInputs(successor),
+            _PreparedInputsNetwork(successor),
             TrainingSpec(recipe, Split(inputs.detach().cpu().numpy(), labels), seed),
             inputs.device,
         )
@@ -112,6 +122,7 @@ class UserModel:
         return self.runner(inputs) if self.runner else (self._predict(inputs), [])
 
     def _inputs(self, frame: pd.DataFrame) -> Any:
+        """Convert a frame to what the model takes, after any preprocessing."""
         # A copy, since the user's code may change what it is given.
         inputs = self.preprocess(frame.copy()) if self.preprocess else frame.copy()
         if self.runner:
@@ -125,8 +136,8 @@ class UserModel:
         return inputs.to_numpy() if hasattr(self._model, "n_features_in_") else inputs
 
 
-class _OnPreparedInputs(Network):
-    """Takes what the user's module takes."""
+class _PreparedInputsNetwork(Network):
+    """This network takes the inputs that the user's module takes, so that `fit` can train that module."""
 
     def __init__(self, own: UserModel) -> None:
         super().__init__()
@@ -137,7 +148,10 @@ class _OnPreparedInputs(Network):
 
 
 def _require_plausible_logits(scores: Tensor) -> None:
-    """Cut at 0, a score from 0 to 100 or a regression on 0 and 1 would hide discrimination, and pass a gate."""
+    """Raise `InputError` if scores that were taken for logits do not look like logits.
+
+    Cut at 0, a score from 0 to 100 or a regression on 0 and 1 would hide discrimination, and pass a gate.
+    """
     if scores.ndim > 1 or scores.isnan().any():
         return
     mostly_chances = max(((each >= 0) & (each <= 1)).float().mean() for each in (scores, -scores)) > 0.75
@@ -161,7 +175,7 @@ def _numbers(inputs: Any) -> Any:
 
 
 class DecodingNetwork(Network):
-    """Gives the user's model coded rows, as the real values that their codes stand for.
+    """A decoding network takes coded rows, and gives the user's model the real values that the codes stand for.
 
     `restore_types` makes a decoded frame what the model expects, in its types and its handling of missing values.
     """
