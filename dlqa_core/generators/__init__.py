@@ -1,1 +1,1 @@
-"""A generator makes test inputs. Each family has a folder."""
+"""A generator makes test inputs. Each family of generators has a folder."""

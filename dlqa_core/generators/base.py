@@ -1,4 +1,4 @@
-"""This is the interface that fairness generators, attacks, image pair generators and mutators share."""
+"""Fairness generators, attacks, image pair generators and mutators share one interface for finding failures."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -37,10 +37,10 @@ class FailureRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class FailureGenerator(Method, ABC):
-    """A family of generators says here what its budget is, what it costs and how it makes failures."""
+    """A failure generator searches a model for failures. Each family defines its budget, its cost and its search."""
 
     budget_type: ClassVar[type]
-    # As an error message names them.
+    # The units of its budget, as an error message names them.
     budget_units: ClassVar[str]
     takes_epsilon: ClassVar[bool] = False
 

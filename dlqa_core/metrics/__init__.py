@@ -1,1 +1,1 @@
-"""A metric scores, guides or picks test inputs. Each family has a folder."""
+"""A metric scores, guides or picks test inputs. Each family of metrics has a folder."""

@@ -1,1 +1,1 @@
-"""Attacks: what makes small changes to images until the model gets them wrong."""
+"""An attack makes small changes to images until the model gets them wrong."""

@@ -1,3 +1,5 @@
+"""ADAPT is a neuron fuzzer that learns, by a genetic algorithm, which neurons to raise."""
+
 from dataclasses import dataclass
 
 import torch
@@ -19,7 +21,10 @@ _GENERATIONS_REMEMBERED = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Adapt(NeuronFuzzer):
-    """Raises the neurons whose features best match a strategy, and evolves each seed's strategies for coverage."""
+    """ADAPT raises the neurons whose features best match a strategy, and evolves the strategies for coverage.
+
+    Each seed has a population of strategies of its own.
+    """
 
     name = "adapt"
     paper = "Lee et al. 2020"
@@ -30,15 +35,15 @@ class Adapt(NeuronFuzzer):
         super().__post_init__()
         require(2 <= self.population <= 200, "population", "from 2 to 200", self.population)
 
-    def chooser(self, target: Target) -> Strategies:
-        return Evolving(target, self.population)
+    def neuron_strategies(self, target: Target) -> Strategies:
+        return EvolvingStrategies(target, self.population)
 
     def class_term(self, scores: Tensor, classes: Tensor) -> Tensor:
         return -0.5 * of_class(scores.double().softmax(dim=1), classes[:, 0])
 
 
 def fixed_features(model: ModelUnderTest) -> Tensor:
-    """Each neuron's quarter of the depth, band of incoming weight and kind of layer, shaped (neurons, 17)."""
+    """Encode each neuron's quarter of the depth, band of incoming weight and kind of layer, shaped (neurons, 17)."""
     widths, weights = torch.tensor(model.widths, device=model.device), incoming_weights(model)
     quarters = torch.arange(len(widths), device=model.device) * 4 // len(widths)
     kinds = widths.new_tensor([_KINDS.index(layer.kind) for layer in model.layers])
@@ -52,7 +57,10 @@ def fixed_features(model: ModelUnderTest) -> Tensor:
 
 
 def parents(covered: Tensor, is_used: Tensor, count: int) -> Tensor:
-    """From (seeds, strategies, neurons): a greedy cover of the neurons, and then those that cover most."""
+    """Choose `count` strategies to breed from: a greedy cover of the neurons, and then those that cover most.
+
+    `covered` is shaped (seeds, strategies, neurons).
+    """
     covered, seeds = covered.float(), torch.arange(len(covered), device=covered.device)
     # Under 1, so that it only decides among those that add equally many.
     preference = (covered.sum(dim=2) / (covered.shape[2] + 1)).masked_fill_(~is_used, -torch.inf)
@@ -66,15 +74,21 @@ def parents(covered: Tensor, is_used: Tensor, count: int) -> Tensor:
 
 
 def children(vectors: Tensor, count: int, rng: TorchRng) -> Tensor:
-    """From (seeds, parents, features): each feature from either of two random parents, with noise."""
+    """Breed `count` strategies, each feature of which comes from either of two random parents, with noise.
+
+    `vectors` is shaped (seeds, parents, features).
+    """
     shape = (len(vectors), count, vectors.shape[2])
     first, second = (rng.whole((*shape[:2], 1), 0, vectors.shape[1] - 1) for _ in range(2))
     inherited = vectors.gather(1, torch.where(rng.signs(shape) > 0, first, second))
     return (inherited + rng.normal(shape)).clamp_(-_BOUND, _BOUND)
 
 
-class Evolving(Strategies):
-    """Each seed's latest generations lie in a ring, with the neurons that each strategy covered."""
+class EvolvingStrategies(Strategies):
+    """ADAPT's strategies are vectors of feature weights, bred anew whenever a seed has used a whole generation.
+
+    Each seed's latest generations lie in a ring buffer, with the neurons that each strategy covered.
+    """
 
     def __init__(self, target: Target, population: int) -> None:
         self._rng, self._population = target.rng, population

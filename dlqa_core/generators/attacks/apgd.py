@@ -1,4 +1,4 @@
-"""PGD with momentum, whose step halves whenever it stops making progress (Croce and Hein 2020)."""
+"""APGD is PGD with momentum, whose step halves whenever it stops making progress (Croce and Hein 2020)."""
 
 import math
 from collections.abc import Callable
@@ -17,16 +17,18 @@ _LEAST_SHARE_RISING = 0.75
 
 
 def rival_lead(inputs: Tensor, trace: Trace, labels: Tensor, rivals: Tensor) -> Tensor:
+    """Return by how much the rival class's logit exceeds the label's."""
     return of_class(trace.scores, rivals) - of_class(trace.scores, labels)
 
 
 def logit_ratio(inputs: Tensor, trace: Trace, labels: Tensor, rivals: Tensor) -> Tensor:
-    """The targeted DLR loss, which the scale of the logits cannot flatten. It needs four classes."""
+    """Return the targeted DLR loss, which the scale of the logits cannot flatten. It needs four classes."""
     top = trace.scores.topk(4).values
     return rival_lead(inputs, trace, labels, rivals) / (top[:, 0] - (top[:, 2] + top[:, 3]) / 2 + 1e-12)
 
 
 def checkpoints(steps: int) -> list[int]:
+    """Return the steps after which the step size may halve."""
     percents = [0, 22]
     while (following := percents[-1] + max(percents[-1] - percents[-2] - 3, 6)) <= 100:
         percents.append(following)
@@ -34,7 +36,7 @@ def checkpoints(steps: int) -> list[int]:
 
 
 def apgd(target: Target, lanes: Lanes, steps: int, loss: Callable[..., Tensor], arguments: tuple[str, ...]) -> None:
-    """`arguments` name the tensors of `lanes` that the loss takes."""
+    """Climb the loss from a random start, and report the failures. `arguments` name the tensors of `lanes` it takes."""
 
     def evaluate() -> Tensor:
         lanes.loss, lanes.gradient, trace = target.value_and_gradient(
@@ -73,6 +75,7 @@ def apgd(target: Target, lanes: Lanes, steps: int, loss: Callable[..., Tensor], 
 
 
 def _halve_where_stuck(lanes: Lanes, steps: int) -> None:
+    """Halve the step size of the lanes that made too little progress, and send them back to their best point."""
     is_stuck = (lanes.rises < _LEAST_SHARE_RISING * steps) | (
         ~lanes.was_halved & (lanes.best_loss <= lanes.checked_loss)
     )

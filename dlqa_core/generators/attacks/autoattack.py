@@ -1,3 +1,5 @@
+"""AutoAttack combines APGD, targeted APGD, targeted FAB and the square attack."""
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -18,7 +20,10 @@ Part = Literal["apgd_ce", "apgd_t", "fab_t", "square"]
 
 @dataclass(frozen=True, kw_only=True)
 class AutoAttack(Attack):
-    """Four attacks in turn, each on the seeds that have withstood those before. Any less is noted as partial."""
+    """AutoAttack runs four attacks in turn, each on the seeds that have withstood those before.
+
+    Anything less than the full attack is noted as partial.
+    """
 
     name = "autoattack"
     paper = "Croce and Hein 2020"
@@ -57,6 +62,7 @@ class AutoAttack(Attack):
             Square(steps=self.square_steps).attack(target)
 
     def _for_each_rival(self, target: Target) -> Iterator[Lanes]:
+        """Yield the unbroken seeds once for each of their likeliest other classes, which is set as `lanes.rival`."""
         lanes = target.lanes(unbroken=True)
         others = target.scores(lanes.seed).scatter(1, lanes.label.unsqueeze(1), -torch.inf)
         rivals = target.labels.new_zeros(len(target.labels), min(self.targets, others.shape[1] - 1))

@@ -1,4 +1,4 @@
-"""What every attack provides."""
+"""Every attack implements the interface `Attack`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -21,14 +21,14 @@ MOST_STEPS = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Attack(FailureGenerator, ABC):
-    """Proposes failures for all of a target's seeds at once. The judge decides which are real."""
+    """An attack proposes failures for all of a target's seeds at once. The judge decides which are real."""
 
     family = "attack"
     budget_type = AttackBudget
     budget_units = "queries or seconds"
     takes_epsilon = True
     needs = frozenset({"backpropagation"})
-    # In which the FOL of its tests is measured.
+    # The norm in which the FOL of its tests is measured.
     norm: ClassVar[Norm] = "linf"
     # Whether it can find many failures from one seed.
     is_fuzzer: ClassVar[bool] = False
@@ -40,7 +40,7 @@ class Attack(FailureGenerator, ABC):
 
     @abstractmethod
     def passes(self) -> float:
-        """An estimate of its work on one seed, in forward passes."""
+        """Estimate the work on one seed, in forward passes."""
 
     @property
     def is_random(self) -> bool:
@@ -48,11 +48,11 @@ class Attack(FailureGenerator, ABC):
 
     @property
     def has_an_end(self) -> bool:
-        """False if it goes on for as long as a budget lasts."""
+        """Return False if the attack goes on for as long as a budget lasts."""
         return True
 
     def reach(self, epsilon: float) -> tuple[float, float | None]:
-        """How far it may change each pixel, and the whole image relative to its L2 norm."""
+        """Return how far the attack may change each pixel, and the whole image relative to its L2 norm."""
         return epsilon, None
 
     def check_request(self, data: Data, request: FailureRequest) -> None:
@@ -84,7 +84,7 @@ def _runner(request: FailureRequest) -> AttackRunner:
 
 @dataclass(frozen=True, kw_only=True)
 class Unbounded(Attack, ABC):
-    """Published with no bound on each pixel. `bounded: false` lifts the one that epsilon sets."""
+    """An unbounded attack was published with no bound on each pixel. `bounded: false` lifts the one epsilon sets."""
 
     norm = "l2"
 

@@ -1,4 +1,4 @@
-"""How much an attack may spend."""
+"""A budget limits how much an attack may spend, and a meter enforces it."""
 
 import contextlib
 import math
@@ -11,7 +11,10 @@ from dlqa_core.base.errors import InputError, require
 
 @dataclass(frozen=True, kw_only=True)
 class AttackBudget:
-    """For one run, over all its inputs. Seconds do not carry from one machine to another."""
+    """An attack's budget is the queries or the seconds of one run, over all its inputs.
+
+    Seconds do not carry from one machine to another.
+    """
 
     queries: int | None = None
     seconds: float | None = None
@@ -24,15 +27,17 @@ class AttackBudget:
 
 
 class BudgetSpent(Exception):
-    """Ends an attack, which keeps what it has reported."""
+    """The meter raises this exception to end an attack, which keeps what it has reported."""
 
 
 class BudgetMeter:
+    """A budget meter counts an attack's queries and time, and raises `BudgetSpent` when they run out."""
+
     def __init__(self, budget: AttackBudget | None) -> None:
         self.budget, self._started = budget, time.perf_counter()
         self.queries = 0
         self.ran_out = False
-        # Of the budget, that may have been spent by now. Inputs that are attacked in several groups share it fairly.
+        # The share of the budget that may be spent by now, so that several groups of inputs divide it fairly.
         self.share = 1.0
 
     def spend(self, queries: int) -> None:
@@ -46,7 +51,7 @@ class BudgetMeter:
 
     @contextlib.contextmanager
     def portion(self, of_rest: float) -> Iterator[None]:
-        """A part of an attack that may spend only that much of what is left."""
+        """Let the block spend only that share of the remaining budget, and end the block when it has."""
         whole = self.share
         if self.budget:
             used = max(

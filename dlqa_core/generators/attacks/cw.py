@@ -1,3 +1,5 @@
+"""Carlini and Wagner's attack looks for the smallest change that makes the model fail."""
+
 from dataclasses import dataclass
 
 import torch
@@ -20,7 +22,7 @@ _LEAST_PROGRESS, _CHECKPOINTS = 1e-4, 10
 
 @dataclass(frozen=True, kw_only=True)
 class CarliniWagner(Unbounded):
-    """The nearest failure in the L2 norm, by Adam, in `rounds` that search for the weight of failing."""
+    """C&W seeks the nearest failure in the L2 norm, by Adam, in `rounds` that search for the weight of failing."""
 
     name = "cw"
     paper = "Carlini and Wagner 2017"
@@ -48,25 +50,28 @@ class CarliniWagner(Unbounded):
         return 1.5 * self.rounds * self.steps
 
     def attack(self, target: Target) -> None:
-        everyone = target.lanes()
-        best, constant = everyone.seed.clone(), everyone.seed.new_full((len(everyone),), self.constant)
+        all_lanes = target.lanes()
+        best, constant = all_lanes.seed.clone(), all_lanes.seed.new_full((len(all_lanes),), self.constant)
         nearest = torch.full_like(constant, torch.inf)
         too_low, enough = torch.zeros_like(constant), nearest.clone()
         try:
             for _ in range(self.rounds):
-                lanes = Lanes(**vars(everyone), constant=constant, place=torch.arange(len(best), device=best.device))
+                lanes = Lanes(**vars(all_lanes), constant=constant, place=torch.arange(len(best), device=best.device))
                 succeeded = self._round(target, lanes, best, nearest)
                 enough, too_low = torch.where(succeeded, constant, enough), torch.where(succeeded, too_low, constant)
                 constant = torch.where(enough.isinf(), 10 * constant, (too_low + enough) / 2)
         finally:
-            target.report(everyone, best, nearest.isfinite())
+            target.report(all_lanes, best, nearest.isfinite())
 
     def _loss(self, inputs: Tensor, trace: Trace, seeds: Tensor, labels: Tensor, constant: Tensor) -> Tensor:
         failing = (margin(trace.scores, labels) + self.confidence).clamp(min=0)
         return (inputs - seeds).square().flatten(1).sum(dim=1) + constant * failing
 
     def _round(self, target: Target, lanes: Lanes, best: Tensor, nearest: Tensor) -> Tensor:
-        """Improves `best` and `nearest` in place, and says which seeds failed at all."""
+        """Run Adam with one weight of failing for each seed, and return a mask of the seeds that failed at all.
+
+        It improves `best` and `nearest` in place.
+        """
         succeeded = torch.zeros_like(nearest, dtype=torch.bool)
         lanes.half, lanes.middle = (lanes.high - lanes.low) / 2, (lanes.high + lanes.low) / 2
         lanes.w = (

@@ -1,3 +1,5 @@
+"""DeepXplore looks for inputs on which similar models disagree."""
+
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,7 +24,7 @@ _WINDOWS, _USUAL_SIDE = {"occlusion": 10, "blackout": 6}, 28
 
 @dataclass(frozen=True, kw_only=True)
 class DeepXplore(Unbounded):
-    """Gradient steps that part the model from two peers, trained for half and for double its epochs."""
+    """DeepXplore takes gradient steps that part the model from two peers, trained for half and double its epochs."""
 
     name = "deepxplore"
     paper = "Pei et al. 2017"
@@ -31,7 +33,7 @@ class DeepXplore(Unbounded):
     constraint: Literal["none", "light", "occlusion", "blackout"] = "none"
     steps: int = 50
     step_size: float = 10 / 255
-    # Of lowering the model's own logit, and of raising an uncovered neuron in each model.
+    # The weights of lowering the model's own logit, and of raising an uncovered neuron in each model.
     model_weight: float = 1.0
     neuron_weight: float = 0.1
 
@@ -46,7 +48,7 @@ class DeepXplore(Unbounded):
         return 4 * self.steps
 
     def attack(self, target: Target) -> None:
-        """Seeds move together, so each step aims at a neuron that the seeds finished so far have left uncovered."""
+        """Move all seeds together, each step aiming at a neuron that the seeds finished so far have left uncovered."""
         lanes, peers = target.lanes(), [peer.model(target.subject) for peer in _PEERS]
         for peer in peers:
             lanes.keep(peer.scores(lanes.seed).argmax(dim=1) == lanes.label)
@@ -56,20 +58,20 @@ class DeepXplore(Unbounded):
         for _ in range(self.steps + 1):
             if not len(lanes):
                 return
-            slopes: list[ValueAndGradient] = []
+            evaluations: list[ValueAndGradient] = []
             for model, covered in zip(models, is_covered, strict=True):
                 open_neurons = (~covered | covered.all()).nonzero().squeeze(1)
                 neurons = open_neurons[target.rng.whole((len(lanes),), 0, len(open_neurons) - 1)]
                 weights = lanes.x.new_full((len(lanes),), -self.model_weight if model is target else 1.0)
-                slopes.append(
+                evaluations.append(
                     model.value_and_gradient(lanes.x, self._objective, lanes.label, neurons, weights, traced=True)
                 )
-            predicted = torch.stack([evaluated.trace.predicted for evaluated in slopes])
-            wrong = is_wrong(slopes[0].trace.scores, lanes.label)
+            predicted = torch.stack([evaluated.trace.predicted for evaluated in evaluations])
+            wrong = is_wrong(evaluations[0].trace.scores, lanes.label)
             is_done = wrong | (predicted[1:] != lanes.label).any(dim=0)
-            is_covered |= torch.stack([COVERAGE.hits(evaluated.trace)[is_done].any(dim=0) for evaluated in slopes])
+            is_covered |= torch.stack([COVERAGE.hits(evaluated.trace)[is_done].any(dim=0) for evaluated in evaluations])
             target.report(lanes, lanes.x, wrong)
-            gradients = torch.stack([evaluated.gradients for evaluated in slopes]).sum(dim=0)
+            gradients = torch.stack([evaluated.gradients for evaluated in evaluations]).sum(dim=0)
             gradients /= spread(norms(gradients) / gradients[0].numel() ** 0.5 + 1e-5, gradients)
             lanes.x = lanes.project(lanes.x + self.step_size * self.constrained(target, lanes, gradients))
             lanes.keep(~is_done)
@@ -78,6 +80,7 @@ class DeepXplore(Unbounded):
         return weights * of_class(trace.scores, labels) + self.neuron_weight * of_class(trace.neurons, neurons)
 
     def constrained(self, target: Target, lanes: Lanes, gradients: Tensor) -> Tensor:
+        """Return the direction of the step that the `constraint` allows, given the gradients."""
         if self.constraint == "none":
             return gradients
         if self.constraint == "light":

@@ -1,3 +1,5 @@
+"""DLFuzz is a neuron fuzzer that chooses its neurons by fixed strategies."""
+
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -15,7 +17,7 @@ Strategy = Literal["most_covered", "least_covered", "heaviest", "near_threshold"
 
 @dataclass(frozen=True, kw_only=True)
 class DlFuzz(NeuronFuzzer):
-    """Raises the runner-up classes, and neurons chosen by each of `strategies` in turn."""
+    """DLFuzz raises the runner-up classes, and the neurons that each of its `strategies` chooses in turn."""
 
     name = "dlfuzz"
     paper = "Guo et al. 2018"
@@ -26,15 +28,17 @@ class DlFuzz(NeuronFuzzer):
         super().__post_init__()
         require(len(self.strategies) > 0, "strategies", "at least one", [])
 
-    def chooser(self, target: Target) -> Strategies:
-        return _InTurn(self.strategies, target)
+    def neuron_strategies(self, target: Target) -> Strategies:
+        return _RoundRobinStrategies(self.strategies, target)
 
     def class_term(self, scores: Tensor, classes: Tensor) -> Tensor:
         likeliest = scores.gather(1, classes)
         return 0.5 * likeliest[:, 1:].sum(dim=1) - likeliest[:, 0]
 
 
-class _InTurn(Strategies):
+class _RoundRobinStrategies(Strategies):
+    """Each seed cycles through DLFuzz's named strategies."""
+
     def __init__(self, names: tuple[Strategy, ...], target: Target) -> None:
         self._names, self._target = names, target
         weights = incoming_weights(target.subject.model)
@@ -45,6 +49,7 @@ class _InTurn(Strategies):
         return each[lanes.turn % len(self._names), torch.arange(len(lanes), device=each.device)]
 
     def _under(self, name: Strategy, lanes: Lanes, inputs: Tensor) -> Tensor:
+        """Return each lane's preference for each neuron under one strategy."""
         if name == "heaviest":
             return self._is_heavy + self._target.rng.uniform(lanes.counts.shape)
         if name == "near_threshold":

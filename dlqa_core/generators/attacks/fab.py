@@ -1,4 +1,4 @@
-"""The targeted fast adaptive boundary attack, which walks along the linearised boundary towards the seed."""
+"""The targeted fast adaptive boundary attack (FAB) walks along the linearised boundary towards the seed."""
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ _SMALLEST_MOVE = 1e-8
 
 
 def move_onto_plane(points: Tensor, normals: Tensor, gaps: Tensor) -> Tensor:
-    """The move, smallest in its largest pixel, that stays within 0 to 1 and adds `gaps` to `normals . points`.
+    """Return the move, smallest in its largest pixel, that stays within 0 to 1 and adds `gaps` to `normals . points`.
 
     Where no move can, it is the one that comes nearest. What a move of a given size can add is concave and piecewise
     linear in that size, so Newton's method finds it exactly in a few steps, without sorting.
@@ -25,8 +25,8 @@ def move_onto_plane(points: Tensor, normals: Tensor, gaps: Tensor) -> Tensor:
     size = torch.zeros_like(wanted)
     for _ in range(_MOST_NEWTON_STEPS):
         reached = (weights * room.minimum(size)).sum(dim=1, keepdim=True)
-        evaluated = (weights * (room - size).sign_().clamp_(min=0)).sum(dim=1, keepdim=True)
-        growth = ((wanted - reached) / evaluated).nan_to_num_(0, 0, 0).clamp_(0, 1)
+        slope = (weights * (room - size).sign_().clamp_(min=0)).sum(dim=1, keepdim=True)
+        growth = ((wanted - reached) / slope).nan_to_num_(0, 0, 0).clamp_(0, 1)
         size += growth
         if (growth <= 1e-4 * size).all():
             break
@@ -34,6 +34,7 @@ def move_onto_plane(points: Tensor, normals: Tensor, gaps: Tensor) -> Tensor:
 
 
 def fab(target: Target, lanes: Lanes, steps: int) -> None:
+    """Walk along the boundary with each lane's `rival` class, and report the failures within epsilon."""
     lanes.x = lanes.seed
     for _ in range(steps):
         if not len(lanes):

@@ -1,3 +1,5 @@
+"""FOL-guided fuzzing searches images for failures by following the first-order loss (FOL)."""
+
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,7 +20,7 @@ Directions = Literal["both", "raise", "lower"]
 
 @dataclass(frozen=True, kw_only=True)
 class FolFuzzAttack(Unbounded):
-    """Gradient steps towards other classes, pursuing the inputs that set a new record of FOL."""
+    """FOL fuzzing takes gradient steps towards other classes, and pursues the inputs that set a record of FOL."""
 
     name = "fol_fuzz"
     paper = "Chen et al. 2023"
@@ -54,6 +56,7 @@ class FolFuzzAttack(Unbounded):
                 self._search(target, direction)
 
     def _search(self, target: Target, direction: int) -> None:
+        """Fuzz every seed for records of FOL: higher ones if `direction` is 1, and lower ones if it is -1."""
         lanes = target.lanes()
         lanes.classes = largest(target.scores(lanes.seed), self.classes)
         lanes.record, gradients, _ = self._evaluate(target, lanes, lanes.seed, direction)
@@ -69,6 +72,7 @@ class FolFuzzAttack(Unbounded):
             lanes.keep(target.is_open(lanes))
 
     def _walk(self, target: Target, lanes: Lanes, queues: Queues, start: Tensor, direction: int) -> None:
+        """Take `steps` steps from one queued input of each seed, queueing the records and reporting the failures."""
         inputs, gradients = start.unbind(1)
         for _ in range(self.steps):
             rates = self.learning_rate * target.rng.uniform((len(lanes),), 0.5, 1.5)
@@ -81,7 +85,7 @@ class FolFuzzAttack(Unbounded):
             target.report(lanes, inputs, wrong & (is_near if self.keep == "all" else is_record))
 
     def _evaluate(self, target: Target, lanes: Lanes, inputs: Tensor, direction: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The FOL, the objective's gradient, and whether the model is wrong."""
+        """Return the FOL, the objective's gradient, and whether the model is wrong."""
         fols = []
 
         def objective(inputs: Tensor, trace: Trace, classes: Tensor) -> Tensor:

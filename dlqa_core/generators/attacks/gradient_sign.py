@@ -1,4 +1,4 @@
-"""Attacks that step along the sign of the loss's gradient."""
+"""FGSM and PGD step along the sign of the loss's gradient."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from dlqa_core.harness.losses import cross_entropy
 
 @dataclass(frozen=True, kw_only=True)
 class Pgd(Attack):
-    """Projected gradient descent: `steps` steps, each `relative_step` times epsilon, from a random start."""
+    """Projected gradient descent takes `steps` steps, each `relative_step` times epsilon, from a random start."""
 
     name = "pgd"
     paper = "Madry et al. 2018"
@@ -34,7 +34,10 @@ class Pgd(Attack):
         return 2 * self.steps
 
     def attack(self, target: Target) -> None:
-        """In full length it keeps the last failure on its way, so it breaks the same seeds as when it stops early."""
+        """Step until each seed fails or, if the target wants the strongest failure, to the end.
+
+        In full length it keeps the last failure on its way, so it breaks the same seeds as when it stops early.
+        """
         lanes, epsilon = target.lanes(), target.epsilon
         lanes.x = lanes.seed
         if self.random_start:
@@ -46,10 +49,8 @@ class Pgd(Attack):
                 evaluated = (
                     target.value_and_gradient(lanes.x, cross_entropy, lanes.label) if step < self.steps else None
                 )
-                tried, wrong = (
-                    lanes.x,
-                    is_wrong(evaluated.trace.scores if evaluated else target.scores(lanes.x), lanes.label),
-                )
+                tried = lanes.x
+                wrong = is_wrong(evaluated.trace.scores if evaluated else target.scores(tried), lanes.label)
                 if evaluated:
                     lanes.x = lanes.project(tried.add(evaluated.gradients.sign_(), alpha=self.relative_step * epsilon))
                 if target.wants_strongest:
@@ -65,7 +66,7 @@ class Pgd(Attack):
 
 @dataclass(frozen=True, kw_only=True)
 class Fgsm(Attack):
-    """The fast gradient sign method: one step of the whole epsilon."""
+    """The fast gradient sign method takes one step of the whole epsilon."""
 
     name = origin = "fgsm"
     paper = "Goodfellow et al. 2015"
@@ -85,7 +86,7 @@ class Fgsm(Attack):
 
 @dataclass(frozen=True, kw_only=True)
 class FgsmAndPgd(Attack):
-    """FGSM from a random start, and PGD: the pool that QuoTe calls ATTACK."""
+    """FGSM from a random start and PGD both attack each seed, to give the pool that QuoTe calls ATTACK."""
 
     name = "fgsm_pgd"
     origin = Fgsm.origin

@@ -1,4 +1,4 @@
-"""The loop that DLFuzz and ADAPT share: raise chosen neurons, and pursue the inputs that cover new ones."""
+"""DLFuzz and ADAPT share one loop, which raises chosen neurons and pursues the inputs that cover new ones."""
 
 import itertools
 from abc import ABC, abstractmethod
@@ -20,7 +20,10 @@ _POPS_WITHOUT_BUDGET = 25
 
 
 def incoming_weights(model: ModelUnderTest) -> Tensor:
-    """Each neuron's mean; 0 where the layer before it is not a convolution or a dense one of its width."""
+    """Return each neuron's mean incoming weight.
+
+    It is 0 where the layer before the neuron is not a convolution or a dense one of its width.
+    """
     return torch.cat(
         [
             layer.weights.detach().flatten(1).mean(dim=1).float()
@@ -32,21 +35,23 @@ def incoming_weights(model: ModelUnderTest) -> Tensor:
 
 
 class Strategies(ABC):
-    """How each seed chooses its neurons. `lanes.turn` numbers the strategy that it is at."""
+    """Strategies decide which neurons each seed raises. `lanes.turn` numbers the strategy that a seed is at."""
 
     @abstractmethod
     def preferences(self, lanes: Lanes, inputs: Tensor) -> Tensor:
-        """Shaped (lanes, neurons). The highest are chosen."""
+        """Return a preference for each neuron, shaped (lanes, neurons). The highest are chosen."""
 
     def note(self, lanes: Lanes, covered: Tensor, wrong: Tensor) -> None:  # noqa: B027 (most need not learn)
-        """What the latest inputs covered."""
+        """Record which neurons the latest inputs covered, and which of those inputs the model got wrong."""
 
     def begin(self, lanes: Lanes, moved_on: Tensor) -> None:  # noqa: B027
-        """Those lanes are about to use their next strategy."""
+        """Prepare for the lanes in `moved_on` to use their next strategy."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class NeuronFuzzer(Unbounded, ABC):
+    """A neuron fuzzer takes gradient steps that raise chosen neurons, and queues the inputs that add coverage."""
+
     needs = frozenset({"backpropagation", "activations"})
     is_fuzzer = True
 
@@ -69,11 +74,11 @@ class NeuronFuzzer(Unbounded, ABC):
             require_positive(key, getattr(self, key))
 
     @abstractmethod
-    def chooser(self, target: Target) -> Strategies: ...
+    def neuron_strategies(self, target: Target) -> Strategies: ...
 
     @abstractmethod
     def class_term(self, scores: Tensor, classes: Tensor) -> Tensor:
-        """The rest of the objective. `classes` are the seed's five likeliest."""
+        """Return the part of the objective that concerns the classes. `classes` are the seed's five likeliest."""
 
     @property
     def has_an_end(self) -> bool:
@@ -83,7 +88,7 @@ class NeuronFuzzer(Unbounded, ABC):
         return (3 * self.steps + 1) * (self.pops or _POPS_WITHOUT_BUDGET)
 
     def attack(self, target: Target) -> None:
-        lanes, strategies = target.lanes(), self.chooser(target)
+        lanes, strategies = target.lanes(), self.neuron_strategies(target)
         trace = target.trace(lanes.seed)
         lanes.classes, lanes.counts = largest(trace.scores, 5), COVERAGE.hits(trace).int()
         lanes.turn = torch.zeros_like(lanes.label)
@@ -103,6 +108,7 @@ class NeuronFuzzer(Unbounded, ABC):
         return 0.5 * trace.neurons.gather(1, neurons).sum(dim=1) + self.class_term(trace.scores, classes)
 
     def _walk(self, target: Target, lanes: Lanes, queues: Queues, strategies: Strategies, inputs: Tensor) -> None:
+        """Take `steps` steps from one input of each seed, queueing those that add coverage and reporting failures."""
         chosen = lanes.classes, largest(strategies.preferences(lanes, inputs), self.neurons)
         gradients = target.value_and_gradient(inputs, self._objective, *chosen, traced=True).gradients
         for step in range(1, self.steps + 1):

@@ -1,10 +1,12 @@
-"""One first-in, first-out queue for each seed of a fuzzer."""
+"""A fuzzing attack keeps one first-in, first-out queue for each seed."""
 
 import torch
 from torch import Tensor
 
 
 class Queues:
+    """The queues of all seeds share one list of items, in which each item has its seed as its owner."""
+
     def __init__(self, seeds: int, owners: Tensor, items: Tensor) -> None:
         self._seeds, self._owners, self._items = seeds, [owners], [items]
 
@@ -13,7 +15,10 @@ class Queues:
         self._items.append(items)
 
     def pop(self, wanted: Tensor) -> tuple[Tensor, Tensor]:
-        """Which of those seeds have anything queued, and the oldest item of each. Other seeds' queues are dropped."""
+        """Return which of the `wanted` seeds have anything queued, and take the oldest item of each.
+
+        Other seeds' queues are dropped.
+        """
         owners, items = torch.cat(self._owners), torch.cat(self._items)
         turn = torch.arange(len(owners), device=owners.device)
         oldest = owners.new_full((self._seeds,), len(owners)).scatter_reduce_(0, owners, turn, "amin")[wanted]

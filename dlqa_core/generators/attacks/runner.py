@@ -1,4 +1,4 @@
-"""Running an attack on a sample of images within a budget, and having the judge check what it reports."""
+"""The runner applies an attack to a sample of images within a budget, and has the judge check what it reports."""
 
 import contextlib
 from dataclasses import dataclass
@@ -26,8 +26,8 @@ _VALUES_PER_GROUP = 1 << 21
 _FEWEST_PER_GROUP = 32
 
 
-class Runnable(Protocol):
-    """This is what the runner needs of an `Attack`, which describes each member."""
+class RunnableAttack(Protocol):
+    """The runner needs these members of an `Attack`, which documents them."""
 
     name: ClassVar[str]
     is_fuzzer: ClassVar[bool]
@@ -44,7 +44,10 @@ class Runnable(Protocol):
 
 @dataclass(frozen=True)
 class AttackResult:
-    """`rows` are the places in the split of the inputs that were tried. `source` is each failure's place in `rows`."""
+    """An attack's result holds the failures that the judge confirmed, and says which inputs withstood it.
+
+    `rows` are the places in the split of the inputs that were tried. `source` is each failure's place in `rows`.
+    """
 
     rows: NDArray[np.int64]
     is_right: Tensor
@@ -58,12 +61,16 @@ class AttackResult:
     notes: list[str]
 
     def seeds(self, subject: Subject[Images], split: Split, which: slice | Tensor = slice(None)) -> Tensor:
+        """Return the image from which each failure was made, or only each of those in `which`."""
         return subject.model.as_inputs(split.inputs[self.rows[self.source[which].cpu().numpy()]])
 
 
 @dataclass(frozen=True, kw_only=True)
 class AttackRunner:
-    """`epsilon` is a share of a pixel's range. `inputs` are drawn by the seed alone, so rivals get the same."""
+    """An attack runner attacks a sample of `inputs` images, in groups that fit in memory.
+
+    `epsilon` is a share of a pixel's range. The random seed alone decides the sample, so rivals get the same.
+    """
 
     epsilon: float
     inputs: int
@@ -78,7 +85,8 @@ class AttackRunner:
             1 <= self.failures_per_input <= most, "failures_per_input", f"from 1 to {most:,}", self.failures_per_input
         )
 
-    def check(self, attack: Runnable, split: Split) -> None:
+    def check(self, attack: RunnableAttack, split: Split) -> None:
+        """Raise `InputError` if the budget is too small for the inputs, or the failures could take too much memory."""
         count = min(self.inputs, len(split))
         if self.budget and self.budget.queries and self.budget.queries < 2 * count:
             raise InputError(
@@ -87,12 +95,14 @@ class AttackRunner:
             )
         size = 4 * split.inputs[0].size * count * (self.failures_per_input if attack.is_fuzzer else 1)
         if size > _MOST_FAILURE_BYTES:
+            settings = "`inputs` or `failures_per_input`" if attack.is_fuzzer else "`inputs`"
             raise InputError(
                 f"The failures of {attack.name} could take {size / 2**30:.0f} GB; the limit is "
-                f"{_MOST_FAILURE_BYTES >> 30} GB. Lower `inputs`{' or `failures_per_input`' * attack.is_fuzzer}."
+                f"{_MOST_FAILURE_BYTES >> 30} GB. Lower {settings}."
             )
 
-    def seconds(self, attack: Runnable, split: Split, forward_seconds: float) -> float:
+    def seconds(self, attack: RunnableAttack, split: Split, forward_seconds: float) -> float:
+        """Estimate how long the attack takes on one core."""
         per_pass = forward_seconds + split.inputs[0].size * 5e-9
         own = attack.passes() * (min(self.inputs, len(split)) * per_pass + 3e-4)
         if self.budget is None:
@@ -101,8 +111,15 @@ class AttackRunner:
         return allowed if attack.is_fuzzer else min(own, allowed)
 
     def run(
-        self, attack: Runnable, subject: Subject[Images], split: Split, seed: str, *, wants_strongest: bool = False
+        self,
+        attack: RunnableAttack,
+        subject: Subject[Images],
+        split: Split,
+        seed: str,
+        *,
+        wants_strongest: bool = False,
     ) -> AttackResult:
+        """Attack the sampled images that the model gets right, and return the failures that the judge confirms."""
         model, rows = subject.model, np.sort(random_stream("inputs", seed).permutation(len(split))[: self.inputs])
         stored, labels = split.inputs[rows], torch.tensor(split.labels[rows], device=model.device).long()
         scores = model.scores(model.stored(stored))

@@ -1,3 +1,5 @@
+"""The square attack is a black-box attack, which reads only the model's outputs."""
+
 import bisect
 import math
 from dataclasses import dataclass
@@ -17,7 +19,7 @@ _HALVINGS = (0.001, 0.005, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8)
 
 @dataclass(frozen=True, kw_only=True)
 class Square(Attack):
-    """A random search over squares of plus or minus epsilon. It needs no gradients."""
+    """The square attack searches at random over squares of plus or minus epsilon, and needs no gradients."""
 
     name = "square"
     paper = "Andriushchenko et al. 2020"

@@ -1,4 +1,4 @@
-"""A group of seeds under attack, as an attack sees it."""
+"""An attack sees the model and a group of seeds through a `Target`."""
 
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -15,7 +15,7 @@ from dlqa_core.harness.subject import Subject
 
 
 class Lanes(SimpleNamespace):
-    """Tensors with one row for each seed that is still being attacked. An attack adds its own as attributes.
+    """Lanes hold tensors with one row for each seed that is still being attacked. An attack adds its own attributes.
 
     `index` is the seed's place in the target, and `low` and `high` are the bounds of each pixel.
     """
@@ -24,17 +24,22 @@ class Lanes(SimpleNamespace):
         return len(self.index)
 
     def keep(self, mask: Tensor) -> None:
-        """Finished seeds are dropped, so they cost nothing more."""
+        """Drop the seeds outside the mask from every tensor, so that they cost nothing more."""
         if not mask.all():
             rows = mask.nonzero().squeeze(1)
             vars(self).update({name: each.index_select(0, rows) for name, each in vars(self).items()})
 
     def project(self, inputs: Tensor) -> Tensor:
+        """Clip each pixel to its bounds."""
         return torch.minimum(torch.maximum(inputs, self.low), self.high)
 
 
 class Target:
-    """The model gets every seed right. With `wants_strongest`, an attack should go on after its first success."""
+    """A target gives an attack its seeds and metered access to the model, and collects the failures that it reports.
+
+    The runner gives it only seeds that the model gets right. With `wants_strongest`, an attack should go on after its
+    first success.
+    """
 
     def __init__(
         self,
@@ -59,17 +64,18 @@ class Target:
         self.notes: set[str] = set()
 
     def lanes(self, *, unbroken: bool = False) -> Lanes:
-        """For the seeds that may have more failures, or for those that have none yet."""
+        """Return lanes for the seeds that may have more failures or, with `unbroken`, for those that have none yet."""
         index = (self._counts < (1 if unbroken else self._keys.shape[1])).nonzero().squeeze(1)
         seeds = self.seeds[index]
         low, high = (seeds - self.epsilon).clamp_(min=0), (seeds + self.epsilon).clamp_(max=1)
         return Lanes(index=index, seed=seeds, label=self.labels[index], low=low, high=high)
 
     def is_open(self, lanes: Lanes) -> Tensor:
+        """Return a mask of the lanes whose seeds may have more failures."""
         return self._counts[lanes.index] < self._keys.shape[1]
 
     def report(self, lanes: Lanes, inputs: Tensor, mask: Tensor) -> None:
-        """Put those inputs before the judge. Repeats, and those past a seed's limit, are passed over."""
+        """Put the inputs in the mask before the judge. Repeats, and those past a seed's limit, are passed over."""
         if not mask.any():
             return
         index, inputs = lanes.index[mask], inputs[mask]
@@ -82,10 +88,12 @@ class Target:
         self.leave(index, inputs[is_new])
 
     def leave(self, index: Tensor, inputs: Tensor) -> None:
+        """Store the inputs as their seeds' best tries, whether they fail or not, if the strongest are wanted."""
         if self.wants_strongest:
             self.best_tries[index] = inputs
 
     def finish(self, lanes: Lanes, inputs: Tensor, mask: Tensor) -> None:
+        """Report the inputs in the mask, and drop their lanes."""
         self.report(lanes, inputs, mask)
         lanes.keep(~mask)
 

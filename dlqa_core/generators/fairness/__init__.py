@@ -1,1 +1,1 @@
-"""Generators: what makes test inputs."""
+"""A fairness generator searches a table's input space for individual discriminatory instances (IDIs)."""

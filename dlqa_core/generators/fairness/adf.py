@@ -1,3 +1,5 @@
+"""ADF, the adversarial discrimination finder, follows the model's gradients to IDIs."""
+
 from dataclasses import dataclass
 
 import torch
@@ -14,7 +16,7 @@ _SMALLEST_GRADIENT = 1e-6
 
 @dataclass(frozen=True, kw_only=True)
 class Adf(Generator):
-    """Gradient steps from real rows to the decision boundary, then steps along the flattest columns."""
+    """ADF takes gradient steps from real rows to the decision boundary, then steps along the flattest columns."""
 
     name = "adf"
     paper = "P. Zhang et al. 2020"
@@ -32,15 +34,15 @@ class Adf(Generator):
     def explore(self, phase: Phase) -> None:
         needs_seed = torch.ones_like(phase.active)
         age = torch.zeros_like(needs_seed, dtype=torch.long)
-        pull = phase.space.highest.new_zeros((), dtype=torch.float64)
+        accumulated = phase.space.highest.new_zeros((), dtype=torch.float64)
         checked = None
         for _ in phase.rounds():
             proposals = phase.seed_inputs(needs_seed)
             if checked is not None:
                 gradients = self._pair_gradients(phase, checked, furthest_twin(phase, checked), ~needs_seed)
                 fresh = needs_seed[..., None, None]
-                pull = self._accumulate(pull, gradients).masked_fill_(fresh, 0)
-                own, other = pull.sign().float().unbind(2)
+                accumulated = self._accumulate(accumulated, gradients).masked_fill_(fresh, 0)
+                own, other = accumulated.sign().float().unbind(2)
                 proposals = torch.where(fresh, proposals, signed_steps(phase, checked.inputs, own * (own == other)))
             checked = phase.check(proposals)
             age = torch.where(needs_seed, 1, age + 1)
@@ -52,22 +54,25 @@ class Adf(Generator):
             checked = self._step_flat_column(phase, current, self._flatness(phase, current, phase.active))
             current = either(checked.is_idi, checked, start)
 
-    def _slope(self, logits: Tensor) -> Tensor:
-        """p - c: the loss's gradient at the logit, against the model's own prediction."""
+    def _gradient_at_logit(self, logits: Tensor) -> Tensor:
+        """Return p - c, the loss's gradient at the logit, against the model's own prediction."""
         # Written with the smaller of p and 1 - p, which does not round to 0 for a confident model.
         return torch.where(logits > 0, -1, 1) * torch.sigmoid(-logits.abs())
 
-    def _accumulate(self, pull: Tensor, gradients: Tensor) -> Tensor:
+    def _accumulate(self, accumulated: Tensor, gradients: Tensor) -> Tensor:
+        """Combine the earlier steps' gradients with the latest. ADF uses only the latest."""
         return gradients
 
     def _pair_gradients(self, phase: Phase, at: Checked, twin: Tensor, wanted: Tensor) -> Tensor:
-        """For each input and its `twin`, shaped (runs, lanes, 2, columns)."""
+        """Return the gradients at each input and at its `twin`, shaped (runs, lanes, 2, columns)."""
         groups = torch.stack([phase.space.group_of(at.inputs), twin], dim=2)
         pair = phase.space.twin(at.inputs.unsqueeze(2), groups)
-        return self._slope(at.logits.gather(2, groups).double()).unsqueeze(3) * phase.gradients(pair, wanted)
+        return self._gradient_at_logit(at.logits.gather(2, groups).double()).unsqueeze(3) * phase.gradients(
+            pair, wanted
+        )
 
     def _flatness(self, phase: Phase, at: Checked, wanted: Tensor) -> Tensor:
-        """Each movable column's weight, from an IDI and a random twin of the other class."""
+        """Weigh each movable column by how small the gradients are at an IDI and a random twin of the other class."""
         is_other_class = (at.logits > 0) != (own_logit(phase, at) > 0).unsqueeze(2)
         twin = weighted_choice(is_other_class, phase.uniform(1)).squeeze(2)
         own, other = self._pair_gradients(phase, at, twin, wanted).abs_().unbind(2)
@@ -75,6 +80,7 @@ class Adf(Generator):
 
     @staticmethod
     def _step_flat_column(phase: Phase, current: Checked, flatness: Tensor) -> Checked:
+        """Check one step, up or down, along a column that is drawn with the weights `flatness`."""
         for_column, for_direction = phase.uniform(phase.proposals, 2).unbind(-1)
         column = phase.space.movable[weighted_choice(flatness, for_column)]
         return phase.check(phase.space.step(current.inputs.unsqueeze(2), column, for_direction < 0.5))

@@ -1,3 +1,5 @@
+"""Aequitas finds IDIs by random draws and adaptive walks, with no need for gradients."""
+
 from dataclasses import dataclass
 
 import torch
@@ -17,7 +19,10 @@ _BLIND_PASSES = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Aequitas(Random):
-    """Uniform draws, then walks that learn which columns to move and which way (fully directed)."""
+    """Aequitas draws inputs uniformly, then takes walks that learn which columns to move and which way.
+
+    It is the paper's fully directed variant.
+    """
 
     name = "aequitas"
     paper = "Udeshi et al. 2018"
@@ -55,7 +60,7 @@ class Aequitas(Random):
 
 
 def _by_feature(like: Tensor, feature: Tensor, steps: Tensor) -> Tensor:
-    """Each lane's step in its feature's row, shaped (runs, features, lanes)."""
+    """Put each lane's step in its feature's row of a tensor shaped (runs, features, lanes)."""
     return like.new_zeros(*like.shape, feature.shape[1]).scatter_(1, feature.unsqueeze(1), steps.unsqueeze(1))
 
 
@@ -64,7 +69,7 @@ def _may_reach_zero(values: Tensor, feature: Tensor, steps: Tensor) -> bool:
 
 
 def add_clipped(values: Tensor, feature: Tensor, steps: Tensor) -> Tensor:
-    """As if each lane in turn added its step to its feature and clipped that to [0, 1].
+    """Return the values as if each lane in turn added its step to its feature and clipped that to [0, 1].
 
     Two shift-and-clip maps compose into one, so the lanes are merged pairwise instead of one by one.
     """
@@ -81,7 +86,7 @@ def add_clipped(values: Tensor, feature: Tensor, steps: Tensor) -> Tensor:
 
 
 def add_renormalised(weights: Tensor, feature: Tensor, steps: Tensor) -> Tensor:
-    """As if each lane in turn added its step to its feature, floored that at 0, and renormalised.
+    """Return the weights as if each lane in turn added its step to its feature, floored that at 0, and renormalised.
 
     Not renormalising is the same as scaling each step by the running total. The floor cuts some steps
     short, which changes later totals; each pass settles at least one more lane, and most need no second.

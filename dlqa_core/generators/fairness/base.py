@@ -1,4 +1,4 @@
-"""What every fairness generator provides."""
+"""Every fairness generator implements the interface `Generator`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _LOCAL_STEPS = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Generator(FailureGenerator, ABC):
-    """Proposes inputs, round by round, for all lanes of all runs at once. The `Phase` does the rest."""
+    """A generator proposes inputs, round by round, for all lanes of all runs at once. The `Phase` does the rest."""
 
     family = "generator"
     budget_type = Budget
@@ -36,10 +36,10 @@ class Generator(FailureGenerator, ABC):
 
     @abstractmethod
     def explore(self, phase: Phase) -> None:
-        """The global phase."""
+        """Run the global phase, which looks for IDIs anywhere in the input space."""
 
     def exploit(self, phase: Phase, start: Checked) -> None:
-        """The local phase, if there is one. Each lane starts at an IDI that the global phase found."""
+        """Run the local phase, if there is one. Each lane starts at an IDI that the global phase found."""
 
     @property
     def has_local_phase(self) -> bool:
@@ -47,7 +47,7 @@ class Generator(FailureGenerator, ABC):
 
     @property
     def checks_per_seed(self) -> int:
-        """The most checks that the global phase spends on one seed."""
+        """Return the most checks that the global phase spends on one seed."""
         return 1
 
     def estimate_seconds(self, data: Data, size: Size, request: FailureRequest) -> float:

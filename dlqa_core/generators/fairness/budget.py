@@ -1,4 +1,4 @@
-"""How much a generator may search, and how that is spread over lanes and rounds."""
+"""A budget says how much a fairness generator may search, and how that is spread over lanes and rounds."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ BUDGET_UNITS = "checks, or seeds and local_steps"
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """Either a number of `checks`, or the original papers' global `seeds` and `local_steps` per global IDI."""
+    """A budget is a number of `checks`, or the original papers' global `seeds` and `local_steps` per global IDI."""
 
     checks: int | None = None
     seeds: int | None = None
@@ -32,11 +32,12 @@ class Budget:
 
     @property
     def lanes(self) -> int:
+        """Return how many searches go on side by side in one run."""
         return self.seeds or min(math.ceil(self.most_checks / _ROUNDS), _MOST_DEFAULT_LANES)
 
     @property
     def most_checks(self) -> int:
-        """Per run, counting one check for each global seed."""
+        """Return the most checks of one run, counting one check for each global seed."""
         return self.checks or (self.seeds or 0) * (1 + (self.local_steps or 0))
 
     @property
@@ -44,5 +45,5 @@ class Budget:
         return math.ceil(self.most_checks / self.lanes)
 
     def seconds(self, groups: int, forward_seconds: float) -> float:
-        """Estimate one unguided run on one core."""
+        """Estimate how long one unguided run takes on one core."""
         return 0.05 + (self.most_checks + 5 * self.lanes) * (groups + 3) * forward_seconds

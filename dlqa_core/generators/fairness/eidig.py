@@ -1,3 +1,5 @@
+"""EIDIG is a variant of ADF that needs fewer gradients."""
+
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +13,7 @@ from dlqa_core.generators.fairness.steps import either
 
 @dataclass(frozen=True, kw_only=True)
 class Eidig(Adf):
-    """ADF with output gradients, momentum, and local weights renewed only after `refresh` IDIs in a row."""
+    """EIDIG is ADF with output gradients, momentum, and local weights renewed after `refresh` IDIs in a row."""
 
     name = "eidig"
     paper = "L. Zhang et al. 2021"
@@ -39,9 +41,9 @@ class Eidig(Adf):
             flatness = torch.where(checked.is_idi.unsqueeze(2), flatness, starting_flatness)
             streak = (streak + 1) * checked.is_idi
 
-    def _slope(self, logits: Tensor) -> Tensor:
-        """(1 - 2c) p (1 - p): the gradient of the chance of the other class."""
-        return super()._slope(logits) * torch.sigmoid(logits.abs())
+    def _gradient_at_logit(self, logits: Tensor) -> Tensor:
+        """Return (1 - 2c) p (1 - p), the gradient at the logit of the chance of the other class."""
+        return super()._gradient_at_logit(logits) * torch.sigmoid(logits.abs())
 
-    def _accumulate(self, pull: Tensor, gradients: Tensor) -> Tensor:
-        return self.momentum * pull + gradients
+    def _accumulate(self, accumulated: Tensor, gradients: Tensor) -> Tensor:
+        return self.momentum * accumulated + gradients

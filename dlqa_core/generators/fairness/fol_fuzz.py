@@ -1,3 +1,5 @@
+"""FOL-guided fuzzing searches a table for IDIs by following the first-order loss (FOL)."""
+
 from dataclasses import dataclass
 
 import torch
@@ -16,7 +18,7 @@ from dlqa_core.models.base import per_class
 
 @dataclass(frozen=True, kw_only=True)
 class FolFuzz(Generator):
-    """Signed steps from real rows towards the boundary, for as long as they set records of the pair's FOL.
+    """FOL fuzzing takes signed steps from real rows towards the boundary while they set records of the pair's FOL.
 
     The steps involve no chance, so taking a queued input would only retrace the walk that went through it. The queue
     thus comes down to one walk, which ends `patience` steps after its latest record.
@@ -49,7 +51,7 @@ class FolFuzz(Generator):
             )
             seed = either(needs_seed, here, seed or here)
             turn = turn.masked_fill(needs_seed, 0)
-            fol, gradients = self._slope(phase, here, seed, directions[turn], phase.active)
+            fol, gradients = self._fol_and_gradient(phase, here, seed, directions[turn], phase.active)
             is_record = needs_seed | (directions[turn] * fol > directions[turn] * record)
             record, stale = torch.where(is_record, fol, record), (stale + 1).masked_fill_(is_record, 0)
 
@@ -62,17 +64,17 @@ class FolFuzz(Generator):
                     stale.masked_fill_(turns_round, 0),
                     either(turns_round, seed, here),
                 )
-                fol, from_seed = self._slope(phase, seed, seed, directions[turn], turns_round)
+                fol, from_seed = self._fol_and_gradient(phase, seed, seed, directions[turn], turns_round)
                 record = torch.where(turns_round, fol, record)
                 gradients = torch.where(turns_round.unsqueeze(2), from_seed, gradients)
             proposals = signed_steps(phase, here.inputs, gradients.nan_to_num().sign())
 
-    def _slope(
+    def _fol_and_gradient(
         self, phase: Phase, at: Checked, seed: Checked, direction: Tensor, wanted: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The FOL of the input and its furthest twin, and the objective's gradient."""
+        """Return the FOL of the input and its furthest twin, and the objective's gradient."""
         seed_class = (own_logit(phase, seed) > 0).long()
-        _, towards_boundary = phase.value_and_gradient(at.inputs, wanted, _doubt, seed_class)
+        _, towards_boundary = phase.value_and_gradient(at.inputs, wanted, _other_class_chance, seed_class)
         targets = per_class(own_logit(phase, at).flatten()).double().softmax(dim=1).unflatten(0, phase.shape)
         fol, raising = phase.value_and_gradient(
             phase.space.twin(at.inputs, furthest_twin(phase, at)), wanted, steepness, targets
@@ -80,6 +82,6 @@ class FolFuzz(Generator):
         return fol, towards_boundary + self.fol_weight * direction.unsqueeze(2) * raising
 
 
-def _doubt(inputs: Tensor, trace: Trace, classes: Tensor) -> Tensor:
-    """1 - p, from the other class's side, where it does not round to 0."""
+def _other_class_chance(inputs: Tensor, trace: Trace, classes: Tensor) -> Tensor:
+    """Return 1 - p, computed from the other class's side, where it does not round to 0."""
     return of_class(trace.scores.double().softmax(dim=1), 1 - classes)

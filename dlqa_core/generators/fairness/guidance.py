@@ -1,4 +1,4 @@
-"""How an adequacy metric guides a generator: of each lane's proposals, it picks the one to check."""
+"""An adequacy metric guides a generator by picking, of each lane's proposals, the one to check."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,10 @@ from dlqa_core.metrics.coverage.criteria import Criterion
 
 
 class Guide:
-    """Lanes under the run number `runs` belong to no run."""
+    """A guide keeps each run's coverage, and picks the proposals that add the most to it, or the least.
+
+    Lanes under the run number `runs` belong to no run.
+    """
 
     def __init__(
         self, model: ModelUnderTest, criterion: Criterion, runs: int, proposals: int, *, minimise: bool
@@ -23,7 +26,7 @@ class Guide:
         return self._coverage.adequacy()[:-1]
 
     def choose(self, proposals: Tensor, run: Tensor) -> Tensor:
-        """The proposal that hits the most cells uncovered at the start of the round; the first on a tie.
+        """Return each lane's proposal that hits the most targets uncovered at the round's start; the first on a tie.
 
         `proposals` is shaped (lanes, proposals, columns). The chosen ones, alone, are added to the coverage.
         """
@@ -44,7 +47,7 @@ class Guide:
         return self._criterion.hits(trace)
 
     def _best(self, trace: Trace, run: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """Each lane's choice, and its hits."""
+        """Return each lane's choice, and the hits of that proposal."""
         hits = self._hits(trace)
         if count == 1:
             return torch.zeros_like(run), hits

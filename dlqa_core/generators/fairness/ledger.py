@@ -1,4 +1,4 @@
-"""The record of every check of a batch of runs."""
+"""A ledger records every check of a batch of runs."""
 
 import torch
 from torch import Tensor
@@ -14,9 +14,10 @@ _MOST_UNSIFTED = 1 << 24
 
 
 class Ledger:
-    """Counts are shaped (runs,). Twins are one input: the sensitive columns do not tell findings apart.
+    """A ledger counts each run's checks, IDIs and queries, in tensors shaped (runs,), and keeps the IDIs.
 
-    What is recorded under the run number `runs` belongs to no run, and is left out.
+    Twins are one input: the sensitive columns do not tell findings apart. What is recorded under the run number `runs`
+    belongs to no run, and is left out.
     """
 
     def __init__(self, runs: int, space: InputSpace, *, keeps_all_idis: bool = False) -> None:
@@ -38,7 +39,9 @@ class Ledger:
 
     def record(self, run: Tensor, inputs: Tensor, verdict: Verdict, *, is_global: bool) -> None:
         is_idi, non_finite = verdict.is_idi, ~verdict.logits.abs().amax(dim=1).isfinite()
-        flags = [torch.ones_like(is_idi), ~verdict.is_legal, non_finite, is_idi, *[is_idi] * is_global]
+        flags = [torch.ones_like(is_idi), ~verdict.is_legal, non_finite, is_idi]
+        if is_global:
+            flags.append(is_idi)
         self._counts[: len(flags)].scatter_add_(1, run.expand(len(flags), -1), torch.stack(flags).long())
         self._checked.append((run.int(), keys_by_run(self._space.keys(inputs), run), is_idi))
         if is_global or self._keeps_all_idis:
@@ -47,6 +50,7 @@ class Ledger:
                 self._sift()
 
     def _sift(self) -> None:
+        """Keep the IDIs among the checks that have gathered, and drop the rest."""
         if self._unsifted:
             is_idi, *parts = (
                 each[0] if len(each) == 1 else torch.cat(each) for each in zip(*self._unsifted, strict=True)
@@ -56,7 +60,7 @@ class Ledger:
             self._unsifted.clear()
 
     def distinct(self) -> tuple[Tensor, Tensor]:
-        """The number of different inputs checked, and of different IDIs."""
+        """Return each run's number of different inputs checked, and of different IDIs."""
         run, keys, is_idi = map(torch.cat, zip(*self._checked, strict=True))
         different, position = keys.unique(return_inverse=True)
         owner = run.new_empty(len(different)).scatter_(0, position, run)
@@ -64,7 +68,7 @@ class Ledger:
         return self._per_run(owner), self._per_run(owner[found])
 
     def kept_idis(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The count per run, inputs and twin logits of the different kept IDIs, by run and then by discovery."""
+        """Return the count per run, inputs and twin logits of the different kept IDIs, by run and then by discovery."""
         self._sift()
         run, inputs, logits = map(torch.cat, zip(*self._kept, strict=True))
         first = first_of_each(keys_by_run(self._space.keys(inputs), run))
@@ -72,7 +76,10 @@ class Ledger:
         return self._per_run(run[first]), inputs[first], logits[first]
 
     def kept_pairs(self) -> tuple[Tensor, Tensor, Tensor]:
-        """As `kept_idis`, with each beside its twin whose logit is furthest on the other side: (pairs, 2, ...)."""
+        """Return what `kept_idis` does, but as pairs shaped (pairs, 2, ...).
+
+        Each IDI is beside the twin whose logit is furthest on the other side.
+        """
         counts, inputs, logits = self.kept_idis()
         groups = self._space.contrasting_groups(inputs, logits)
         return counts, self._space.twin(inputs.unsqueeze(1), groups), logits.gather(1, groups)

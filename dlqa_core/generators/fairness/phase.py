@@ -1,4 +1,4 @@
-"""One phase of a search, as a generator sees it.
+"""A generator sees one phase of a search, global or local, through a `Phase`.
 
 Every tensor here begins with the dimensions (runs, lanes). A lane that has no budget left is inactive:
 it keeps its place in the tensors, but nothing that it proposes reaches the results.
@@ -27,6 +27,8 @@ from dlqa_core.harness.subject import Subject
 
 
 class Checked(NamedTuple):
+    """A check gives each lane's checked input, and the judge's verdict on it."""
+
     inputs: Tensor
     # The logit of each twin, shaped (runs, lanes, groups).
     logits: Tensor
@@ -37,7 +39,7 @@ class Checked(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """What the two phases of a batch of runs share. `seeds` has one entry per run."""
+    """A batch holds what the two phases of several simultaneous runs share. `seeds` has one entry per run."""
 
     subject: Subject
     seeds: Sequence[str]
@@ -51,6 +53,8 @@ class Batch:
 
 
 class Schedule(NamedTuple):
+    """A schedule says which lanes are active in each round of a phase."""
+
     # From a round's number, and which lanes found an IDI in the round before, to the lanes that are active.
     active: Callable[[int, Tensor], Tensor]
     most_rounds: int
@@ -59,6 +63,8 @@ class Schedule(NamedTuple):
 
 
 class Phase:
+    """A phase gives a generator its rounds, seeds, random numbers and gradients, and checks what it proposes."""
+
     def __init__(self, batch: Batch, name: str, schedule: Schedule) -> None:
         self._batch, self._schedule, self._is_global = batch, schedule, name == "global"
         self._model = batch.subject.model
@@ -72,7 +78,7 @@ class Phase:
         self._seeds_taken = torch.zeros_like(batch.ledger.checks)
 
     def rounds(self) -> Iterator[int]:
-        """Loop over this, and call `check` once in each round."""
+        """Yield each round's number. A generator must call `check` once in each round."""
         for number in range(self._schedule.most_rounds):
             if not (self.active.any() if number == self._schedule.likely_rounds else may_hold(self.active)):
                 return
@@ -82,11 +88,11 @@ class Phase:
             self.active = self._schedule.active(number + 1, self._found).expand(self.shape)
 
     def uniform(self, *shape: int) -> Tensor:
-        """Random numbers in [0, 1), shaped (runs, lanes, *shape)."""
+        """Return random numbers in [0, 1), shaped (runs, lanes, *shape)."""
         return self._draws.uniform(self.shape[1], *shape)
 
     def uniform_inputs(self) -> Tensor:
-        """Proposals drawn uniformly from all legal inputs. Frozen columns come together from a random test row."""
+        """Draw proposals uniformly from all legal inputs. Frozen columns come together from a random test row."""
         inputs = self.space.at(self.uniform(self.proposals, len(self.space.highest)))
         if len(frozen := self.space.frozen):
             rows, _ = self._seed_rows
@@ -94,7 +100,7 @@ class Phase:
         return inputs
 
     def seed_inputs(self, wanted: Tensor) -> Tensor:
-        """Proposals of test rows that are new to the run, for the `wanted` lanes. Other lanes' are arbitrary."""
+        """Propose test rows that are new to the run, for the `wanted` lanes. Other lanes' proposals are arbitrary."""
         rows, order = self._seed_rows
         taken = self._seeds_taken.unsqueeze(1) + (wanted & self.active).cumsum(dim=1)
         self._seeds_taken = taken[:, -1]
@@ -105,6 +111,7 @@ class Phase:
 
     @cached_property
     def _seed_rows(self) -> tuple[Tensor, Tensor]:
+        """Return the rows that serve as seeds, and the order in which each run takes them."""
         table, count = self._batch.subject.data, self._batch.inputs
         rows, clusters = self._batch.seed_rows or table.test, table.test_clusters
         if rows is not table.test:
@@ -132,11 +139,11 @@ class Phase:
         return checked
 
     def end_seeds(self, mask: Tensor) -> None:
-        """Those lanes are done with their seed. Where the budget is one seed for each lane, they get no other."""
+        """Mark those lanes as done with their seed. Where the budget is one seed for each lane, they get no other."""
         self._found = self._found | mask
 
     def gradients(self, inputs: Tensor, wanted: Tensor) -> Tensor:
-        """The gradient of the logit at `inputs` (runs, lanes, ..., columns) in the `wanted` lanes, else 0."""
+        """Return the logit's gradient at `inputs` (runs, lanes, ..., columns) in the `wanted` lanes, else 0."""
         lanes = _LaneSelection(wanted & self.active)
         chosen = lanes.take(inputs)
         if not len(chosen):
@@ -147,7 +154,10 @@ class Phase:
     def value_and_gradient(
         self, inputs: Tensor, wanted: Tensor, objective: Callable[..., Tensor], *per_lane: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """An objective's value and gradient, as from `ModelUnderTest.evaluated`, in the `wanted` lanes, else 0."""
+        """Return an objective's value and gradient in the `wanted` lanes, else 0.
+
+        The objective is as for `ModelUnderTest.value_and_gradient`.
+        """
         lanes = _LaneSelection(wanted & self.active)
         with self._charged_to(lanes):
             values, gradients, _ = self._model.value_and_gradient(
@@ -157,13 +167,14 @@ class Phase:
 
     @contextmanager
     def _charged_to(self, lanes: "_LaneSelection") -> Iterator[None]:
+        """Charge the model's queries within the block to the runs of those lanes."""
         before = self._model.queries
         yield
         self._batch.ledger.queries += lanes.mask.sum(dim=1) * ((self._model.queries - before) // max(len(lanes.run), 1))
 
 
 class _LaneSelection:
-    """Moves between (runs, lanes, ...) and a flat list of the lanes in `mask`.
+    """A lane selection converts between (runs, lanes, ...) and a flat list of the lanes in `mask`.
 
     On an accelerator the list has the other lanes too, under a run number that belongs to no run.
     """
@@ -182,7 +193,7 @@ class _LaneSelection:
         return flat if self._index is None else flat.index_select(0, self._index)
 
     def spread(self, values: Tensor) -> Tensor:
-        """With zeros in the other lanes."""
+        """Return the flat values shaped (runs, lanes, ...), with zeros in the other lanes."""
         if self._index is not None:
             values = values.new_zeros(self.mask.numel(), *values.shape[1:]).index_copy_(0, self._index, values)
         elif not is_host(values.device):

@@ -1,4 +1,4 @@
-"""Running a generator's two phases within a budget, for a batch of runs."""
+"""A search runs a generator's two phases within a budget, for a batch of runs."""
 
 import math
 from typing import Protocol
@@ -13,8 +13,8 @@ from dlqa_core.generators.fairness.phase import Batch, Checked, Phase, Schedule
 from dlqa_core.harness.subject import Subject
 
 
-class TwoPhases(Protocol):
-    """This is what a search needs of a `Generator`, which describes each member."""
+class TwoPhaseGenerator(Protocol):
+    """A search needs these members of a `Generator`, which documents them."""
 
     @property
     def has_local_phase(self) -> bool: ...
@@ -27,8 +27,8 @@ class TwoPhases(Protocol):
     def exploit(self, phase: Phase, start: Checked) -> None: ...
 
 
-def search(generator: TwoPhases, batch: Batch, budget: Budget) -> None:
-    """The results are in the batch's ledger and in its guide's coverage."""
+def search(generator: TwoPhaseGenerator, batch: Batch, budget: Budget) -> None:
+    """Run the global phase and then the local one. The results go to the batch's ledger and its guide's coverage."""
     lane = torch.arange(batch.lanes, device=batch.subject.model.device)
     phase = Phase(batch, "global", _global_schedule(generator, batch, budget, lane))
     generator.explore(phase)
@@ -52,8 +52,10 @@ def search(generator: TwoPhases, batch: Batch, budget: Budget) -> None:
     _require_spent(phase)
 
 
-def search_once(generator: TwoPhases, subject: Subject, seed: str, budget: Budget, rows: Split | None = None) -> Ledger:
-    """One unguided run that keeps every IDI. `rows` serve as seeds in place of the test rows."""
+def search_once(
+    generator: TwoPhaseGenerator, subject: Subject, seed: str, budget: Budget, rows: Split | None = None
+) -> Ledger:
+    """Do one unguided run that keeps every IDI. `rows` serve as seeds in place of the test rows."""
     ledger = Ledger(1, subject.space, keeps_all_idis=True)
     search(generator, Batch(subject, [seed], budget.lanes, ledger, None, None, rows), budget)
     return ledger
@@ -67,10 +69,15 @@ def _require_spent(phase: Phase) -> None:
 
 
 def _within_checks(batch: Batch, budget: Budget, lane: Tensor) -> Tensor:
+    """Return a mask of the lanes for which their run still has a check left."""
     return lane < (budget.most_checks - batch.ledger.checks).unsqueeze(1)
 
 
-def _global_schedule(generator: TwoPhases, batch: Batch, budget: Budget, lane: Tensor) -> Schedule:
+def _global_schedule(generator: TwoPhaseGenerator, batch: Batch, budget: Budget, lane: Tensor) -> Schedule:
+    """Schedule one seed for each lane or, under a budget of checks, the global phase's share of the rounds.
+
+    That share is all of them with no local phase. Otherwise it is half, and more for a run that has no IDI yet.
+    """
     if budget.seeds is not None:
         unfinished = torch.ones(len(batch.seeds), batch.lanes, dtype=torch.bool, device=lane.device)
 

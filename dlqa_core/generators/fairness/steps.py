@@ -1,4 +1,4 @@
-"""What the generators that follow gradients share."""
+"""The generators that follow gradients share these steps."""
 
 import torch
 from torch import Tensor
@@ -7,11 +7,12 @@ from dlqa_core.generators.fairness.phase import Checked, Phase
 
 
 def own_logit(phase: Phase, checked: Checked) -> Tensor:
+    """Return the logit of each checked input itself, from among those of its twins."""
     return checked.logits.gather(2, phase.space.group_of(checked.inputs).unsqueeze(2)).squeeze(2)
 
 
 def either(mask: Tensor, chosen: Checked, other: Checked) -> Checked:
-    """The inputs and logits of `chosen` in the lanes of the mask, and otherwise `other`."""
+    """Return `other`, with the inputs and logits of `chosen` in the lanes of the mask."""
     mask = mask.unsqueeze(2)
     return other._replace(
         inputs=torch.where(mask, chosen.inputs, other.inputs), logits=torch.where(mask, chosen.logits, other.logits)
@@ -19,7 +20,7 @@ def either(mask: Tensor, chosen: Checked, other: Checked) -> Checked:
 
 
 def furthest_twin(phase: Phase, checked: Checked) -> Tensor:
-    """The group whose probability differs most from the input's own."""
+    """Return the group whose probability differs most from the input's own."""
     logits, own = checked.logits.double(), own_logit(phase, checked).double().unsqueeze(2)
     # The chance of the class that the input does not get differs just as p does, and does not round to 1.
     side = torch.where(own > 0, -1, 1)
@@ -27,7 +28,10 @@ def furthest_twin(phase: Phase, checked: Checked) -> Tensor:
 
 
 def signed_steps(phase: Phase, inputs: Tensor, signs: Tensor) -> Tensor:
-    """The full step on the movable columns, then versions that keep about half of it. None stays where it is."""
+    """Propose the full step along `signs` on the movable columns, then versions that keep about half of it.
+
+    A proposal that would stay where it is gets a random nudge instead.
+    """
     space, origin = phase.space, inputs.unsqueeze(2)
     steps = (space.clip(inputs + signs * space.is_movable) - inputs).unsqueeze(2)
     if phase.proposals > 1:

@@ -1,4 +1,4 @@
-"""Guidance by LSA or DSA on a CPU, where one surprise costs more than several passes of a small network."""
+"""LSA and DSA have their own guide on a CPU, where one surprise costs more than several passes of a small network."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ _FEWEST_LANES_IN_TURN = 300
 
 
 class SurpriseGuide(Guide):
-    """It chooses as any guide does, with about 40% of the surprises."""
+    """A surprise guide chooses as any guide does, but computes only about 40% of the surprises."""
 
     def __init__(
         self, model: ModelUnderTest, criterion: Criterion, runs: int, proposals: int, *, minimise: bool
@@ -27,7 +27,7 @@ class SurpriseGuide(Guide):
         self._keys, self._buckets = torch.arange(_REMEMBERED) + 1, torch.zeros(_REMEMBERED, dtype=torch.long)
 
     def _traces(self, proposals: Tensor) -> Iterator[Trace]:
-        """Only the last layer is read, so several passes can share the cost of each call."""
+        """Join the traces of several passes, to share the cost of each call. Only the last layer is kept and read."""
         waiting: list[Trace] = []
         for trace in super()._traces(proposals):
             waiting.append(Trace(trace.logits, trace.layers[-1:]))
@@ -38,7 +38,10 @@ class SurpriseGuide(Guide):
             yield joined(waiting)
 
     def _best(self, trace: Trace, run: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """An input hits one bucket, so a lane's first proposal with the wanted gain settles it."""
+        """Try each lane's proposals in turn, and stop at the first with the wanted gain.
+
+        An input hits one bucket, so no later proposal can do better.
+        """
         if len(run) < _FEWEST_LANES_IN_TURN:
             return super()._best(trace, run, count)
         lanes, choice = torch.arange(len(run)), torch.zeros_like(run)
@@ -53,6 +56,7 @@ class SurpriseGuide(Guide):
         return choice, best
 
     def _hits(self, trace: Trace) -> Tensor:
+        """Return each input's bucket, from a cache where the input was met before."""
         keys = fingerprints(trace.layers[0]) + trace.predicted
         buckets = self._buckets[slots := keys % _REMEMBERED]
         if len(unknown := (self._keys[slots] != keys).nonzero().squeeze(1)):

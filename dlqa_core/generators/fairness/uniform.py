@@ -1,3 +1,5 @@
+"""Random testing is the control among the fairness generators."""
+
 from dataclasses import dataclass
 
 from dlqa_core.generators.fairness.base import Generator
@@ -6,7 +8,7 @@ from dlqa_core.generators.fairness.phase import Phase
 
 @dataclass(frozen=True, kw_only=True)
 class Random(Generator):
-    """Uniform draws; unguided, its IDI % estimates the discriminating share of the input space."""
+    """Random testing draws uniformly; unguided, its IDI % estimates the discriminating share of the input space."""
 
     name = "random"
     paper = "Galhotra et al. 2017"

@@ -1,4 +1,4 @@
-"""The tests that a fuzzer has kept. It has a fixed size, so memory does not grow with the mutants tried."""
+"""A corpus holds the tests that a fuzzer keeps. Its size is fixed, so memory does not grow with the mutants tried."""
 
 from typing import Literal
 
@@ -15,21 +15,24 @@ _RECENT = 5
 
 
 class Corpus:
-    """The seeds come first. Each later entry has the places of its `parent` and of its chain's `seed`."""
+    """A corpus stores the seeds, followed by the mutants that were kept.
+
+    Each mutant's entry has the places of its `parent` and of its chain's `seed`.
+    """
 
     def __init__(self, seeds: Tensor, room: int) -> None:
         count, total = len(seeds), len(seeds) + room
-        whole = torch.zeros(total, dtype=torch.long, device=seeds.device)
+        zeros = torch.zeros(total, dtype=torch.long, device=seeds.device)
         images, references = (seeds.new_empty(total, *seeds.shape[1:]) for _ in range(2))
-        self.entries = Mutants(images, references, whole.bool(), whole.clone(), whole.float())
-        self.parent, self.seed = whole + NO_PARENT, torch.arange(total, device=seeds.device)
-        self.predicted, self.is_failure = whole.clone(), whole.bool()
-        self._keys, self._picks, self._cursor = whole.clone(), whole.float(), 0
+        self.entries = Mutants(images, references, zeros.bool(), zeros.clone(), zeros.float())
+        self.parent, self.seed = zeros + NO_PARENT, torch.arange(total, device=seeds.device)
+        self.predicted, self.is_failure = zeros.clone(), zeros.bool()
+        self._keys, self._picks, self._cursor = zeros.clone(), zeros.float(), 0
         images[:count], references[:count], self._keys[:count] = seeds, seeds, fingerprints(seeds)
         self.size = count
 
     def new_among(self, images: Tensor, wanted: Tensor) -> Tensor:
-        """Those of the `wanted` that repeat neither an entry nor an earlier one of these."""
+        """Return a mask of the `wanted` images that repeat neither an entry nor an earlier one of these."""
         rows = wanted.nonzero().squeeze(1)
         keys = fingerprints(images[rows])
         first = first_of_each(keys)
@@ -41,16 +44,13 @@ class Corpus:
         places = slice(self.size, self.size + len(parents))
         for column, values in zip(self.entries, mutants, strict=True):
             column[places] = values
-        self.parent[places], self.seed[places], self._keys[places] = (
-            parents,
-            self.seed[parents],
-            fingerprints(mutants.images),
-        )
+        self.parent[places], self.seed[places] = parents, self.seed[parents]
+        self._keys[places] = fingerprints(mutants.images)
         self.predicted[places], self.is_failure[places] = predicted, are_failures
         self.size = places.stop
 
     def pick(self, queued: Tensor, count: int, picking: Picking, rng: TorchRng) -> Tensor:
-        """Up to `count` entries among the `queued` ones."""
+        """Pick up to `count` of the `queued` entries to mutate next."""
         anywhere = rng.whole((count,), 0, len(queued) - 1)
         if picking == "uniform":
             return queued[anywhere]
@@ -65,7 +65,7 @@ class Corpus:
         return picked
 
     def chains(self) -> list[tuple[tuple[int, float], ...]]:
-        """For each entry, the mutator and the number of each step from its seed."""
+        """Return, for each entry, the mutator and the parameter of each step from its seed."""
         chains: list[tuple[tuple[int, float], ...]] = []
         columns = (each[: self.size].tolist() for each in (self.parent, self.entries.mutator, self.entries.parameter))
         for parent, mutator, parameter in zip(*columns, strict=True):

@@ -1,4 +1,4 @@
-"""Adequacy metrics as a fuzzer's guidance."""
+"""A gate lets an adequacy metric or a novelty measure decide which mutants a fuzzer keeps."""
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from dlqa_core.metrics.novelty.base import Gate, Novelty
 
 
 def gate_of(guidance: Metric | Novelty, subject: Subject) -> Gate | None:
+    """Return a fresh gate for the guidance, or None if the metric gives no guidance."""
     if isinstance(guidance, Novelty):
         return guidance.gate()
     criterion = guidance.fitted(subject)
@@ -18,11 +19,16 @@ def gate_of(guidance: Metric | Novelty, subject: Subject) -> Gate | None:
 
 
 class CoverageGate:
+    """A coverage gate admits the inputs that add to a criterion's coverage."""
+
     def __init__(self, criterion: Criterion, device: torch.device) -> None:
         self._criterion, self._coverage = criterion, criterion.coverage(1, device)
 
     def admit(self, trace: Trace, wanted: Tensor, most: int) -> Tensor:
-        """In turn, an input adds coverage exactly if it is the first to hit some open cell."""
+        """Return the positions of the first `most` of the `wanted` inputs that add coverage, and record their hits.
+
+        Taken in turn, an input adds coverage exactly if it is the first to hit some uncovered target.
+        """
         rows = wanted.nonzero().squeeze(1)
         if not len(rows):
             return rows

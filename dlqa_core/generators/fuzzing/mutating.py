@@ -1,4 +1,4 @@
-"""This module makes valid mutants from the entries of a fuzzer's queue."""
+"""A fuzzer makes valid mutants from the entries of its queue."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Literal, NamedTuple, Protocol
@@ -16,7 +16,7 @@ _MOST_TRIES = 50
 
 
 class MutationStep(Protocol):
-    """This is what a fuzzer needs of a `Mutator`, which describes each member."""
+    """A fuzzer needs these members of a `Mutator`, which documents them."""
 
     unchecked_in: ClassVar[tuple[Validity, ...]]
 
@@ -26,7 +26,7 @@ class MutationStep(Protocol):
 
 
 class AllowedSteps(Protocol):
-    """This is what a fuzzer needs of a `Mutation`."""
+    """A fuzzer needs these members of a `Mutation`, which documents them."""
 
     @property
     def validity(self) -> Validity: ...
@@ -35,13 +35,17 @@ class AllowedSteps(Protocol):
 
 
 class Mutants(NamedTuple):
-    """A `reference` is the seed after the chain's unchecked step, against which its other changes are measured."""
+    """Mutants are mutated images, each with the state of the chain of steps that made it.
+
+    A chain may have one step whose validity is not checked. A reference is the seed after that step, against which the
+    chain's other changes are measured.
+    """
 
     images: Tensor
     references: Tensor
-    # Whether the chain has had that step.
+    # Whether the chain has had its unchecked step.
     is_spent: Tensor
-    # The latest step: its mutator's place among those allowed, and its number.
+    # The latest step: its mutator's place among those allowed, and its parameter.
     mutator: Tensor
     parameter: Tensor
 
@@ -50,20 +54,21 @@ class Mutants(NamedTuple):
 
 
 class MutantGenerator:
+    """A mutant generator applies random mutators to images, and tries again until the change is valid."""
+
     def __init__(self, mutation: AllowedSteps, rng: TorchRng, device: torch.device) -> None:
         self.mutators, self._rng = mutation.mutators(), rng
         self._unchecked = [mutation.validity in each.unchecked_in for each in self.mutators]
         self._is_unchecked = torch.tensor(self._unchecked, device=device)
 
     def can_go_on(self, is_spent: Tensor) -> Tensor:
+        """Return a mask of the chains that still allow some mutator."""
         return ~is_spent | (not all(self._unchecked))
 
     def from_each(self, parents: Mutants) -> tuple[Mutants, Tensor]:
-        """One valid mutant of each parent that gives any, and those parents' places."""
-        mutants, waiting = (
-            Mutants(*(each.clone() for each in parents)),
-            torch.arange(len(parents.images), device=parents.images.device),
-        )
+        """Return one valid mutant of each parent that gives any, and those parents' places."""
+        mutants = Mutants(*(each.clone() for each in parents))
+        waiting = torch.arange(len(parents.images), device=parents.images.device)
         is_made = torch.zeros_like(parents.is_spent)
         for _ in range(_MOST_TRIES):
             is_allowed = ~(parents.is_spent[waiting].unsqueeze(1) & self._is_unchecked)
@@ -76,7 +81,7 @@ class MutantGenerator:
         return mutants.take(made) if len(waiting) else mutants, made
 
     def _try(self, number: int, parents: Mutants, rows: Tensor, mutants: Mutants) -> Tensor:
-        """The rows for which it succeeded, whose mutants are now filled in."""
+        """Apply one mutator to those `rows`, write the valid results into `mutants`, and return their rows."""
         mutator, before, references = self.mutators[number], parents.images[rows], parents.references[rows]
         parameters = mutator.draw(len(rows), self._rng)
         images = mutator.apply(before, parameters)

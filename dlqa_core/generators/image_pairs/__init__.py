@@ -1,1 +1,1 @@
-"""Generators of pairs of images that differ in a sensitive attribute."""
+"""A pair generator makes pairs of images that differ in a sensitive attribute."""

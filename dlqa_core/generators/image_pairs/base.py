@@ -1,4 +1,4 @@
-"""This module defines what every generator of image pairs provides."""
+"""Every generator of image pairs implements the interface `PairGenerator`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from dlqa_core.models.base import Size
 
 @dataclass(frozen=True, kw_only=True)
 class PairGenerator(FailureGenerator, ABC):
-    """Gives each seed a partner, and then moves both by the same amounts."""
+    """A pair generator gives each seed image a partner, and then moves both by the same amounts."""
 
     family = "pair generator"
     budget_type = Budget
@@ -34,15 +34,15 @@ class PairGenerator(FailureGenerator, ABC):
 
     @abstractmethod
     def eligible(self, data: Images, split: Split) -> NDArray[np.int64]:
-        """The rows that can have a partner."""
+        """Return the rows of the split that can have a partner."""
 
     @abstractmethod
     def translator(self, subject: Subject[Images]) -> Callable[[Tensor, Tensor | None], Tensor]:
-        """From images and their groups to their partners."""
+        """Return a function from images and their groups to their partners."""
 
     @abstractmethod
     def moves(self, model: ModelUnderTest, pairs: Tensor, rows: Tensor, proposals: int, rng: TorchRng) -> Tensor:
-        """For `pairs` shaped (lanes, 2, ...), that many changes each, shaped (lanes, proposals, ...)."""
+        """Propose changes, shaped (lanes, proposals, ...), for `pairs` shaped (lanes, 2, ...)."""
 
     def estimate_seconds(self, data: Data, size: Size, request: FailureRequest) -> float:
         budget = request.budget or Budget(seeds=request.inputs, local_steps=0)

@@ -1,4 +1,4 @@
-"""A small CycleGAN (Zhu et al. 2017), which turns images of one group into the other and back."""
+"""A small CycleGAN (Zhu et al. 2017) turns images of one group into the other and back."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -21,18 +21,21 @@ _CYCLE_WEIGHT = 2
 _LEARNING_RATE, _BETAS = 5e-4, (0.5, 0.999)
 
 
-def _step(inputs: int, outputs: int, *, stride: int = 1) -> nn.Module:
+def _conv_block(inputs: int, outputs: int, *, stride: int = 1) -> nn.Module:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.LeakyReLU(0.2, inplace=True))
 
 
 class _Translator(nn.Module):
-    """It learns the change, and so starts as the identity: a short training could not learn to copy a face."""
+    """A translator network turns images of one group into the other.
+
+    It learns the change, and so starts as the identity: a short training could not learn to copy a face.
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.down = nn.Sequential(_step(channels, _WIDTH, stride=2), _step(_WIDTH, 2 * _WIDTH, stride=2))
-        self.blocks = nn.ModuleList(_step(2 * _WIDTH, 2 * _WIDTH) for _ in range(_BLOCKS))
-        self.up, self.change = _step(2 * _WIDTH, _WIDTH), nn.Conv2d(_WIDTH, channels, 3, padding=1)
+        self.down = nn.Sequential(_conv_block(channels, _WIDTH, stride=2), _conv_block(_WIDTH, 2 * _WIDTH, stride=2))
+        self.blocks = nn.ModuleList(_conv_block(2 * _WIDTH, 2 * _WIDTH) for _ in range(_BLOCKS))
+        self.up, self.change = _conv_block(2 * _WIDTH, _WIDTH), nn.Conv2d(_WIDTH, channels, 3, padding=1)
         for parameter in self.change.parameters():
             nn.init.zeros_(parameter)
 
@@ -45,17 +48,22 @@ class _Translator(nn.Module):
 
 
 def _critic(channels: int) -> nn.Module:
+    """Build a discriminator, which scores how real each patch of an image looks."""
     widths = (channels, _WIDTH, 2 * _WIDTH, 4 * _WIDTH)
-    return nn.Sequential(*(_step(*ends, stride=2) for ends in pairwise(widths)), nn.Conv2d(widths[-1], 1, 3, padding=1))
+    return nn.Sequential(
+        *(_conv_block(*ends, stride=2) for ends in pairwise(widths)), nn.Conv2d(widths[-1], 1, 3, padding=1)
+    )
 
 
 def _translators(channels: int) -> nn.ModuleList:
-    """The first leads away from the first group."""
+    """Build the translators of both directions. The first leads away from the first group."""
     return nn.ModuleList([_Translator(channels), _Translator(channels)])
 
 
 @dataclass(frozen=True, kw_only=True)
 class CycleGan(Prerequisite):
+    """A CycleGAN is trained once for each dataset, to translate images between two `groups`."""
+
     name = "cyclegan"
     is_per_model = False
 
@@ -79,8 +87,8 @@ class CycleGan(Prerequisite):
         )
         rng = TorchRng(device, self.key)
 
-        def doubt(side: int, images: Tensor, verdict: float) -> Tensor:
-            return (critics[side](2 * images - 1) - verdict).square().mean()
+        def critic_loss(side: int, images: Tensor, wanted: float) -> Tensor:
+            return (critics[side](2 * images - 1) - wanted).square().mean()
 
         for _ in range(self.steps):
             real = [as_floats(each[rng.whole((_BATCH,), 0, len(each) - 1)]) for each in domains]
@@ -89,19 +97,23 @@ class CycleGan(Prerequisite):
             for side, other in ((0, 1), (1, 0)):
                 translated = translators[side](real[side])
                 losses += [
-                    doubt(other, translated, 1),
+                    critic_loss(other, translated, 1),
                     _CYCLE_WEIGHT * l1_loss(translators[other](translated), real[side]),
                 ]
                 made.append(translated.detach())
             _descend(of_translators, losses)
             critics.requires_grad_(True)
-            _descend(of_critics, [doubt(side, real[side], 1) + doubt(side, made[1 - side], 0) for side in (0, 1)])
+            _descend(
+                of_critics, [critic_loss(side, real[side], 1) + critic_loss(side, made[1 - side], 0) for side in (0, 1)]
+            )
         return translators.state_dict()
 
     def seconds(self, data: Images, size: Size, recipe: Recipe) -> float:
         return self.steps * (0.015 + 2e-5 * data.input_shape[1] * data.input_shape[2])
 
     def translate(self, subject: Subject[Images], images: Tensor, groups: Tensor) -> Tensor:
+        """Return each image translated from its own group into the other."""
+
         def load() -> nn.ModuleList:
             translators = _translators(images.shape[1]).to(images.device).requires_grad_(False)
             translators.load_state_dict(subject.shared(self))

@@ -1,3 +1,5 @@
+"""DeepFAIT searches for discrimination by image models."""
+
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,7 +30,7 @@ _ROUNDING = 1e-5
 
 @dataclass(frozen=True, kw_only=True)
 class DeepFait(PairGenerator):
-    """Pairs an image with its translation into another group, and perturbs both alike."""
+    """DeepFAIT pairs an image with its translation into another group, and perturbs both alike."""
 
     name = "deepfait"
     paper = "P. Zhang et al. 2021"
@@ -55,6 +57,7 @@ class DeepFait(PairGenerator):
             self._groups(data)
 
     def _groups(self, data: Images) -> tuple[int, int]:
+        """Return the two groups to translate between: those of `between`, or else the two largest."""
         if data.attribute is None or data.train.groups is None:
             raise InputError(
                 "These images have no sensitive attribute. Name one as `sensitive`, give deepfait a `transform` and no "
@@ -88,6 +91,7 @@ class DeepFait(PairGenerator):
         return lambda images, groups: self._gan(subject.data).translate(subject, images, groups)  # type: ignore[arg-type]
 
     def _transformed(self, images: Tensor) -> Tensor:
+        """Apply the user's transform, and check the shape and the range of its result."""
         assert self.transform is not None
         with blaming(f"The transform {self.transform.attribute}"), torch.no_grad():
             partners = torch.as_tensor(self.transform.load()(images.clone())).to(images)
@@ -117,6 +121,9 @@ class DeepFait(PairGenerator):
 
 
 def _confidence(inputs: Tensor, trace: Trace) -> Tensor:
-    """Its gradient has the signs of the top probability's, and does not vanish when that rounds to 1."""
+    """Return the log-odds of the top class.
+
+    Its gradient has the signs of the top probability's, and does not vanish when that rounds to 1.
+    """
     scores = trace.scores.sort(dim=1, descending=True).values
     return scores[:, 0] - scores[:, 1:].logsumexp(dim=1)

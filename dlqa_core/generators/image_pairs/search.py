@@ -24,7 +24,7 @@ _LOCAL_STEP = 1 / 255
 
 
 class PairMoves(Protocol):
-    """This is what a search needs of a `PairGenerator`, which describes each member."""
+    """A search needs these members of a `PairGenerator`, which documents them."""
 
     @property
     def steps(self) -> int: ...
@@ -37,7 +37,7 @@ class PairMoves(Protocol):
 
 
 class Pairs(NamedTuple):
-    """The different discriminated pairs, shaped (pairs, 2, ...), and what finding them took."""
+    """A search returns the different discriminated pairs, shaped (pairs, 2, ...), and what finding them took."""
 
     images: Tensor
     predicted: Tensor
@@ -49,18 +49,20 @@ class Pairs(NamedTuple):
 
 
 class PairSearch:
+    """A pair search is one run of a pair generator, in which each lane works on one pair at a time."""
+
     def __init__(
         self,
-        maker: PairMoves,
+        generator: PairMoves,
         subject: Subject[Images],
         split: Split,
         seed: str,
         inputs: int | None,
         guide: Guide | None,
     ) -> None:
-        self._maker, self._model, self._split, self._guide = maker, subject.model, split, guide
-        self._translate, self._rng = maker.translator(subject), TorchRng(subject.model.device, "pairs", seed)
-        self._order = random_stream("inputs", seed).permutation(maker.eligible(subject.data, split)[:inputs])
+        self._generator, self._model, self._split, self._guide = generator, subject.model, split, guide
+        self._translate, self._rng = generator.translator(subject), TorchRng(subject.model.device, "pairs", seed)
+        self._order = random_stream("inputs", seed).permutation(generator.eligible(subject.data, split)[:inputs])
         if not len(self._order):
             raise Undefined("no image is in one of the two groups")
         self._taken, self._proposals = 0, guide.proposals if guide else 1
@@ -68,12 +70,13 @@ class PairSearch:
         self._found: list[tuple[Tensor, Tensor, Tensor]] = []
 
     def run(self, budget: Budget) -> Pairs:
+        """Search until the budget is spent, and return the discriminated pairs."""
         pairs, rows = self._seeds(budget.lanes)
         is_found, age = self._check(pairs, rows), torch.zeros_like(rows)
-        left = budget.most_checks - len(rows) if budget.checks else budget.lanes * self._maker.steps
+        left = budget.most_checks - len(rows) if budget.checks else budget.lanes * self._generator.steps
         broken = ended = 0
         while True:
-            is_over = is_found | (age == self._maker.steps)
+            is_over = is_found | (age == self._generator.steps)
             broken, ended = broken + int(is_found.sum()), ended + int(is_over.sum())
             # Under a budget of checks, a lane whose seed is over takes the next.
             going = (~is_over if budget.seeds else torch.ones_like(is_over)).nonzero()[:left, 0]
@@ -81,7 +84,7 @@ class PairSearch:
                 break
             pairs, rows, age, is_over = pairs[going], rows[going], age[going] + 1, is_over[going]
             options = pairs.unsqueeze(1).repeat_interleave(self._proposals, dim=1)
-            moves = self._maker.moves(self._model, pairs[~is_over], rows[~is_over], self._proposals, self._rng)
+            moves = self._generator.moves(self._model, pairs[~is_over], rows[~is_over], self._proposals, self._rng)
             options[~is_over] = (options[~is_over] + moves.unsqueeze(2)).clamp_(0, 1)
             if count := int(is_over.sum()):
                 fresh, rows[is_over] = self._seeds(count)
@@ -95,6 +98,7 @@ class PairSearch:
         return Pairs(images[first], predicted[first], rows[first], *counts, broken / max(ended, 1))
 
     def _walk_from_findings(self, steps: int) -> None:
+        """Run the local phase: a random walk from each pair found, which goes back to its start after a miss."""
         starts, _, rows = map(torch.cat, zip(*self._found, strict=True))
         pairs = starts
         for _ in range(steps if len(rows) else 0):
@@ -103,6 +107,7 @@ class PairSearch:
             pairs = choose(self._check(moved, rows, is_chosen=True), moved, starts)
 
     def _seeds(self, count: int) -> tuple[Tensor, Tensor]:
+        """Return the next `count` seeds, each paired with its partner, and their rows."""
         rows = self._order.take(range(self._taken, self._taken + count), mode="wrap")
         self._taken += count
         images, device = self._model.as_inputs(self._split.inputs[rows]), self._model.device
@@ -110,11 +115,12 @@ class PairSearch:
         return torch.stack([images, self._translate(images, groups)], dim=1), torch.tensor(rows, device=device)
 
     def _chosen(self, options: Tensor) -> Tensor:
-        """From (lanes, proposals, 2, ...)."""
+        """Return each lane's chosen pair, from `options` shaped (lanes, proposals, 2, ...)."""
         lanes = torch.arange(len(options), device=options.device)
         return options[lanes, self._guide.choose(options[:, :, 0], torch.zeros_like(lanes)) if self._guide else 0]
 
     def _check(self, pairs: Tensor, rows: Tensor, *, is_chosen: bool = False) -> Tensor:
+        """Judge and record the pairs, and return a mask of the discriminated ones."""
         if not is_chosen:  # so that the metric sees it too
             self._chosen(pairs.unsqueeze(1))
         is_found, predicted = judge_pairs(self._model, pairs[:, 0], pairs[:, 1])

@@ -1,1 +1,1 @@
-"""Mutators: small changes to an image that should leave its class as it is."""
+"""A mutator makes a small change to an image that should leave its class as it is."""

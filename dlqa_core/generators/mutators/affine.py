@@ -1,4 +1,4 @@
-"""Mutators that move pixels, with bilinear interpolation and black where nothing was."""
+"""Affine mutators move pixels, with bilinear interpolation, and fill what is left empty with black."""
 
 from abc import ABC
 from dataclasses import dataclass
@@ -13,12 +13,14 @@ from dlqa_core.generators.mutators.base import Mutator
 
 @dataclass(frozen=True, kw_only=True)
 class _Affine(Mutator, ABC):
+    """An affine mutator's change is never checked for validity, so a chain may have only one."""
+
     unchecked_in = ("released", "strict")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Translation(_Affine):
-    """Up to three whole pixels, along both axes alike."""
+    """Translation shifts the image by up to three whole pixels, along both axes alike."""
 
     name = "translation"
     span = (-3, 3)
@@ -32,7 +34,7 @@ class Translation(_Affine):
 
 @dataclass(frozen=True, kw_only=True)
 class Scale(_Affine):
-    """A zoom about the centre, by 0.7 to 1.2."""
+    """Scaling zooms the image about its centre, by a factor of 0.7 to 1.2."""
 
     name = "scale"
     span = (0.7, 1.2)
@@ -43,7 +45,7 @@ class Scale(_Affine):
 
 @dataclass(frozen=True, kw_only=True)
 class Shear(_Affine):
-    """Each row slides by up to 0.6 times its distance from the top."""
+    """Shearing slides each row by up to 0.6 times its distance from the top."""
 
     name = "shear"
     span = (-0.6, 0.6)
@@ -54,7 +56,7 @@ class Shear(_Affine):
 
 @dataclass(frozen=True, kw_only=True)
 class Rotation(_Affine):
-    """Up to 40 degrees about the centre."""
+    """Rotation turns the image about its centre by up to 40 degrees."""
 
     name = "rotation"
     span = (-40, 40)

@@ -1,4 +1,4 @@
-"""What every mutator provides. Images here are bytes."""
+"""Every mutator implements the interface `Mutator`, on images that are stored as bytes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _MUTANTS_PER_TRAINING_INPUT, _MUTANTS_PER_TEST_INPUT = 100, 20
 
 @dataclass(frozen=True, kw_only=True)
 class Mutation(FailureGenerator, ABC):
-    """What a fuzzer may do: one mutator, or several."""
+    """A mutation is the set of mutators, one or several, that a fuzzer may apply."""
 
     family = "mutator"
     budget_type = FuzzingBudget
@@ -62,7 +62,10 @@ def _campaign(request: FailureRequest) -> Campaign:
 
 @dataclass(frozen=True, kw_only=True)
 class Mutator(Mutation, ABC):
-    """One number describes each change, so a chain of them can be stored and replayed."""
+    """A mutator makes one kind of change to an image.
+
+    One number, its parameter, describes each change, so a chain of changes can be stored and replayed.
+    """
 
     # The modes in which it is the one step of a chain that is not checked.
     unchecked_in: ClassVar[tuple[Validity, ...]]
@@ -72,11 +75,16 @@ class Mutator(Mutation, ABC):
         return (self,)
 
     def draw(self, count: int, rng: TorchRng) -> Tensor:
+        """Draw the parameters of `count` random changes."""
         return rng.uniform((count,), *self.span)
 
     @abstractmethod
     def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
-        """From floats of 0 to 255. No image's result may depend on the others, to the last bit."""
+        """Return the changed images, given as floats from 0 to 255 with one parameter each.
+
+        No image's result may depend on the others, to the last bit.
+        """
 
     def apply(self, images: Tensor, parameters: Tensor) -> Tensor:
+        """Change images that are bytes, and return bytes."""
         return self.changed(images.float(), parameters).round_().clamp_(0, 255).to(torch.uint8)

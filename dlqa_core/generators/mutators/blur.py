@@ -1,3 +1,5 @@
+"""The blur mutator has nine filters, whose results do not depend on the batch."""
+
 import itertools
 import math
 from collections.abc import Sequence
@@ -15,7 +17,11 @@ _BILATERAL_RADIUS, _BILATERAL_SIGMA = 3, 50
 
 @dataclass(frozen=True, kw_only=True)
 class Blur(Mutator):
-    """A box of 3, 4 or 5 (1-3), a Gaussian of 3, 5 or 7 (4-6), a median of 3 or 5 (7-8), or a bilateral filter (9)."""
+    """Blurring applies a box, Gaussian, median or bilateral filter.
+
+    The parameter picks a box of 3, 4 or 5 pixels (1-3), a Gaussian of 3, 5 or 7 (4-6), a median of 3 or 5 (7-8), or the
+    bilateral filter (9).
+    """
 
     name = "blur"
     unchecked_in, span = ("released",), (1, 9)
@@ -31,7 +37,7 @@ class Blur(Mutator):
 
 
 def _blurred(images: Tensor, variant: int) -> Tensor:
-    """By shifted sums and not by a convolution, whose last bit may depend on the batch."""
+    """Apply one filter, by shifted sums and not by a convolution, whose last bit may depend on the batch."""
     if variant <= 3:
         return _separable(images, [1.0] * (variant + 2)) / (variant + 2) ** 2
     if variant <= 6:
@@ -42,17 +48,18 @@ def _blurred(images: Tensor, variant: int) -> Tensor:
 
 
 def _shifts(images: Tensor, size: int) -> Sequence[Sequence[Tensor]]:
-    """By row and column of the window."""
+    """Return a shifted view of the images for each row and column of a window."""
     padded, (height, width) = _padded(images, size), images.shape[2:]
     return [[padded[..., row : row + height, column : column + width] for column in range(size)] for row in range(size)]
 
 
 def _padded(images: Tensor, size: int) -> Tensor:
-    """By repeating the edge, since black would draw a frame."""
+    """Pad the images by repeating their edges, since black would draw a frame."""
     return pad(images, [size // 2, (size - 1) // 2] * 2, mode="replicate")
 
 
 def _separable(images: Tensor, weights: Sequence[float]) -> Tensor:
+    """Filter the images with the same weights along each of their two axes."""
     values = _padded(images, len(weights))
     for axis in (2, 3):
         total = torch.zeros_like(values.narrow(axis, 0, images.shape[axis]))
@@ -63,7 +70,10 @@ def _separable(images: Tensor, weights: Sequence[float]) -> Tensor:
 
 
 def _median(images: Tensor, size: int) -> Tensor:
-    """Bit by bit, from the highest: a bit stays set if most of the window reaches that value. Sorting is far slower."""
+    """Apply a median filter, finding the median bit by bit, since sorting is far slower.
+
+    From the highest bit down, a bit stays set if most of the window reaches that value.
+    """
     window = torch.stack([each for row in _shifts(images.byte(), size) for each in row])
     median = torch.zeros_like(window[0])
     for bit in (1 << place for place in reversed(range(8))):

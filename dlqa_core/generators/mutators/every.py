@@ -1,3 +1,5 @@
+"""The mutation `all` lets a fuzzer use every mutator."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -6,7 +8,7 @@ from dlqa_core.generators.mutators.base import Mutation, Mutator
 
 @dataclass(frozen=True, kw_only=True)
 class EveryMutator(Mutation):
-    """For each mutant, one of the eight that its chain still allows."""
+    """Each mutant comes from a random one of the eight mutators, among those that its chain still allows."""
 
     name = "all"
 

@@ -1,4 +1,4 @@
-"""Mutators that change each pixel on its own."""
+"""Pixelwise mutators change each pixel on its own."""
 
 import functools
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _GAUSSIAN_DEVIATION, _SALT_AND_PEPPER = 0.1**0.5, 0.004
 
 @dataclass(frozen=True, kw_only=True)
 class Contrast(Mutator):
-    """Times 0.5 to 1.3."""
+    """Contrast multiplies every pixel by a factor of 0.5 to 1.3."""
 
     name = "contrast"
     unchecked_in, span = ("released",), (0.5, 1.3)
@@ -28,7 +28,7 @@ class Contrast(Mutator):
 
 @dataclass(frozen=True, kw_only=True)
 class Brightness(Mutator):
-    """Plus or minus up to 32 of 255."""
+    """Brightness raises or lowers every pixel by up to 32 of 255."""
 
     name = "brightness"
     unchecked_in, span = ("released",), (-32, 32)
@@ -39,13 +39,16 @@ class Brightness(Mutator):
 
 @dataclass(frozen=True, kw_only=True)
 class Noise(Mutator):
-    """Faint Gaussian noise (1), salt and pepper (2), or speckle (3)."""
+    """Noise adds faint Gaussian noise (1), salt and pepper (2), or speckle (3)."""
 
     name = "noise"
     unchecked_in, span = (), (1, _VARIANTS * _PLACES - 1)
 
     def draw(self, count: int, rng: TorchRng) -> Tensor:
-        """The variant, plus four times the place in a fixed stream at which the image's random numbers begin."""
+        """Draw parameters that each encode a variant and its random numbers.
+
+        A parameter is the variant, plus four times the place in a fixed stream at which the image's numbers begin.
+        """
         return (rng.whole((count,), 1, 3) + _VARIANTS * rng.whole((count,), 0, _PLACES - 1)).float()
 
     def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
@@ -59,5 +62,6 @@ class Noise(Mutator):
 
 @functools.lru_cache(maxsize=2)
 def _stream(size: int, device: torch.device) -> Tensor:
+    """Return the fixed stream of normal numbers from which all noise is cut."""
     uniform = torch.from_numpy(random_stream("noise").random(_PLACES + size))
     return torch.special.ndtri(uniform.clamp_(min=1e-12)).to(device, torch.float32)

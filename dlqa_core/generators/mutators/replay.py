@@ -13,7 +13,7 @@ from dlqa_core.models.fitting import as_bytes
 
 
 def replay(images: Images, seed_row: int, mutators: Sequence[str], parameters: Sequence[float]) -> NDArray[np.uint8]:
-    """A fuzzed test as bytes shaped (channels, height, width), from its record and the study's dataset."""
+    """Make a fuzzed test again from its record and the study's dataset, as bytes shaped (channels, height, width)."""
     if not 0 <= seed_row < len(images.test) or len(mutators) != len(parameters):
         raise InputError(f"A record has one of the {len(images.test):,} test rows, and a number for each mutator.")
     image = as_bytes(torch.tensor(images.test.inputs[seed_row : seed_row + 1]))

@@ -1,1 +1,1 @@
-"""The inputs on which a detector is scored."""
+"""An outlier set supplies the inputs on which a detector is scored."""

@@ -1,4 +1,4 @@
-"""What every set of outliers provides."""
+"""Every outlier set implements the interface `Outliers`."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from dlqa_core.harness.subject import Subject
 
 @dataclass(frozen=True, kw_only=True)
 class Outliers(Method, ABC):
+    """An outlier set supplies inputs that a detector should tell from the training data."""
+
     family = "outlier set"
     # True for the data's own test split, which a detector should flag no more than its references.
     is_familiar: ClassVar[bool] = False
@@ -24,9 +26,9 @@ class Outliers(Method, ABC):
 
     @abstractmethod
     def draw(self, subject: Subject, count: int) -> Tensor:
-        """At most that many, and always the same."""
+        """Return at most `count` inputs, which are the same on every call."""
 
     @property
     def origin(self) -> str:
-        """As a detector would name them, had it learnt from them."""
+        """Return the name that a detector would give these outliers, had it learnt from them."""
         return self.name

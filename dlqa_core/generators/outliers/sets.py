@@ -1,4 +1,4 @@
-"""The three settings of Berend et al. (2020), and two sets that need no download."""
+"""The outlier sets are the three settings of Berend et al. (2020), and two sets that need no download."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,10 @@ _PATCH_SIDE = 96
 
 @dataclass(frozen=True, kw_only=True)
 class OtherDataset(Outliers):
-    """Another set of images, fitted to the data's size and channels. Its name or path will do for this."""
+    """The outliers are another set of images, fitted to the data's size and channels.
+
+    The name or path of that set will do in place of this method's name.
+    """
 
     name = "dataset"
 
@@ -45,7 +48,7 @@ class OtherDataset(Outliers):
 
 @dataclass(frozen=True, kw_only=True)
 class OwnTestSplit(Outliers):
-    """The data's own test split, against the detector's references: few should be flagged."""
+    """The data's own test split is scored against the detector's references, and few should be flagged."""
 
     name = "test"
     is_familiar = True
@@ -56,7 +59,7 @@ class OwnTestSplit(Outliers):
 
 @dataclass(frozen=True, kw_only=True)
 class OtherClasses(Outliers):
-    """The test images of the classes that the dataset's `classes` leave out."""
+    """The outliers are the test images of the classes that the dataset's `classes` leave out."""
 
     name = "other_classes"
 
@@ -72,7 +75,7 @@ class OtherClasses(Outliers):
 
 @dataclass(frozen=True, kw_only=True)
 class UniformNoise(Outliers):
-    """Uniform draws from all inputs."""
+    """The outliers are uniform draws from all possible inputs."""
 
     name = "noise"
 
@@ -89,7 +92,7 @@ class UniformNoise(Outliers):
 
 @dataclass(frozen=True, kw_only=True)
 class Photos(Outliers):
-    """Random patches of the two photographs that come with scikit-learn."""
+    """The outliers are random patches of the two photographs that come with scikit-learn."""
 
     name = "photos"
 

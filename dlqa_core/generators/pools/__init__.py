@@ -1,1 +1,1 @@
-"""Pools: the labelled inputs on which an order or a selection is judged."""
+"""A pool is the set of labelled inputs on which an order or a selection is judged."""

@@ -1,4 +1,4 @@
-"""What every kind of pool provides."""
+"""Every kind of pool implements the interface `Pool`."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -18,9 +18,11 @@ from dlqa_core.harness.subject import Subject
 
 
 class Labelled(NamedTuple):
+    """A drawn pool holds inputs with their true labels."""
+
     inputs: Tensor
     labels: Tensor
-    # Where some inputs were attacked, what all were before.
+    # In a pool where some inputs were attacked, every input as it was before.
     originals: Tensor | None = None
 
     def take(self, rows: Tensor | slice) -> "Labelled":
@@ -29,6 +31,8 @@ class Labelled(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Pool(Method, ABC):
+    """A pool supplies the labelled inputs on which an order or a selection is judged."""
+
     family = "pool"
 
     @classmethod
@@ -37,21 +41,24 @@ class Pool(Method, ABC):
 
     @abstractmethod
     def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
-        """At most `count` inputs, in a random order."""
+        """Return at most `count` labelled inputs, in a random order."""
 
     def built_for(self, count: int, seed: str) -> list[Prerequisite]:
+        """Return the prerequisites that a draw with this count and seed needs."""
         return []
 
     def is_always_whole(self, data: Data, count: int) -> bool:
-        """Whether every run gets the same inputs."""
+        """Return whether every run gets the same inputs."""
         return False
 
 
 def sample(total: int, count: int, seed: str) -> NDArray[np.int64]:
+    """Return at most `count` different random positions below `total`."""
     return random_stream("inputs", seed).permutation(total)[:count]
 
 
 def from_test_split(subject: Subject, count: int, seed: str) -> Labelled:
+    """Return a random sample of at most `count` test inputs, with their labels."""
     split = subject.data.test.take(sample(len(subject.data.test), count, seed))
     labels = torch.tensor(split.labels, device=subject.model.device)
     return Labelled(subject.model.stored(split.inputs), labels if labels.is_floating_point() else labels.long())

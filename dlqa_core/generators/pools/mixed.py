@@ -1,3 +1,5 @@
+"""A mixed pool holds both clean and attacked test images."""
+
 from dataclasses import dataclass
 
 import torch
@@ -23,13 +25,13 @@ _PARTS = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Mixed(Pool):
-    """70% clean test inputs, and 10% each after FGSM, PGD and C&W, whether those succeed or not."""
+    """The pool is 70% clean test inputs, and 10% each after FGSM, PGD and C&W, whether those succeed or not."""
 
     name = "mixed"
     paper = "Lin et al. 2024"
     needs = frozenset({"backpropagation"})
 
-    # Of PGD, whose steps are 3% of it. FGSM gets 93% of it, and C&W has no bound.
+    # The bound of PGD, whose steps are 3% of it. FGSM gets 93% of it, and C&W has no bound.
     epsilon: float = 0.1
     pgd_steps: int = 20
     cw_steps: int = 1000
@@ -44,6 +46,7 @@ class Mixed(Pool):
             raise InputError("A mixed pool is for images in classes.")
 
     def attacks(self) -> list[tuple[Attack, float]]:
+        """Return each attack with its epsilon."""
         return [
             (Fgsm(), 0.93 * self.epsilon),
             (Pgd(steps=self.pgd_steps, relative_step=0.03), self.epsilon),
@@ -55,7 +58,7 @@ class Mixed(Pool):
         ]
 
     def built_for(self, count: int, seed: str) -> list[Prerequisite]:
-        return [_Attacked(pool=self, count=count, seed=seed)]
+        return [_AttackedInputs(pool=self, count=count, seed=seed)]
 
     def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
         clean, attacked = from_test_split(subject, count, seed), subject.shared(*self.built_for(count, seed))["inputs"]
@@ -65,8 +68,8 @@ class Mixed(Pool):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Attacked(Prerequisite):
-    """The first inputs of the pool."""
+class _AttackedInputs(Prerequisite):
+    """The attacked inputs of a mixed pool are built once, and take the place of its first inputs."""
 
     name = "attacked"
 
@@ -76,10 +79,8 @@ class _Attacked(Prerequisite):
 
     def build(self, subject: Subject[Images]) -> Tensors:
         subject.require(self.pool)
-        clean, rng = (
-            from_test_split(subject, self.count, self.seed),
-            TorchRng(subject.model.device, "attack", self.seed),
-        )
+        clean = from_test_split(subject, self.count, self.seed)
+        rng = TorchRng(subject.model.device, "attack", self.seed)
         size, attacked = len(clean.labels) // _PARTS, []
         if not size:
             raise Undefined(f"a mixed pool needs at least {_PARTS} inputs")

@@ -1,4 +1,4 @@
-"""Pools of real inputs."""
+"""Natural pools hold real inputs, which no attack has changed."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from dlqa_core.models.fitting import as_floats
 
 @dataclass(frozen=True, kw_only=True)
 class Clean(Pool):
-    """Test inputs as they are."""
+    """The pool holds test inputs as they are."""
 
     name = "clean"
 
@@ -28,7 +28,10 @@ class Clean(Pool):
 
 @dataclass(frozen=True, kw_only=True)
 class Shifted(Pool):
-    """Another set of images with the same classes, fitted to the data's size. A known set's name will do for this."""
+    """The pool is another set of images with the same classes, fitted to the data's size.
+
+    The name of a known set will do in place of this method's name.
+    """
 
     name = "shifted"
     paper = "Byun 2022"

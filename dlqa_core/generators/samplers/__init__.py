@@ -1,1 +1,1 @@
-"""Samplers: the ways to draw tests from a VAE."""
+"""A sampler draws tests from a VAE."""

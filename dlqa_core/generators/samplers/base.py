@@ -1,4 +1,4 @@
-"""What every sampler provides."""
+"""Every sampler implements the interface `Sampler`."""
 
 import math
 from abc import ABC, abstractmethod
@@ -25,6 +25,8 @@ _PER_ROUND, _SMALL_DIMENSIONS, _PUBLISHED_DIMENSIONS = 250, 6, 32
 
 
 class Proposals(NamedTuple):
+    """Proposals are candidate tests: codes of the VAE, their labels, and the images that they decode to."""
+
     codes: Tensor
     labels: Tensor
     images: Tensor
@@ -32,6 +34,8 @@ class Proposals(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Sampler(Method, ABC):
+    """A sampler makes labelled test images by decoding well-spaced codes of a VAE."""
+
     family = "sampler"
     paper = "Byun 2022"
     needs = frozenset({"classes"})
@@ -62,6 +66,7 @@ class Sampler(Method, ABC):
 
     @property
     def asks_the_model(self) -> bool:
+        """Return whether the tests depend on the model under test."""
         return False
 
     def check(self, data: Data) -> None:
@@ -75,16 +80,17 @@ class Sampler(Method, ABC):
 
     @abstractmethod
     def proposer(self, subject: Subject[Images], rng: TorchRng) -> Callable[[Tensor], Proposals]:
-        """From a wanted label for each attempt to at most that many candidates."""
+        """Return a function from a wanted label for each attempt to at most that many candidates."""
 
     def decoded(
         self, subject: Subject[Images], codes: Tensor, labels: Tensor, rng: TorchRng | None = None
     ) -> Proposals:
+        """Decode the codes into candidates with those labels."""
         coder = self.manifold.coder(subject)
         return Proposals(codes, labels, as_bytes(coder.decode(coder.lowered(codes, labels, rng), labels)))
 
     def sample(self, subject: Subject[Images], count: int, seed: str) -> Tensors:
-        """At most `count` images, as bytes, with the labels that they were made for."""
+        """Return at most `count` images, as bytes, with the labels that they were made for."""
         rng, spacing = TorchRng(subject.model.device, "sampling", seed), self.spacing
         spaced = Spacing(spacing * math.sqrt(self.manifold.dimensions / _PUBLISHED_DIMENSIONS))
         propose, kept, left = self.proposer(subject, rng), [], self.attempts * count
@@ -101,7 +107,7 @@ class Sampler(Method, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Sampled(Prerequisite):
-    """The tests of a sampler that never asks the model, which therefore serve every model of the dataset."""
+    """The tests of a sampler that never asks the model are built once, and serve every model of the dataset."""
 
     name = "sampled"
     is_per_model = False

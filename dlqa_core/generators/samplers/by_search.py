@@ -1,4 +1,4 @@
-"""Samplers that search for codes that are both plausible and uncertain, with one swarm for each test."""
+"""These samplers search for codes that are both plausible and uncertain, with one particle swarm for each test."""
 
 from abc import ABC
 from collections.abc import Callable
@@ -24,7 +24,9 @@ _VALUES_PER_CODE = 512
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Searching(Sampler, ABC):
+class _SwarmSampler(Sampler, ABC):
+    """A swarm sampler finds each test's code by maximising a weighted sum of plausibility and uncertainty."""
+
     steps: int = 10
     plausibility_weight: float = 2.0
     uncertainty_weight: float = 1.0
@@ -49,13 +51,13 @@ class _Searching(Sampler, ABC):
         return [self.manifold, self.classifier]
 
     def seconds_per_test(self) -> float:
-        return (
-            self.steps
-            * self.manifold.dimensions
-            * (3e-4 if self.asks_the_model else 3e-5 if self.is_conditional else 5e-6)
-        )
+        work = self.steps * self.manifold.dimensions
+        if self.asks_the_model:
+            return work * 3e-4
+        return work * (3e-5 if self.is_conditional else 5e-6)
 
     def _bonus(self, chances: Tensor, labels: Tensor) -> Tensor | float:
+        """Return what is added to each code's fitness, given its class probabilities and its label."""
         return 0.0
 
     def proposer(self, subject: Subject[Images], rng: TorchRng) -> Callable[[Tensor], Proposals]:
@@ -82,8 +84,8 @@ class _Searching(Sampler, ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Conditional(_Searching):
-    """In a conditional VAE, with the class held fixed as the label."""
+class Conditional(_SwarmSampler):
+    """A swarm searches a conditional VAE for each test, with the class held fixed as the label."""
 
     name = "conditional"
 
@@ -96,8 +98,8 @@ class Conditional(_Searching):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unconditional(_Searching):
-    """Across the classes, with the manifold classifier's prediction as the label."""
+class Unconditional(_SwarmSampler):
+    """A swarm searches across the classes for each test, and the manifold classifier predicts its label."""
 
     name = "unconditional"
     is_conditional = False

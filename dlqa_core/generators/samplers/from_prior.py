@@ -1,4 +1,4 @@
-"""Samplers that draw codes from the prior."""
+"""These samplers draw codes from the VAE's prior."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from dlqa_core.harness.subject import Subject
 
 @dataclass(frozen=True, kw_only=True)
 class AtRandom(Sampler):
-    """From a conditional VAE, with the class that it was given as the label."""
+    """A conditional VAE decodes random codes, and the class that it was given is the label."""
 
     name = "random"
 
@@ -23,7 +23,7 @@ class AtRandom(Sampler):
 
 @dataclass(frozen=True, kw_only=True)
 class InTheLoop(AtRandom):
-    """As random, but only the images on which the model disagrees with the label."""
+    """The sampler draws as `random` does, but keeps only the images on which the model disagrees with the label."""
 
     name = "in_the_loop"
 

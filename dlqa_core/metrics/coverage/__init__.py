@@ -1,1 +1,1 @@
-"""Metrics: what scores, guides or picks test inputs."""
+"""An adequacy metric defines coverage targets, such as neurons, and measures how many of them a set of inputs hits."""

@@ -1,4 +1,4 @@
-"""What every adequacy metric provides."""
+"""Every adequacy metric implements the interface `Metric`."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,24 +14,25 @@ from dlqa_core.metrics.coverage.criteria import Criterion
 
 @dataclass(frozen=True, kw_only=True)
 class Metric(Method, ABC):
-    """Defines cells that inputs hit. `direction: minimise` reverses both guidance and ranking."""
+    """A metric defines the coverage targets that inputs hit. `direction: minimise` reverses guidance and ranking."""
 
     family = "metric"
     needs = frozenset({"activations"})
-    # Of its adequacy value: "share" of all cells, "count" of cells, or None if it has no value.
+    # The unit of its adequacy: "share" of all targets, "count" of targets, or None if it has no value.
     unit: ClassVar[str | None] = "share"
 
     direction: Literal["maximise", "minimise"] = "maximise"
 
     @abstractmethod
     def fit(self, subject: Subject) -> Criterion | None:
-        """The metric's cells for one model. Raises `Undefined` if it has none."""
+        """Return the metric's coverage targets for one model, as a criterion. Raise `Undefined` if it has none."""
 
     def fitted(self, subject: Subject) -> Criterion | None:
+        """Return the checked result of `fit`, which is computed once for each subject."""
         return self.checked(subject.remember((type(self), repr(self)), lambda: self.fit(subject)))
 
     def adequacy(self, subject: Subject, inputs: Tensor) -> float:
-        """Of those inputs as one suite."""
+        """Return the adequacy of those inputs as one suite."""
         criterion = self.fitted(subject)
         assert criterion is not None
         coverage = criterion.coverage(1, subject.model.device)
@@ -41,10 +42,11 @@ class Metric(Method, ABC):
         return float(coverage.adequacy())
 
     def checked(self, criterion: object) -> Criterion | None:
+        """Return the result of `fit` as it is, or raise `TypeError` if it should be a criterion and is not."""
         if isinstance(criterion, Criterion) or (criterion is None and self.unit is None):
             return criterion
         raise TypeError(f"{self.name}.fit must return a CellMask or a CellIndex, not {criterion!r}.")
 
     def seconds_per_input(self, neurons: int) -> float:
-        """An estimate for one core, beyond the forward pass."""
+        """Estimate the time for one input on one core, beyond the forward pass."""
         return 2e-9 * neurons

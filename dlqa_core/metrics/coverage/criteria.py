@@ -1,6 +1,6 @@
-"""Which cells an input hits (a criterion), and which the inputs of each run have hit so far (coverage).
+"""A criterion says which coverage targets an input hits, and a coverage records which each run has hit so far.
 
-There are three forms, so that neither a few cells hit out of many nor an open-ended set needs a dense table.
+There are three forms, so that neither a few targets hit out of many nor an open-ended set needs a dense table.
 """
 
 from abc import ABC, abstractmethod
@@ -23,13 +23,17 @@ _RUN_SALT = 0x61C8864680B583EB
 
 
 def keys_by_run(keys: Tensor, run: Tensor) -> Tensor:
+    """Mix each key with its run's number, so that equal keys of different runs differ."""
     return keys + run * _RUN_SALT
 
 
-def section_cells(values: Tensor, low: Tensor | float, high: Tensor | float, count: int, first: Tensor | int) -> Tensor:
-    """Number the `count` equal parts of [low, high] from `first`; `NO_TARGET` is outside it, or if it is empty.
+def section_targets(
+    values: Tensor, low: Tensor | float, high: Tensor | float, count: int, first: Tensor | int
+) -> Tensor:
+    """Return the section that each value is in, of `count` equal parts of [low, high] numbered from `first`.
 
-    The ends are values that real rows reach, so rounding must not decide whether those rows are inside.
+    A value gets `NO_TARGET` if it is outside the range, or if the range is empty. The ends are values that real rows
+    reach, so rounding must not decide whether those rows are inside.
     """
     position = (values - low) / (high - low)
     inside = (position - 0.5).abs_() <= 0.5 + _ROUNDING
@@ -37,18 +41,18 @@ def section_cells(values: Tensor, low: Tensor | float, high: Tensor | float, cou
 
 
 class Coverage(ABC):
-    """The cells covered in each of several runs. What is added counts only from the next `end_round`."""
+    """A coverage records the targets hit in each of several runs. Additions count only from the next `end_round`."""
 
     @abstractmethod
     def gain(self, hits: Tensor, run: Tensor) -> Tensor:
-        """The uncovered cells that each proposal hits. `hits` is (lanes, proposals, ...), `run` (lanes,)."""
+        """Count the uncovered targets that each proposal hits. `hits` is (lanes, proposals, ...), `run` (lanes,)."""
 
     @abstractmethod
     def add(self, hits: Tensor, run: Tensor) -> None: ...
 
     @abstractmethod
     def first_to_cover(self, hits: Tensor) -> Tensor:
-        """In the first run: the positions, in order, of the rows that are the first to hit some uncovered cell."""
+        """Return, in order, the positions of the rows that are the first to hit a target uncovered in the first run."""
 
     @abstractmethod
     def end_round(self) -> None: ...
@@ -59,6 +63,8 @@ class Coverage(ABC):
 
 @dataclass(frozen=True)
 class Criterion(ABC):
+    """A criterion is a metric fitted to one model. Its `hits` says which coverage targets each input hits."""
+
     hits: Callable[[Trace], Tensor]
 
     @abstractmethod
@@ -66,12 +72,12 @@ class Criterion(ABC):
 
     @abstractmethod
     def fitness(self, trace: Trace) -> Tensor:
-        """What one input is worth alone, in float64: for coverage, the share of the cells that it hits."""
+        """Return what each input is worth alone, in float64. For coverage, that is the share of the targets it hits."""
 
 
 @dataclass(frozen=True)
 class CellMask(Criterion):
-    """`hits` gives booleans shaped (rows, cells)."""
+    """A mask criterion has `cells` coverage targets, and its `hits` gives booleans shaped (rows, cells)."""
 
     cells: int
 
@@ -84,7 +90,10 @@ class CellMask(Criterion):
 
 @dataclass(frozen=True)
 class CellIndex(Criterion):
-    """`hits` gives different cell numbers, or `NO_TARGET`, shaped (rows, any)."""
+    """An index criterion has `cells` coverage targets, and lists by number those that each input hits.
+
+    `hits` gives numbers shaped (rows, any). Within a row they differ, except for `NO_TARGET`, which stands for none.
+    """
 
     cells: int
 
@@ -97,7 +106,10 @@ class CellIndex(Criterion):
 
 @dataclass(frozen=True)
 class KeyCriterion(Criterion):
-    """`hits` gives one 64-bit key per row, and every new key is a cell. Adequacy is their number over `cells`."""
+    """A key criterion has an open-ended set of coverage targets: every new key is one.
+
+    `hits` gives one 64-bit key per row. Adequacy is the number of different keys over `cells`.
+    """
 
     cells: float = 1
 
@@ -108,11 +120,13 @@ class KeyCriterion(Criterion):
         return trace.logits.new_ones(len(trace.logits), dtype=torch.float64)
 
 
-class _TableCoverage(Coverage):
-    def __init__(self, runs: int, cells: int, device: torch.device) -> None:
-        self._cells = cells
+class _DenseCoverage(Coverage):
+    """A dense coverage keeps one flag for each run and target, which is set while the target is open (uncovered)."""
+
+    def __init__(self, runs: int, target_count: int, device: torch.device) -> None:
+        self._target_count = target_count
         # The last column is never open, and is where `NO_TARGET` points.
-        self._open = torch.ones(runs, cells + 1, dtype=torch.bool, device=device)
+        self._open = torch.ones(runs, target_count + 1, dtype=torch.bool, device=device)
         self._open[:, NO_TARGET] = False
         self._open_next_round = self._open.clone()
 
@@ -120,30 +134,36 @@ class _TableCoverage(Coverage):
         self._open.copy_(self._open_next_round)
 
     def adequacy(self) -> Tensor:
-        return (self._cells - self._open.sum(dim=1)).double() / self._cells
+        return (self._target_count - self._open.sum(dim=1)).double() / self._target_count
 
 
-class _MaskCoverage(_TableCoverage):
+class _MaskCoverage(_DenseCoverage):
+    """A mask coverage records the hits of a `CellMask`."""
+
     def gain(self, hits: Tensor, run: Tensor) -> Tensor:
         return (hits & self._open_for(run).unsqueeze(1)).sum(dim=-1, dtype=torch.int32)
 
     def add(self, hits: Tensor, run: Tensor) -> None:
         if is_host(hits.device):
-            lane, cell = (hits & self._open_for(run)).nonzero(as_tuple=True)
-            self._open_next_round[run[lane], cell] = False
+            lane, target = (hits & self._open_for(run)).nonzero(as_tuple=True)
+            self._open_next_round[run[lane], target] = False
         else:
-            counts = torch.zeros(len(self._open), self._cells, device=hits.device).index_add_(0, run, hits.float())
+            counts = torch.zeros(len(self._open), self._target_count, device=hits.device).index_add_(
+                0, run, hits.float()
+            )
             self._open_next_round[:, :-1] &= counts == 0
 
     def _open_for(self, run: Tensor) -> Tensor:
         return self._open.index_select(0, run)[:, :-1]
 
     def first_to_cover(self, hits: Tensor) -> Tensor:
-        row, cell = (hits & self._open[0, :-1]).nonzero(as_tuple=True)
-        return row[first_of_each(cell)].unique()
+        row, target = (hits & self._open[0, :-1]).nonzero(as_tuple=True)
+        return row[first_of_each(target)].unique()
 
 
-class _IndexCoverage(_TableCoverage):
+class _IndexCoverage(_DenseCoverage):
+    """An index coverage records the hits of a `CellIndex`."""
+
     def gain(self, hits: Tensor, run: Tensor) -> Tensor:
         return self._open[run.view(-1, 1, 1), hits].sum(dim=-1, dtype=torch.int32)
 
@@ -160,8 +180,10 @@ class _IndexCoverage(_TableCoverage):
 
 
 class _KeyCoverage(Coverage):
-    def __init__(self, runs: int, cells: float, device: torch.device) -> None:
-        self._cells = cells
+    """A key coverage records the hits of a `KeyCriterion`, in one sorted set for all runs."""
+
+    def __init__(self, runs: int, target_count: float, device: torch.device) -> None:
+        self._target_count = target_count
         self._counts = torch.zeros(runs, dtype=torch.long, device=device)
         self._seen = torch.empty(0, dtype=torch.long, device=device)
         self._added: list[Tensor] = []
@@ -191,4 +213,4 @@ class _KeyCoverage(Coverage):
         self._seen = torch.cat([self._seen, distinct]).sort().values
 
     def adequacy(self) -> Tensor:
-        return self._counts.double() / self._cells
+        return self._counts.double() / self._target_count

@@ -1,3 +1,5 @@
+"""Distance-based surprise adequacy (DSA) measures how near an input's trace lies to the boundary between classes."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,7 +16,7 @@ _FLOAT32_ROUNDING = 1e-6
 
 @dataclass(frozen=True, kw_only=True)
 class DistanceSurprise(Surprise):
-    """Buckets of the distance to the nearest trace of the class, over that trace's to another class."""
+    """DSA covers buckets of the distance to the nearest trace of the class, over that trace's to another class."""
 
     name = "dsa"
 
@@ -23,6 +25,7 @@ class DistanceSurprise(Surprise):
 
 
 def distance_ratios(references: Sequence[Tensor]) -> list[Scorer | None]:
+    """Return a scorer of DSA for each class, or None for a class with no reference traces."""
     classes = [_Neighbours(traces) if len(traces) else None for traces in references]
     if len(present := [each for each in classes if each]) < 2:
         raise Undefined("all classes but one are never predicted on the training rows")
@@ -30,6 +33,8 @@ def distance_ratios(references: Sequence[Tensor]) -> list[Scorer | None]:
 
 
 class _Neighbours:
+    """A neighbour search finds the nearest of a fixed set of points."""
+
     def __init__(self, points: Tensor) -> None:
         self.points = points
         # Centred, since ranking by products loses digits far from the origin.
@@ -38,12 +43,12 @@ class _Neighbours:
         self._half_squares = 0.5 * self._centred.square().sum(dim=0)
 
     def nearest(self, queries: Tensor) -> tuple[Tensor, Tensor]:
-        """Each query's nearest point, found by one product, and its distance, measured exactly."""
+        """Return each query's nearest point, found by one product, and its distance, measured exactly."""
         index = torch.cat([self._nearest_index(block) for block in in_blocks(queries, len(self.points))])
         return index, (queries - self.points.index_select(0, index)).norm(dim=1)
 
     def _nearest_index(self, queries: Tensor) -> Tensor:
-        """The first of those that are nearest but for rounding.
+        """Return, for each query, the first of the points that are nearest but for rounding.
 
         Such ties are common: under ReLU, a row's neighbours one code up and one code down are equally far.
         """
@@ -59,6 +64,8 @@ class _Neighbours:
 
 
 class _DistanceRatio:
+    """A distance ratio computes DSA for the traces that are predicted as one class."""
+
     def __init__(self, own: _Neighbours, others: Sequence[_Neighbours]) -> None:
         self._own, self._others = own, others
         # Filled as references turn out to be someone's nearest; with many references, most never do.
@@ -74,5 +81,6 @@ class _DistanceRatio:
         return distances / self._denominators[nearest]
 
     def _to_others(self, points: Tensor) -> Tensor:
+        """Return each point's distance to the nearest reference of any other class."""
         distances = torch.stack([other.nearest(points)[1] for other in self._others])
         return distances.amin(dim=0).clamp_(min=_SMALLEST_DENOMINATOR)

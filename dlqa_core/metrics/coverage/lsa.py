@@ -1,3 +1,5 @@
+"""Likelihood-based surprise adequacy (LSA) measures how rare an input's trace is among those of the training rows."""
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +13,7 @@ from dlqa_core.metrics.coverage.surprise import Scorer, Surprise, in_blocks
 
 # Directions with less variance than this, relative to the largest, would make the kernel singular.
 _SMALLEST_RELATIVE_VARIANCE = 1e-6
-# The other way to keep it regular.
+# Without principal components, a least variance per unit and a ridge keep the kernel regular.
 _SMALLEST_UNIT_VARIANCE, _RIDGE = 1e-5, 1e-6
 # Lower exponents add nothing to a float64 sum, and their exponentials are slow to compute.
 _LOWEST_EXPONENT = -50.0
@@ -19,7 +21,7 @@ _LOWEST_EXPONENT = -50.0
 
 @dataclass(frozen=True, kw_only=True)
 class LikelihoodSurprise(Surprise):
-    """Buckets of minus the log density of the trace, among the training traces of its predicted class."""
+    """LSA covers buckets of minus the log density of a trace, among the training traces of its predicted class."""
 
     name = "lsa"
 
@@ -34,26 +36,34 @@ class LikelihoodSurprise(Surprise):
 
 
 def kernel_densities(references: Sequence[Tensor], components: int | None) -> list[Scorer | None]:
-    """On each class's leading principal `components` or, with None, on all units that vary in the training rows."""
+    """Return a scorer of LSA for each class, or None for a class whose traces do not vary.
+
+    The density is on the class's leading principal `components` or, with None, on all units that vary in the training
+    rows.
+    """
     varying = None if components else torch.cat(list(references)).var(dim=0) >= _SMALLEST_UNIT_VARIANCE
-    scorers: list[Scorer | None] = [
-        _KernelDensity(traces, *(_principal(traces, components) if components else _ridged(traces, varying)))
-        if (traces != traces[:1]).any() and (varying is None or varying.any())
-        else None
-        for traces in references
-    ]
+
+    def density(traces: Tensor) -> Scorer | None:
+        if not (traces != traces[:1]).any() or (varying is not None and not varying.any()):
+            return None
+        variances, directions = _principal(traces, components) if components else _ridged(traces, varying)
+        return _KernelDensity(traces, variances, directions)
+
+    scorers = [density(traces) for traces in references]
     if not any(scorers):
         raise Undefined("no predicted class has training traces that vary")
     return scorers
 
 
 def _principal(traces: Tensor, components: int) -> tuple[Tensor, Tensor]:
+    """Return the variances and directions of at most that many leading principal components."""
     variances, directions = torch.linalg.eigh(torch.atleast_2d(traces.T.cov()))
     dimensions = min(components, int((variances > _SMALLEST_RELATIVE_VARIANCE * variances[-1]).sum()))
     return variances[-dimensions:], directions[:, -dimensions:]
 
 
 def _ridged(traces: Tensor, varying: Any) -> tuple[Tensor, Tensor]:
+    """Return the variances, with a ridge added, and the principal directions of the `varying` units."""
     variances, within = torch.linalg.eigh(torch.atleast_2d(traces[:, varying].T.cov()))
     directions = traces.new_zeros(traces.shape[1], len(variances))
     directions[varying] = within
@@ -61,7 +71,10 @@ def _ridged(traces: Tensor, varying: Any) -> tuple[Tensor, Tensor]:
 
 
 class _KernelDensity:
-    """A Gaussian kernel estimate with Scott's bandwidth, along `directions` that have those `variances`."""
+    """A Gaussian kernel estimate with Scott's bandwidth gives each trace minus its log density.
+
+    It works along `directions` that have those `variances`.
+    """
 
     def __init__(self, references: Tensor, variances: Tensor, directions: Tensor) -> None:
         count, dimensions = len(references), len(variances)

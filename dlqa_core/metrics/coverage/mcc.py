@@ -1,3 +1,5 @@
+"""Manifold combination coverage (MCC) measures how well inputs spread over the latent space of a VAE."""
+
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -22,7 +24,7 @@ _MOST_ITEMS, _MOST_CHOICES, _MOST_DIMENSIONS, _MOST_WAYS = 1 << 24, 5000, 64, 4
 
 @dataclass(frozen=True, kw_only=True)
 class ManifoldCoverage(Metric):
-    """Combinations of the `sections` of each dimension of a VAE's code. It does not look at the model."""
+    """MCC covers combinations of the `sections` of each dimension of a VAE's code, and ignores the model."""
 
     name = "mcc"
     paper = "Byun 2022"
@@ -46,11 +48,11 @@ class ManifoldCoverage(Metric):
         if self.ways not in (None, self.dimensions):
             most = min(_MOST_WAYS, self.dimensions)
             require(1 <= (self.ways or 0) <= most, "ways", f"from 1 to {most}, or all the dimensions", self.ways)
-            fits = self._cells <= _MOST_ITEMS and math.comb(self.dimensions, self.ways or 1) <= _MOST_CHOICES
+            fits = self._target_count <= _MOST_ITEMS and math.comb(self.dimensions, self.ways or 1) <= _MOST_CHOICES
             require(fits, "ways", f"few enough for {_MOST_CHOICES:,} choices and {_MOST_ITEMS:,} items", self.ways)
 
     @property
-    def _cells(self) -> int:
+    def _target_count(self) -> int:
         ways = self.ways or self.dimensions
         return math.comb(self.dimensions, ways) * self.sections**ways
 
@@ -70,6 +72,7 @@ class ManifoldCoverage(Metric):
         return [] if self.encoder else [self.manifold]
 
     def codes(self, subject: Subject[Images], images: Tensor) -> Tensor:
+        """Encode the images, with the user's encoder or else with the VAE."""
         return own_features(self.encoder, images) if self.encoder else self.manifold.coder(subject).encode(images)[0]
 
     def training_codes(self, subject: Subject[Images]) -> Tensor:
@@ -89,8 +92,8 @@ class ManifoldCoverage(Metric):
             return self.codes(subject, trace.inputs)
 
         if ways == self.dimensions:
-            return KeyCriterion(lambda trace: grid.keys(codes(trace)), float(self._cells))
-        return CellIndex(lambda trace: grid.items(codes(trace), ways), self._cells)
+            return KeyCriterion(lambda trace: grid.keys(codes(trace)), float(self._target_count))
+        return CellIndex(lambda trace: grid.items(codes(trace), ways), self._target_count)
 
     def seconds_per_input(self, neurons: int) -> float:
         return 3e-5

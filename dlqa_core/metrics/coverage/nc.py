@@ -1,3 +1,5 @@
+"""Neuron coverage counts the neurons that some input has driven above a threshold."""
+
 from dataclasses import dataclass
 
 import torch
@@ -12,7 +14,7 @@ from dlqa_core.metrics.coverage.criteria import CellMask, Criterion
 
 @dataclass(frozen=True, kw_only=True)
 class NeuronCoverage(Metric):
-    """Neurons above `threshold`, once each layer is scaled to 0-1 for the input."""
+    """Neuron coverage counts the neurons above `threshold`, once each layer is scaled to 0-1 for the input."""
 
     name = "nc"
     paper = "Pei et al. 2017"
@@ -36,7 +38,7 @@ class NeuronCoverage(Metric):
 
 @dataclass(frozen=True, kw_only=True)
 class RawNeuronCoverage(Metric):
-    """Neurons above `threshold`, with no scaling."""
+    """Raw neuron coverage counts the neurons above `threshold`, with no scaling."""
 
     name = "raw_nc"
     paper = "Byun 2022"

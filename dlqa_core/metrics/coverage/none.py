@@ -1,3 +1,5 @@
+"""The metric `none` is the unguided baseline."""
+
 from dataclasses import dataclass
 
 from dlqa_core.base.errors import require
@@ -7,7 +9,7 @@ from dlqa_core.metrics.coverage.base import Metric
 
 @dataclass(frozen=True, kw_only=True)
 class NoMetric(Metric):
-    """No guidance, and no adequacy value."""
+    """The search gets no guidance, and has no adequacy value."""
 
     name = "none"
     needs = frozenset()

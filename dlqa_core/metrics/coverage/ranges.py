@@ -1,4 +1,4 @@
-"""Criteria built on the range that each neuron spans over the model's training data."""
+"""These metrics build on the range that each neuron spans over the model's training data."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from dlqa_core.base.errors import Undefined, require
 from dlqa_core.harness.model_under_test import Trace
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.base import Metric
-from dlqa_core.metrics.coverage.criteria import CellIndex, CellMask, Criterion, section_cells
+from dlqa_core.metrics.coverage.criteria import CellIndex, CellMask, Criterion, section_targets
 
 # So that rounding, and dead ReLUs, cover nothing.
 _RELATIVE_MARGIN = 1e-6
@@ -17,6 +17,8 @@ _MOST_SECTIONS = 10_000
 
 
 def _training_range(subject: Subject) -> tuple[Tensor, Tensor]:
+    """Return each neuron's lowest and highest value over the training rows."""
+
     def measure() -> tuple[Tensor, Tensor]:
         low = torch.full((sum(subject.model.widths),), torch.inf, device=subject.model.device)
         high = -low
@@ -30,13 +32,14 @@ def _training_range(subject: Subject) -> tuple[Tensor, Tensor]:
 
 
 def _outer_bounds(subject: Subject) -> tuple[Tensor, Tensor]:
+    """Return the training range, widened by a margin for rounding."""
     low, high = _training_range(subject)
     return low - _RELATIVE_MARGIN * low.abs().clamp(min=1), high + _RELATIVE_MARGIN * high.abs().clamp(min=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MultisectionCoverage(Metric):
-    """Equal `sections` of each neuron's training range."""
+    """KMNC covers equal `sections` of each neuron's training range."""
 
     name = "kmnc"
     paper = "Ma et al. 2018"
@@ -48,10 +51,10 @@ class MultisectionCoverage(Metric):
 
     def fit(self, subject: Subject) -> Criterion:
         low, high = _training_range(subject)
-        first_cell = torch.arange(len(low), device=low.device) * self.sections
+        first_target = torch.arange(len(low), device=low.device) * self.sections
 
         def hits(trace: Trace) -> Tensor:
-            return section_cells(trace.neurons, low, high, self.sections, first_cell)
+            return section_targets(trace.neurons, low, high, self.sections, first_target)
 
         return CellIndex(hits, len(low) * self.sections)
 
@@ -61,7 +64,7 @@ class MultisectionCoverage(Metric):
 
 @dataclass(frozen=True, kw_only=True)
 class BoundaryCoverage(Metric):
-    """Neurons driven above, and below, their training range."""
+    """Neuron boundary coverage counts the neurons driven above, and those driven below, their training range."""
 
     name = "nbc"
     paper = "Ma et al. 2018"
@@ -78,7 +81,7 @@ class BoundaryCoverage(Metric):
 
 @dataclass(frozen=True, kw_only=True)
 class StrongActivationCoverage(Metric):
-    """Neurons driven above their training range."""
+    """Strong neuron activation coverage counts the neurons driven above their training range."""
 
     name = "snac"
     paper = "Ma et al. 2018"

@@ -1,4 +1,4 @@
-"""What LSA and DSA share: reference traces per predicted class, and buckets of surprise."""
+"""LSA and DSA share their reference traces per predicted class, and their buckets of surprise."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ from dlqa_core.data.table import Table
 from dlqa_core.harness.model_under_test import Trace
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.base import Metric
-from dlqa_core.metrics.coverage.criteria import CellIndex, Criterion, section_cells
+from dlqa_core.metrics.coverage.criteria import CellIndex, Criterion, section_targets
 
 # From float64 traces that are all predicted as one class to their surprise.
 Scorer = Callable[[Tensor], Tensor]
@@ -29,6 +29,8 @@ _PAIRS_PER_BLOCK = {"cpu": 1 << 17, "cuda": 1 << 25}
 
 @dataclass(frozen=True)
 class SurpriseBuckets(CellIndex):
+    """The coverage targets of a surprise metric are equal buckets of surprise. An input's fitness is its surprise."""
+
     # An input's raw surprise; NaN where its class has none.
     surprise: Callable[[Trace], Tensor]
 
@@ -36,17 +38,20 @@ class SurpriseBuckets(CellIndex):
         return self.surprise(trace)
 
     def spanning(self, traces: Iterable[Trace]) -> CellIndex:
-        """Buckets that leave none of those inputs out, from 0 or below."""
+        """Return buckets that leave none of those inputs out, starting from 0 or below."""
         values = torch.cat([self.surprise(trace) for trace in traces]).nan_to_num_(0, 0, 0)
         low, high = min(0, values.min().item()), values.max().item()
         return CellIndex(
-            lambda trace: section_cells(self.surprise(trace).unsqueeze(1), low, high, self.cells, 0), self.cells
+            lambda trace: section_targets(self.surprise(trace).unsqueeze(1), low, high, self.cells, 0), self.cells
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Surprise(Metric, ABC):
-    """A trace is the last hidden layer's output. At most `references` training traces serve per class."""
+    """A surprise metric measures how unlike the training traces of its predicted class an input's trace is.
+
+    A trace is the last hidden layer's output. At most `references` training traces serve per class.
+    """
 
     paper = "Kim et al. 2019"
     needs = frozenset({"classes", "activations"})
@@ -60,7 +65,7 @@ class Surprise(Metric, ABC):
 
     @abstractmethod
     def scorers(self, references: Sequence[Tensor]) -> list[Scorer | None]:
-        """One per class, from each class's reference traces; None for a class with no surprise."""
+        """Build one scorer per class from its reference traces, or None for a class with no surprise."""
 
     def fit(self, subject: Subject) -> Criterion:
         scorers = self.scorers(reference_traces(subject, self.references))
@@ -71,7 +76,7 @@ class Surprise(Metric, ABC):
         low, high = _span(subject, surprise)
 
         def hits(trace: Trace) -> Tensor:
-            return section_cells(surprise(trace).unsqueeze(1), low, high, self.buckets, 0)
+            return section_targets(surprise(trace).unsqueeze(1), low, high, self.buckets, 0)
 
         return SurpriseBuckets(hits, self.buckets, surprise)
 
@@ -80,6 +85,7 @@ class Surprise(Metric, ABC):
 
 
 def score_by_class(scorers: Sequence[Scorer | None], traces: Tensor, classes: Tensor) -> Tensor:
+    """Score each trace with the scorer of its class, or as NaN where the class has none."""
     scores = traces.new_full((len(traces),), torch.nan)
     for predicted, scorer in enumerate(scorers):
         if scorer is None:
@@ -93,7 +99,7 @@ def score_by_class(scorers: Sequence[Scorer | None], traces: Tensor, classes: Te
 
 
 def in_blocks(traces: Tensor, references: int) -> tuple[Tensor, ...]:
-    """Blocks whose table of distances to the references stays in the cache."""
+    """Split the traces into blocks whose table of distances to the references stays in the cache."""
     pairs = _PAIRS_PER_BLOCK.get(traces.device.type, _PAIRS_PER_BLOCK["cuda"])
     return traces.split(max(64, pairs // references))
 
@@ -103,7 +109,7 @@ def last_hidden(trace: Trace) -> Tensor:
 
 
 def reference_traces(subject: Subject, most: int | None, read: Callable[[Trace], Tensor] = last_hidden) -> list[Tensor]:
-    """Of the training rows, by their predicted class."""
+    """Return, for each class, the traces of at most `most` training rows that are predicted as that class."""
 
     def collect() -> list[Tensor]:
         model, inputs = subject.model, subject.training_inputs()
@@ -119,7 +125,10 @@ def reference_traces(subject: Subject, most: int | None, read: Callable[[Trace],
 
 
 def _span(subject: Subject, surprise: Callable[[Trace], Tensor]) -> tuple[float, float]:
-    """Over test rows, and as many inputs of the kind that generators make."""
+    """Return the range that the buckets divide, from the 1st to the 99th percentile of surprise.
+
+    It is measured over test rows, and as many inputs of the kind that generators make.
+    """
     model, data = subject.model, subject.data
     real = model.as_inputs(data.test.inputs[: min(_CALIBRATION_ROWS, _CALIBRATION_VALUES // data.test.inputs[0].size)])
     random = random_stream("surprise span", data.identity)

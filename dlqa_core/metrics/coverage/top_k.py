@@ -1,4 +1,4 @@
-"""Criteria built on the most active neurons of each layer."""
+"""These metrics build on the most active neurons of each layer."""
 
 from abc import ABC
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from dlqa_core.metrics.coverage.criteria import CellIndex, Criterion, KeyCriteri
 
 @dataclass(frozen=True, kw_only=True)
 class _TopK(Metric, ABC):
+    """A top-k metric looks at the `k` most active neurons of each layer."""
+
     paper = "Ma et al. 2018"
 
     k: int = 2
@@ -24,7 +26,10 @@ class _TopK(Metric, ABC):
         require(self.k >= 1, "k", "at least 1", self.k)
 
     def _top_neurons(self, trace: Trace) -> Tensor:
-        """Numbered across layers. `argmax` gives a tie to the lower index, which `topk` does not promise."""
+        """Return the `k` most active neurons of each layer, numbered across layers.
+
+        `argmax` gives a tie to the lower index, which `topk` does not promise.
+        """
         top, first_neuron = [], 0
         for layer in trace.layers:
             rest = layer.clone()
@@ -41,7 +46,7 @@ class _TopK(Metric, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class TopKCoverage(_TopK):
-    """Neurons that have been among the `k` most active of their layer."""
+    """Top-k neuron coverage counts the neurons that have been among the `k` most active of their layer."""
 
     name = "tknc"
 
@@ -51,7 +56,7 @@ class TopKCoverage(_TopK):
 
 @dataclass(frozen=True, kw_only=True)
 class TopKPatterns(_TopK):
-    """The count of different patterns of each layer's `k` most active neurons."""
+    """TKNP counts the different patterns of each layer's `k` most active neurons."""
 
     name = "tknp"
     unit = "count"

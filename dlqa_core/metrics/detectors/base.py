@@ -1,4 +1,4 @@
-"""What every detector provides."""
+"""Every detector implements the interface `Detector`, and is used through a `FittedDetector`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -23,6 +23,8 @@ _VALUES_PER_CALL = 1 << 22
 
 @dataclass(frozen=True, kw_only=True)
 class Detector(Method, ABC):
+    """A detector scores how unfamiliar inputs are to a model, and takes its thresholds from reference inputs."""
+
     family = "detector"
     needs = frozenset({"classes"})
 
@@ -40,22 +42,23 @@ class Detector(Method, ABC):
     def fit(self, subject: Subject) -> Scorer: ...
 
     def passes(self) -> float:
-        """An estimate of its work on one input, in forward passes."""
+        """Estimate the work on one input, in forward passes."""
         return 1
 
     def fitted(self, subject: Subject) -> "FittedDetector":
+        """Return the detector fitted to the subject's model, fitting it only once."""
         subject.require(self)
         return subject.remember(self, lambda: FittedDetector(self, subject))
 
 
 class FittedDetector:
-    """A detector that is fitted to one model."""
+    """A fitted detector scores inputs for one model, and compares their scores with those of the references."""
 
     def __init__(self, detector: Detector, subject: Subject) -> None:
         self._detector, self._subject, self._scorer = detector, subject, detector.fit(subject)
 
     def scores(self, inputs: Tensor) -> Tensor:
-        """An input that cannot be scored is as unfamiliar as can be."""
+        """Return each input's score. An input that cannot be scored is as unfamiliar as can be."""
         if not len(inputs):
             return inputs.new_zeros(0, dtype=torch.float64)
         parts = inputs.split(max(1, _VALUES_PER_CALL // inputs[0].numel()))
@@ -65,12 +68,13 @@ class FittedDetector:
 
     @property
     def familiar_split(self) -> Split:
-        """The test inputs that play no part in the thresholds."""
+        """Return the test inputs that play no part in the thresholds."""
         test = self._subject.data.test
         return test if self._detector.reference == "training" else Split(test.inputs[1::2], test.labels[1::2])
 
     @cached_property
     def references(self) -> Tensor:
+        """Return the scores of the reference inputs, which give the thresholds."""
         subject, is_training = self._subject, self._detector.reference == "training"
         if not is_training and subject.data.train is subject.data.test:
             raise Undefined("held_out references need data with a test split")
@@ -87,5 +91,5 @@ class FittedDetector:
         return scores <= self.threshold(self._detector.percentile)
 
     def clear_cases(self, scores: Tensor) -> dict[str, Tensor]:
-        """Which are clearly on either side, with the middle left out."""
+        """Return masks of the clearly familiar and the clearly unfamiliar scores, with the middle left out."""
         return {"familiar": scores <= self.threshold(85), "unfamiliar": scores > self.threshold(99)}

@@ -1,3 +1,5 @@
+"""Outlier exposure teaches a copy of the model to be uncertain on unfamiliar inputs."""
+
 from dataclasses import dataclass
 
 import torch
@@ -9,7 +11,12 @@ from dlqa_core.harness.health import examine
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject, Tensors
 from dlqa_core.metrics.detectors.base import Detector, Scorer
-from dlqa_core.metrics.detectors.fitting_outliers import FittingOutliers, OutlierSampler, needed_for, require_images
+from dlqa_core.metrics.detectors.fitting_outliers import (
+    FittingOutliers,
+    OutlierSampler,
+    outlier_prerequisites,
+    require_images,
+)
 from dlqa_core.metrics.detectors.softmax import doubt
 from dlqa_core.models.base import Size
 from dlqa_core.models.exposure import FAMILIAR_PER_STEP, OUTLIERS_PER_STEP, expose
@@ -18,7 +25,7 @@ from dlqa_core.models.space import Recipe
 
 @dataclass(frozen=True, kw_only=True)
 class OutlierExposure(Detector):
-    """As msp, of a copy of the model that has been fine-tuned to be uncertain on `outliers`."""
+    """Outlier exposure scores as msp does, on a copy of the model fine-tuned to be uncertain on `outliers`."""
 
     name = "outlier_exposure"
     paper = "Hendrycks et al. 2019"
@@ -37,7 +44,7 @@ class OutlierExposure(Detector):
         require_images(self.name, data)
 
     def prerequisites(self, data: Data) -> list[Prerequisite]:
-        return [_Exposed(outliers=self.outliers, epochs=self.epochs, learning_rate=self.learning_rate)]
+        return [_ExposedWeights(outliers=self.outliers, epochs=self.epochs, learning_rate=self.learning_rate)]
 
     def fitted_on(self) -> frozenset[str]:
         return frozenset([self.outliers])
@@ -48,7 +55,9 @@ class OutlierExposure(Detector):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Exposed(Prerequisite):
+class _ExposedWeights(Prerequisite):
+    """The exposed weights are those of the model after fine-tuning on outliers."""
+
     name = "exposed"
 
     outliers: str
@@ -56,14 +65,12 @@ class _Exposed(Prerequisite):
     learning_rate: float
 
     def prerequisites(self, data: Data) -> list[Prerequisite]:
-        return needed_for(self.outliers)
+        return outlier_prerequisites(self.outliers)
 
     def build(self, subject: Subject[Images]) -> Tensors:
         subject.require(OutlierExposure())
-        model, sampler = (
-            subject.model,
-            OutlierSampler(subject, self.outliers, TorchRng(subject.model.device, "outliers")),
-        )
+        model = subject.model
+        sampler = OutlierSampler(subject, self.outliers, TorchRng(model.device, "outliers"))
         data = subject.training_inputs(), torch.tensor(subject.training.labels, device=model.device).long()
         exposed = model.changed_copy(
             lambda network: expose(network, *data, sampler.draw, self.epochs, self.learning_rate)

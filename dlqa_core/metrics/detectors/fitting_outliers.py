@@ -1,4 +1,4 @@
-"""The outliers that a detector may learn from."""
+"""A detector may learn from outliers that are synthetic, made by FGSM, or taken from another set of images."""
 
 from typing import Literal
 
@@ -27,7 +27,8 @@ def require_images(name: str, data: Data) -> None:
         raise InputError(f"{name} is for images.")
 
 
-def needed_for(outliers: str | None) -> list[Prerequisite]:
+def outlier_prerequisites(outliers: str | None) -> list[Prerequisite]:
+    """Return the set of images that those outliers come from as a prerequisite, or none if they are made here."""
     return (
         []
         if outliers in (None, "synthetic", "fgsm")
@@ -36,9 +37,11 @@ def needed_for(outliers: str | None) -> list[Prerequisite]:
 
 
 class OutlierSampler:
+    """An outlier sampler draws random outliers of one kind for a detector to learn from."""
+
     def __init__(self, subject: Subject[Images], outliers: str, rng: TorchRng) -> None:
         self._subject, self._outliers, self._rng = subject, outliers, rng
-        sets = [subject.shared(each)["inputs"] for each in needed_for(outliers)]
+        sets = [subject.shared(each)["inputs"] for each in outlier_prerequisites(outliers)]
         self._images = sets[0] if sets else subject.training_inputs()
 
     def draw(self, count: int) -> Tensor:
@@ -51,7 +54,7 @@ class OutlierSampler:
 
 
 def synthetic(images: Tensor, rng: TorchRng) -> Tensor:
-    """A third each of noise, blobs, and the images with their patches shuffled."""
+    """Make as many outliers as images: a third each of noise, blobs, and the images with their patches shuffled."""
     noise, blobs, shuffled = images.tensor_split(3)
     coarse = rng.uniform((len(blobs), images.shape[1], _BLOBS_PER_SIDE, _BLOBS_PER_SIDE))
     smooth = interpolate(coarse, images.shape[2:], mode="bicubic") if len(blobs) else blobs
@@ -61,6 +64,7 @@ def synthetic(images: Tensor, rng: TorchRng) -> Tensor:
 
 
 def _shuffled(images: Tensor, rng: TorchRng) -> Tensor:
+    """Cut each image into a grid of patches, and shuffle them."""
     rows, columns = (min(_PATCHES_PER_SIDE, side) for side in images.shape[2:])
     height, width = images.shape[2] // rows, images.shape[3] // columns
     result = images.clone()

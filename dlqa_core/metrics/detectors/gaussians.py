@@ -1,4 +1,4 @@
-"""One Gaussian for each class, all with one covariance."""
+"""The Mahalanobis detector models each class as a Gaussian, all with one covariance."""
 
 from typing import Self
 
@@ -10,7 +10,7 @@ _LEAST_VARIANCE = 1e-11
 
 
 class Gaussians:
-    """It is fitted part by part, so the features are never all held."""
+    """The class Gaussians are fitted in parts, by `add` and then `settle`, so the features are never all held."""
 
     def __init__(self, features: int, classes: int, device: torch.device) -> None:
         self._products = torch.zeros(features, features, dtype=torch.float64, device=device)
@@ -23,7 +23,10 @@ class Gaussians:
         self._counts += labels.bincount(minlength=len(self._counts))
 
     def settle(self) -> Self:
-        """A pseudo-inverse, as dead and twin units make the covariance singular. Scale plays no part in it."""
+        """Finish the fit by computing the whitening and the class means.
+
+        It takes a pseudo-inverse, as dead and twin units make the covariance singular. Scale plays no part in it.
+        """
         sums, counts = self._sums[self._counts > 0], self._counts[self._counts > 0].unsqueeze(1)
         covariance = ((self._products - sums.T @ (sums / counts)) / counts.sum()).nan_to_num_(0, 0, 0)
         varies = covariance.diagonal() > _LEAST_VARIANCE * self._products.diagonal() / counts.sum()
@@ -39,7 +42,7 @@ class Gaussians:
         return self._whitening.shape[1]
 
     def distances(self, features: Tensor) -> Tensor:
-        """Squared, to the nearest class."""
+        """Return each row's squared Mahalanobis distance to the nearest class."""
         points = features.double() @ self._whitening
         with torch.no_grad():
             nearest = (self._means.square().sum(dim=1) - 2 * points @ self._means.T).nan_to_num_().argmin(dim=1)

@@ -1,3 +1,5 @@
+"""A likelihood ratio detects outliers from a density of the training images, without the model under test."""
+
 import io
 from dataclasses import dataclass
 from typing import Literal
@@ -18,7 +20,10 @@ _GREY_CORRUPTION, _COLOUR_CORRUPTION = 0.3, 0.1
 
 
 def compressed_bits(images: Tensor) -> Tensor:
-    """Per value, as PNG files. Their header is a large part of a small one, so only equal sizes compare."""
+    """Return each image's bits per value as a PNG file.
+
+    The header is a large part of a small file, so only images of equal size compare.
+    """
     from PIL import Image
 
     sizes = []
@@ -30,7 +35,10 @@ def compressed_bits(images: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class LikelihoodRatio(Detector):
-    """The bits that a PixelCNN needs for an image, less those that PNG, or a PixelCNN of corrupted images, needs."""
+    """The score is the bits that a PixelCNN needs for an image, less those that PNG or a background model needs.
+
+    The background model is a PixelCNN of corrupted images.
+    """
 
     name = "likelihood_ratio"
     paper = "Serrà et al. 2020; Ren et al. 2019"
@@ -47,11 +55,12 @@ class LikelihoodRatio(Detector):
         require_images(self.name, data)
 
     def _densities(self, data: Images) -> list[Density]:
+        """Return the density of the training images, followed by the background's if the variant has one."""
+        own = Density(steps=self.steps)
+        if self.variant != "background":
+            return [own]
         corruption = _GREY_CORRUPTION if data.input_shape[0] == 1 else _COLOUR_CORRUPTION
-        return [
-            Density(steps=self.steps),
-            *[Density(steps=self.steps, corruption=corruption)] * (self.variant == "background"),
-        ]
+        return [own, Density(steps=self.steps, corruption=corruption)]
 
     def prerequisites(self, data: Images) -> list[Prerequisite]:
         return [*self._densities(data)]

@@ -1,3 +1,5 @@
+"""The Mahalanobis detector measures how far an input's activations lie from those of every class."""
+
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +13,12 @@ from dlqa_core.harness.model_under_test import ModelUnderTest, Trace
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.base import Detector, Scorer
-from dlqa_core.metrics.detectors.fitting_outliers import FittingOutliers, OutlierSampler, needed_for, require_images
+from dlqa_core.metrics.detectors.fitting_outliers import (
+    FittingOutliers,
+    OutlierSampler,
+    outlier_prerequisites,
+    require_images,
+)
 from dlqa_core.metrics.detectors.gaussians import Gaussians
 from dlqa_core.models.fitting import as_floats
 
@@ -26,7 +33,10 @@ _INPUT = -1
 
 @dataclass(frozen=True, kw_only=True)
 class Mahalanobis(Detector):
-    """The distance of an input's neurons to the nearest class, in several layers. `outliers` weigh the layers."""
+    """The score is the Mahalanobis distance of an input's neurons to the nearest class, in several layers.
+
+    With `outliers`, the layers' weights are learnt from them.
+    """
 
     name = "mahalanobis"
     paper = "Lee et al. 2018"
@@ -50,7 +60,7 @@ class Mahalanobis(Detector):
             require_images("Weighing layers on outliers", data)
 
     def prerequisites(self, data: Data) -> list[Prerequisite]:
-        return needed_for(self.outliers)
+        return outlier_prerequisites(self.outliers)
 
     def fitted_on(self) -> frozenset[str]:
         return frozenset(filter(None, [self.outliers]))
@@ -59,7 +69,7 @@ class Mahalanobis(Detector):
         return 10 if self.step_size else 1.2
 
     def _chosen(self, model: ModelUnderTest) -> list[int]:
-        """A model whose neurons cannot be seen gets the distances of its inputs."""
+        """Return the layers to measure. A model whose neurons cannot be seen gets the distances of its inputs."""
         sizes = [layer.values // width for layer, width in zip(model.layers, model.widths, strict=True)]
         if self.layers == "input" or not sizes:
             return [_INPUT]
@@ -69,7 +79,7 @@ class Mahalanobis(Detector):
     def fit(self, subject: Subject) -> Scorer:
         model = subject.model
         can_step = len(model.input_shape) > 1 and "backpropagation" in model.offers
-        distances = _Distances(subject, self._chosen(model), self.step_size * can_step)
+        distances = _Distances(subject, self._chosen(model), self.step_size if can_step else 0.0)
         if len(distances.gaussians) == 1:
             return lambda inputs: distances(inputs)[:, 0]
         familiar = distances(model.as_inputs(subject.training.inputs[:_COMBINING_INPUTS]))
@@ -84,7 +94,7 @@ class Mahalanobis(Detector):
 
 
 def _logistic(features: Tensor) -> tuple[Tensor, float]:
-    """The second half are the outliers."""
+    """Return the weights and the offset of a logistic regression. The second half of the rows are the outliers."""
     from sklearn.linear_model import LogisticRegression  # slow to import
 
     fitted = LogisticRegression(max_iter=1000).fit(
@@ -94,6 +104,8 @@ def _logistic(features: Tensor) -> tuple[Tensor, float]:
 
 
 class _Distances:
+    """Each chosen layer gets Gaussians fitted to the training rows, from which inputs' distances are measured."""
+
     def __init__(self, subject: Subject, layers: list[int], step_size: float) -> None:
         model, inputs = subject.model, subject.training_inputs()
         self._model, self._step_size = model, step_size
@@ -116,7 +128,7 @@ class _Distances:
         return {at: trace.layers[at] for at in self.gaussians}
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        """Shaped (rows, layers)."""
+        """Return the squared distances to the nearest class, shaped (rows, layers)."""
         if not self._step_size or _INPUT in self.gaussians:
             return torch.stack(
                 [self.gaussians[at].distances(each) for at, each in self._features(inputs).items()], dim=1
@@ -124,6 +136,8 @@ class _Distances:
         return torch.stack([self._after_step(inputs, at) for at in self.gaussians], dim=1)
 
     def _after_step(self, inputs: Tensor, at: int) -> Tensor:
+        """Return the distances in one layer, after a signed step of the inputs towards the nearest class."""
+
         def distance(inputs: Tensor, trace: Trace) -> Tensor:
             return self.gaussians[at].distances(trace.layers[at])
 

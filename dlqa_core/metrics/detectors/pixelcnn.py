@@ -1,4 +1,4 @@
-"""A small PixelCNN (van den Oord et al. 2016): the chance of each pixel, given those above it and to its left."""
+"""A small PixelCNN (van den Oord et al. 2016) gives the chance of each pixel, given those above it and to its left."""
 
 import math
 from dataclasses import dataclass
@@ -20,7 +20,9 @@ _LEARNING_RATE = 0.01
 _VALUES_PER_STEP, _VALUES_PER_PASS = 1 << 13, 1 << 12
 
 
-class _Masked(nn.Conv2d):
+class _MaskedConv2d(nn.Conv2d):
+    """A masked convolution sees only the pixels above and to the left and, with `sees_centre`, the pixel itself."""
+
     mask: Tensor
 
     def __init__(self, inputs: int, size: int, *, sees_centre: bool) -> None:
@@ -34,14 +36,16 @@ class _Masked(nn.Conv2d):
 
 
 class PixelCnn(nn.Module):
+    """A PixelCNN predicts each value of an image, as one of 256 levels, from the pixels before it."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.first = _Masked(channels, 7, sees_centre=False)
-        self.blocks = nn.ModuleList(_Masked(_WIDTH, 3, sees_centre=True) for _ in range(_BLOCKS))
+        self.first = _MaskedConv2d(channels, 7, sees_centre=False)
+        self.blocks = nn.ModuleList(_MaskedConv2d(_WIDTH, 3, sees_centre=True) for _ in range(_BLOCKS))
         self.last = nn.Linear(_WIDTH, channels * _LEVELS)
 
     def forward(self, images: Tensor) -> Tensor:
-        """From bytes, each image's negative log-likelihood in bits per value."""
+        """Return each image's negative log-likelihood in bits per value. The images are bytes."""
         # Black is not 0, so that it differs from the padding and the mask.
         maps = self.first((images / 127.5 - 1).clone(memory_format=torch.channels_last))
         for block in self.blocks:
@@ -53,7 +57,10 @@ class PixelCnn(nn.Module):
 
 @dataclass(frozen=True, kw_only=True)
 class Density(Prerequisite):
-    """Of the training images as they are, with each value replaced at random with the chance `corruption`."""
+    """A density is a PixelCNN trained on the dataset's own training images, whatever the model learnt from.
+
+    In training, each value is replaced at random with the chance `corruption`.
+    """
 
     name = "pixelcnn"
     is_per_model = False
@@ -86,6 +93,8 @@ class Density(Prerequisite):
         return self.steps * 8e-6 * max(_VALUES_PER_STEP, 4 * data.train.inputs[0].size)
 
     def bits(self, subject: Subject[Images], images: Tensor) -> Tensor:
+        """Return the bits per value that the trained network needs for each image."""
+
         def load() -> PixelCnn:
             network = PixelCnn(images.shape[1]).to(images.device).requires_grad_(False)
             network.load_state_dict(subject.shared(self))

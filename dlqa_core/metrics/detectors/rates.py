@@ -1,4 +1,4 @@
-"""How well scores tell outliers from familiar inputs."""
+"""These rates say how well scores tell outliers from familiar inputs."""
 
 import math
 
@@ -7,17 +7,18 @@ from torch import Tensor
 
 
 def auroc(familiar: Tensor, outliers: Tensor) -> float:
-    """The chance that an outlier scores higher than a familiar input, with a tie as a half."""
+    """Return the chance that an outlier scores higher than a familiar input, with a tie as a half."""
     ordered = familiar.sort().values
     below, up_to = (torch.searchsorted(ordered, outliers.contiguous(), right=right) for right in (False, True))
     return int((below + up_to).sum()) / (2 * len(familiar) * len(outliers))
 
 
 def threshold(references: Tensor, percent: float) -> float:
-    """The score that leaves that much of the references at or below it. It is always one of them."""
+    """Return the score that leaves that percentage of the references at or below it. It is always one of them."""
     rank = math.ceil(round(percent * len(references) / 100, 6))
     return references.kthvalue(rank).values.item() if rank else -math.inf
 
 
 def flagged(scores: Tensor, above: float) -> float:
+    """Return the share of the scores that are above the threshold."""
     return (scores > above).double().mean().item()

@@ -1,4 +1,4 @@
-"""Detectors that read the model's confidence."""
+"""These detectors read the model's confidence."""
 
 from dataclasses import dataclass
 
@@ -12,21 +12,26 @@ from dlqa_core.harness.model_under_test import ModelUnderTest, Trace
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.base import Detector, Scorer
-from dlqa_core.metrics.detectors.fitting_outliers import FittingOutliers, OutlierSampler, needed_for, require_images
+from dlqa_core.metrics.detectors.fitting_outliers import (
+    FittingOutliers,
+    OutlierSampler,
+    outlier_prerequisites,
+    require_images,
+)
 from dlqa_core.metrics.detectors.rates import auroc
 
 _TUNING_INPUTS, _TUNED_STEP_SIZES = 500, [0.0002 * step for step in range(21)]
 
 
 def doubt(scores: Tensor, temperature: float = 1) -> Tensor:
-    """1 - the top probability, as the sum of the others, so that confident inputs do not tie at 0."""
+    """Return 1 - the top probability, as the sum of the others, so that confident inputs do not tie at 0."""
     chances = (scores.double() / temperature).softmax(dim=1)
     return chances.scatter(1, scores.argmax(dim=1, keepdim=True), 0).sum(dim=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MaximumSoftmax(Detector):
-    """One minus the top probability."""
+    """MSP scores an input as one minus its top probability."""
 
     name = "msp"
     paper = "Hendrycks and Gimpel 2017"
@@ -37,7 +42,10 @@ class MaximumSoftmax(Detector):
 
 @dataclass(frozen=True, kw_only=True)
 class Odin(Detector):
-    """As msp at a high temperature, after a step that raises confidence. With `outliers`, the step is tuned on them."""
+    """ODIN scores as msp does, at a high temperature and after a step that raises confidence.
+
+    With `outliers`, the size of the step is tuned on them.
+    """
 
     name = "odin"
     paper = "Liang et al. 2018"
@@ -57,7 +65,7 @@ class Odin(Detector):
             require_images("Tuning on outliers", data)
 
     def prerequisites(self, data: Data) -> list[Prerequisite]:
-        return needed_for(self.outliers)
+        return outlier_prerequisites(self.outliers)
 
     def fitted_on(self) -> frozenset[str]:
         return frozenset(filter(None, [self.outliers]))
@@ -84,6 +92,8 @@ class Odin(Detector):
         return doubt(model.scores(inputs), self.temperature)
 
     def _signs(self, model: ModelUnderTest, inputs: Tensor) -> Tensor:
+        """Return the signs of the step that raises the model's confidence in each input."""
+
         def confidence(inputs: Tensor, trace: Trace) -> Tensor:
             return (trace.scores.double() / self.temperature).log_softmax(dim=1).max(dim=1).values
 

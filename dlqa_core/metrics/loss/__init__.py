@@ -1,1 +1,1 @@
-"""Measures of how strong a failure is as a test."""
+"""A loss metric measures how strong a failure is as a test."""

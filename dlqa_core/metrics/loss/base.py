@@ -1,4 +1,4 @@
-"""What every measure of a test's strength provides."""
+"""Every loss metric implements the interface `LossMetric`."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from dlqa_core.harness.model_under_test import ModelUnderTest
 
 @dataclass(frozen=True, kw_only=True)
 class LossMetric(Method, ABC):
+    """A loss metric gives each test a value that comes from the model's loss at that test."""
+
     family = "strength"
     paper = "Chen et al. 2023"
 

@@ -1,4 +1,4 @@
-"""The loss at a test, and how much further it could rise."""
+"""The zero-order loss is the loss at a test, and the first-order loss is how much further it could rise."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from dlqa_core.metrics.loss.base import LossMetric
 
 @dataclass(frozen=True, kw_only=True)
 class ZeroOrderLoss(LossMetric):
-    """The cross-entropy at the test."""
+    """The zero-order loss is the cross-entropy at the test."""
 
     name = "zol"
 
@@ -23,7 +23,7 @@ class ZeroOrderLoss(LossMetric):
 
 @dataclass(frozen=True, kw_only=True)
 class FirstOrderLoss(LossMetric):
-    """What a linear model of the loss could still gain within epsilon; 0 means that the attack has converged."""
+    """FOL is what a linear model of the loss could still gain within epsilon; 0 means the attack has converged."""
 
     name = "fol"
     needs = frozenset({"backpropagation"})

@@ -1,1 +1,1 @@
-"""Guidance for a fuzzer that has no cells, only inputs that are new or not."""
+"""A novelty measure guides a fuzzer without coverage targets: it only says whether an input is new."""

@@ -1,4 +1,4 @@
-"""What guidance by novelty provides."""
+"""Every novelty measure implements the interface `Novelty`, and guides a fuzzer through a `Gate`."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -11,16 +11,18 @@ from dlqa_core.harness.model_under_test import Trace
 
 
 class Gate(Protocol):
-    """What a fuzzer has covered so far."""
+    """A gate remembers what a fuzzer has covered so far, and admits the inputs that add to it."""
 
     def admit(self, trace: Trace, wanted: Tensor, most: int) -> Tensor:
-        """The positions of the first `most` of the `wanted` inputs that, taken in turn, each add something."""
+        """Admit the first `most` of the `wanted` inputs that each add something in turn, and return their positions."""
 
     def adequacy(self) -> float | None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
 class Novelty(Method, ABC):
+    """A novelty measure makes gates that admit only the inputs that are unlike those kept before."""
+
     family = "novelty measure"
 
     @abstractmethod

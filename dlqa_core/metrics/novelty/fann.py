@@ -1,3 +1,5 @@
+"""FANN measures novelty by the distance to an input's nearest neighbour among the logits kept."""
+
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -10,7 +12,7 @@ from dlqa_core.metrics.novelty.spacing import Spacing
 
 @dataclass(frozen=True, kw_only=True)
 class Fann(Novelty):
-    """An input is new if its logits are further than `radius` from those of every input kept."""
+    """FANN counts an input as new if its logits are further than `radius` from those of every input kept."""
 
     name = "fann"
     paper = "Odena et al. 2019"
@@ -25,6 +27,8 @@ class Fann(Novelty):
 
 
 class _KeptLogits:
+    """FANN's gate keeps the logits of the inputs that it admits. Their number is its adequacy."""
+
     def __init__(self, radius: float) -> None:
         self._spacing = Spacing(radius)
 

@@ -1,4 +1,4 @@
-"""Keeping points only if they are far from all that were kept."""
+"""A spacing filter keeps a point only if it is far from all that were kept before."""
 
 import torch
 from torch import Tensor
@@ -7,13 +7,16 @@ _POINTS_PER_BLOCK = 256
 
 
 class Spacing:
-    """The search is exact, which is quick enough at these sizes, and repeatable."""
+    """A spacing filter holds `points` that are all further than `reach` from each other.
+
+    The search is exact, which is quick enough at these sizes, and repeatable.
+    """
 
     def __init__(self, reach: float) -> None:
         self._reach, self.points = reach, torch.zeros(0)
 
     def admit(self, candidates: Tensor, most: int) -> Tensor:
-        """The positions of the first `most` that, taken in turn, are kept."""
+        """Keep the first `most` candidates that, taken in turn, are far from all kept points; return their places."""
         admitted = []
         for rows in torch.arange(len(candidates), device=candidates.device).split(_POINTS_PER_BLOCK):
             points = candidates[rows].double()
@@ -28,7 +31,10 @@ class Spacing:
 
 
 def _in_turn(is_near_earlier: Tensor) -> Tensor:
-    """A point is kept unless one kept before it is near. Each pass settles one more at least, and most at once."""
+    """Return a mask of the points to keep: those with no near point kept before them.
+
+    Each pass settles at least one more point, and most are settled at once.
+    """
     is_kept = torch.ones(len(is_near_earlier), dtype=torch.bool, device=is_near_earlier.device)
     while not torch.equal(is_kept, following := ~(is_near_earlier & is_kept).any(dim=1)):
         is_kept = following

@@ -1,1 +1,1 @@
-"""Prioritisers: what orders unlabelled inputs so that likely failures come first."""
+"""A prioritiser orders unlabelled inputs so that likely failures come first."""

@@ -1,4 +1,4 @@
-"""What every prioritiser provides, and the one pass that they share."""
+"""Every prioritiser implements the interface `Prioritiser`, and several can share one pass over the inputs."""
 
 import itertools
 from abc import ABC, abstractmethod
@@ -21,7 +21,7 @@ _NEURONS_AT_ONCE = 1 << 18
 
 @dataclass(frozen=True)
 class Unlabelled:
-    """The inputs to order, the model's `scores` for them, and what the prioritiser `kept` of their traces."""
+    """An unlabelled pool holds the inputs to order, the model's `scores`, and what a prioritiser `kept` of traces."""
 
     inputs: Tensor
     scores: Tensor
@@ -30,13 +30,16 @@ class Unlabelled:
 
     @property
     def chances(self) -> Tensor:
-        """In float64, or confident inputs would all tie."""
+        """Return the class probabilities in float64, without which confident inputs would all tie."""
         return self.scores.double().softmax(dim=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prioritiser(Method, ABC):
-    """A higher score comes earlier, and a tie goes to the lower index. Its subject is blind to test labels."""
+    """A prioritiser scores unlabelled inputs by how likely the model is to fail on them.
+
+    A higher score comes earlier, and a tie goes to the lower index. Its subject is blind to test labels.
+    """
 
     family = "prioritiser"
     needs = frozenset({"classes"})
@@ -46,37 +49,38 @@ class Prioritiser(Method, ABC):
     def shorthand(cls, name: str) -> dict[str, Any] | None:
         return {"name": "cam", "criterion": name} if name in Metric.available() else None
 
-    def keeper(self, subject: Subject) -> Callable[[Trace], Tensor] | None:
-        """What it needs of each pass's activations, if anything."""
+    def extractor(self, subject: Subject) -> Callable[[Trace], Tensor] | None:
+        """Return a function that extracts what the prioritiser needs of each trace, or None if it needs nothing."""
         return None
 
     def norms(self, subject: Subject) -> tuple[int, ...]:
-        """The layers whose `norms` its keeper reads."""
+        """Return the layers whose `norms` the extractor reads."""
         return ()
 
     @abstractmethod
     def score(self, subject: Subject, pool: Unlabelled) -> Tensor: ...
 
     def details(self, subject: Subject, pool: Unlabelled) -> dict[str, Any]:
-        """Further columns that explain its order."""
+        """Return further columns that explain the order."""
         return {}
 
 
 def read_once(subject: Subject, inputs: Tensor, prioritisers: Sequence[Prioritiser], seed: str) -> list[Unlabelled]:
-    """What each needs to know of the inputs, from a single pass."""
-    model, keepers = subject.model, [each.keeper(subject) for each in prioritisers]
-    kept: list[list[Tensor]] = [[] for _ in keepers]
-    if any(keepers):
+    """Return what each prioritiser needs to know of the inputs, from a single pass of the model."""
+    model, extractors = subject.model, [each.extractor(subject) for each in prioritisers]
+    kept: list[list[Tensor]] = [[] for _ in extractors]
+    if any(extractors):
         passes, norms = [], {layer for each in prioritisers for layer in each.norms(subject)}
         traces = model.traces(inputs, norms=norms)
-        # Neurons take far less room than feature maps, so keepers get several passes at once.
+        # Neurons take far less room than feature maps, so extractors get several passes at once.
         while group := list(
             itertools.islice(traces, max(1, _NEURONS_AT_ONCE // (model.batch_size * sum(model.widths))))
         ):
             trace = joined(group)
             passes.append(trace.scores)
-            for keeper, parts in zip(keepers, kept, strict=True):
-                parts += [keeper(trace)] if keeper else []
+            for extractor, parts in zip(extractors, kept, strict=True):
+                if extractor:
+                    parts.append(extractor(trace))
         scores = torch.cat(passes)
     else:
         scores = model.scores(inputs)
@@ -87,17 +91,17 @@ def read_once(subject: Subject, inputs: Tensor, prioritisers: Sequence[Prioritis
 
 
 def prioritise(subject: Subject, inputs: Tensor, prioritisers: Sequence[Prioritiser], seed: str) -> list[Tensor]:
-    """Each one's scores."""
+    """Return each prioritiser's scores for the inputs."""
     blind = subject.blind()
     pools = read_once(blind, inputs, prioritisers, seed)
     return [each.score(blind, pool) for each, pool in zip(prioritisers, pools, strict=True)]
 
 
 def order_of(scores: Tensor) -> Tensor:
-    """An input with no score is one that nothing is known about, and comes first."""
+    """Return the positions by falling score. An input with no score, of which nothing is known, comes first."""
     return largest(scores.nan_to_num(torch.inf, torch.inf, -torch.inf))
 
 
 def scores_of(order: Tensor) -> Tensor:
-    """For a method that gives only an order: minus each input's position."""
+    """Turn an order into scores, as minus each input's position, for a method that gives only an order."""
     return torch.empty_like(order).scatter_(0, order, -1 - torch.arange(len(order), device=order.device)).double()

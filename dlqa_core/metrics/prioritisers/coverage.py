@@ -1,4 +1,4 @@
-"""Orders by any adequacy metric (Feng et al. 2020)."""
+"""These prioritisers order inputs by any adequacy metric (Feng et al. 2020)."""
 
 from abc import ABC
 from collections.abc import Callable
@@ -18,6 +18,8 @@ from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled, scores_
 
 @dataclass(frozen=True, kw_only=True)
 class _CoverageOrder(Prioritiser, ABC):
+    """A coverage order ranks inputs by the coverage targets of `criterion` that they hit."""
+
     paper = "Feng et al. 2020"
     needs = frozenset({"activations"})
 
@@ -27,7 +29,7 @@ class _CoverageOrder(Prioritiser, ABC):
         require(self.criterion.unit is not None, "criterion", "a metric that has cells", self.criterion.name)
         require(self.criterion.direction == "maximise", "criterion", "maximised", self.criterion.direction)
 
-    def keeper(self, subject: Subject) -> Callable[[Trace], Tensor]:
+    def extractor(self, subject: Subject) -> Callable[[Trace], Tensor]:
         subject.require(self.criterion)
         criterion = self.criterion.fitted(subject)
         assert criterion is not None
@@ -40,7 +42,7 @@ class _CoverageOrder(Prioritiser, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class CoverageTotal(_CoverageOrder):
-    """By how many of the `criterion`'s cells each input hits."""
+    """CTM orders the inputs by how many of the `criterion`'s coverage targets each hits."""
 
     name = "ctm"
 
@@ -50,7 +52,10 @@ class CoverageTotal(_CoverageOrder):
 
 @dataclass(frozen=True, kw_only=True)
 class CoverageAdditional(_CoverageOrder):
-    """Always the input that adds the most cells, and then the rest as in ctm. A metric's name will do for this."""
+    """CAM always takes the input that adds the most coverage targets, and then orders the rest as ctm does.
+
+    The name of a metric will do in place of this method's name.
+    """
 
     name = "cam"
 

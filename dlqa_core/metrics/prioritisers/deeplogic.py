@@ -1,3 +1,5 @@
+"""DeepLogic orders inputs by the channels that they drive, and by the model's uncertainty."""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,6 +16,7 @@ from dlqa_core.metrics.prioritisers.logic import Logic, fit_logic, logic_degree
 
 
 def tau(chances: Tensor) -> Tensor:
+    """Return DeepLogic's measure of uncertainty, which is minus the sum of p² log p over the classes."""
     return -(chances * torch.xlogy(chances, chances)).sum(dim=1)
 
 
@@ -24,7 +27,10 @@ def _average_ranks(values: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class DeepLogic(Prioritiser):
-    """First the inputs whose strongest channels are unlike those of their predicted class, then the uncertain ones."""
+    """DeepLogic puts first the inputs whose strongest channels are unlike their class's, then the uncertain ones.
+
+    An input's class is the predicted one.
+    """
 
     name = "deeplogic"
     paper = "Lin et al. 2024"
@@ -57,18 +63,22 @@ class DeepLogic(Prioritiser):
             raise Undefined(f"skipped: the model has only {len(layers)} hidden layers")
         return (self.layer % len(layers),)
 
-    def keeper(self, subject: Subject) -> Callable[[Trace], Tensor]:
+    def extractor(self, subject: Subject) -> Callable[[Trace], Tensor]:
         (layer,) = self.norms(subject)
         return lambda trace: trace.norms[layer] if self.value == "norm" else trace.layers[layer]
 
     def logic(self, subject: Subject) -> Logic:
+        """Return the classes' logic units for the subject's model, fitting them only once."""
         (layer,), by_frequency = self.norms(subject), self.class_units == "frequency"
         return subject.remember(
             ("logic", layer, self.value, self.threshold, self.k, by_frequency),
-            lambda: fit_logic(subject, self.keeper(subject), layer, self.threshold, self.k, by_frequency=by_frequency),
+            lambda: fit_logic(
+                subject, self.extractor(subject), layer, self.threshold, self.k, by_frequency=by_frequency
+            ),
         )
 
     def _attributes(self, subject: Subject, pool: Unlabelled) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each input's logic units, logic degree and uncertainty."""
         logic = self.logic(subject)
         units = logic.units(pool.kept)
         degrees = logic_degree(logic.distances(units), pool.scores.argmax(dim=1))

@@ -1,3 +1,5 @@
+"""Monte Carlo dropout estimates a model's uncertainty from several passes with its dropout on."""
+
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +13,10 @@ from dlqa_core.models.fitting import seeded
 
 
 def uncertainty(scores: Tensor, *, is_regression: bool) -> Tensor:
-    """From (passes, rows, outputs): the outputs' summed variance, or the entropy of the mean softmax."""
+    """Return the outputs' summed variance for a regression, or else the entropy of the mean softmax.
+
+    `scores` is shaped (passes, rows, outputs).
+    """
     if is_regression:
         return scores.double().var(dim=0, correction=0).sum(dim=1)
     return entropy(scores.double().softmax(dim=2).mean(dim=0))
@@ -19,7 +24,7 @@ def uncertainty(scores: Tensor, *, is_regression: bool) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class MonteCarloDropout(Prioritiser):
-    """How uncertain the model is over `passes` with its dropout on."""
+    """Monte Carlo dropout orders the inputs by how uncertain the model is over `passes` with its dropout on."""
 
     name = "dropout"
     paper = "Gal and Ghahramani 2016"

@@ -1,4 +1,4 @@
-"""DeepLogic's sets of channels: those that an input drives most, and those that stand for each class."""
+"""DeepLogic's logic units are sets of channels: those that an input drives most, and those that stand for a class."""
 
 import math
 from collections.abc import Callable
@@ -20,23 +20,30 @@ _MOST_UNITS = 50
 
 
 def strongest(values: Tensor, threshold: float, count: int) -> Tensor:
-    """A mask of the `count` largest of each row, among those above the threshold."""
+    """Return a mask of the `count` largest values of each row, among those above the threshold."""
     return torch.zeros_like(values, dtype=torch.bool).scatter_(1, largest(values, count), True) & (values > threshold)
 
 
 def jaccard_distances(sets: Tensor, others: Tensor) -> Tensor:
-    """Between masks shaped (rows, channels) and (classes, channels). Two empty sets are 1 apart."""
+    """Return the distances between masks shaped (rows, channels) and (classes, channels).
+
+    Two empty sets are 1 apart.
+    """
     shared = (sets.float() @ others.float().T).double()
     return 1 - shared / (sets.sum(dim=1, keepdim=True) + others.sum(dim=1) - shared).clamp(min=1)
 
 
 def logic_degree(distances: Tensor, predicted: Tensor) -> Tensor:
+    """Return each input's distance to its predicted class, over the sum of its distances to the other classes."""
     own = distances.gather(1, predicted.unsqueeze(1)).squeeze(1)
     return own / distances.scatter(1, predicted.unsqueeze(1), 0).sum(dim=1).clamp(min=_SMALLEST_DENOMINATOR)
 
 
 def class_weights(together: Tensor, by_class: Tensor) -> Tensor:
-    """Least squares from SᵀS and SᵀY, stopped early: a converged fit gives worse sets."""
+    """Fit each channel's weight for each class by least squares, from SᵀS and SᵀY.
+
+    The fit is stopped early, since a converged one gives worse sets.
+    """
     weights, rate = torch.zeros_like(by_class), 1 / torch.linalg.eigvalsh(together)[-1].clamp(min=1)
     for _ in range(_FITTING_STEPS):
         weights += rate * (by_class - together @ weights)
@@ -45,6 +52,8 @@ def class_weights(together: Tensor, by_class: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Logic:
+    """A model's logic holds the logic units of each class, and how far from them the training rows usually are."""
+
     threshold: float
     count: int
     # Both shaped (classes, channels): each class's units, and how often each channel passes the threshold.
@@ -70,6 +79,7 @@ def fit_logic(
     *,
     by_frequency: bool,
 ) -> Logic:
+    """Fit each class's logic units in one layer, from the training rows."""
     model, channels = subject.model, subject.model.widths[layer]
     count = count or min(_MOST_UNITS, math.ceil(channels / 4))
     labels = torch.tensor(subject.training.labels, device=model.device).long()

@@ -1,4 +1,4 @@
-"""Prioritisers that need only the model's outputs."""
+"""These prioritisers need only the model's outputs."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ _LEAST_RATIO_IN_ROUNDS = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Shuffle(Prioritiser):
-    """A random order."""
+    """The inputs are put in a random order."""
 
     name = "random"
     needs = frozenset()
@@ -25,7 +25,7 @@ class Shuffle(Prioritiser):
 
 @dataclass(frozen=True, kw_only=True)
 class Entropy(Prioritiser):
-    """The entropy of the softmax."""
+    """The inputs are ordered by the entropy of the softmax, the highest first."""
 
     name = "entropy"
     paper = "Byun 2022"
@@ -36,7 +36,7 @@ class Entropy(Prioritiser):
 
 @dataclass(frozen=True, kw_only=True)
 class DeepGini(Prioritiser):
-    """The chance that two draws from the softmax differ."""
+    """DeepGini orders the inputs by the chance that two draws from the softmax differ."""
 
     name = "deepgini"
     paper = "Feng et al. 2020"
@@ -47,7 +47,7 @@ class DeepGini(Prioritiser):
 
 @dataclass(frozen=True, kw_only=True)
 class Mcp(Prioritiser):
-    """In rounds, the closest call from each pair of a top class and its runner-up."""
+    """MCP takes, in rounds, the closest call from each pair of a top class and its runner-up."""
 
     name = "mcp"
     paper = "Shen et al. 2020"

@@ -1,4 +1,4 @@
-"""Prioritisers that put first the inputs whose activations are least like the training rows'."""
+"""These prioritisers put first the inputs whose activations are least like the training rows'."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -25,6 +25,8 @@ _LAYERS: dict[str, Callable[[Trace], Tensor]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class _BySurprise(Prioritiser, ABC):
+    """A surprise order ranks inputs by their surprise among the training traces of their predicted class."""
+
     paper = "Kim et al. 2019"
     needs = frozenset({"classes", "activations"})
 
@@ -39,7 +41,7 @@ class _BySurprise(Prioritiser, ABC):
     @abstractmethod
     def scorers(self, references: Sequence[Tensor]) -> list[Scorer | None]: ...
 
-    def keeper(self, subject: Subject) -> Callable[[Trace], Tensor]:
+    def extractor(self, subject: Subject) -> Callable[[Trace], Tensor]:
         return _LAYERS[self.layers]
 
     def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
@@ -51,7 +53,7 @@ class _BySurprise(Prioritiser, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class ByDistance(_BySurprise):
-    """Distance-based surprise, the highest first."""
+    """DSA orders the inputs by their distance-based surprise, the highest first."""
 
     name = "dsa"
 
@@ -61,7 +63,7 @@ class ByDistance(_BySurprise):
 
 @dataclass(frozen=True, kw_only=True)
 class ByLikelihood(_BySurprise):
-    """Likelihood-based surprise, the highest first."""
+    """LSA orders the inputs by their likelihood-based surprise, the highest first."""
 
     name = "lsa"
 

@@ -1,1 +1,1 @@
-"""Selectors: what picks, among failures whose labels are known, those to retrain on."""
+"""A selector picks, among failures whose labels are known, those to retrain on."""

@@ -1,4 +1,4 @@
-"""What every selector provides. Any prioritiser serves as one too."""
+"""Every selector implements the interface `Selector`. Any prioritiser can serve as a selector too."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,14 +14,17 @@ from dlqa_core.metrics.prioritisers.base import Prioritiser, order_of, prioritis
 
 @dataclass(frozen=True, kw_only=True)
 class Selector(Method, ABC):
+    """A selector picks the failures of a pool on which a model is retrained."""
+
     family = "selector"
 
     @abstractmethod
     def select(self, subject: Subject, pool: FailureSet, count: int, rng: TorchRng) -> Tensor:
-        """The positions of `count` different tests, of which the pool has enough. Only a band may give fewer."""
+        """Return the positions of `count` different tests, of which the pool has enough. Only a band may give fewer."""
 
 
 def select(method: Selector | Prioritiser, subject: Subject, pool: FailureSet, count: int, seed: str) -> Tensor:
+    """Return the positions of at most `count` tests: a selector's choice, or the first in a prioritiser's order."""
     count = min(count, len(pool))
     if isinstance(method, Selector):
         return method.select(subject, pool, count, TorchRng(subject.model.device, "order", seed))

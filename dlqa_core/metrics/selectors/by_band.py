@@ -1,4 +1,4 @@
-"""Selectors that take the failures within a band of a detector's scores (Berend et al. 2020)."""
+"""These selectors take the failures within a band of a detector's scores (Berend et al. 2020)."""
 
 import math
 from abc import ABC
@@ -21,7 +21,7 @@ _PERCENTS = (85, 95, 99)
 
 @dataclass(frozen=True, kw_only=True)
 class _Band(Selector, ABC):
-    """At random, and never padded: a short band gives fewer tests."""
+    """A band selector draws at random from one band of scores. It never pads, so a short band gives fewer tests."""
 
     paper = "Berend et al. 2020"
     band: ClassVar[int | None]
@@ -50,30 +50,30 @@ class _Band(Selector, ABC):
 
 
 class Id85(_Band):
-    """The most familiar failures: up to the references' 85th percentile."""
+    """The selector takes the most familiar failures, which score up to the references' 85th percentile."""
 
     name, band = "id85", 0
 
 
 class Id95(_Band):
-    """From the 85th percentile to the 95th."""
+    """The selector takes failures that score from the references' 85th percentile to their 95th."""
 
     name, band = "id95", 1
 
 
 class Ood95(_Band):
-    """From the 95th percentile to the 99th."""
+    """The selector takes failures that score from the references' 95th percentile to their 99th."""
 
     name, band = "ood95", 2
 
 
 class Ood99(_Band):
-    """The least familiar failures: above the 99th percentile."""
+    """The selector takes the least familiar failures, which score above the references' 99th percentile."""
 
     name, band = "ood99", 3
 
 
 class AnyBand(_Band):
-    """Any failures, as many as a band gives: their control."""
+    """The control for the bands takes failures of any score, as many as a band gives."""
 
     name, band = "any_band", None

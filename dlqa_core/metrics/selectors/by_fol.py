@@ -1,4 +1,4 @@
-"""Selectors that spread the tests over the range of their FOL."""
+"""These selectors spread the tests over the range of their first-order loss (FOL)."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,13 @@ from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import largest, turn_within
 from dlqa_core.harness.failures import FailureSet
 from dlqa_core.harness.subject import Subject
-from dlqa_core.metrics.coverage.criteria import section_cells
+from dlqa_core.metrics.coverage.criteria import section_targets
 from dlqa_core.metrics.selectors.base import Selector
 
 
 @dataclass(frozen=True, kw_only=True)
 class BothEnds(Selector):
-    """Half from the lowest FOL and half from the highest."""
+    """BE-ST takes half of the tests from the lowest FOL and half from the highest."""
 
     name = "be_st"
     paper = "Chen et al. 2023"
@@ -29,7 +29,7 @@ class BothEnds(Selector):
 
 @dataclass(frozen=True, kw_only=True)
 class Multisection(Selector):
-    """Equally many from each of `sections` equal parts of the range of FOL, and the rest at random."""
+    """KM-ST takes equally many tests from `sections` equal parts of the range of FOL, and the rest at random."""
 
     name = "km_st"
     paper = "Chen et al. 2023"
@@ -42,7 +42,7 @@ class Multisection(Selector):
 
     def select(self, subject: Subject, pool: FailureSet, count: int, rng: TorchRng) -> Tensor:
         sections, shuffled = max(1, min(self.sections, count)), rng.permutation(len(pool))
-        section = section_cells(pool.fol[shuffled], pool.fol.min(), pool.fol.max(), sections, 0)
+        section = section_targets(pool.fol[shuffled], pool.fol.min(), pool.fol.max(), sections, 0)
         is_drawn = turn_within(section) < count // sections
         rest = shuffled[~is_drawn]
         # Shuffled again, or the refill would favour the tests that just missed a crowded section's draw.
