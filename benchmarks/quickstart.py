@@ -11,7 +11,7 @@ from dlqa_core.base.errors import Undefined
 from dlqa_core.models.weights import read_recipe, read_weights
 from sweeps.planning.plan import plan_study
 from tests.helpers import subject_of
-from tests.plain.generators import PlainSearch, cells_of
+from tests.plain.generators import PlainSearch, targets_of
 from tests.studies import run_here
 
 # Prime to the fifteen cells of a model, so that the sample has every generator with every metric.
@@ -22,7 +22,7 @@ def plain_run(subject, network, procedure) -> None:
     try:
         criterion = procedure.metric.fitted(subject)
         guidance = {
-            "cells_of": partial(cells_of, subject.model, criterion),
+            "cells_of": partial(targets_of, subject.model, criterion),
             "proposals": procedure.experiment.proposals,
         }
     except Undefined:

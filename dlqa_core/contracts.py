@@ -31,19 +31,23 @@ from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Space
 
 # Each promise, and whether it was kept.
-Promises = Iterator[tuple[str, bool]]
+ContractResults = Iterator[tuple[str, bool]]
 
 
 def check_method(method: Method) -> None:
     """Raise `AssertionError`, naming every contract that the method breaks. Call it from a test of your own."""
-    if broken := [promise for promise, kept in promises_of(method) if not kept]:
+    if broken := [promise for promise, kept in contract_results(method) if not kept]:
         raise AssertionError(f"{type(method).__name__} breaks these contracts: {'; '.join(broken)}")
 
 
-def promises_of(method: Method) -> Promises:
+def contract_results(method: Method) -> ContractResults:
     """Try the method on a small table, and yield each contract's description with whether the method kept it."""
     method.check(_subject().data)  # the contracts are tried on a table
-    checks: dict[type, Callable[..., Promises]] = {Generator: _of_generator, Metric: _of_metric, Context: _of_context}
+    checks: dict[type, Callable[..., ContractResults]] = {
+        Generator: _of_generator,
+        Metric: _of_metric,
+        Context: _of_context,
+    }
     check = next((each for family, each in checks.items() if isinstance(method, family)), None)
     if check is None:
         raise InputError(
@@ -67,7 +71,7 @@ def _subject() -> Subject:
     return Subject(ModelUnderTest(network, table.input_shape, cpu), table, data)
 
 
-def _of_generator(generator: Generator) -> Promises:
+def _of_generator(generator: Generator) -> ContractResults:
     subject = _subject()
 
     def results(seeds: list[str], budget: Budget, proposals: int = 1) -> tuple[Ledger, list[tuple[int, ...]]]:
@@ -93,7 +97,7 @@ def _of_generator(generator: Generator) -> Promises:
     yield "it works within the original papers' budget", bool((ledger.checks >= 20).all()) and not ledger.illegal.any()
 
 
-def _of_metric(metric: Metric) -> Promises:
+def _of_metric(metric: Metric) -> ContractResults:
     subject = _subject()
     uniform = torch.from_numpy(random_stream("contracts").random((128, len(subject.data.columns))))
     inputs = subject.space.at(uniform)
@@ -120,7 +124,7 @@ def _of_metric(metric: Metric) -> Promises:
     yield "batches of 1 and of 64 give the same coverage", adequacy(1) == whole
 
 
-def _of_context(context: Context) -> Promises:
+def _of_context(context: Context) -> ContractResults:
     table, space = _subject().data, Space(Mlp().hyperparameters(), {})
     before = pickle.dumps((table.train, table.test))
     settings, again = (context.settings(3, table, space, random_stream("contracts")) for _ in range(2))

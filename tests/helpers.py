@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from dlqa_core.data.image_arrays import pictures_from_arrays
+from dlqa_core.data.image_arrays import raw_images_from_arrays
 from dlqa_core.data.image_loading import images_from
 from dlqa_core.data.loading import table_from_frame
 from dlqa_core.data.raw_images import ImageFormat
@@ -106,7 +106,7 @@ def own_subject(module, images, **options):
 
 
 def images_of(pixels, labels, *, whole=False, sensitive=None, **arrays):
-    pictures = pictures_from_arrays({"x": np.asarray(pixels), "y": np.asarray(labels), **arrays}, ImageFormat())
+    pictures = raw_images_from_arrays({"x": np.asarray(pixels), "y": np.asarray(labels), **arrays}, ImageFormat())
     return images_from(pictures, ImageFormat(), "", sensitive=sensitive, only_to_test=whole)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
-from analysis.questions.pooling import cut_equally, for_ranks
+from analysis.questions.pooling import cut_equally, pooled_for_ranks
 from analysis.questions.ranks import ALPHA, combined_p, difference_p, rank_groups
 from analysis.results.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
@@ -116,7 +116,7 @@ class _Ranking:
         self._options, self._controls = options, conventions.controls
         # What is compared in a test, where that is not what is ranked.
         self._tested: dict[Treatment, NDArray[np.float64]] = {}
-        if unit == "run" and (weighed := for_ranks(rows, options["variant"], _TREATMENT)) is not rows:
+        if unit == "run" and (weighed := pooled_for_ranks(rows, options["variant"], _TREATMENT)) is not rows:
             self._tested = {
                 key: own.to_numpy() for key, own in cut_equally(rows, _TREATMENT).groupby(_TREATMENT)["value"]
             }

@@ -33,7 +33,9 @@ def cut_equally(rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str] =
     return rows if (own == fewest).all() else rows[_by_cell(rows, within, cell)["run"].rank(method="first") <= fewest]
 
 
-def for_ranks(rows: pd.DataFrame, variant: str, within: Sequence[str], cell: Sequence[str] = MODEL) -> pd.DataFrame:
+def pooled_for_ranks(
+    rows: pd.DataFrame, variant: str, within: Sequence[str], cell: Sequence[str] = MODEL
+) -> pd.DataFrame:
     """Pool runs for Scott-Knott: cut them for the classic variant, the only one with a test, or else weigh them."""
     return (cut_equally if variant == "classic" else weighed_equally)(rows, within, cell)
 

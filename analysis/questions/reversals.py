@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
-from analysis.questions.pooling import for_ranks
+from analysis.questions.pooling import pooled_for_ranks
 from analysis.questions.ranks import rank_groups
 from analysis.results.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
@@ -73,7 +73,7 @@ def _leads(
     if unit == "model":
         samples = {index: column[~np.isnan(column)] for index, column in enumerate(means.T)}
     else:
-        pooled = for_ranks(rows.assign(method=method), variant, ["method"]).groupby("method")["value"]
+        pooled = pooled_for_ranks(rows.assign(method=method), variant, ["method"]).groupby("method")["value"]
         samples = {index: sign * own.to_numpy() for index, own in pooled}
     ranks, leads = rank_groups(samples, variant=variant), {}
     for leader, follower in itertools.permutations(ranks, 2):

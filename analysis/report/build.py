@@ -12,20 +12,20 @@ import jinja2
 
 from analysis.report import figures, formats, sections
 from analysis.report.content import Answer, Block, CodeBlock, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence
+from analysis.report.data import ReportData
 
 PAGE = "report.html"
 _MOST_ROWS_SHOWN = 200
 _LONGEST_FILE_NAME = 100
 
 
-def build_report(evidence: Evidence) -> dict[str, bytes]:
+def build_report(report_data: ReportData) -> dict[str, bytes]:
     """Return the report's files by relative path: the page, which needs no other file, and its figures and tables."""
     modules = [
         importlib.import_module(each.name) for each in pkgutil.iter_modules(sections.__path__, f"{sections.__name__}.")
     ]
     ordered = sorted(modules, key=lambda module: module.ORDER)
-    return render(evidence.name, (section for module in ordered for section in module.sections(evidence)))
+    return render(report_data.name, (section for module in ordered for section in module.sections(report_data)))
 
 
 def render(name: str, content: Iterable[Section], *, exports: bool = True) -> dict[str, bytes]:

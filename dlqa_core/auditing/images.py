@@ -37,7 +37,7 @@ def image_subject(
         subject = Subject(ModelUnderTest(network, images.input_shape, network.device), images, images.train)
         return subject, (
             f"The model got images shaped {images.input_shape} with pixels from {images.bounds[0]:g} to "
-            f"{images.bounds[1]:g}, and its outputs were read as {network.reading.form.replace('_', ' ')}."
+            f"{images.bounds[1]:g}, and its outputs were read as {network.reader.form.replace('_', ' ')}."
         )
     architecture, cpu = LeNet5(dropout=dropout), torch.device("cpu")
     epochs = min(_MOST_EPOCHS, math.ceil(_TRAINING_STEPS * 64 / len(images.train)))

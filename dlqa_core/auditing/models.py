@@ -67,7 +67,7 @@ def users_model(model: Any, rows: Rows, preprocess: Preprocess | None, outputs: 
     audited = AuditedModel(
         ModelUnderTest(network, rows.table.input_shape, device),
         lambda frame: own.scores(rows.restore_types(frame.reset_index(drop=True))),
-        f"The model's outputs were read as {own.reading.form.replace('_', ' ')}, and searched with {gradient_source}.",
+        f"The model's outputs were read as {own.reader.form.replace('_', ' ')}, and searched with {gradient_source}.",
         rows.has_label,
         own,
     )

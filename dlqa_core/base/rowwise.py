@@ -8,7 +8,7 @@ from torch import Tensor
 from dlqa_core.base.identity import random_stream
 
 
-def spread(values: Tensor, like: Tensor) -> Tensor:
+def broadcast_rows(values: Tensor, like: Tensor) -> Tensor:
     """Reshape one value per row so that it broadcasts over `like`."""
     return values.view(-1, *[1] * (like.ndim - 1))
 
@@ -26,7 +26,7 @@ def entropy(chances: Tensor) -> Tensor:
 
 def choose(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     """Take each row from `chosen` where the mask is true, and otherwise from `other`."""
-    return torch.where(spread(mask, other), chosen, other)
+    return torch.where(broadcast_rows(mask, other), chosen, other)
 
 
 def largest(values: Tensor, count: int | None = None) -> Tensor:
@@ -56,7 +56,7 @@ def first_of_each(keys: Tensor) -> Tensor:
     return torch.full_like(different, len(keys)).scatter_reduce_(0, position, turn, "amin").sort().values
 
 
-def turn_within(groups: Tensor) -> Tensor:
+def rank_within_group(groups: Tensor) -> Tensor:
     """For each row, count the earlier rows in its group."""
     ordered, order = groups.sort(stable=True)
     turns = torch.arange(len(groups), device=groups.device) - torch.searchsorted(ordered, ordered)

@@ -4,7 +4,7 @@ import numpy as np
 
 from dlqa_core.base.identity import random_stream
 from dlqa_core.contexts.reassigning import equal_shares, reassign_groups
-from dlqa_core.contexts.strata import Strata, is_dealt
+from dlqa_core.contexts.strata import Strata, can_reassign_groups
 from dlqa_core.data.images import Data
 from dlqa_core.data.splitting import stratified_split
 from dlqa_core.data.table import Split
@@ -15,7 +15,7 @@ def balanced(data: Data) -> Split:
 
     One random draw serves a whole dataset.
     """
-    if not is_dealt(data):
+    if not can_reassign_groups(data):
         return _with_equal_strata(data, data.train)
     equal = equal_shares(data)
     return reassign_groups(data, equal, equal, random_stream("baseline", data.identity))
@@ -23,10 +23,10 @@ def balanced(data: Data) -> Split:
 
 def balanced_parts(data: Data, share: float) -> tuple[Split, Split]:
     """Split the baseline data into that share and the rest. Resampling repeats rows, so it comes after the split."""
-    whole = balanced(data) if is_dealt(data) else data.train
+    whole = balanced(data) if can_reassign_groups(data) else data.train
     classes = Strata(data).of(whole) if data.regression else whole.labels
     first, second = map(whole.take, stratified_split(classes, share, random_stream("tuning")))
-    if is_dealt(data):
+    if can_reassign_groups(data):
         return first, second
     return (_with_equal_strata(data, first), _with_equal_strata(data, second))
 

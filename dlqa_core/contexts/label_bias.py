@@ -9,7 +9,7 @@ import numpy as np
 from dlqa_core.base.errors import require, unknown
 from dlqa_core.contexts.balancing import balanced
 from dlqa_core.contexts.base import Searchable, Setting, checked_share
-from dlqa_core.contexts.strata import Strata, is_dealt
+from dlqa_core.contexts.strata import Strata, can_reassign_groups
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
 from dlqa_core.models.space import Choices, Dimension, Range, Space
@@ -43,7 +43,7 @@ class LabelBias(Searchable):
     def dimensions(self, data: Data, space: Space) -> dict[str, Dimension]:
         if self.range and not data.regression:
             require(self.range[0] >= 0, "range", "[low, high] within 0 to 1", [*self.range])
-        if is_dealt(data):
+        if can_reassign_groups(data):
             return dict.fromkeys(data.group_names, self._range_or(data.label_bias_range))
         strata, shares = Strata(data), self._range_or(_SHIFT_RANGE if data.regression else _RELABELLED_RANGE)
         if strata.are_groups:
@@ -62,7 +62,7 @@ class LabelBias(Searchable):
 
         A group that is named in full keeps its own rate. Groups that no key covers keep their labels.
         """
-        if not is_dealt(table):
+        if not can_reassign_groups(table):
             terms = Strata(table).terms
             for key in setting:
                 if key not in terms:
@@ -90,7 +90,7 @@ class LabelBias(Searchable):
     @staticmethod
     def relabelled(data: Data, split: Split, setting: Setting, random: np.random.Generator) -> Split:
         """Return the split with its labels changed as the setting says."""
-        if not is_dealt(data):
+        if not can_reassign_groups(data):
             strata = Strata(data)
             return strata.relabelled(split, np.array([setting.get(term, 0) for term in strata.terms]), random)
         groups, labels = data.groups_of(split.inputs), split.labels.copy()

@@ -12,7 +12,7 @@ from dlqa_core.base.errors import InputError, require, unknown
 from dlqa_core.base.hypercube import latin_hypercube
 from dlqa_core.contexts.base import Searchable, Setting, checked_share
 from dlqa_core.contexts.reassigning import equal_shares, reassign_groups
-from dlqa_core.contexts.strata import Strata, is_dealt
+from dlqa_core.contexts.strata import Strata, can_reassign_groups
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
 from dlqa_core.models.space import Dimension, Range, Space
@@ -85,13 +85,13 @@ class SelectionBias(Searchable):
     def training_data(self, table: Data, setting: Setting, random: np.random.Generator) -> Split:
         by_column = [np.array([setting[term] for term in terms]) for terms in self._terms(table)]
         shares = functools.reduce(np.multiply.outer, by_column).ravel()
-        if not is_dealt(table):
+        if not can_reassign_groups(table):
             return Strata(table).resampled(table.train, shares, random)
         return reassign_groups(table, shares if self.within == "both" else equal_shares(table), shares, random)
 
     def _terms(self, data: Data) -> list[list[str]]:
         """Return the names that get shares, such as `sex=Female`: a list per sensitive column, or one of strata."""
-        if is_dealt(data):
+        if can_reassign_groups(data):
             return data.group_terms
         require(
             self.within == "both",

@@ -13,7 +13,7 @@ from dlqa_core.data.regression import BANDS, bands
 from dlqa_core.data.table import Split, Table
 
 
-def is_dealt(data: Data) -> TypeGuard[Table]:
+def can_reassign_groups(data: Data) -> TypeGuard[Table]:
     """Return whether the data's groups can be reassigned, which takes a table with sensitive columns and classes."""
     return isinstance(data, Table) and bool(data.sensitive) and not data.regression
 

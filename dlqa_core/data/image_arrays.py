@@ -48,7 +48,7 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
     return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
 
 
-def pictures_from_arrays(arrays: Arrays, image_format: ImageFormat) -> RawImages:
+def raw_images_from_arrays(arrays: Arrays, image_format: ImageFormat) -> RawImages:
     """Find the images, their annotations and any training and test split among the arrays, by their names."""
     arrays = {name.casefold(): array for name, array in arrays.items()}
     splits = _by_split(arrays)

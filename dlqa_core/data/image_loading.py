@@ -12,7 +12,7 @@ from dlqa_core.base.errors import InputError, at, require, unknown
 from dlqa_core.base.identity import random_stream
 from dlqa_core.data.coding import Column
 from dlqa_core.data.fetching import data_root
-from dlqa_core.data.image_arrays import pictures_from_arrays, read_arrays
+from dlqa_core.data.image_arrays import raw_images_from_arrays, read_arrays
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.images import Images
 from dlqa_core.data.names import match_name
@@ -56,7 +56,7 @@ def load_images(
     only the classes that it lists.
     """
     image_format = ImageFormat(size=size, channels=channels, bounds=bounds)
-    raw = read_pictures(source, image_format, root, labelled=rotate is None)
+    raw = read_raw_images(source, image_format, root, labelled=rotate is None)
     if rotate is not None:
         from dlqa_core.data.rotating import with_angles
 
@@ -86,7 +86,7 @@ def _only_classes(images: Images, classes: Sequence[str | int]) -> Images:
     )
 
 
-def read_pictures(
+def read_raw_images(
     source: str | Path, image_format: ImageFormat, root: str | Path | None = None, *, labelled: bool = True
 ) -> RawImages:
     """Read the images of a known set, a folder or an array file.
@@ -94,7 +94,7 @@ def read_pictures(
     A `source` given as text is first taken for the name of a known set, and a `Path` never is.
     """
     if source in IMAGE_SETS:
-        return pictures_from_arrays(IMAGE_SETS[str(source)].arrays(data_root(root)), image_format)
+        return raw_images_from_arrays(IMAGE_SETS[str(source)].arrays(data_root(root)), image_format)
     path = Path(source).expanduser()
     if path.is_dir():
         from dlqa_core.data.image_folders import read_folder
@@ -102,7 +102,7 @@ def read_pictures(
         return read_folder(path, image_format, labelled=labelled)
     if isinstance(source, str) and not path.suffix and len(path.parts) == 1:
         raise unknown("set of images", source, IMAGE_SETS)
-    return pictures_from_arrays(read_arrays(path), image_format)
+    return raw_images_from_arrays(read_arrays(path), image_format)
 
 
 def images_from(

@@ -78,7 +78,7 @@ def as_pixels(array: NDArray[Any], image_format: ImageFormat) -> NDArray[Any]:
     """Convert images of any usual layout and type to dlqa's form: channels first, as bytes or floats from 0 to 1."""
     if array.dtype.kind not in "buif" or not array.size:
         raise InputError(f"Expected images as numbers, not an array of {array.dtype} shaped {array.shape}.")
-    return fitted(_in_range(_channels_first(array), image_format.bounds), image_format)
+    return converted(_in_range(_channels_first(array), image_format.bounds), image_format)
 
 
 def _channels_first(array: NDArray[Any]) -> NDArray[Any]:
@@ -113,7 +113,7 @@ def _in_range(array: NDArray[Any], bounds: tuple[float, float]) -> NDArray[Any]:
     return ((array.astype(np.float32) - low) / (high - low)).clip(0, 1)
 
 
-def fitted(pixels: NDArray[Any], image_format: ImageFormat) -> NDArray[Any]:
+def converted(pixels: NDArray[Any], image_format: ImageFormat) -> NDArray[Any]:
     """Return the images with the size and channels of `image_format`."""
     sides = image_format.sides or pixels.shape[2:]
     channels = image_format.channels or pixels.shape[1]

@@ -20,7 +20,7 @@ from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.manifold.features import frechet_distance, own_features
-from dlqa_core.manifold.verdicts import INVALID, PanelModel, VerdictFile, Verdicts, ids_of, verdicts_on
+from dlqa_core.manifold.verdicts import INVALID, PanelModel, ValidityVerdicts, VerdictFile, ids_of, verdicts_on
 from dlqa_core.models.base import Size
 from dlqa_core.models.for_images import require_image_models
 
@@ -122,9 +122,9 @@ class Generation(Experiment):
                 return own_features(self.features, images)
             return self._panel()[0].model(subject).trace(images).layers[-1]
 
-        model, coder, test = subject.model, sampler.manifold.coder(subject), subject.data.test
+        model, autoencoder, test = subject.model, sampler.manifold.autoencoder(subject), subject.data.test
         labels = torch.tensor(test.labels[: self.tests], device=model.device).long()
-        rebuilt = coder.decode(coder.encode(model.stored(test.inputs[: self.tests]), labels)[0], labels)
+        rebuilt = autoencoder.decode(autoencoder.encode(model.stored(test.inputs[: self.tests]), labels)[0], labels)
         training = subject.data.train.inputs[:_FID_REFERENCES]
         extractor = self.features.attribute if self.features else f"the last hidden layer of {self.panel[0]}"
         for name, own in (("fid", images), ("reconstruction_fid", rebuilt)):
@@ -146,7 +146,7 @@ class Generation(Experiment):
         return runs * (0.02 + judging + sampling)
 
 
-def judged_rows(scores: Tensor, labels: Tensor, verdicts: Verdicts, run: int) -> Iterator[Row]:
+def judged_rows(scores: Tensor, labels: Tensor, verdicts: ValidityVerdicts, run: int) -> Iterator[Row]:
     """Yield the measures that compare the predictions and the intended labels with the verdicts."""
     own, valid, note = verdicts.by_user, verdicts.is_valid, "model-labelled"
     if own is not None:
@@ -163,7 +163,9 @@ def judged_rows(scores: Tensor, labels: Tensor, verdicts: Verdicts, run: int) ->
         yield Row(run, name, cases.double().mean().item(), note) if len(cases) else Row(run, name, None, cause)
 
 
-def _records(data: Images, images: Tensor, labels: Tensor, scores: Tensor, verdicts: Verdicts) -> list[dict[str, Any]]:
+def _records(
+    data: Images, images: Tensor, labels: Tensor, scores: Tensor, verdicts: ValidityVerdicts
+) -> list[dict[str, Any]]:
     """Return a record of each test to store. Where there is no room for all, the mismatches come first."""
     predicted, most = scores.argmax(dim=1), max(1, _MOST_VALUES_STORED // images[0].numel())
     kept = (predicted == labels).byte().argsort(stable=True)[:most].sort().values

@@ -11,7 +11,7 @@ from dlqa_core.base.identity import digest
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data
 from dlqa_core.data.table import Split
-from dlqa_core.generators.pools.base import Labelled, Pool
+from dlqa_core.generators.pools.base import LabelledInputs, Pool
 from dlqa_core.harness.health import DIVERGED
 from dlqa_core.harness.judge import is_fault
 from dlqa_core.harness.model_under_test import ModelUnderTest
@@ -22,7 +22,7 @@ from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.space import Recipe
 
 
-def accuracy_on(model: ModelUnderTest, data: Data, inputs: Labelled) -> float:
+def accuracy_on(model: ModelUnderTest, data: Data, inputs: LabelledInputs) -> float:
     """Return the share of the inputs that are not faults, or raise `Undefined` if an output is not finite."""
     scores = model.scores(inputs.inputs)
     if not scores.isfinite().all():
@@ -45,7 +45,7 @@ class Labelling(Prerequisite):
     share: float
     seed: str
 
-    def parts(self, subject: Subject) -> tuple[Labelled, Labelled]:
+    def parts(self, subject: Subject) -> tuple[LabelledInputs, LabelledInputs]:
         """Draw the pool, and return the half to choose from and the half that is held out."""
         both = self.pool.draw(subject, 2 * self.inputs, self.seed)
         half = -(-len(both.labels) // 2)
@@ -78,7 +78,7 @@ class Labelling(Prerequisite):
         return {"accuracy": torch.tensor([self.accuracy_after(subject, order)], dtype=torch.float64)}
 
     def prerequisites(self, data: Data) -> list[Prerequisite]:
-        return [*self.pool.prerequisites(data), *self.pool.built_for(2 * self.inputs, self.seed)]
+        return [*self.pool.prerequisites(data), *self.pool.prerequisites_for(2 * self.inputs, self.seed)]
 
     def seconds(self, data: Data, size: Size, recipe: Recipe) -> float:
         return size.training_seconds(len(data.train), recipe) if recipe else 0

@@ -1,6 +1,6 @@
 """Measure how well detectors recognise out-of-distribution (OOD) inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -61,7 +61,7 @@ class OutOfDistribution(Experiment):
         if not generator.is_familiar:
             return _MEASURES
         # These are false alarms, of which fewer are better.
-        return [Measure(each.name, each.unit, None, each.title) if each.unit == "share" else each for each in _MEASURES]
+        return [replace(each, better=None, ranked=False) if each.unit == "share" else each for each in _MEASURES]
 
     def run(self, subject: Subject, generator: Outliers, metric: Detector, seeds: dict[int, str]) -> Outcome:
         ((run, _),), fitted_detector = seeds.items(), metric.fitted(subject)

@@ -13,13 +13,13 @@ from dlqa_core.data.images import Data
 from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.labelling import Labelling, accuracy_on
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
-from dlqa_core.generators.pools.base import Labelled, Pool
+from dlqa_core.generators.pools.base import LabelledInputs, Pool
 from dlqa_core.harness.judge import is_fault
 from dlqa_core.harness.losses import of_class
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
-from dlqa_core.metrics.prioritisers.apfd import found_in_first, merits, risk, severities
-from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled, order_of, read_once
+from dlqa_core.metrics.prioritisers.apfd import apfd_measures, found_in_first, risk, severities
+from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs, order_of, read_once
 from dlqa_core.metrics.prioritisers.deeplogic import DeepLogic
 from dlqa_core.models.base import Size
 
@@ -87,7 +87,9 @@ class Prioritisation(Experiment):
         for each in seeds:
             labelling = self._labelling(generator, each)
             needed += (
-                [labelling, *labelling.prerequisites(data)] if labelling else generator.built_for(self.inputs, each)
+                [labelling, *labelling.prerequisites(data)]
+                if labelling
+                else generator.prerequisites_for(self.inputs, each)
             )
         return needed
 
@@ -133,7 +135,7 @@ def _order_rows(subject: Subject, scores: Tensor, labels: Tensor, run: int) -> I
     if not faults.any():
         yield from (Row(run, each.name, None, "the pool has no fault") for each in _OF_ORDER)
         return
-    for name, value in merits(faults).items():
+    for name, value in apfd_measures(faults).items():
         yield Row(run, name, value, "every input is a fault" if value is None else None)
     if subject.data.regression:
         yield from (Row(run, name, None, "a severity needs classes") for name in ("rda", "rda_best"))
@@ -144,7 +146,9 @@ def _order_rows(subject: Subject, scores: Tensor, labels: Tensor, run: int) -> I
     yield from (Row(run, "faults_found", found_in_first(faults, each), step=each) for each in _CURVE)
 
 
-def _retraining_rows(subject: Subject, labelling: Labelling, order: Tensor, held_out: Labelled, run: int) -> list[Row]:
+def _retraining_rows(
+    subject: Subject, labelling: Labelling, order: Tensor, held_out: LabelledInputs, run: int
+) -> list[Row]:
     """Return the held-out accuracy before and after labelling in `order`, and the gain over a random order."""
     try:
         at_random = subject.shared(labelling)["accuracy"].item()
@@ -157,7 +161,9 @@ def _retraining_rows(subject: Subject, labelling: Labelling, order: Tensor, held
     ]
 
 
-def _logic_rows(subject: Subject, method: DeepLogic, pool: Labelled, seen: Unlabelled, run: int) -> Iterator[Row]:
+def _logic_rows(
+    subject: Subject, method: DeepLogic, pool: LabelledInputs, seen: UnlabelledInputs, run: int
+) -> Iterator[Row]:
     """Yield DeepLogic's own measures: the logic units per input and, for an attacked pool, the change rate."""
     logic, predicted = method.logic(subject), seen.scores.argmax(dim=1)
     yield Row(run, "logic_units", logic.units(seen.kept).sum(dim=1).double().mean().item())

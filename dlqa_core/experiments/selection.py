@@ -16,11 +16,11 @@ from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.labelling import accuracy_on
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
 from dlqa_core.generators.fuzzing.gates import CoverageGate
-from dlqa_core.generators.pools.base import Labelled, Pool
+from dlqa_core.generators.pools.base import LabelledInputs, Pool
 from dlqa_core.harness.judge import is_fault
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
-from dlqa_core.manifold.classifier import bits
+from dlqa_core.manifold.classifier import entropy_in_bits
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.coverage.mcc import ManifoldCoverage
 from dlqa_core.metrics.coverage.surprise import SurpriseBuckets
@@ -51,7 +51,7 @@ def divergence(first: Tensor, second: Tensor) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Suite:
+class SuiteBudget:
     """A selection's budget is the most tests that its suite may keep."""
 
     tests: int = 0
@@ -75,7 +75,7 @@ class Selection(Experiment):
     takes_regression = True
 
     inputs: int = 50_000
-    budget: Suite = Suite(tests=10_000)
+    budget: SuiteBudget = SuiteBudget(tests=10_000)
     # By entropy or, in a regression, by dropout.
     order: Literal["shuffled", "prioritised"] = "shuffled"
     # Also select this many from a third of the pool, train `epochs` more with them, and test on the rest.
@@ -94,7 +94,7 @@ class Selection(Experiment):
     def cell_prerequisites(
         self, data: Data, generator: Pool, metric: Metric, seeds: Iterable[str]
     ) -> list[Prerequisite]:
-        return [each for seed in seeds for each in generator.built_for(self.inputs, seed)]
+        return [each for seed in seeds for each in generator.prerequisites_for(self.inputs, seed)]
 
     def measures(self, generator: Pool, metric: Metric) -> list[Measure]:
         coverage = [Measure(each.name, each.unit, None, each.title) for each in adequacy_measures(metric)]
@@ -102,8 +102,8 @@ class Selection(Experiment):
         return [*_MEASURES, *coverage, *retraining]
 
     def _suite(
-        self, subject: Subject, metric: Metric, pool: Labelled, most: int, seed: str
-    ) -> tuple[Labelled, float | None]:
+        self, subject: Subject, metric: Metric, pool: LabelledInputs, most: int, seed: str
+    ) -> tuple[LabelledInputs, float | None]:
         """Return a suite of up to `most` inputs that each add coverage, and its adequacy.
 
         A metric with no criterion keeps the first inputs, and has no adequacy.
@@ -140,7 +140,7 @@ class Selection(Experiment):
             outcome.samples.update(_manifold_records(subject, metric, suite))
         return outcome
 
-    def _suite_rows(self, subject: Subject, suite: Labelled, run: int) -> Iterator[Row]:
+    def _suite_rows(self, subject: Subject, suite: LabelledInputs, run: int) -> Iterator[Row]:
         """Yield a suite's size, its failures, and how near its mix of labels is to that of the training rows."""
         found = is_fault(subject.model.scores(suite.inputs), suite.labels, subject.data.regression).cumsum(0).tolist()
         yield Row(run, "suite_size", len(found))
@@ -156,7 +156,9 @@ class Selection(Experiment):
         nats = divergence(*(each.bincount(minlength=1 + int(torch.cat(both).max())) for each in both))
         yield from (Row(run, "balance", 1 - nats / math.log(2)), Row(run, "balance_similarity", 1 - math.sqrt(nats)))
 
-    def _retraining_rows(self, subject: Subject, metric: Metric, pool: Labelled, run: int, seed: str) -> list[Row]:
+    def _retraining_rows(
+        self, subject: Subject, metric: Metric, pool: LabelledInputs, run: int, seed: str
+    ) -> list[Row]:
         """Train further on a suite selected from a third of the pool, and measure the model on the rest."""
         third, regression = len(pool.labels) // 3, subject.data.regression
         try:
@@ -184,7 +186,7 @@ class Selection(Experiment):
 
 
 def _manifold_records(
-    subject: Subject[Images], metric: ManifoldCoverage, suite: Labelled
+    subject: Subject[Images], metric: ManifoldCoverage, suite: LabelledInputs
 ) -> dict[str, list[dict[str, Any]]]:
     """Return samples of the coverage in the two dimensions that vary most, and images of what the suite lacks."""
     grid, training, own = metric.grid(subject), metric.training_codes(subject), metric.codes(subject, suite.inputs)
@@ -195,7 +197,7 @@ def _manifold_records(
         probabilities = subject.model.scores(subject.model.stored(subject.data.train.inputs[:_POINTS_STORED])).softmax(
             dim=1
         )
-        uncertainty = bits(probabilities)
+        uncertainty = entropy_in_bits(probabilities)
     places = (grid.bins(training)[:, shown] * shown.new_tensor([1, grid.sections])).sum(dim=1)
     is_covered = torch.isin(grid.keys(training), grid.keys(own))
     covered, totals = (each.bincount(minlength=grid.sections**2) for each in (places[is_covered], places))
@@ -209,7 +211,7 @@ def _manifold_records(
     }
     points, counts = grid.gaps(training, own, 0 if metric.encoder else _GAPS_STORED)
     images: Any = (
-        as_bytes(metric.manifold.coder(subject).decode(points)).flatten(1).cpu().numpy() if len(points) else []
+        as_bytes(metric.manifold.autoencoder(subject).decode(points)).flatten(1).cpu().numpy() if len(points) else []
     )
     gaps = [
         {"run": 0, "training_images": count, "shape": list(subject.data.input_shape), "image": image}

@@ -13,7 +13,7 @@ from dlqa_core.base.devices import clock
 from dlqa_core.base.identity import random_stream
 from dlqa_core.contexts.balancing import balanced_parts
 from dlqa_core.contexts.base import Context, Setting, flattened
-from dlqa_core.contexts.strata import Strata, is_dealt
+from dlqa_core.contexts.strata import Strata, can_reassign_groups
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table import Split, Table
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
@@ -117,7 +117,7 @@ def score_recipes(
 def _parameters(data: Data, config: ModelConfig, spec: TrainingSpec) -> list[dict[str, Any]]:
     """Record what the setting asked for, the whole recipe, and the shares and rates that the data really has."""
     parts = {"setting": flattened(config.setting), "recipe": config.recipe}
-    parts |= _in_table(data, spec.data) if is_dealt(data) else _in_strata(Strata(data), spec.data)
+    parts |= _in_table(data, spec.data) if can_reassign_groups(data) else _in_strata(Strata(data), spec.data)
     return [
         {
             "run": 0,

@@ -12,7 +12,7 @@ from torch import Tensor
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.rowwise import fingerprints
 from dlqa_core.data.image_catalogue import IMAGE_SETS
-from dlqa_core.data.image_loading import coded, read_pictures
+from dlqa_core.data.image_loading import coded, read_raw_images
 from dlqa_core.data.images import Images
 from dlqa_core.data.raw_images import LABEL, ImageFormat
 from dlqa_core.harness.prerequisites import Prerequisite
@@ -67,7 +67,9 @@ class AuxiliaryImages(FilePrerequisite):
         """Read the images, with their labels if `labelled`. Refuse a set that overlaps the training images."""
         is_known = self.source in IMAGE_SETS
         image_format = format_like(data, (0, 1) if is_known else data.bounds)
-        raw = read_pictures(self.source if is_known else Path(self.source), image_format, root, labelled=self.labelled)
+        raw = read_raw_images(
+            self.source if is_known else Path(self.source), image_format, root, labelled=self.labelled
+        )
         tensors = {"inputs": torch.tensor(raw.pixels)}
         own = _fingerprints(torch.tensor(data.train.inputs[:_IMAGES_COMPARED]))
         if (share := torch.isin(own, _fingerprints(tensors["inputs"])).float().mean()) > _MOST_SHARED:

@@ -28,7 +28,7 @@ def margin(scores: Tensor, labels: Tensor) -> Tensor:
     return of_class(scores, labels) - scores.scatter(1, labels.unsqueeze(1), -torch.inf).amax(dim=1)
 
 
-def steepness(inputs: Tensor, trace: Trace, targets: Tensor) -> Tensor:
+def differentiable_fol(inputs: Tensor, trace: Trace, targets: Tensor) -> Tensor:
     """Return the first-order loss in the L2 norm with an epsilon of 1, in a form that can be differentiated.
 
     It serves as part of an objective, whose gradient is then of the second order.

@@ -63,7 +63,7 @@ def unpacked(content: bytes) -> Tensors:
     return read_weights(content)
 
 
-def with_theirs(prerequisites: Iterable[Prerequisite], data: Data) -> set[Prerequisite]:
+def with_dependencies(prerequisites: Iterable[Prerequisite], data: Data) -> set[Prerequisite]:
     """Return the prerequisites together with all that they need in turn."""
     found: set[Prerequisite] = set()
     latest = set(prerequisites)

@@ -21,7 +21,7 @@ PASSES, DROPOUT = 40, 0.3
 _STEPS, _BATCH = 1500, 64
 
 
-def bits(chances: Tensor) -> Tensor:
+def entropy_in_bits(chances: Tensor) -> Tensor:
     """Return the entropy in bits, along the last dimension."""
     return entropy(chances) / math.log(2)
 
@@ -31,14 +31,14 @@ def _network(features: int, classes: int) -> nn.Sequential:
     return nn.Sequential(*hidden, nn.Dropout(DROPOUT), nn.Linear(64, classes))
 
 
-def features_of(coder: Autoencoder, codes: Tensor, labels: Tensor) -> Tensor:
+def features_of(autoencoder: Autoencoder, codes: Tensor, labels: Tensor) -> Tensor:
     """Return the classifier's input for the second stage's codes.
 
     A conditional code says nothing of the class, but what it decodes to does.
     """
-    if not coder.classes:
+    if not autoencoder.classes:
         return torch.special.ndtr(codes)
-    return coder.first.hidden(coder.lowered(codes, labels), coder.given(codes, labels))
+    return autoencoder.first.hidden(autoencoder.to_first_stage(codes, labels), autoencoder.given(codes, labels))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,25 +54,25 @@ class ManifoldClassifier(Prerequisite):
         return [self.manifold]
 
     def build(self, subject: Subject[Images]) -> Tensors:
-        coder, (images, labels) = self.manifold.coder(subject), labelled_images(subject)
-        rng, (mean, spread) = TorchRng(images.device, self.key), coder.encode(images, labels)
-        assert coder.second is not None
+        autoencoder, (images, labels) = self.manifold.autoencoder(subject), labelled_images(subject)
+        rng, (mean, spread) = TorchRng(images.device, self.key), autoencoder.encode(images, labels)
+        assert autoencoder.second is not None
 
         def batch(second: nn.Module, rows: Tensor) -> Tensor:
             lower = mean[rows] + spread[rows] * rng.normal(mean[rows].shape)
-            given = coder.given(lower, labels[rows])
-            if coder.classes:
-                return coder.first.hidden(lower, given)
+            given = autoencoder.given(lower, labels[rows])
+            if autoencoder.classes:
+                return autoencoder.first.hidden(lower, given)
             centre, width = second.encode(lower, given)  # type: ignore[operator]
-            return features_of(coder, centre + width * rng.normal(centre.shape), labels[rows])
+            return features_of(autoencoder, centre + width * rng.normal(centre.shape), labels[rows])
 
         with seeded(self.key, images.device):
-            width = batch(coder.second, labels.new_zeros(1)).shape[1]
+            width = batch(autoencoder.second, labels.new_zeros(1)).shape[1]
             network = _network(width, len(subject.data.label.words)).to(images.device)
             optimiser = torch.optim.Adam(network.parameters(), 2e-3, fused=True)
             for rows in rng.whole((_STEPS, _BATCH), 0, len(labels) - 1):
                 with torch.enable_grad():
-                    nn.functional.cross_entropy(network(batch(coder.second, rows)), labels[rows]).backward()
+                    nn.functional.cross_entropy(network(batch(autoencoder.second, rows)), labels[rows]).backward()
                 optimiser.step()
                 optimiser.zero_grad()
         return network.state_dict()
@@ -91,7 +91,7 @@ class ManifoldClassifier(Prerequisite):
 
         All codes meet the same masks, so the passes are one product.
         """
-        coder, network = self.manifold.coder(subject), self.network(subject)
+        autoencoder, network = self.manifold.autoencoder(subject), self.network(subject)
         hidden, weight, bias = network[:-2], network.state_dict()["5.weight"], network.state_dict()["5.bias"]
         masks = (TorchRng(weight.device, self.key, "masks").uniform((PASSES, weight.shape[1])) >= DROPOUT) / (
             1 - DROPOUT
@@ -100,7 +100,7 @@ class ManifoldClassifier(Prerequisite):
 
         def mean_softmax(codes: Tensor, labels: Tensor) -> Tensor:
             # Classes first: a softmax across a few adjacent values is not vectorised.
-            logits = torch.addmm(biases, weights, hidden(features_of(coder, codes, labels)).T)
+            logits = torch.addmm(biases, weights, hidden(features_of(autoencoder, codes, labels)).T)
             return logits.view(len(bias), PASSES, -1).softmax(dim=0).mean(dim=1).T
 
         return mean_softmax

@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from dlqa_core.base.rowwise import fingerprints, turn_within
+from dlqa_core.base.rowwise import fingerprints, rank_within_group
 
 
 @dataclass(frozen=True)
@@ -64,4 +64,4 @@ class LatentGrid:
         """Return an order that takes the first code of every region, then the second of every region, and so on."""
         # By key, which is as good as random. By first appearance, the full regions would come before the rare ones.
         keys, by_key = self.keys(codes).sort(stable=True)
-        return by_key[turn_within(keys).argsort(stable=True)]
+        return by_key[rank_within_group(keys).argsort(stable=True)]

@@ -97,7 +97,7 @@ class Autoencoder(nn.Module):
     def decode(self, codes: Tensor, labels: Tensor | None = None) -> Tensor:
         return in_passes(self.first.decode, self._values, codes, self.given(codes, labels))
 
-    def lowered(self, codes: Tensor, labels: Tensor | None, rng: TorchRng | None = None) -> Tensor:
+    def to_first_stage(self, codes: Tensor, labels: Tensor | None, rng: TorchRng | None = None) -> Tensor:
         """Decode the second stage's codes to the first's. Without `rng` there is no noise, so one code is one image."""
         assert self.second is not None
         lower = self.second.decode(codes, self.given(codes, labels))
@@ -131,18 +131,18 @@ class Manifold(Prerequisite):
         if len(images) < 2:
             raise Undefined("a VAE needs at least two images")
         with seeded(self.key + seed, images.device):
-            coder = Autoencoder(self, tuple(images.shape[1:]), classes).to(images.device)
+            autoencoder = Autoencoder(self, tuple(images.shape[1:]), classes).to(images.device)
         rng = TorchRng(images.device, self.key, seed)
-        given, epochs = coder.given(images, labels), self.vae.preset.epochs
-        self._fit(coder.first, lambda rows: as_floats(images[rows]), given, epochs, rng)
-        if coder.second:
-            mean, spread = coder.encode(images, labels)
+        given, epochs = autoencoder.given(images, labels), self.vae.preset.epochs
+        self._fit(autoencoder.first, lambda rows: as_floats(images[rows]), given, epochs, rng)
+        if autoencoder.second:
+            mean, spread = autoencoder.encode(images, labels)
             if mean.isfinite().all() and spread.isfinite().all():
-                coder.second.start_from(mean, spread, given)
-            self._fit(coder.second, lambda rows: _drawn(mean[rows], spread[rows], rng), given, 2 * epochs, rng)
-        if not all(each.isfinite().all() for each in coder.parameters()):
+                autoencoder.second.start_from(mean, spread, given)
+            self._fit(autoencoder.second, lambda rows: _drawn(mean[rows], spread[rows], rng), given, 2 * epochs, rng)
+        if not all(each.isfinite().all() for each in autoencoder.parameters()):
             raise Undefined("training the VAE diverged")
-        return coder.eval()
+        return autoencoder.eval()
 
     def _fit(self, stage: Stage, batch: Callable[[Tensor], Tensor], given: Tensor, epochs: int, rng: TorchRng) -> None:
         preset = self.vae.preset
@@ -172,13 +172,13 @@ class Manifold(Prerequisite):
         step = 0.004 * self.stages**2 + 2e-5 * math.prod(data.input_shape[1:]) * (preset.channels / 16) ** 2
         return preset.epochs * len(data.train) / _BATCH * step
 
-    def coder(self, subject: Subject[Images]) -> Autoencoder:
+    def autoencoder(self, subject: Subject[Images]) -> Autoencoder:
         """Return the trained autoencoder, on the model's device."""
 
         def load() -> Autoencoder:
-            coder = Autoencoder(self, subject.data.input_shape, len(subject.data.label.words))
-            coder.load_state_dict(subject.shared(self))
-            return coder.to(subject.model.device).eval().requires_grad_(False)
+            autoencoder = Autoencoder(self, subject.data.input_shape, len(subject.data.label.words))
+            autoencoder.load_state_dict(subject.shared(self))
+            return autoencoder.to(subject.model.device).eval().requires_grad_(False)
 
         return subject.original.remember(self, load)
 

@@ -105,7 +105,7 @@ class VerdictFile(FilePrerequisite):
         return {"keys": keys.clone(), "classes": places.where(places < len(data.label.words), _NO_CLASS)}
 
 
-class Verdicts(NamedTuple):
+class ValidityVerdicts(NamedTuple):
     """Verdicts say which generated images are valid, and give the class of each valid one."""
 
     # Of the valid images; `_NO_CLASS` for the others.
@@ -120,7 +120,7 @@ class Verdicts(NamedTuple):
 
 def verdicts_on(
     subject: Subject[Images], images: Tensor, panel: list[PanelModel], file: VerdictFile | None
-) -> Verdicts:
+) -> ValidityVerdicts:
     """Judge each image. Where the user has said nothing, an image is valid if the whole panel gives it one class."""
     classes = torch.full((len(images),), _NO_CLASS, device=images.device)
     is_by_user = torch.zeros_like(classes, dtype=torch.bool)
@@ -131,4 +131,4 @@ def verdicts_on(
     if not is_by_user.all():
         votes = torch.stack([each.model(subject).scores(images[~is_by_user]).argmax(dim=1) for each in panel])
         classes[~is_by_user] = votes[0].where((votes == votes[0]).all(dim=0), _NO_CLASS)
-    return Verdicts(classes, int(is_by_user.sum()) if file else None)
+    return ValidityVerdicts(classes, int(is_by_user.sum()) if file else None)

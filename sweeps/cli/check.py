@@ -5,7 +5,7 @@ from pathlib import Path
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.methods import Method
 from dlqa_core.base.user_code import blaming, is_reference
-from dlqa_core.contracts import promises_of
+from dlqa_core.contracts import contract_results
 from dlqa_core.families import FAMILIES
 from sweeps.cli.output import say
 
@@ -18,7 +18,7 @@ def check_command(name: str) -> int:
     with blaming(f"Making {name}"):
         method = family.named(name, Path.cwd())()
     status = 0
-    for promise, kept in promises_of(method):
+    for promise, kept in contract_results(method):
         say(f"{'ok    ' if kept else 'BROKEN'} {promise}")
         status |= not kept
     return status

@@ -13,7 +13,7 @@ from typing import TypeVar
 from analysis.results.layout import SEARCH
 from dlqa_core.base.identity import random_stream
 from dlqa_core.experiments.training import TUNING_SHARE
-from dlqa_core.harness.prerequisites import Prerequisite, with_theirs
+from dlqa_core.harness.prerequisites import Prerequisite, with_dependencies
 from dlqa_core.models.base import Size
 from dlqa_core.models.space import Recipe, spread_over
 from sweeps.planning.grid import Grid, PlannedModel
@@ -43,7 +43,7 @@ def stacks(grid: Grid, members: Sequence[tuple[T, Recipe]]) -> Iterator[list[tup
 
 def _prerequisites(grid: Grid) -> set[Prerequisite]:
     needs = (each.procedure.prerequisites(grid.data, range(each.runs), grid.seed) for each in grid.procedures)
-    return with_theirs((each for own in needs for each in own), grid.data)
+    return with_dependencies((each for own in needs for each in own), grid.data)
 
 
 class GridEstimate:

@@ -8,7 +8,7 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table_files import read_table
 from dlqa_core.harness.auxiliary_images import AuxiliaryImages, FilePrerequisite
-from dlqa_core.harness.prerequisites import Prerequisite, with_theirs
+from dlqa_core.harness.prerequisites import Prerequisite, with_dependencies
 from dlqa_core.manifold.verdicts import VerdictFile
 from dlqa_core.models.weights import weights_file
 
@@ -23,7 +23,7 @@ class PrerequisiteFiles:
 
     def load(self, needed: Iterable[Prerequisite]) -> list[str]:
         """Load the files among `needed` and among what those need, and return their ids, which hash their content."""
-        files = [each for each in with_theirs(needed, self._data) if isinstance(each, FilePrerequisite)]
+        files = [each for each in with_dependencies(needed, self._data) if isinstance(each, FilePrerequisite)]
         for file in files:
             if file.key not in self.loaded:
                 assert isinstance(self._data, Images)

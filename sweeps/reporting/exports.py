@@ -9,12 +9,12 @@ from sweeps.storage.folder import export_tables
 
 
 def export_all(folder: ResultFolder, plan: Plan) -> None:
-    from analysis.report.evidence import Evidence
+    from analysis.report.data import ReportData
     from sweeps.reporting.report import write_report
 
     # The collector would walk all of PyTorch's and Ray's objects again and again while the figures are drawn.
     gc.freeze()
-    write_report(Evidence.of_folder(folder), folder.layout.root)
+    write_report(ReportData.of_folder(folder), folder.layout.root)
     for space, search in zip(plan.searches, folder.searches, strict=True):
         export_search(space, search, folder.layout)
     # Last, since `dlqa report` may have left a report of the unfinished study, but never these.

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from analysis.questions.pooling import for_ranks
+from analysis.questions.pooling import pooled_for_ranks
 from analysis.questions.ranks import rank_groups
 from analysis.results.folder import load_results
 from analysis.results.layout import CONFIRMATION, MODEL_COLUMNS, PROCEDURE_COLUMNS, SEARCH
@@ -142,7 +142,7 @@ def _defined(rows: pd.DataFrame) -> pd.DataFrame:
 def _ranked(block: str, rows: pd.DataFrame, minimise: bool, variant: str) -> pd.DataFrame:
     """Return the median, mean, size and rank of each group in one block, best first."""
     defined = pooled = rows.dropna(subset="value")
-    if "cell" in rows and (pooled := for_ranks(defined, variant, ["group"], ["cell"])) is not defined:
+    if "cell" in rows and (pooled := pooled_for_ranks(defined, variant, ["group"], ["cell"])) is not defined:
         log.info("%sCells have unequal numbers of runs, and are made to count alike.", f"{block}: " if block else "")
     groups = {name: own.to_numpy() for name, own in pooled.groupby("group")["value"]}
     ranks = rank_groups(groups, higher_is_better=not minimise, variant=variant)

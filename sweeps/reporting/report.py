@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from analysis.report.build import PAGE, build_report
-from analysis.report.evidence import Evidence
+from analysis.report.data import ReportData
 from analysis.results.folder import ResultFolder
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.files import write_atomically
@@ -21,12 +21,12 @@ def report_on(results: Path, out: Path | None, form: Format) -> Path:
         if table.columns.str.lower().has_duplicates:
             raise InputError(f"{results} has columns whose names differ only in letter case. Rename one.")
         name = results.name.split(".")[0]
-        evidence, out = Evidence.of_table(name, table.rename(columns=str.lower)), out or Path(f"{name}-report")
+        report_data, out = ReportData.of_table(name, table.rename(columns=str.lower)), out or Path(f"{name}-report")
     else:
-        evidence = Evidence.of_folder(ResultFolder(results))
+        report_data = ReportData.of_folder(ResultFolder(results))
     out = out or results
     try:
-        write_report(evidence, out)
+        write_report(report_data, out)
     except OSError as error:
         raise InputError(
             f"Cannot write the report to {out}: {error.strerror}. Name another folder with --out."
@@ -34,8 +34,8 @@ def report_on(results: Path, out: Path | None, form: Format) -> Path:
     return out / PAGE
 
 
-def write_report(evidence: Evidence, out: Path) -> None:
-    files, listing = build_report(evidence), out / _LISTING
+def write_report(report_data: ReportData, out: Path) -> None:
+    files, listing = build_report(report_data), out / _LISTING
     # An earlier report's figure would pass for a current one. The user's own files there are left alone.
     with contextlib.suppress(FileNotFoundError, ValueError):
         outdated = set(json.loads(listing.read_bytes())) - files.keys()

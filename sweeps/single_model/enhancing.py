@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.report.sections.enhancement import METHOD, QUALITIES, changes
+from analysis.report.sections.enhancement import METHOD, QUALITIES, describe_changes
 from dlqa_core.auditing.images import hides_its_gradients
 from dlqa_core.auditing.retraining import table_subject
 from dlqa_core.base.errors import InputError, Undefined, unknown
@@ -162,7 +162,7 @@ def _findings(result: EnhancementResult, history: pd.DataFrame, experiment: Enha
     if result.subject.health().status == "one_class":
         findings.append("The model predicts one class for every input, which is neither fair nor robust.")
     if len(history) > 1:
-        findings.append(f"Retraining takes {changes(history.iloc[0].dropna(), history.iloc[-1].dropna())}")
+        findings.append(f"Retraining takes {describe_changes(history.iloc[0].dropna(), history.iloc[-1].dropna())}")
     return findings
 
 

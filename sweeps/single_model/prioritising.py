@@ -18,7 +18,7 @@ from dlqa_core.data.raw_images import ImageFormat
 from dlqa_core.data.regression import is_regression
 from dlqa_core.data.table_files import Format
 from dlqa_core.harness.subject import Subject
-from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled, order_of, read_once
+from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs, order_of, read_once
 from dlqa_core.models.fitting import as_floats
 from sweeps.reporting.contact_sheet import MOST_IMAGES, contact_sheet
 from sweeps.reporting.saving import require_free, write_files
@@ -132,7 +132,7 @@ def _check(outputs: Tensor, scores: Tensor, notes: list[str]) -> None:
         )
 
 
-def _predictions(subject: Subject, pool: Unlabelled) -> dict[str, Any]:
+def _predictions(subject: Subject, pool: UnlabelledInputs) -> dict[str, Any]:
     """Return the columns of predictions: a class's name, or the estimates in the label's own units."""
     data, scores = subject.data, pool.scores.cpu().numpy()
     if data.regression:

@@ -12,7 +12,7 @@ import torch
 from analysis.report.formats import to_csv
 from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.base.rng import TorchRng
-from dlqa_core.base.rowwise import fingerprints, turn_within
+from dlqa_core.base.rowwise import fingerprints, rank_within_group
 from dlqa_core.data.image_loading import is_image_source
 from dlqa_core.data.raw_images import ImageFormat, RawImages
 from dlqa_core.manifold.grid import LatentGrid
@@ -75,17 +75,17 @@ def select(
     manifold = Manifold(vae=Vae(epochs=enough if epochs is None else epochs), dimensions=dimensions)
     log.info("Training a VAE on %s images for %s epochs.", f"{len(training):,}", manifold.vae.epochs)
     try:
-        coder = manifold.trained(training.to(device), seed=str(seed))
+        autoencoder = manifold.trained(training.to(device), seed=str(seed))
     except Undefined as cause:
         raise InputError(f"No suite can be chosen: {cause}.") from cause
     pixels = torch.tensor(candidates.pixels)
-    known, codes = (coder.encode(each.to(device))[0].cpu() for each in (training, pixels))
+    known, codes = (autoencoder.encode(each.to(device))[0].cpu() for each in (training, pixels))
     # With far more regions than tests, nearly every input is new, and the choice would be a random one.
     grid = LatentGrid.of(known, max(2, round(count ** (1 / dimensions))))
     shuffled = rng.permutation(len(codes))
     order = shuffled[grid.spread_out(codes[shuffled])]
     keys = torch.cat([fingerprints(part) for part in pixels.split(_IMAGES_PER_PART)])
-    chosen = order[turn_within(keys[order]).argsort(stable=True)[:count]]  # copies come last
+    chosen = order[rank_within_group(keys[order]).argsort(stable=True)[:count]]  # copies come last
 
     names = candidates.names[chosen.numpy()]
     regions = ["c" + "_".join(map(str, each)) for each in grid.bins(codes[chosen]).tolist()]
@@ -96,7 +96,7 @@ def select(
     contents = {SUITE: to_csv(table), SHEET: contact_sheet(shown, [[str(name)] for name in names[:MOST_IMAGES]])}
     points, counts = grid.gaps(known, codes[chosen], _GAPS_SHOWN)
     if len(points):
-        lacking = coder.decode(points.to(device)).cpu().numpy()
+        lacking = autoencoder.decode(points.to(device)).cpu().numpy()
         contents[GAPS] = contact_sheet(lacking, [[f"like {each:,} images"] for each in counts.tolist()])
     write_files(out, contents)
     if GAPS not in contents:  # an earlier suite's would mislead

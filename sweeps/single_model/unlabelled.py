@@ -14,7 +14,7 @@ from dlqa_core.auditing.numbered_rows import numbered_subject
 from dlqa_core.auditing.rows import typical
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.user_code import blaming
-from dlqa_core.data.image_loading import is_image_source, read_pictures
+from dlqa_core.data.image_loading import is_image_source, read_raw_images
 from dlqa_core.data.names import match_name
 from dlqa_core.data.raw_images import ImageFormat, RawImages
 from dlqa_core.data.table_files import Format
@@ -45,7 +45,7 @@ def unlabelled_images(
 
     Of a source that has a split, only the training part or the test part is taken.
     """
-    images = read_pictures(source, image_format, root, labelled=False)
+    images = read_raw_images(source, image_format, root, labelled=False)
     if images.is_test is not None and (is_kept := images.is_test != is_training).any():
         remark = f"{source} has a split, so only its {'training' if is_training else 'test'} part was taken."
         images = RawImages(images.pixels[is_kept], images.names[is_kept], remarks=(*images.remarks, remark))

@@ -10,9 +10,9 @@ from dlqa_core.auditing.images import doubts_about, image_subject
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.user_code import blaming, is_reference, refer_to
 from dlqa_core.data.image_catalogue import IMAGE_SETS
-from dlqa_core.data.image_loading import images_from, read_pictures
+from dlqa_core.data.image_loading import images_from, read_raw_images
 from dlqa_core.data.images import Images
-from dlqa_core.data.raw_images import ImageFormat, fitted
+from dlqa_core.data.raw_images import ImageFormat, converted
 from dlqa_core.data.regression import Task
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.base import Detector
@@ -103,11 +103,13 @@ def with_images(
     is_saved = isinstance(model, str | Path) and Path(model).suffix == ".safetensors"
     saved = read_weights_file(Path(model).expanduser()) if is_saved else None
     model, preprocess = None if saved else loaded(model), loaded(preprocess)
-    raw = read_pictures(given.source, given.image_format, given.root)
+    raw = read_raw_images(given.source, given.image_format, given.root)
     only_to_test = only_to_test and model is not None
 
     def attempt(channels: int) -> tuple[Subject[Images], list[str]]:
-        pixels = raw.pixels if channels == raw.pixels.shape[1] else fitted(raw.pixels, ImageFormat(channels=channels))
+        pixels = (
+            raw.pixels if channels == raw.pixels.shape[1] else converted(raw.pixels, ImageFormat(channels=channels))
+        )
         images = images_from(
             dataclasses.replace(raw, pixels=pixels),
             given.image_format,

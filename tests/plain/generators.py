@@ -25,7 +25,7 @@ def draw_index(weights, u):
     return next((index for index, bound in enumerate(bounds) if u * bounds[-1] < bound), len(bounds) - 1)
 
 
-def cells_of(model, criterion, x):
+def targets_of(model, criterion, x):
     hits = criterion.hits(next(model.traces(model.as_inputs([x]))))[0]
     if isinstance(criterion, CellMask):
         return set(hits.nonzero().flatten().tolist())
@@ -46,7 +46,7 @@ class Lane:
 
 @dataclass
 class PlainSearch:
-    """`cells_of` gives the set of cells that one input hits, if the search is guided."""
+    """`targets_of` gives the set of cells that one input hits, if the search is guided."""
 
     network: torch.nn.Module
     table: object
@@ -55,7 +55,7 @@ class PlainSearch:
     checks: int | None = None
     seeds: int | None = None
     local_steps: int | None = None
-    cells_of: object = None
+    targets_of: object = None
     proposals: int = 1
     minimise: bool = False
     checked: list = field(default_factory=list)
@@ -94,10 +94,10 @@ class PlainSearch:
 
     def check(self, candidates, covered_before):
         choice = 0
-        if self.cells_of:
-            gains = [len(self.cells_of(x) - covered_before) for x in candidates]
+        if self.targets_of:
+            gains = [len(self.targets_of(x) - covered_before) for x in candidates]
             choice = gains.index(min(gains) if self.minimise else max(gains))
-            self.covered |= self.cells_of(candidates[choice])
+            self.covered |= self.targets_of(candidates[choice])
         x = candidates[choice]
         logits = [self.logit(self.twin(x, group)) for group in range(len(self.groups))]
         is_idi = len({z > 0 for z in logits}) == 2

@@ -2,7 +2,7 @@
 
 import torch
 
-from dlqa_core.manifold.classifier import PASSES, bits, features_of
+from dlqa_core.manifold.classifier import PASSES, entropy_in_bits, features_of
 from dlqa_core.manifold.swarms import fitness_of
 
 
@@ -21,11 +21,11 @@ def one_swarm(fitness, positions, pulls):
 
 
 def plain_fitness(sampler, subject):
-    coder, network = sampler.manifold.coder(subject), sampler.classifier.network(subject).train()
+    autoencoder, network = sampler.manifold.autoencoder(subject), sampler.classifier.network(subject).train()
 
     def fitness(codes, label):
-        hidden = network[:-2](features_of(coder, codes, torch.full((len(codes),), label, device=codes.device)))
+        hidden = network[:-2](features_of(autoencoder, codes, torch.full((len(codes),), label, device=codes.device)))
         chances = torch.stack([network[-2:](hidden).softmax(dim=1) for _ in range(PASSES)]).mean(dim=0)
-        return fitness_of(codes, bits(chances), 2, 1)
+        return fitness_of(codes, entropy_in_bits(chances), 2, 1)
 
     return fitness

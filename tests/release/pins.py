@@ -14,7 +14,7 @@ import typer
 
 from dlqa_core.families import FAMILIES
 from dlqa_core.harness.auxiliary_images import FilePrerequisite
-from dlqa_core.harness.prerequisites import with_theirs
+from dlqa_core.harness.prerequisites import with_dependencies
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Space
 from sweeps.cli.app import app
@@ -77,7 +77,7 @@ def identities(plan):
 
 def _prerequisites(grid):
     asked = [each.procedure.prerequisites(grid.data, range(each.runs), grid.seed) for each in grid.procedures]
-    needed = with_theirs([each for own in asked for each in own], grid.data)
+    needed = with_dependencies([each for own in asked for each in own], grid.data)
     ids = [grid.prerequisite_files.loaded[each.key][0] for each in needed if isinstance(each, FilePrerequisite)]
     return sorted(ids + [f"{each.name}-{each.key}" for each in needed])
 

@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.questions.correlation import correlate_measures, paired
 from analysis.report import figures
 from analysis.report.content import Answer, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, Topic, build_section
+from analysis.report.data import ReportData, Topic, build_section
 from analysis.results.wording import labels, listed
 from analysis.statistics.correlation import band
 
@@ -20,8 +20,8 @@ _METHOD = (
 )
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    topics = {(topic.experiment, topic.measure): topic for topic in evidence.topics}
+def sections(report_data: ReportData) -> Iterator[Section]:
+    topics = {(topic.experiment, topic.measure): topic for topic in report_data.topics}
     for (experiment, measure), adequacy in topics.items():
         others = [topic for (name, other), topic in topics.items() if name == experiment and other.startswith("idi")]
         if measure == "adequacy" and others:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from analysis.questions.contexts import VERDICTS, count_verdicts, rank_contexts
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, Topic, build_section
+from analysis.report.data import ReportData, Topic, build_section
 from analysis.results.table import BLOCK, Conventions, model_means, observations, swapped
 from analysis.results.wording import counted, labels, listed
 
@@ -25,15 +25,15 @@ _METHOD = (
 )
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    for topic in evidence.topics:
-        first, *others = evidence.folder.rivals(topic.experiment) if evidence.folder else ["generator"]
+def sections(report_data: ReportData) -> Iterator[Section]:
+    for topic in report_data.topics:
+        first, *others = report_data.folder.rivals(topic.experiment) if report_data.folder else ["generator"]
         for rival in [first, *(each for each in others if topic.rows[each].nunique() > 1)]:
             title = (
                 f"Do contexts change {topic.title}?" if rival == first else f"Which {rival} is best for {topic.title}?"
             )
             method = _METHOD.format(rival, "metric" if rival == "generator" else "generator")
-            answer = partial(_answer, topic, evidence.conventions, rival)
+            answer = partial(_answer, topic, report_data.conventions, rival)
             name = topic.name if rival == first else f"{topic.name}-{rival}"
             yield build_section(name, title, method, topic.rows, answer)
 

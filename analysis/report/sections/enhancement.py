@@ -9,7 +9,7 @@ from scipy import stats
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, build_section
+from analysis.report.data import ReportData, build_section
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import INTERVALS, labels, listed
 
@@ -30,8 +30,8 @@ _MOST_REPORTED = 4
 _BORNE_OUT = 0.25
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    for name, title, rows in evidence.experiments("enhancement", "Does retraining help?"):
+def sections(report_data: ReportData) -> Iterator[Section]:
+    for name, title, rows in report_data.experiments("enhancement", "Does retraining help?"):
         if rows["step"].notna().any():
             yield build_section(name, title, f"{METHOD} {INTERVALS}", rows, partial(_answer, rows))
 
@@ -67,10 +67,10 @@ def _finding(dataset: str, model: str, rows: pd.DataFrame) -> str:
     before, after = (
         rows[at].groupby("measure")["value"].mean() for at in (rows["step"].eq(0).fillna(False), rows["step"].isna())
     )
-    return f"On {dataset}, retraining {model} takes {changes(before, after)}"
+    return f"On {dataset}, retraining {model} takes {describe_changes(before, after)}"
 
 
-def changes(before: pd.Series, after: pd.Series) -> str:
+def describe_changes(before: pd.Series, after: pd.Series) -> str:
     """Say how each quality changed, and warn if a fresh search undoes most of the static gain."""
     told = [
         f"{title} from {before[name]:.1%} to {after[name]:.1%}" for name, title in QUALITIES.items() if name in before

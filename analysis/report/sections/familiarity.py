@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, build_section
+from analysis.report.data import ReportData, build_section
 from analysis.results.table import is_usable
 from analysis.results.wording import labels, listed
 
@@ -24,8 +24,8 @@ _SHOWN = ["idis", "failures", "familiar_failures", "familiar_share", "failure_ra
 _MOST_REPORTED = 6
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    rows = evidence.defined[evidence.defined["measure"].isin(_SHOWN)]
+def sections(report_data: ReportData) -> Iterator[Section]:
+    rows = report_data.defined[report_data.defined["measure"].isin(_SHOWN)]
     experiments = rows.loc[rows["measure"] == "familiar_failures", "experiment"].unique()
     for experiment in experiments:
         own, title = rows[rows["experiment"] == experiment], "Are the failures realistic?"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from analysis.report.content import Answer, FigureBlock, Section
-from analysis.report.evidence import Evidence
+from analysis.report.data import ReportData
 from analysis.report.pictures import failure_tiles, gallery
 from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS
 from analysis.results.wording import labels
@@ -17,8 +17,8 @@ _METHOD = (
 )
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    if evidence.folder and len(images := evidence.folder.samples("images", keep=_one_cell_each)):
+def sections(report_data: ReportData) -> Iterator[Section]:
+    if report_data.folder and len(images := report_data.folder.samples("images", keep=_one_cell_each)):
         figures = [_figure(dataset, name, own) for (dataset, name), own in images.groupby(["dataset", "experiment"])]
         yield Section("gallery", "Examples of failures", _METHOD, Answer(blocks=[*figures]))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.report.content import Answer, Block, Section, TableBlock
-from analysis.report.evidence import Evidence
+from analysis.report.data import ReportData
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
 from analysis.results.table import is_usable, plain_text
@@ -18,9 +18,9 @@ _MOST_COMBINATIONS = 1_000_000
 _GROUP = ["dataset", "model", "context"]
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    parts = [_unfinished(evidence.folder)] if evidence.folder else [_absent(evidence.defined)]
-    parts += [_models(evidence.results), _notes(evidence.results)]
+def sections(report_data: ReportData) -> Iterator[Section]:
+    parts = [_unfinished(report_data.folder)] if report_data.folder else [_absent(report_data.defined)]
+    parts += [_models(report_data.results), _notes(report_data.results)]
     findings = [finding for part in parts for finding in part.findings]
     blocks = [block for part in parts for block in part.blocks]
     yield Section("gaps", "Missing, failed and undefined cells", "", Answer(findings, blocks), is_warning=True)

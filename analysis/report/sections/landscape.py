@@ -9,7 +9,7 @@ from analysis.questions.landscapes import compare_landscapes
 from analysis.questions.ranks import ALPHA
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, build_section
+from analysis.report.data import ReportData, build_section
 from analysis.results.table import BLOCK, model_means, observations
 from analysis.results.wording import counted, labels, listed
 
@@ -28,10 +28,10 @@ _METHOD = (
 )
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    rows = evidence.defined[evidence.defined["measure"].isin(_MEASURES)]
+def sections(report_data: ReportData) -> Iterator[Section]:
+    rows = report_data.defined[report_data.defined["measure"].isin(_MEASURES)]
     if len(rows):
-        answer = partial(_answer, rows, evidence.conventions.baseline)
+        answer = partial(_answer, rows, report_data.conventions.baseline)
         yield build_section("landscape", "How does the search landscape change?", _METHOD, rows, answer)
 
 

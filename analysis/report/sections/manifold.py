@@ -9,7 +9,7 @@ import pandas as pd
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, build_section
+from analysis.report.data import ReportData, build_section
 from analysis.report.pictures import Tile, covered_plane, gallery
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import labels, listed
@@ -29,14 +29,14 @@ _MOST_REPORTED = 6
 _MODEL_KEY = [*BLOCK, "context", *MODEL]
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
+def sections(report_data: ReportData) -> Iterator[Section]:
     for kind, title, method, answer in (
         ("selection", "Which criterion builds the best suite?", _SELECTION_METHOD, _suites),
         ("manifold", "Do generated tests find real failures?", _GENERATION_METHOD, _tests),
     ):
-        for name, named, rows in evidence.experiments(kind, title):
+        for name, named, rows in report_data.experiments(kind, title):
             yield build_section(name, named, method, rows, partial(answer, rows))
-    if evidence.folder and (blocks := list(_pictures(evidence))):
+    if report_data.folder and (blocks := list(_pictures(report_data))):
         yield Section("manifold-pictures", "The manifold in pictures", _PICTURES_METHOD, Answer(blocks=[*blocks]))
 
 
@@ -92,11 +92,11 @@ def _tiles(records: pd.DataFrame, captions: pd.Series) -> list[Tile]:
     return [Tile([np.reshape(image, shape) / 255], caption) for image, shape, caption in rows]
 
 
-def _pictures(evidence: Evidence) -> Iterator[Block]:
+def _pictures(report_data: ReportData) -> Iterator[Block]:
     """Yield figures of the covered planes, the regions that suites miss, and the generated tests."""
-    assert evidence.folder is not None
+    assert report_data.folder is not None
     planes, gaps, tests = (
-        evidence.folder.samples(name, keep=_of_first_models) for name in ("planes", "gaps", "generated")
+        report_data.folder.samples(name, keep=_of_first_models) for name in ("planes", "gaps", "generated")
     )
     for row in planes.drop_duplicates("dataset").head(_MOST_REPORTED).itertuples() if len(planes) else ():
         caption = (

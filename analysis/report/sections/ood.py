@@ -9,7 +9,7 @@ import pandas as pd
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, build_section
+from analysis.report.data import ReportData, build_section
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import labels, listed
 
@@ -21,11 +21,11 @@ _METHOD = (
 _MOST_REPORTED, _MOST_DETECTORS = 6, 6
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    for name, title, rows in evidence.experiments("ood", "Which detector finds the outliers?"):
+def sections(report_data: ReportData) -> Iterator[Section]:
+    for name, title, rows in report_data.experiments("ood", "Which detector finds the outliers?"):
         if (rows["measure"] == "roc").any():
-            scores = evidence.folder.samples("scores").query("experiment == @name") if evidence.folder else None
-            calibrating = evidence.unranked_generators(name, "auroc")
+            scores = report_data.folder.samples("scores").query("experiment == @name") if report_data.folder else None
+            calibrating = report_data.unranked_generators(name, "auroc")
             yield build_section(name, title, _METHOD, rows, partial(_answer, rows, scores, calibrating))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from analysis.report.content import Answer, Section, TableBlock
-from analysis.report.evidence import Evidence
+from analysis.report.data import ReportData
 from analysis.results.table import BLOCK, MODEL, plain_text
 
 ORDER = 70
@@ -14,8 +14,8 @@ ORDER = 70
 _EXAMPLES_PER_DATASET = 4
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    if evidence.folder and len(pairs := evidence.folder.samples("pairs")):
+def sections(report_data: ReportData) -> Iterator[Section]:
+    if report_data.folder and len(pairs := report_data.folder.samples("pairs")):
         method = "The two inputs of a pair differ only in the marked sensitive columns, yet get different predictions."
         tables = [_examples(dataset, own) for dataset, own in pairs.groupby("dataset")]
         yield Section("pairs", "Examples of discrimination", method, Answer(blocks=[*tables]))

@@ -9,7 +9,7 @@ import pandas as pd
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, build_section
+from analysis.report.data import ReportData, build_section
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import INTERVALS, labels, listed
 
@@ -26,11 +26,11 @@ _CONTEST = [*BLOCK, "generator"]
 _MOST_REPORTED = 6
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    for name, title, rows in evidence.experiments("prioritisation", "Which order finds the faults first?"):
+def sections(report_data: ReportData) -> Iterator[Section]:
+    for name, title, rows in report_data.experiments("prioritisation", "Which order finds the faults first?"):
         if (rows["measure"] == "faults_found").any():
             yield build_section(name, title, f"{_METHOD} {INTERVALS}", rows, partial(_answer, rows))
-    if evidence.folder and len(logic := evidence.folder.samples("logic")):
+    if report_data.folder and len(logic := report_data.folder.samples("logic")):
         yield Section("logic", "DeepLogic's class units", _LOGIC_METHOD, Answer(blocks=list(_logic_figures(logic))))
 
 

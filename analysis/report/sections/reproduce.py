@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import pandas as pd
 
 from analysis.report.content import Answer, Block, CodeBlock, Section, TableBlock
-from analysis.report.evidence import Evidence
+from analysis.report.data import ReportData
 
 ORDER = 90
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    if (folder := evidence.folder) is None:
+def sections(report_data: ReportData) -> Iterator[Section]:
+    if (folder := report_data.folder) is None:
         return
     datasets = [
         {"dataset": alias, "content_hash": identity}

@@ -7,7 +7,7 @@ from typing import Literal
 from analysis.questions.ranks import ALPHA
 from analysis.questions.reversals import find_reversals
 from analysis.report.content import Answer, Block, Section, TableBlock
-from analysis.report.evidence import Evidence, Topic, build_section
+from analysis.report.data import ReportData, Topic, build_section
 from analysis.results.table import observations
 from analysis.results.wording import counted
 
@@ -21,9 +21,9 @@ _METHOD = (
 Family = Literal["generator", "metric"]
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    for topic in evidence.topics:
-        contenders = topic.rows[~topic.rows["generator"].isin(evidence.conventions.controls)]
+def sections(report_data: ReportData) -> Iterator[Section]:
+    for topic in report_data.topics:
+        contenders = topic.rows[~topic.rows["generator"].isin(report_data.conventions.controls)]
         # Other measures, such as adequacy, are not on one scale under different metrics.
         candidates: list[Family] = ["generator", "metric"] if topic.is_headline else ["generator"]
         families = [family for family in candidates if contenders[family].nunique() > 1]

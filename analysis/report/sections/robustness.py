@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, build_section
+from analysis.report.data import ReportData, build_section
 from analysis.results.table import BLOCK, MODEL, is_usable
 from analysis.results.wording import INTERVALS, labels, listed
 
@@ -22,8 +22,8 @@ _RUN = [*BLOCK, "context", *MODEL, "generator", "metric", "run"]
 _MOST_REPORTED = 4
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    rows = evidence.defined[evidence.defined["kind"] == "robustness"]
+def sections(report_data: ReportData) -> Iterator[Section]:
+    rows = report_data.defined[report_data.defined["kind"] == "robustness"]
     for experiment, own in rows.groupby("experiment"):
         if (own["measure"] == "epsilon").any():
             title = "How robust are the models?" + (f" ({experiment})" if rows["experiment"].nunique() > 1 else "")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.report import figures
 from analysis.report.content import Answer, Block, CodeBlock, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence
+from analysis.report.data import ReportData
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import CONFIRMATION, FINALS, HISTORY
 from analysis.results.searches import StoredSearch
@@ -26,18 +26,18 @@ _METHOD = (
 )
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    for search in evidence.folder.searches if evidence.folder else []:
-        assert evidence.folder
-        findings, blocks = list(search.findings()), list(_confirmed(search, evidence.folder))
+def sections(report_data: ReportData) -> Iterator[Section]:
+    for search in report_data.folder.searches if report_data.folder else []:
+        assert report_data.folder
+        findings, blocks = list(search.findings()), list(_confirmed(search, report_data.folder))
         if search.trials[search.titles].notna().all(axis=1).any():
-            blocks += _front(search, evidence.folder) if search.is_trade_off else []
+            blocks += _front(search, report_data.folder) if search.is_trade_off else []
             for at in range(len(search.titles)):
                 importance = _importance(search, search.titles[at])
                 findings += importance.findings
                 blocks += [_history(search, at), *importance.blocks]
         if len(search.trials):
-            blocks += _every_trial(search, evidence.folder)
+            blocks += _every_trial(search, report_data.folder)
         title = f"What did the search find for {search.about['model']} on {search.about['dataset']}?"
         yield Section(f"search-{search.name}", title, _METHOD, Answer(findings, blocks))
 

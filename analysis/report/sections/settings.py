@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.questions.ranks import ALPHA
 from analysis.questions.settings import compare_settings
 from analysis.report.content import Answer, Section, TableBlock
-from analysis.report.evidence import Evidence, Topic, build_section
+from analysis.report.data import ReportData, Topic, build_section
 from analysis.results.wording import listed
 
 ORDER = 20
@@ -21,12 +21,12 @@ _METHOD = (
 )
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    for topic in evidence.topics:
+def sections(report_data: ReportData) -> Iterator[Section]:
+    for topic in report_data.topics:
         if topic.rows["setting"].nunique() > 1:
             title = f"Do a context's settings differ in {topic.title}?"
             yield build_section(
-                topic.name, title, _METHOD, topic.rows, partial(_answer, topic, evidence.conventions.baseline)
+                topic.name, title, _METHOD, topic.rows, partial(_answer, topic, report_data.conventions.baseline)
             )
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from analysis.questions.variance import variance_shares
 from analysis.report import figures
 from analysis.report.content import Answer, FigureBlock, Section, TableBlock
-from analysis.report.evidence import Evidence, Topic, build_section
+from analysis.report.data import ReportData, Topic, build_section
 from analysis.results.wording import listed
 
 ORDER = 50
@@ -18,8 +18,8 @@ _METHOD = (
 )
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    for topic in evidence.topics:
+def sections(report_data: ReportData) -> Iterator[Section]:
+    for topic in report_data.topics:
         if topic.rows["run"].nunique() > 1 and len(topic.rows[["setting", "replica"]].drop_duplicates()) > 1:
             title = f"Where does the variance of {topic.title} come from?"
             yield build_section(

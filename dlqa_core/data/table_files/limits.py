@@ -5,7 +5,7 @@ from dlqa_core.base.errors import InputError
 MOST_BYTES = 2 * 10**9
 MOST_ROWS = 20_000_000
 MOST_COLUMNS = 10_000
-MOST_CELLS = 500_000_000
+MOST_FIELDS = 500_000_000
 MOST_FIELDS_IN_A_SHEET = 50_000_000
 # Real tables shrink by a factor of 5 to 50. A bomb is refused long before it has taken MOST_BYTES of memory.
 MOST_EXPANSION = 200
@@ -16,7 +16,7 @@ def check_shape(n_rows: int = 0, n_columns: int = 0) -> None:
     for count, most, what in (
         (n_rows, MOST_ROWS, "rows"),
         (n_columns, MOST_COLUMNS, "columns"),
-        (n_rows * n_columns, MOST_CELLS, "cells"),
+        (n_rows * n_columns, MOST_FIELDS, "cells"),
     ):
         if count > most:
             raise InputError(f"it has more than the limit of {most:,} {what}.")

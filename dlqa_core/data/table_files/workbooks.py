@@ -35,9 +35,9 @@ def sheet_rows(
         n_expected = max((count_expected(fields, expected) for fields in rows), default=0)
         return any(rows), is_visible, n_expected, min(n_wide, 3)
 
-    merits = {name: merit(name) for name in sheets}
-    chosen = max(merits, key=merits.__getitem__)
-    if others := [name for name, (has_fields, *_) in merits.items() if has_fields and name != chosen]:
+    apfd_measures = {name: merit(name) for name in sheets}
+    chosen = max(apfd_measures, key=apfd_measures.__getitem__)
+    if others := [name for name, (has_fields, *_) in apfd_measures.items() if has_fields and name != chosen]:
         notes.append(f"read the sheet {chosen!r}, not {', '.join(map(repr, others))}; {option('sheet')} names another")
     return _rows(sheets[chosen][1]())
 

@@ -10,7 +10,7 @@ from dlqa_core.base.errors import require
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import largest
 from dlqa_core.generators.attacks.neuron_fuzzing import NeuronFuzzer, Strategies, incoming_weights
-from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.generators.attacks.target import AttackTarget, Lanes
 from dlqa_core.harness.losses import of_class
 from dlqa_core.harness.model_under_test import ModelUnderTest
 
@@ -35,7 +35,7 @@ class Adapt(NeuronFuzzer):
         super().__post_init__()
         require(2 <= self.population <= 200, "population", "from 2 to 200", self.population)
 
-    def neuron_strategies(self, target: Target) -> Strategies:
+    def neuron_strategies(self, target: AttackTarget) -> Strategies:
         return EvolvingStrategies(target, self.population)
 
     def class_term(self, scores: Tensor, classes: Tensor) -> Tensor:
@@ -90,7 +90,7 @@ class EvolvingStrategies(Strategies):
     Each seed's latest generations lie in a ring buffer, with the neurons that each strategy covered.
     """
 
-    def __init__(self, target: Target, population: int) -> None:
+    def __init__(self, target: AttackTarget, population: int) -> None:
         self._rng, self._population = target.rng, population
         self._fixed = fixed_features(target.subject.model)
         seeds, neurons, self._ring = len(target.seeds), len(self._fixed), _GENERATIONS_REMEMBERED * population

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from dlqa_core.base.rowwise import choose, norms, spread
-from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.base.rowwise import broadcast_rows, choose, norms
+from dlqa_core.generators.attacks.target import AttackTarget, Lanes
 from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.losses import of_class
 from dlqa_core.harness.model_under_test import Trace
@@ -35,7 +35,9 @@ def checkpoints(steps: int) -> list[int]:
     return sorted({math.ceil(percent * steps / 100) for percent in percents[1:]})
 
 
-def apgd(target: Target, lanes: Lanes, steps: int, loss: Callable[..., Tensor], arguments: tuple[str, ...]) -> None:
+def apgd(
+    target: AttackTarget, lanes: Lanes, steps: int, loss: Callable[..., Tensor], arguments: tuple[str, ...]
+) -> None:
     """Climb the loss from a random start, and report the failures. `arguments` name the tensors of `lanes` it takes."""
 
     def evaluate() -> Tensor:
@@ -45,7 +47,9 @@ def apgd(target: Target, lanes: Lanes, steps: int, loss: Callable[..., Tensor], 
         return is_wrong(trace.scores, lanes.label)
 
     noise = target.rng.uniform(lanes.seed.shape, -1, 1)
-    lanes.x = lanes.before = lanes.project(lanes.seed + target.epsilon * noise / spread(norms(noise, torch.inf), noise))
+    lanes.x = lanes.before = lanes.project(
+        lanes.seed + target.epsilon * noise / broadcast_rows(norms(noise, torch.inf), noise)
+    )
     target.finish(lanes, lanes.x, evaluate())
     lanes.best, lanes.best_gradient, lanes.best_loss, lanes.checked_loss = (
         lanes.x,
@@ -59,7 +63,7 @@ def apgd(target: Target, lanes: Lanes, steps: int, loss: Callable[..., Tensor], 
     for step in range(1, steps + 1):
         if not len(lanes):
             return
-        moved = lanes.project(torch.addcmul(lanes.x, spread(lanes.size, lanes.x), lanes.gradient.sign()))
+        moved = lanes.project(torch.addcmul(lanes.x, broadcast_rows(lanes.size, lanes.x), lanes.gradient.sign()))
         if step > 1:
             moved = lanes.project(lanes.x.lerp(moved, 1 - _MOMENTUM).add_(lanes.x - lanes.before, alpha=_MOMENTUM))
         lanes.before, lanes.x, earlier = lanes.x, moved, lanes.loss

@@ -12,7 +12,7 @@ from dlqa_core.generators.attacks.apgd import apgd, logit_ratio, rival_lead
 from dlqa_core.generators.attacks.base import Attack, require_steps
 from dlqa_core.generators.attacks.fab import fab
 from dlqa_core.generators.attacks.square import Square
-from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.generators.attacks.target import AttackTarget, Lanes
 from dlqa_core.harness.losses import cross_entropy
 
 Part = Literal["apgd_ce", "apgd_t", "fab_t", "square"]
@@ -44,7 +44,7 @@ class AutoAttack(Attack):
         passes = {"apgd_ce": 2 * self.steps, "apgd_t": 2 * targeted, "fab_t": 3 * targeted, "square": self.square_steps}
         return sum(passes[part] for part in self.parts) / 3  # most seeds fall early
 
-    def attack(self, target: Target) -> None:
+    def attack(self, target: AttackTarget) -> None:
         full = AutoAttack()
         sizes = ("steps", "targets", "square_steps")
         if len(self.parts) < len(full.parts) or any(getattr(self, key) < getattr(full, key) for key in sizes):
@@ -61,7 +61,7 @@ class AutoAttack(Attack):
         if "square" in self.parts:
             Square(steps=self.square_steps).attack(target)
 
-    def _for_each_rival(self, target: Target) -> Iterator[Lanes]:
+    def _for_each_rival(self, target: AttackTarget) -> Iterator[Lanes]:
         """Yield the unbroken seeds once for each of their likeliest other classes, which is set as `lanes.rival`."""
         lanes = target.lanes(unbroken=True)
         others = target.scores(lanes.seed).scatter(1, lanes.label.unsqueeze(1), -torch.inf)

@@ -9,7 +9,7 @@ from dlqa_core.base.errors import require
 from dlqa_core.data.images import Data
 from dlqa_core.generators.attacks.budget import AttackBudget
 from dlqa_core.generators.attacks.runner import AttackRunner
-from dlqa_core.generators.attacks.target import Target
+from dlqa_core.generators.attacks.target import AttackTarget
 from dlqa_core.generators.base import FailureGenerator, FailureRequest
 from dlqa_core.harness.failures import FailureSet, fol_if_differentiable
 from dlqa_core.harness.losses import Norm
@@ -36,7 +36,7 @@ class Attack(FailureGenerator, ABC):
     origin: ClassVar[str | None] = None
 
     @abstractmethod
-    def attack(self, target: Target) -> None: ...
+    def attack(self, target: AttackTarget) -> None: ...
 
     @abstractmethod
     def passes(self) -> float:

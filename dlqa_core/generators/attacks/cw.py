@@ -8,7 +8,7 @@ from torch import Tensor
 from dlqa_core.base.errors import require
 from dlqa_core.base.rowwise import norms
 from dlqa_core.generators.attacks.base import Unbounded, require_positive, require_steps
-from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.generators.attacks.target import AttackTarget, Lanes
 from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.losses import margin
 from dlqa_core.harness.model_under_test import Trace
@@ -49,7 +49,7 @@ class CarliniWagner(Unbounded):
     def passes(self) -> float:
         return 1.5 * self.rounds * self.steps
 
-    def attack(self, target: Target) -> None:
+    def attack(self, target: AttackTarget) -> None:
         all_lanes = target.lanes()
         best, constant = all_lanes.seed.clone(), all_lanes.seed.new_full((len(all_lanes),), self.constant)
         nearest = torch.full_like(constant, torch.inf)
@@ -67,7 +67,7 @@ class CarliniWagner(Unbounded):
         failing = (margin(trace.scores, labels) + self.confidence).clamp(min=0)
         return (inputs - seeds).square().flatten(1).sum(dim=1) + constant * failing
 
-    def _round(self, target: Target, lanes: Lanes, best: Tensor, nearest: Tensor) -> Tensor:
+    def _round(self, target: AttackTarget, lanes: Lanes, best: Tensor, nearest: Tensor) -> Tensor:
         """Run Adam with one weight of failing for each seed, and return a mask of the seeds that failed at all.
 
         It improves `best` and `nearest` in place.

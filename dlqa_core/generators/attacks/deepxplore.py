@@ -6,11 +6,11 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from dlqa_core.base.rowwise import norms, spread
+from dlqa_core.base.rowwise import broadcast_rows, norms
 from dlqa_core.data.images import Images
 from dlqa_core.generators.attacks.base import Unbounded, require_positive, require_steps
 from dlqa_core.generators.attacks.neuron_fuzzing import COVERAGE
-from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.generators.attacks.target import AttackTarget, Lanes
 from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.losses import of_class
 from dlqa_core.harness.model_under_test import ModelUnderTest, Trace, ValueAndGradient
@@ -47,13 +47,13 @@ class DeepXplore(Unbounded):
     def passes(self) -> float:
         return 4 * self.steps
 
-    def attack(self, target: Target) -> None:
+    def attack(self, target: AttackTarget) -> None:
         """Move all seeds together, each step aiming at a neuron that the seeds finished so far have left uncovered."""
         lanes, peers = target.lanes(), [peer.model(target.subject) for peer in _PEERS]
         for peer in peers:
             lanes.keep(peer.scores(lanes.seed).argmax(dim=1) == lanes.label)
         lanes.x = lanes.seed
-        models: list[Target | ModelUnderTest] = [target, *peers]
+        models: list[AttackTarget | ModelUnderTest] = [target, *peers]
         is_covered = lanes.x.new_zeros(1 + len(peers), sum(target.subject.model.widths), dtype=torch.bool)
         for _ in range(self.steps + 1):
             if not len(lanes):
@@ -72,14 +72,14 @@ class DeepXplore(Unbounded):
             is_covered |= torch.stack([COVERAGE.hits(evaluated.trace)[is_done].any(dim=0) for evaluated in evaluations])
             target.report(lanes, lanes.x, wrong)
             gradients = torch.stack([evaluated.gradients for evaluated in evaluations]).sum(dim=0)
-            gradients /= spread(norms(gradients) / gradients[0].numel() ** 0.5 + 1e-5, gradients)
+            gradients /= broadcast_rows(norms(gradients) / gradients[0].numel() ** 0.5 + 1e-5, gradients)
             lanes.x = lanes.project(lanes.x + self.step_size * self.constrained(target, lanes, gradients))
             lanes.keep(~is_done)
 
     def _objective(self, inputs: Tensor, trace: Trace, labels: Tensor, neurons: Tensor, weights: Tensor) -> Tensor:
         return weights * of_class(trace.scores, labels) + self.neuron_weight * of_class(trace.neurons, neurons)
 
-    def constrained(self, target: Target, lanes: Lanes, gradients: Tensor) -> Tensor:
+    def constrained(self, target: AttackTarget, lanes: Lanes, gradients: Tensor) -> Tensor:
         """Return the direction of the step that the `constraint` allows, given the gradients."""
         if self.constraint == "none":
             return gradients

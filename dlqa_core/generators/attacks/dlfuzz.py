@@ -10,7 +10,7 @@ from torch import Tensor
 from dlqa_core.base.errors import require
 from dlqa_core.base.rowwise import largest
 from dlqa_core.generators.attacks.neuron_fuzzing import COVERAGE, NeuronFuzzer, Strategies, incoming_weights
-from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.generators.attacks.target import AttackTarget, Lanes
 
 Strategy = Literal["most_covered", "least_covered", "heaviest", "near_threshold"]
 
@@ -28,7 +28,7 @@ class DlFuzz(NeuronFuzzer):
         super().__post_init__()
         require(len(self.strategies) > 0, "strategies", "at least one", [])
 
-    def neuron_strategies(self, target: Target) -> Strategies:
+    def neuron_strategies(self, target: AttackTarget) -> Strategies:
         return _RoundRobinStrategies(self.strategies, target)
 
     def class_term(self, scores: Tensor, classes: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ class DlFuzz(NeuronFuzzer):
 class _RoundRobinStrategies(Strategies):
     """Each seed cycles through DLFuzz's named strategies."""
 
-    def __init__(self, names: tuple[Strategy, ...], target: Target) -> None:
+    def __init__(self, names: tuple[Strategy, ...], target: AttackTarget) -> None:
         self._names, self._target = names, target
         weights = incoming_weights(target.subject.model)
         self._is_heavy = torch.zeros_like(weights).index_fill_(0, largest(weights, math.ceil(len(weights) / 10)), 1)

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from dlqa_core.base.rowwise import choose, norms, spread
+from dlqa_core.base.rowwise import broadcast_rows, choose, norms
 from dlqa_core.generators.attacks.apgd import rival_lead
-from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.generators.attacks.target import AttackTarget, Lanes
 from dlqa_core.harness.judge import is_within, is_wrong
 
 _OVERSHOOT, _MOST_BIAS, _BACKWARD = 1.05, 0.1, 0.9
@@ -33,7 +33,7 @@ def move_onto_plane(points: Tensor, normals: Tensor, gaps: Tensor) -> Tensor:
     return (direction * room.minimum(size)).view_as(points)
 
 
-def fab(target: Target, lanes: Lanes, steps: int) -> None:
+def fab(target: AttackTarget, lanes: Lanes, steps: int) -> None:
     """Walk along the boundary with each lane's `rival` class, and report the failures within epsilon."""
     lanes.x = lanes.seed
     for _ in range(steps):
@@ -43,7 +43,7 @@ def fab(target: Target, lanes: Lanes, steps: int) -> None:
         at_seed = leads + ((lanes.seed - lanes.x) * normals).flatten(1).sum(dim=1)
         from_here, from_seed = move_onto_plane(lanes.x, normals, -leads), move_onto_plane(lanes.seed, normals, -at_seed)
         near, far = (norms(move, torch.inf).clamp_(min=_SMALLEST_MOVE) for move in (from_here, from_seed))
-        bias = spread((near / (near + far)).clamp_(max=_MOST_BIAS), normals)
+        bias = broadcast_rows((near / (near + far)).clamp_(max=_MOST_BIAS), normals)
         moved = lanes.x.add(from_here, alpha=_OVERSHOOT).lerp_(lanes.seed.add(from_seed, alpha=_OVERSHOOT), bias)
         wrong = is_wrong(target.scores(moved.clamp_(0, 1)), lanes.label)
         lanes.x = choose(wrong, lanes.seed.lerp(moved, _BACKWARD), moved)

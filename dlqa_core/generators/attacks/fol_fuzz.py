@@ -6,12 +6,12 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from dlqa_core.base.rowwise import largest, spread
+from dlqa_core.base.rowwise import broadcast_rows, largest
 from dlqa_core.generators.attacks.base import Unbounded, require_positive, require_steps
 from dlqa_core.generators.attacks.queues import Queues
-from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.generators.attacks.target import AttackTarget, Lanes
 from dlqa_core.harness.judge import is_wrong, relative_distance
-from dlqa_core.harness.losses import steepness
+from dlqa_core.harness.losses import differentiable_fol
 from dlqa_core.harness.model_under_test import Trace
 
 DIRECTIONS = {"both": (1, -1), "raise": (1,), "lower": (-1,)}
@@ -49,13 +49,13 @@ class FolFuzzAttack(Unbounded):
     def passes(self) -> float:
         return 5 * self.steps * min(self.pops, 10)
 
-    def attack(self, target: Target) -> None:
+    def attack(self, target: AttackTarget) -> None:
         directions = DIRECTIONS[self.directions]
         for done, direction in enumerate(directions):
             with target.meter.portion(1 / (len(directions) - done)):
                 self._search(target, direction)
 
-    def _search(self, target: Target, direction: int) -> None:
+    def _search(self, target: AttackTarget, direction: int) -> None:
         """Fuzz every seed for records of FOL: higher ones if `direction` is 1, and lower ones if it is -1."""
         lanes = target.lanes()
         lanes.classes = largest(target.scores(lanes.seed), self.classes)
@@ -71,12 +71,12 @@ class FolFuzzAttack(Unbounded):
             self._walk(target, lanes, queues, popped, direction)
             lanes.keep(target.is_open(lanes))
 
-    def _walk(self, target: Target, lanes: Lanes, queues: Queues, start: Tensor, direction: int) -> None:
+    def _walk(self, target: AttackTarget, lanes: Lanes, queues: Queues, start: Tensor, direction: int) -> None:
         """Take `steps` steps from one queued input of each seed, queueing the records and reporting the failures."""
         inputs, gradients = start.unbind(1)
         for _ in range(self.steps):
             rates = self.learning_rate * target.rng.uniform((len(lanes),), 0.5, 1.5)
-            inputs = lanes.project(torch.addcmul(inputs, spread(rates, inputs), gradients))
+            inputs = lanes.project(torch.addcmul(inputs, broadcast_rows(rates, inputs), gradients))
             fol, gradients, wrong = self._evaluate(target, lanes, inputs, direction)
             is_near = relative_distance(inputs, lanes.seed) <= self.distance
             is_record = is_near & (direction * fol > direction * lanes.record)
@@ -84,13 +84,15 @@ class FolFuzzAttack(Unbounded):
             queues.push(lanes.index[is_record], torch.stack([inputs[is_record], gradients[is_record]], dim=1))
             target.report(lanes, inputs, wrong & (is_near if self.keep == "all" else is_record))
 
-    def _evaluate(self, target: Target, lanes: Lanes, inputs: Tensor, direction: int) -> tuple[Tensor, Tensor, Tensor]:
+    def _evaluate(
+        self, target: AttackTarget, lanes: Lanes, inputs: Tensor, direction: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the FOL, the objective's gradient, and whether the model is wrong."""
         fols = []
 
         def objective(inputs: Tensor, trace: Trace, classes: Tensor) -> Tensor:
             chances = trace.scores.double().softmax(dim=1).gather(1, classes)
-            fol = steepness(inputs, trace, classes[:, 0])
+            fol = differentiable_fol(inputs, trace, classes[:, 0])
             fols.append(fol.detach())
             return chances[:, 1:].sum(dim=1) - chances[:, 0] + direction * self.fol_weight * fol
 

@@ -6,7 +6,7 @@ import torch
 
 from dlqa_core.base.rowwise import choose
 from dlqa_core.generators.attacks.base import Attack, require_positive, require_steps
-from dlqa_core.generators.attacks.target import Target
+from dlqa_core.generators.attacks.target import AttackTarget
 from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.losses import cross_entropy
 
@@ -33,7 +33,7 @@ class Pgd(Attack):
     def passes(self) -> float:
         return 2 * self.steps
 
-    def attack(self, target: Target) -> None:
+    def attack(self, target: AttackTarget) -> None:
         """Step until each seed fails or, if the target wants the strongest failure, to the end.
 
         In full length it keeps the last failure on its way, so it breaks the same seeds as when it stops early.
@@ -80,7 +80,7 @@ class Fgsm(Attack):
     def passes(self) -> float:
         return 4
 
-    def attack(self, target: Target) -> None:
+    def attack(self, target: AttackTarget) -> None:
         Pgd(steps=1, relative_step=1, random_start=self.random_start).attack(target)
 
 
@@ -95,6 +95,6 @@ class FgsmAndPgd(Attack):
     def passes(self) -> float:
         return Fgsm().passes() + Pgd().passes()
 
-    def attack(self, target: Target) -> None:
+    def attack(self, target: AttackTarget) -> None:
         for part in (Fgsm(random_start=True), Pgd()):
             part.attack(target)

@@ -10,7 +10,7 @@ from torch import Tensor
 from dlqa_core.base.rowwise import largest
 from dlqa_core.generators.attacks.base import Unbounded, require_positive, require_steps
 from dlqa_core.generators.attacks.queues import Queues
-from dlqa_core.generators.attacks.target import Lanes, Target
+from dlqa_core.generators.attacks.target import AttackTarget, Lanes
 from dlqa_core.harness.judge import is_wrong, relative_distance
 from dlqa_core.harness.model_under_test import ModelUnderTest, Trace
 from dlqa_core.metrics.coverage.nc import NeuronCoverage
@@ -74,7 +74,7 @@ class NeuronFuzzer(Unbounded, ABC):
             require_positive(key, getattr(self, key))
 
     @abstractmethod
-    def neuron_strategies(self, target: Target) -> Strategies: ...
+    def neuron_strategies(self, target: AttackTarget) -> Strategies: ...
 
     @abstractmethod
     def class_term(self, scores: Tensor, classes: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ class NeuronFuzzer(Unbounded, ABC):
     def passes(self) -> float:
         return (3 * self.steps + 1) * (self.pops or _POPS_WITHOUT_BUDGET)
 
-    def attack(self, target: Target) -> None:
+    def attack(self, target: AttackTarget) -> None:
         lanes, strategies = target.lanes(), self.neuron_strategies(target)
         trace = target.trace(lanes.seed)
         lanes.classes, lanes.counts = largest(trace.scores, 5), COVERAGE.hits(trace).int()
@@ -107,7 +107,7 @@ class NeuronFuzzer(Unbounded, ABC):
     def _objective(self, inputs: Tensor, trace: Trace, classes: Tensor, neurons: Tensor) -> Tensor:
         return 0.5 * trace.neurons.gather(1, neurons).sum(dim=1) + self.class_term(trace.scores, classes)
 
-    def _walk(self, target: Target, lanes: Lanes, queues: Queues, strategies: Strategies, inputs: Tensor) -> None:
+    def _walk(self, target: AttackTarget, lanes: Lanes, queues: Queues, strategies: Strategies, inputs: Tensor) -> None:
         """Take `steps` steps from one input of each seed, queueing those that add coverage and reporting failures."""
         chosen = lanes.classes, largest(strategies.preferences(lanes, inputs), self.neurons)
         gradients = target.value_and_gradient(inputs, self._objective, *chosen, traced=True).gradients

@@ -15,7 +15,7 @@ from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Images
 from dlqa_core.data.table import Split
 from dlqa_core.generators.attacks.budget import AttackBudget, BudgetMeter, BudgetSpent
-from dlqa_core.generators.attacks.target import Target
+from dlqa_core.generators.attacks.target import AttackTarget
 from dlqa_core.harness.judge import is_within, judge_robustness
 from dlqa_core.harness.subject import Subject
 
@@ -35,7 +35,7 @@ class RunnableAttack(Protocol):
     @property
     def has_an_end(self) -> bool: ...
 
-    def attack(self, target: Target) -> None: ...
+    def attack(self, target: AttackTarget) -> None: ...
 
     def passes(self) -> float: ...
 
@@ -134,7 +134,7 @@ class AttackRunner:
         groups = -(-len(right) // max(_FEWEST_PER_GROUP, _VALUES_PER_GROUP // stored[0].size))
         for group in right.tensor_split(groups) if groups and radius else ():
             meter.share = (done := done + len(group)) / len(right)
-            target = Target(
+            target = AttackTarget(
                 subject,
                 model.as_inputs(stored[group.cpu().numpy()]),
                 labels[group],

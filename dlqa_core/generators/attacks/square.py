@@ -8,7 +8,7 @@ import torch
 
 from dlqa_core.base.rowwise import choose, norms
 from dlqa_core.generators.attacks.base import Attack, require_steps
-from dlqa_core.generators.attacks.target import Target
+from dlqa_core.generators.attacks.target import AttackTarget
 from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.losses import margin
 
@@ -33,7 +33,7 @@ class Square(Attack):
     def passes(self) -> float:
         return self.steps / 3
 
-    def attack(self, target: Target) -> None:
+    def attack(self, target: AttackTarget) -> None:
         lanes, rng = target.lanes(unbroken=True), target.rng
         channels, height, width = lanes.seed.shape[1:]
         # Every pixel is always at its upper or its lower bound.

@@ -1,4 +1,4 @@
-"""An attack sees the model and a group of seeds through a `Target`."""
+"""An attack sees the model and a group of seeds through a `AttackTarget`."""
 
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -34,7 +34,7 @@ class Lanes(SimpleNamespace):
         return torch.minimum(torch.maximum(inputs, self.low), self.high)
 
 
-class Target:
+class AttackTarget:
     """A target gives an attack its seeds and metered access to the model, and collects the failures that it reports.
 
     The runner gives it only seeds that the model gets right. With `wants_strongest`, an attack should go on after its

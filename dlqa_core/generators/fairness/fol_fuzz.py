@@ -11,7 +11,7 @@ from dlqa_core.generators.attacks.fol_fuzz import DIRECTIONS, Directions
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.phase import Checked, Phase
 from dlqa_core.generators.fairness.steps import either, furthest_twin, own_logit, signed_steps
-from dlqa_core.harness.losses import of_class, steepness
+from dlqa_core.harness.losses import differentiable_fol, of_class
 from dlqa_core.harness.model_under_test import Trace
 from dlqa_core.models.base import per_class
 
@@ -77,7 +77,7 @@ class FolFuzz(Generator):
         _, towards_boundary = phase.value_and_gradient(at.inputs, wanted, _other_class_chance, seed_class)
         targets = per_class(own_logit(phase, at).flatten()).double().softmax(dim=1).unflatten(0, phase.shape)
         fol, raising = phase.value_and_gradient(
-            phase.space.twin(at.inputs, furthest_twin(phase, at)), wanted, steepness, targets
+            phase.space.twin(at.inputs, furthest_twin(phase, at)), wanted, differentiable_fol, targets
         )
         return fol, towards_boundary + self.fol_weight * direction.unsqueeze(2) * raising
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.base.identity import random_stream
 from dlqa_core.base.rng import TorchRng
-from dlqa_core.base.rowwise import turn_within
+from dlqa_core.base.rowwise import rank_within_group
 from dlqa_core.data.images import Images
 from dlqa_core.data.table import Split
 from dlqa_core.generators.fuzzing.corpus import Corpus, Picking
@@ -149,11 +149,11 @@ def balanced_seeds(
     """
     rows = random_stream("inputs", seed).permutation(len(split))
     labels = torch.tensor(split.labels[rows], device=model.device).long()
-    candidates = turn_within(labels).argsort(stable=True)[: _CANDIDATES_PER_SEED * count]
+    candidates = rank_within_group(labels).argsort(stable=True)[: _CANDIDATES_PER_SEED * count]
     rows, labels = rows[candidates.cpu().numpy()], labels[candidates]
     images = as_bytes(model.stored(split.inputs[rows]))
     right = (model.scores(images).argmax(dim=1) == labels).nonzero().squeeze(1)
     if not len(right):
         raise Undefined("the model gets no seed right")
-    chosen = right[turn_within(labels[right]).argsort(stable=True)[:count]]
+    chosen = right[rank_within_group(labels[right]).argsort(stable=True)[:count]]
     return rows[chosen.cpu().numpy()], images[chosen], labels[chosen]

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dlqa_core.base.errors import InputError, at, require
 from dlqa_core.base.rng import TorchRng
-from dlqa_core.base.rowwise import spread
+from dlqa_core.base.rowwise import broadcast_rows
 from dlqa_core.base.user_code import Reference, blaming
 from dlqa_core.data.images import Images
 from dlqa_core.data.names import match_name
@@ -106,7 +106,7 @@ class DeepFait(PairGenerator):
         shape = (len(pairs), proposals, *pairs.shape[2:])
         strategy = rows % 3 if self.strategy == "mixed" else torch.full_like(rows, _STRATEGIES.index(self.strategy))
         moves = rng.whole(shape, -1, 1).float()
-        moves = torch.where(spread(strategy, moves) == _STRATEGIES.index("gaussian"), rng.normal(shape), moves)
+        moves = torch.where(broadcast_rows(strategy, moves) == _STRATEGIES.index("gaussian"), rng.normal(shape), moves)
         if len(climbing := pairs[strategy == 0]):
             signs = (
                 model.value_and_gradient(climbing.flatten(0, 1), _confidence)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dlqa_core.base.identity import random_stream
 from dlqa_core.base.rng import TorchRng
-from dlqa_core.base.rowwise import spread
+from dlqa_core.base.rowwise import broadcast_rows
 from dlqa_core.generators.mutators.base import Mutator
 
 _PLACES, _VARIANTS = 1 << 20, 4
@@ -23,7 +23,7 @@ class Contrast(Mutator):
     unchecked_in, span = ("released",), (0.5, 1.3)
 
     def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
-        return images.mul_(spread(parameters, images))
+        return images.mul_(broadcast_rows(parameters, images))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ class Brightness(Mutator):
     unchecked_in, span = ("released",), (-32, 32)
 
     def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
-        return images.add_(spread(parameters, images))
+        return images.add_(broadcast_rows(parameters, images))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +52,7 @@ class Noise(Mutator):
         return (rng.whole((count,), 1, 3) + _VARIANTS * rng.whole((count,), 0, _PLACES - 1)).float()
 
     def changed(self, images: Tensor, parameters: Tensor) -> Tensor:
-        size, variant = images.shape[1:].numel(), spread(parameters.long() % _VARIANTS, images)
+        size, variant = images.shape[1:].numel(), broadcast_rows(parameters.long() % _VARIANTS, images)
         normal = _stream(size, images.device).unfold(0, size, 1)[parameters.long() // _VARIANTS].view_as(images)
         # Salt and pepper are the two far tails, made so large that clipping gives black and white.
         tail = -torch.special.ndtri(torch.tensor(_SALT_AND_PEPPER / 2)).item()

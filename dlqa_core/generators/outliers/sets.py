@@ -10,7 +10,7 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.base.identity import random_stream
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data, Images
-from dlqa_core.data.raw_images import fitted
+from dlqa_core.data.raw_images import converted
 from dlqa_core.generators.outliers.base import Outliers
 from dlqa_core.harness.auxiliary_images import AuxiliaryImages, ImageSource, format_like
 from dlqa_core.harness.prerequisites import Prerequisite
@@ -108,4 +108,4 @@ class Photos(Outliers):
             np.stack(load_sample_images().images), (_PATCH_SIDE,) * 2, (1, 2)
         )
         places = random_stream("photos").integers(windows.shape[:3], size=(min(count, len(subject.data.test)), 3))
-        return subject.model.stored(fitted(windows[tuple(places.T)], format_like(subject.data)))
+        return subject.model.stored(converted(windows[tuple(places.T)], format_like(subject.data)))

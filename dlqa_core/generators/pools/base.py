@@ -17,7 +17,7 @@ from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 
 
-class Labelled(NamedTuple):
+class LabelledInputs(NamedTuple):
     """A drawn pool holds inputs with their true labels."""
 
     inputs: Tensor
@@ -25,8 +25,10 @@ class Labelled(NamedTuple):
     # In a pool where some inputs were attacked, every input as it was before.
     originals: Tensor | None = None
 
-    def take(self, rows: Tensor | slice) -> "Labelled":
-        return Labelled(self.inputs[rows], self.labels[rows], None if self.originals is None else self.originals[rows])
+    def take(self, rows: Tensor | slice) -> "LabelledInputs":
+        return LabelledInputs(
+            self.inputs[rows], self.labels[rows], None if self.originals is None else self.originals[rows]
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +42,10 @@ class Pool(Method, ABC):
         return {"name": "shifted", "path": name} if name in IMAGE_SETS else None
 
     @abstractmethod
-    def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
+    def draw(self, subject: Subject, count: int, seed: str) -> LabelledInputs:
         """Return at most `count` labelled inputs, in a random order."""
 
-    def built_for(self, count: int, seed: str) -> list[Prerequisite]:
+    def prerequisites_for(self, count: int, seed: str) -> list[Prerequisite]:
         """Return the prerequisites that a draw with this count and seed needs."""
         return []
 
@@ -57,8 +59,8 @@ def sample(total: int, count: int, seed: str) -> NDArray[np.int64]:
     return random_stream("inputs", seed).permutation(total)[:count]
 
 
-def from_test_split(subject: Subject, count: int, seed: str) -> Labelled:
+def from_test_split(subject: Subject, count: int, seed: str) -> LabelledInputs:
     """Return a random sample of at most `count` test inputs, with their labels."""
     split = subject.data.test.take(sample(len(subject.data.test), count, seed))
     labels = torch.tensor(split.labels, device=subject.model.device)
-    return Labelled(subject.model.stored(split.inputs), labels if labels.is_floating_point() else labels.long())
+    return LabelledInputs(subject.model.stored(split.inputs), labels if labels.is_floating_point() else labels.long())

@@ -11,8 +11,8 @@ from dlqa_core.generators.attacks.base import Attack, require_steps
 from dlqa_core.generators.attacks.budget import BudgetMeter
 from dlqa_core.generators.attacks.cw import CarliniWagner
 from dlqa_core.generators.attacks.gradient_sign import Fgsm, Pgd
-from dlqa_core.generators.attacks.target import Target
-from dlqa_core.generators.pools.base import Labelled, Pool, from_test_split
+from dlqa_core.generators.attacks.target import AttackTarget
+from dlqa_core.generators.pools.base import LabelledInputs, Pool, from_test_split
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject, Tensors
 from dlqa_core.models.base import Size
@@ -57,13 +57,16 @@ class Mixed(Pool):
             ),
         ]
 
-    def built_for(self, count: int, seed: str) -> list[Prerequisite]:
+    def prerequisites_for(self, count: int, seed: str) -> list[Prerequisite]:
         return [_AttackedInputs(pool=self, count=count, seed=seed)]
 
-    def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
-        clean, attacked = from_test_split(subject, count, seed), subject.shared(*self.built_for(count, seed))["inputs"]
+    def draw(self, subject: Subject, count: int, seed: str) -> LabelledInputs:
+        clean, attacked = (
+            from_test_split(subject, count, seed),
+            subject.shared(*self.prerequisites_for(count, seed))["inputs"],
+        )
         originals = as_floats(clean.inputs)
-        mixed = Labelled(torch.cat([attacked, originals[len(attacked) :]]), clean.labels, originals)
+        mixed = LabelledInputs(torch.cat([attacked, originals[len(attacked) :]]), clean.labels, originals)
         return mixed.take(TorchRng(subject.model.device, "mixing", seed).permutation(len(originals)))
 
 
@@ -86,8 +89,16 @@ class _AttackedInputs(Prerequisite):
             raise Undefined(f"a mixed pool needs at least {_PARTS} inputs")
         for number, (attack, epsilon) in enumerate(self.pool.attacks()):
             part = clean.take(slice(number * size, (number + 1) * size))
-            options = {"epsilon": epsilon, "most_per_seed": 1, "wants_strongest": True}
-            target = Target(subject, as_floats(part.inputs), part.labels, meter=BudgetMeter(None), rng=rng, **options)  # type: ignore[arg-type]
+            target = AttackTarget(
+                subject,
+                as_floats(part.inputs),
+                part.labels,
+                meter=BudgetMeter(None),
+                rng=rng,
+                epsilon=epsilon,
+                most_per_seed=1,
+                wants_strongest=True,
+            )
             attack.attack(target)
             attacked.append(target.best_tries)
         return {"inputs": torch.cat(attacked)}

@@ -6,7 +6,7 @@ import torch
 
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.images import Data, Images
-from dlqa_core.generators.pools.base import Labelled, Pool, from_test_split, sample
+from dlqa_core.generators.pools.base import LabelledInputs, Pool, from_test_split, sample
 from dlqa_core.harness.auxiliary_images import AuxiliaryImages, ImageSource
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
@@ -19,7 +19,7 @@ class Clean(Pool):
 
     name = "clean"
 
-    def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
+    def draw(self, subject: Subject, count: int, seed: str) -> LabelledInputs:
         return from_test_split(subject, count, seed)
 
     def is_always_whole(self, data: Data, count: int) -> bool:
@@ -47,7 +47,7 @@ class Shifted(Pool):
     def prerequisites(self, data: Data) -> list[Prerequisite]:
         return [AuxiliaryImages(source=self.path, labelled=True)]
 
-    def draw(self, subject: Subject, count: int, seed: str) -> Labelled:
+    def draw(self, subject: Subject, count: int, seed: str) -> LabelledInputs:
         other = subject.shared(*self.prerequisites(subject.data))
         inputs, labels = other["inputs"], other["labels"]
         if self.with_test:
@@ -55,4 +55,4 @@ class Shifted(Pool):
             parts = [inputs, own.inputs]
             inputs = torch.cat(parts if inputs.dtype == own.inputs.dtype else [*map(as_floats, parts)])
             labels = torch.cat([labels, own.labels])
-        return Labelled(inputs, labels).take(labels.new_tensor(sample(len(labels), count, seed)))
+        return LabelledInputs(inputs, labels).take(labels.new_tensor(sample(len(labels), count, seed)))

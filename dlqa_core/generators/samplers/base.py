@@ -86,8 +86,10 @@ class Sampler(Method, ABC):
         self, subject: Subject[Images], codes: Tensor, labels: Tensor, rng: TorchRng | None = None
     ) -> Proposals:
         """Decode the codes into candidates with those labels."""
-        coder = self.manifold.coder(subject)
-        return Proposals(codes, labels, as_bytes(coder.decode(coder.lowered(codes, labels, rng), labels)))
+        autoencoder = self.manifold.autoencoder(subject)
+        return Proposals(
+            codes, labels, as_bytes(autoencoder.decode(autoencoder.to_first_stage(codes, labels, rng), labels))
+        )
 
     def sample(self, subject: Subject[Images], count: int, seed: str) -> Tensors:
         """Return at most `count` images, as bytes, with the labels that they were made for."""

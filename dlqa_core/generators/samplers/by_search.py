@@ -14,7 +14,7 @@ from dlqa_core.data.images import Data, Images
 from dlqa_core.generators.samplers.base import Proposals, Sampler
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
-from dlqa_core.manifold.classifier import PASSES, ManifoldClassifier, bits
+from dlqa_core.manifold.classifier import PASSES, ManifoldClassifier, entropy_in_bits
 from dlqa_core.manifold.swarms import best_positions, fitness_of
 from dlqa_core.manifold.vae import in_passes
 from dlqa_core.models.fitting import seeded
@@ -72,7 +72,7 @@ class _SwarmSampler(Sampler, ABC):
             def fitness(positions: Tensor) -> Tensor:
                 codes, held = positions.flatten(0, 1), labels.repeat_interleave(positions.shape[1])
                 chances = in_passes(of_model if self.asks_the_model else of_classifier, _VALUES_PER_CODE, codes, held)
-                values = fitness_of(codes, bits(chances), self.plausibility_weight, self.uncertainty_weight)
+                values = fitness_of(codes, entropy_in_bits(chances), self.plausibility_weight, self.uncertainty_weight)
                 return (values + self._bonus(chances, held)).view(len(labels), -1)
 
             codes = best_positions(fitness, len(labels), self.manifold.dimensions, self.steps, rng)

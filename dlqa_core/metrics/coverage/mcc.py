@@ -73,7 +73,9 @@ class ManifoldCoverage(Metric):
 
     def codes(self, subject: Subject[Images], images: Tensor) -> Tensor:
         """Encode the images, with the user's encoder or else with the VAE."""
-        return own_features(self.encoder, images) if self.encoder else self.manifold.coder(subject).encode(images)[0]
+        return (
+            own_features(self.encoder, images) if self.encoder else self.manifold.autoencoder(subject).encode(images)[0]
+        )
 
     def training_codes(self, subject: Subject[Images]) -> Tensor:
         key = ("codes", self.manifold, self.encoder)

@@ -17,7 +17,7 @@ from dlqa_core.metrics.detectors.fitting_outliers import (
     outlier_prerequisites,
     require_images,
 )
-from dlqa_core.metrics.detectors.softmax import doubt
+from dlqa_core.metrics.detectors.softmax import one_minus_top_probability
 from dlqa_core.models.base import Size
 from dlqa_core.models.exposure import FAMILIAR_PER_STEP, OUTLIERS_PER_STEP, expose
 from dlqa_core.models.space import Recipe
@@ -51,7 +51,7 @@ class OutlierExposure(Detector):
 
     def fit(self, subject: Subject) -> Scorer:
         exposed = subject.model.with_weights(subject.shared(*self.prerequisites(subject.data)))
-        return lambda inputs: doubt(exposed.scores(inputs))
+        return lambda inputs: one_minus_top_probability(exposed.scores(inputs))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from torch.nn.functional import interpolate
 
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.rng import TorchRng
-from dlqa_core.base.rowwise import spread
+from dlqa_core.base.rowwise import broadcast_rows
 from dlqa_core.data.images import Data, Images
 from dlqa_core.harness.auxiliary_images import AuxiliaryImages, ImageSource
 from dlqa_core.harness.losses import cross_entropy
@@ -58,7 +58,7 @@ def synthetic(images: Tensor, rng: TorchRng) -> Tensor:
     noise, blobs, shuffled = images.tensor_split(3)
     coarse = rng.uniform((len(blobs), images.shape[1], _BLOBS_PER_SIDE, _BLOBS_PER_SIDE))
     smooth = interpolate(coarse, images.shape[2:], mode="bicubic") if len(blobs) else blobs
-    sharpness = spread(rng.uniform((len(blobs),), 1, 10), blobs)
+    sharpness = broadcast_rows(rng.uniform((len(blobs),), 1, 10), blobs)
     made = rng.uniform(noise.shape), (0.5 + (smooth - 0.55) * sharpness).clamp(0, 1), _shuffled(shuffled, rng)
     return torch.cat(made)
 

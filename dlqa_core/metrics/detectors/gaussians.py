@@ -22,7 +22,7 @@ class Gaussians:
         self._sums.index_add_(0, labels, features)
         self._counts += labels.bincount(minlength=len(self._counts))
 
-    def settle(self) -> Self:
+    def finish_fit(self) -> Self:
         """Finish the fit by computing the whitening and the class means.
 
         It takes a pseudo-inverse, as dead and twin units make the covariance singular. Scale plays no part in it.

@@ -118,7 +118,7 @@ class _Distances:
             for at, features in self._features(as_floats(part)).items():
                 self.gaussians[at].add(features, classes)
         for each in self.gaussians.values():
-            if len(labels) < (needed := _ROWS_PER_DIMENSION * each.settle().dimensions):
+            if len(labels) < (needed := _ROWS_PER_DIMENSION * each.finish_fit().dimensions):
                 raise Undefined(f"mahalanobis needs at least {needed:,} training rows here, and has {len(labels):,}")
 
     def _features(self, inputs: Tensor) -> dict[int, Tensor]:

@@ -23,7 +23,7 @@ from dlqa_core.metrics.detectors.rates import auroc
 _TUNING_INPUTS, _TUNED_STEP_SIZES = 500, [0.0002 * step for step in range(21)]
 
 
-def doubt(scores: Tensor, temperature: float = 1) -> Tensor:
+def one_minus_top_probability(scores: Tensor, temperature: float = 1) -> Tensor:
     """Return 1 - the top probability, as the sum of the others, so that confident inputs do not tie at 0."""
     chances = (scores.double() / temperature).softmax(dim=1)
     return chances.scatter(1, scores.argmax(dim=1, keepdim=True), 0).sum(dim=1)
@@ -37,7 +37,7 @@ class MaximumSoftmax(Detector):
     paper = "Hendrycks and Gimpel 2017"
 
     def fit(self, subject: Subject) -> Scorer:
-        return lambda inputs: doubt(subject.model.scores(inputs))
+        return lambda inputs: one_minus_top_probability(subject.model.scores(inputs))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +89,7 @@ class Odin(Detector):
         )
 
     def _doubt(self, model: ModelUnderTest, inputs: Tensor) -> Tensor:
-        return doubt(model.scores(inputs), self.temperature)
+        return one_minus_top_probability(model.scores(inputs), self.temperature)
 
     def _signs(self, model: ModelUnderTest, inputs: Tensor) -> Tensor:
         """Return the signs of the step that raises the model's confidence in each input."""

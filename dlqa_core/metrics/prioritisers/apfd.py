@@ -18,7 +18,7 @@ def severities(scores: Tensor, labels: Tensor) -> Tensor:
     return labels.new_tensor(_SEVERITY_BY_RANK)[ahead.clamp(max=len(_SEVERITY_BY_RANK) - 1)]
 
 
-def merits(is_fault: Tensor) -> dict[str, float | None]:
+def apfd_measures(is_fault: Tensor) -> dict[str, float | None]:
     """Return the order's APFD, the best possible, the normalised APFD and the ratio to ideal. There must be a fault."""
     count, faults = len(is_fault), int(is_fault.sum())
     positions = int(is_fault.nonzero().sum()) + faults

@@ -20,7 +20,7 @@ _NEURONS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
-class Unlabelled:
+class UnlabelledInputs:
     """An unlabelled pool holds the inputs to order, the model's `scores`, and what a prioritiser `kept` of traces."""
 
     inputs: Tensor
@@ -58,14 +58,16 @@ class Prioritiser(Method, ABC):
         return ()
 
     @abstractmethod
-    def score(self, subject: Subject, pool: Unlabelled) -> Tensor: ...
+    def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor: ...
 
-    def details(self, subject: Subject, pool: Unlabelled) -> dict[str, Any]:
+    def details(self, subject: Subject, pool: UnlabelledInputs) -> dict[str, Any]:
         """Return further columns that explain the order."""
         return {}
 
 
-def read_once(subject: Subject, inputs: Tensor, prioritisers: Sequence[Prioritiser], seed: str) -> list[Unlabelled]:
+def read_once(
+    subject: Subject, inputs: Tensor, prioritisers: Sequence[Prioritiser], seed: str
+) -> list[UnlabelledInputs]:
     """Return what each prioritiser needs to know of the inputs, from a single pass of the model."""
     model, extractors = subject.model, [each.extractor(subject) for each in prioritisers]
     kept: list[list[Tensor]] = [[] for _ in extractors]
@@ -85,7 +87,7 @@ def read_once(subject: Subject, inputs: Tensor, prioritisers: Sequence[Prioritis
     else:
         scores = model.scores(inputs)
     return [
-        Unlabelled(inputs, scores, torch.cat(parts) if parts else scores, TorchRng(model.device, "order", seed))
+        UnlabelledInputs(inputs, scores, torch.cat(parts) if parts else scores, TorchRng(model.device, "order", seed))
         for parts in kept
     ]
 

@@ -13,7 +13,7 @@ from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.coverage.nc import NeuronCoverage
 from dlqa_core.metrics.coverage.profiles import Profiles, compact, profiles_of
-from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled, scores_of
+from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs, scores_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,7 @@ class _CoverageOrder(Prioritiser, ABC):
         return lambda trace: compact(criterion.hits(trace))
 
     @staticmethod
-    def _profiles(pool: Unlabelled) -> Profiles:
+    def _profiles(pool: UnlabelledInputs) -> Profiles:
         return profiles_of(pool.kept)
 
 
@@ -46,7 +46,7 @@ class CoverageTotal(_CoverageOrder):
 
     name = "ctm"
 
-    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+    def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
         return torch.from_numpy(self._profiles(pool).sizes).to(pool.scores.device, torch.float64)
 
 
@@ -59,5 +59,5 @@ class CoverageAdditional(_CoverageOrder):
 
     name = "cam"
 
-    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+    def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
         return scores_of(torch.from_numpy(self._profiles(pool).greedy_order()).to(pool.scores.device))

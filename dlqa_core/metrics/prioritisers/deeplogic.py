@@ -11,7 +11,7 @@ from dlqa_core.base.errors import Undefined, require
 from dlqa_core.base.rowwise import entropy, largest
 from dlqa_core.harness.model_under_test import Trace
 from dlqa_core.harness.subject import Subject
-from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled, scores_of
+from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs, scores_of
 from dlqa_core.metrics.prioritisers.logic import Logic, fit_logic, logic_degree
 
 
@@ -77,14 +77,14 @@ class DeepLogic(Prioritiser):
             ),
         )
 
-    def _attributes(self, subject: Subject, pool: Unlabelled) -> tuple[Tensor, Tensor, Tensor]:
+    def _attributes(self, subject: Subject, pool: UnlabelledInputs) -> tuple[Tensor, Tensor, Tensor]:
         """Return each input's logic units, logic degree and uncertainty."""
         logic = self.logic(subject)
         units = logic.units(pool.kept)
         degrees = logic_degree(logic.distances(units), pool.scores.argmax(dim=1))
         return units, degrees, (tau if self.internal == "tau" else entropy)(pool.chances)
 
-    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+    def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
         _, degrees, internal = self._attributes(subject, pool)
         if self.fusion == "weighted":
             return self.weight * _average_ranks(degrees) + (1 - self.weight) * _average_ranks(internal)
@@ -93,7 +93,7 @@ class DeepLogic(Prioritiser):
         unusual = degrees.where(degrees > self.logic(subject).usual_degree + 1e-12, -1).round(decimals=12)
         return scores_of(by_internal[largest(unusual[by_internal])])
 
-    def details(self, subject: Subject, pool: Unlabelled) -> dict[str, Any]:
+    def details(self, subject: Subject, pool: UnlabelledInputs) -> dict[str, Any]:
         units, degrees, internal = self._attributes(subject, pool)
         listed = [" ".join(map(str, each.nonzero()[0])) for each in units.cpu().numpy()]
         return {"logic_degree": degrees.cpu().numpy(), self.internal: internal.cpu().numpy(), "logic_units": listed}

@@ -8,7 +8,7 @@ from torch import Tensor
 from dlqa_core.base.errors import require
 from dlqa_core.base.rowwise import entropy
 from dlqa_core.harness.subject import Subject
-from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled
+from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs
 from dlqa_core.models.fitting import seeded
 
 
@@ -36,7 +36,7 @@ class MonteCarloDropout(Prioritiser):
     def __post_init__(self) -> None:
         require(2 <= self.passes <= 10_000, "passes", "from 2 to 10,000", self.passes)
 
-    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+    def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
         model = subject.model
         with seeded(str(pool.rng.whole((), 0, 2**31).item()), model.device):
             samples = model.dropout_scores(pool.inputs, self.passes)

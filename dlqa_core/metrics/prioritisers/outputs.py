@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from dlqa_core.base.rowwise import entropy, largest, turn_within
+from dlqa_core.base.rowwise import entropy, largest, rank_within_group
 from dlqa_core.harness.subject import Subject
-from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled, scores_of
+from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs, scores_of
 
 _LEAST_RATIO_IN_ROUNDS = 0.1
 
@@ -19,7 +19,7 @@ class Shuffle(Prioritiser):
     needs = frozenset()
     is_random = True
 
-    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+    def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
         return scores_of(pool.rng.permutation(len(pool.inputs)))
 
 
@@ -30,7 +30,7 @@ class Entropy(Prioritiser):
     name = "entropy"
     paper = "Byun 2022"
 
-    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+    def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
         return entropy(pool.chances)
 
 
@@ -41,7 +41,7 @@ class DeepGini(Prioritiser):
     name = "deepgini"
     paper = "Feng et al. 2020"
 
-    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+    def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
         return 1 - pool.chances.square().sum(dim=1)
 
 
@@ -52,10 +52,10 @@ class Mcp(Prioritiser):
     name = "mcp"
     paper = "Shen et al. 2020"
 
-    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+    def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
         best_two = largest(pool.scores, 2)
         ratios = pool.scores.double().gather(1, best_two).diff().squeeze(1).exp()
         by_ratio = largest(ratios)
-        rounds = turn_within((best_two[:, 0] * pool.scores.shape[1] + best_two[:, 1])[by_ratio])
+        rounds = rank_within_group((best_two[:, 0] * pool.scores.shape[1] + best_two[:, 1])[by_ratio])
         rounds.masked_fill_(ratios[by_ratio] < _LEAST_RATIO_IN_ROUNDS, len(rounds))
         return scores_of(by_ratio[rounds.argsort(stable=True)])

@@ -14,7 +14,7 @@ from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.dsa import distance_ratios
 from dlqa_core.metrics.coverage.lsa import kernel_densities
 from dlqa_core.metrics.coverage.surprise import Scorer, last_hidden, reference_traces, score_by_class
-from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled
+from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs
 
 _LAYERS: dict[str, Callable[[Trace], Tensor]] = {
     "last": last_hidden,
@@ -44,7 +44,7 @@ class _BySurprise(Prioritiser, ABC):
     def extractor(self, subject: Subject) -> Callable[[Trace], Tensor]:
         return _LAYERS[self.layers]
 
-    def score(self, subject: Subject, pool: Unlabelled) -> Tensor:
+    def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
         scorers = subject.remember(
             self, lambda: self.scorers(reference_traces(subject, self.references, _LAYERS[self.layers]))
         )

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dlqa_core.base.errors import require
 from dlqa_core.base.rng import TorchRng
-from dlqa_core.base.rowwise import largest, turn_within
+from dlqa_core.base.rowwise import largest, rank_within_group
 from dlqa_core.harness.failures import FailureSet
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.criteria import section_targets
@@ -43,7 +43,7 @@ class Multisection(Selector):
     def select(self, subject: Subject, pool: FailureSet, count: int, rng: TorchRng) -> Tensor:
         sections, shuffled = max(1, min(self.sections, count)), rng.permutation(len(pool))
         section = section_targets(pool.fol[shuffled], pool.fol.min(), pool.fol.max(), sections, 0)
-        is_drawn = turn_within(section) < count // sections
+        is_drawn = rank_within_group(section) < count // sections
         rest = shuffled[~is_drawn]
         # Shuffled again, or the refill would favour the tests that just missed a crowded section's draw.
         return torch.cat([shuffled[is_drawn], rest[rng.permutation(len(rest))]])[:count]

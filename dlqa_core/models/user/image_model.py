@@ -61,13 +61,13 @@ class UserImageNetwork(ImageNetwork):
             # An untrained network's logits are small, and could pass for probabilities.
             if self.runner.gives_logits or (form is None and not is_trained):
                 form = "logits"
-            self.reading: ClassOutputReader | RegressionOutputReader
+            self.reader: ClassOutputReader | RegressionOutputReader
             if self.is_regression:
                 scale = images.regression if is_trained else None
-                self.reading = RegressionOutputReader(len(images.label.words), scale)
+                self.reader = RegressionOutputReader(len(images.label.words), scale)
             else:
-                self.reading = ClassOutputReader(first, _labels(images, first), form, None)
-            self.reading(first, len(probe))
+                self.reader = ClassOutputReader(first, _labels(images, first), form, None)
+            self.reader(first, len(probe))
             self._require_deterministic(probe)
             self._try_channels_last(probe)
         self.is_differentiable = self._has_gradients(probe)
@@ -82,7 +82,7 @@ class UserImageNetwork(ImageNetwork):
         return self.runner.as_input(self._preprocess(inputs.clone()) if self._preprocess else inputs)
 
     def _logits(self, outputs: Tensor) -> Tensor:
-        return self.reading(outputs, len(outputs)).to(outputs.device)
+        return self.reader(outputs, len(outputs)).to(outputs.device)
 
     def _require_deterministic(self, probe: Tensor) -> None:
         """Raise `InputError` if an image's output changes between calls, or with the other images in its batch."""

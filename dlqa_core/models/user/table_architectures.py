@@ -68,21 +68,21 @@ class _FactoryNetwork(Network):
         self.runner, self.highest = Runner(module), table.highest.tolist()
         self.register_buffer("scale", torch.tensor(table.highest, dtype=torch.float32).clamp(min=1))
         probe = self.runner.as_input(torch.tensor(table.train.inputs[:64]) / self.scale)
-        self._reading: ClassOutputReader | RegressionOutputReader = RegressionOutputReader(1, None)
+        self._reader: ClassOutputReader | RegressionOutputReader = RegressionOutputReader(1, None)
         self.is_regression = bool(table.regression)
         if self.is_regression:
             return
         self.runner.detect_logits(probe)
         # An untrained network's logits are small, and could pass for probabilities. So the form is not guessed.
         form = "logits" if self.runner.gives_logits else outputs or "logits"
-        self._reading = ClassOutputReader(self.runner(probe)[0], Labels(("negative", "positive"), 1), form, None)
+        self._reader = ClassOutputReader(self.runner(probe)[0], Labels(("negative", "positive"), 1), form, None)
 
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         if not len(inputs):
             logits, layers = self.trace(inputs.new_zeros(1, inputs.shape[1]))
             return logits[:0], [layer[:0] for layer in layers]
         outputs, layers = self.runner(self.runner.as_input(inputs / self.scale))
-        return self._reading(outputs, len(inputs)), [layer.float() for layer in layers]
+        return self._reader(outputs, len(inputs)), [layer.float() for layer in layers]
 
 
 @dataclass(frozen=True, kw_only=True)

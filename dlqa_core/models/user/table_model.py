@@ -54,9 +54,9 @@ class UserModel:
                 "The model must be a trained nn.Module, an object with predict_proba, or a function of a DataFrame, "
                 f"not {'the class ' + model.__name__ if isinstance(model, type) else 'a ' + type(model).__name__}."
             )
-        self.reading: ClassOutputReader | RegressionOutputReader
+        self.reader: ClassOutputReader | RegressionOutputReader
         if isinstance(labels, Regression):
-            self.reading = RegressionOutputReader(1, labels)
+            self.reader = RegressionOutputReader(1, labels)
             self.scores(probe)
         else:
             self._choose_class_reader(probe, labels, outputs)
@@ -73,11 +73,11 @@ class UserModel:
             outputs = outputs or "probabilities"
         with torch.no_grad():
             first, second = (self._outputs(self._inputs(probe))[0] for _ in range(2))
-        self.reading = ClassOutputReader(first, labels, outputs, getattr(model, "classes_", None))
-        if self.runner is None and outputs is None and self.reading.form == "logits":
-            _require_plausible_logits(self.reading(first, len(probe)))
+        self.reader = ClassOutputReader(first, labels, outputs, getattr(model, "classes_", None))
+        if self.runner is None and outputs is None and self.reader.form == "logits":
+            _require_plausible_logits(self.reader(first, len(probe)))
         if not torch.allclose(
-            self.reading(first, len(probe)), self.reading(second, len(probe)), atol=1e-4, equal_nan=True
+            self.reader(first, len(probe)), self.reader(second, len(probe)), atol=1e-4, equal_nan=True
         ):
             raise InputError(
                 "The model gives different outputs for the same rows, so chance would pass for discrimination. "
@@ -94,7 +94,7 @@ class UserModel:
         both = self.scores(probe), reader(decisions, len(probe))
         by_chance, decided = (each > 0 if each.ndim == 1 else each.argmax(dim=1) for each in both)
         if not torch.equal(by_chance, decided):
-            self._predict, self.reading = self._model.predict, reader
+            self._predict, self.reader = self._model.predict, reader
 
     def scores(self, frame: pd.DataFrame) -> Tensor:
         with torch.no_grad():
@@ -116,7 +116,7 @@ class UserModel:
 
     def trace(self, inputs: Any, rows: int) -> tuple[Tensor, list[Tensor]]:
         outputs, layers = self._outputs(inputs)
-        return self.reading(outputs, rows), layers
+        return self.reader(outputs, rows), layers
 
     def _outputs(self, inputs: Any) -> tuple[Any, list[Tensor]]:
         return self.runner(inputs) if self.runner else (self._predict(inputs), [])

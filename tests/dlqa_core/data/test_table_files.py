@@ -322,7 +322,7 @@ def test_bombs_are_refused(read, monkeypatch, pack):
 
 
 @pytest.mark.parametrize("form", ["clean", "parquet", "xlsx"])
-@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_ROWS", "MOST_COLUMNS", "MOST_CELLS"])
+@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_ROWS", "MOST_COLUMNS", "MOST_FIELDS"])
 def test_limits_hold_in_every_format(read, monkeypatch, limit, form):
     monkeypatch.setattr(limits, limit, 3)
     with pytest.raises(InputError, match="limit of 3 "):

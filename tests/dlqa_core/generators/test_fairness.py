@@ -18,7 +18,7 @@ from dlqa_core.generators.fairness.ledger import Ledger
 from dlqa_core.generators.fairness.phase import Phase
 from dlqa_core.metrics.coverage.base import Metric
 from tests.helpers import hand_set_network, run_fairness, subject_of, trained_network, values_of
-from tests.plain.generators import PlainSearch, cells_of, plain_fol_fuzz
+from tests.plain.generators import PlainSearch, plain_fol_fuzz, targets_of
 
 GENERATORS = list(Generator.available())
 # FOL-Fuzz has a plain version of its own, with the paper's queue.
@@ -89,7 +89,7 @@ def test_guidance_picks_the_same_proposals(generator, metric, direction, subject
 
     outcome = run_fairness(subject, generator, metric, runs=[0, 1], budget=Budget(checks=160))
     guidance = {
-        "cells_of": partial(cells_of, subject.model, criterion),
+        "cells_of": partial(targets_of, subject.model, criterion),
         "proposals": 4,
         "minimise": direction == "minimise",
     }

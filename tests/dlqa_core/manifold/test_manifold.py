@@ -12,18 +12,18 @@ from dlqa_core import load_images
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.experiments.fuzzing import Fuzzing
 from dlqa_core.experiments.generation import Generation, judged_rows
-from dlqa_core.experiments.selection import Selection, Suite, divergence
+from dlqa_core.experiments.selection import Selection, SuiteBudget, divergence
 from dlqa_core.generators.fuzzing.campaign import FuzzingBudget
 from dlqa_core.generators.mutators.base import Mutation
 from dlqa_core.generators.pools.natural import Clean
 from dlqa_core.generators.samplers.base import Sampler
-from dlqa_core.manifold.classifier import bits
+from dlqa_core.manifold.classifier import entropy_in_bits
 from dlqa_core.manifold.features import frechet_distance
 from dlqa_core.manifold.grid import LatentGrid
 from dlqa_core.manifold.networks import vae_loss
 from dlqa_core.manifold.swarms import best_positions, fitness_of
 from dlqa_core.manifold.vae import Manifold, Vae
-from dlqa_core.manifold.verdicts import Verdicts
+from dlqa_core.manifold.verdicts import ValidityVerdicts
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.coverage.mcc import ManifoldCoverage
 from dlqa_core.models.convnets import LeNet1
@@ -79,14 +79,18 @@ def test_fid_agrees_with_a_matrix_square_root():
 def test_a_learnt_gamma_settles_near_the_error_and_sharpens_images_of_any_shape(lenet):
     images, errors = lenet.training_inputs()[..., :7, :6], {}
     for gamma in ("fixed", "learnt"):
-        coder = Manifold(vae=Vae(epochs=15, gamma=gamma), dimensions=6).trained(images)
-        errors[gamma] = (coder.decode(coder.encode(images)[0]) - images / 255).square().mean()
-        assert coder.first.log_gamma == 0 if gamma == "fixed" else errors[gamma] < coder.first.log_gamma.exp() < 0.2
+        autoencoder = Manifold(vae=Vae(epochs=15, gamma=gamma), dimensions=6).trained(images)
+        errors[gamma] = (autoencoder.decode(autoencoder.encode(images)[0]) - images / 255).square().mean()
+        assert (
+            autoencoder.first.log_gamma == 0
+            if gamma == "fixed"
+            else errors[gamma] < autoencoder.first.log_gamma.exp() < 0.2
+        )
     assert errors["learnt"] < 0.7 * errors["fixed"]
 
 
 def test_a_suite_is_the_first_input_of_each_cell(lenet):
-    experiment, pool = Selection(budget=Suite(tests=50)), Clean().draw(lenet, 50_000, "seed")
+    experiment, pool = Selection(budget=SuiteBudget(tests=50)), Clean().draw(lenet, 50_000, "seed")
     outcome = experiment.run(lenet, Clean(), MCC, {0: "seed"})
     firsts = {}
     for row, cell in enumerate(MCC.grid(lenet).bins(MCC.codes(lenet, pool.inputs)).tolist()):
@@ -110,7 +114,7 @@ def test_surprise_buckets_reach_the_most_surprising_input_of_the_pool(lenet):
 def test_prioritising_matters_more_than_the_criterion(lenet):
     found = {
         (order, metric.name): values_of(
-            run_cell(Selection(budget=Suite(tests=40), order=order), lenet, Clean(), metric)
+            run_cell(Selection(budget=SuiteBudget(tests=40), order=order), lenet, Clean(), metric)
         )["failures_per_budget"]
         for order in ("shuffled", "prioritised")
         for metric in (MCC, Metric.named("none")())
@@ -124,7 +128,7 @@ def test_a_regressions_suite_is_judged_and_retrained_on():
     angles = image_subject(
         load_images("digits", rotate=45, max_rows=600), LeNet1(dropout=0.1), epochs=5, learning_rate=0.01
     )
-    experiment = Selection(budget=Suite(tests=60), order="prioritised", retrain_on=20, epochs=2)
+    experiment = Selection(budget=SuiteBudget(tests=60), order="prioritised", retrain_on=20, epochs=2)
     values = values_of(run_cell(experiment, angles, Clean(), Metric.named("kmnc")(sections=20)))
     assert (values["suite_size"] <= 60, 0.8 < values["balance"] <= 1, 2 < values["retrained_error"] < 25) == (True,) * 3
 
@@ -148,7 +152,7 @@ def test_swarms_in_a_batch_move_as_each_would_alone():
 
 def test_dropout_as_one_product_agrees_with_its_passes(lenet):
     method, codes = sampler("unconditional"), TorchRng(DEVICE, "codes").normal((300, 8))
-    own = fitness_of(codes, bits(method.classifier.chances(lenet)(codes, codes[:, 0].long())), 2, 1)
+    own = fitness_of(codes, entropy_in_bits(method.classifier.chances(lenet)(codes, codes[:, 0].long())), 2, 1)
     assert (own - plain_fitness(method, lenet)(codes, 0)).abs().mean() < 0.03
 
 
@@ -173,6 +177,6 @@ def test_close_codes_of_one_label_are_dropped(lenet):
 def test_a_mismatch_is_a_failure_only_if_the_verdict_confirms_it():
     # Right; a real failure; an invalid image; a wrong label; and one that the model shares.
     labels, predicted, classes = torch.tensor([[0, 0, 0, 0, 0], [0, 1, 1, 1, 0], [0, 0, -1, 1, 1]])
-    rows = judged_rows(torch.eye(2)[predicted], labels, Verdicts(classes, None), 0)
+    rows = judged_rows(torch.eye(2)[predicted], labels, ValidityVerdicts(classes, None), 0)
     expected = {"failures": 2, "mismatches": 3, "validity": 0.8, "label_accuracy": 0.5, "corrected_accuracy": 0.5}
     assert {row.measure: row.value for row in rows} == pytest.approx(expected | {"false_positive_ratio": 2 / 3})

@@ -17,7 +17,7 @@ from dlqa_core.metrics.detectors.base import Detector
 from dlqa_core.metrics.detectors.gaussians import Gaussians
 from dlqa_core.metrics.detectors.pixelcnn import PixelCnn
 from dlqa_core.metrics.detectors.rates import auroc, flagged, threshold
-from dlqa_core.metrics.detectors.softmax import doubt
+from dlqa_core.metrics.detectors.softmax import one_minus_top_probability
 from dlqa_core.models.exposure import distance_from_uniform
 from tests.helpers import DEVICE, image_subject, linear_subject, run_cell, run_fairness, values_of
 
@@ -45,9 +45,11 @@ def test_auroc_agrees_with_scikit_learn_among_ties():
 
 def test_the_worked_examples_of_confidence():
     logits = torch.tensor([[2.0, 1, 0]])
-    found = torch.cat([doubt(logits), doubt(logits, 1000), distance_from_uniform(logits)])
+    found = torch.cat(
+        [one_minus_top_probability(logits), one_minus_top_probability(logits, 1000), distance_from_uniform(logits)]
+    )
     assert found.tolist() == pytest.approx([0.334759, 0.666333, 1.407606], abs=1e-6)
-    assert doubt(60 * logits) > doubt(70 * logits) > 0
+    assert one_minus_top_probability(60 * logits) > one_minus_top_probability(70 * logits) > 0
     linear = linear_subject([[2, -1], [-1, 1]], [[0.5, 0.5], [0, 1]], [0, 1])
     point = torch.full((1, 1, 1, 2), 0.5, device=DEVICE)
     scores = [detector("odin", temperature=2, step_size=each).fit(linear)(point).item() for each in (0, 0.1)]
@@ -62,7 +64,7 @@ def test_the_worked_example_of_mahalanobis_holds_with_dead_twin_and_rescaled_uni
     first, fitted = torch.tensor([[0.0, 0], [2, 0], [0, 1], [2, 1]]), Gaussians(5, 3, torch.device("cpu"))
     for label, points in ((0, first), (2, first + torch.tensor([4, 0]))):
         fitted.add(units(points), torch.full((4,), label))
-    assert fitted.settle().distances(units(torch.tensor([[2.0, 2]]))).item() == pytest.approx(10, rel=1e-5)
+    assert fitted.finish_fit().distances(units(torch.tensor([[2.0, 2]]))).item() == pytest.approx(10, rel=1e-5)
 
 
 @pytest.mark.parametrize("name", ["msp", "odin", "mahalanobis", "mahalanobis with a step"])

@@ -20,8 +20,8 @@ from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.coverage.dsa import distance_ratios
 from dlqa_core.metrics.coverage.profiles import compact, profiles_of
-from dlqa_core.metrics.prioritisers.apfd import found_in_first, merits, risk, severities
-from dlqa_core.metrics.prioritisers.base import Prioritiser, Unlabelled, order_of, prioritise, read_once
+from dlqa_core.metrics.prioritisers.apfd import apfd_measures, found_in_first, risk, severities
+from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs, order_of, prioritise, read_once
 from dlqa_core.metrics.prioritisers.deeplogic import DeepLogic, tau
 from dlqa_core.metrics.prioritisers.dropout import uncertainty
 from dlqa_core.metrics.prioritisers.logic import jaccard_distances, logic_degree
@@ -35,7 +35,7 @@ def method(name, **parameters):
 
 def from_chances(name, chances):
     logits = torch.tensor(chances, dtype=torch.float64).log()
-    return method(name).score(None, Unlabelled(logits, logits, logits, TorchRng(torch.device("cpu"))))
+    return method(name).score(None, UnlabelledInputs(logits, logits, logits, TorchRng(torch.device("cpu"))))
 
 
 def masks(sets, size):
@@ -49,12 +49,12 @@ def every_test_input(subject):
 def test_the_worked_example_of_the_measures():
     severity = torch.tensor([5, 0, 100, 0, 0, 10, 0, 0, 0, 0])
     expected = {"apfd": 0.716667, "apfd_best": 0.85, "apfd_normalised": 0.809524, "ratio_to_ideal": 23 / 27}
-    assert merits(severity > 0) == pytest.approx(expected, abs=1e-6)
-    assert merits(severity > 0)["apfd"] == pytest.approx(apfd_from_order((severity > 0).numpy(), np.arange(10)))
+    assert apfd_measures(severity > 0) == pytest.approx(expected, abs=1e-6)
+    assert apfd_measures(severity > 0)["apfd"] == pytest.approx(apfd_from_order((severity > 0).numpy(), np.arange(10)))
     assert (risk(severity), risk(severity.sort(descending=True).values)) == pytest.approx((12.166667, 4.5))
     assert [found_in_first(severity > 0, each) for each in (10, 25, 50)] == pytest.approx([1 / 3, 1 / 3, 2 / 3])
     assert severities(torch.tensor([[4.0, 4, 2, 1, 0]] * 5), torch.arange(5)).tolist() == [0, 5, 10, 100, 100]
-    assert merits(torch.ones(4, dtype=torch.bool))["apfd_normalised"] is None
+    assert apfd_measures(torch.ones(4, dtype=torch.bool))["apfd_normalised"] is None
 
 
 def test_the_worked_examples_of_the_scores():

@@ -12,7 +12,7 @@ from dlqa_core import InputError
 from dlqa_core.experiments.robustness import Robustness
 from dlqa_core.generators.attacks.gradient_sign import Pgd
 from dlqa_core.harness.health import examine
-from dlqa_core.harness.losses import steepness
+from dlqa_core.harness.losses import differentiable_fol
 from dlqa_core.manifold.vae import Vae
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.models.base import Architecture
@@ -64,9 +64,9 @@ def test_a_neuron_is_a_channels_mean_and_the_shortcuts_change_nothing(lenet):
     assert torch.allclose(trace.layers[1], module[:5](inputs).mean(dim=(2, 3)), atol=1e-5)
     assert torch.allclose(lenet.model.scores(inputs), module(inputs), atol=1e-4)
     labels, leaf = (trace.predicted + 1) % 10, inputs.clone().requires_grad_()
-    (expected,) = torch.autograd.grad(steepness(leaf, trace._replace(logits=module(leaf)), labels).sum(), leaf)
+    (expected,) = torch.autograd.grad(differentiable_fol(leaf, trace._replace(logits=module(leaf)), labels).sum(), leaf)
     assert torch.allclose(
-        lenet.model.value_and_gradient(inputs, steepness, labels, second_order=True).gradients,
+        lenet.model.value_and_gradient(inputs, differentiable_fol, labels, second_order=True).gradients,
         expected,
         rtol=1e-3,
         atol=1e-3,

@@ -37,7 +37,7 @@ class Topic:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ReportData:
     """Evidence is the long table that a report describes, with the result folder that it came from, if any."""
 
     name: str
@@ -45,7 +45,7 @@ class Evidence:
     folder: ResultFolder | None = None
 
     @classmethod
-    def of_folder(cls, folder: ResultFolder) -> "Evidence":
+    def of_folder(cls, folder: ResultFolder) -> "ReportData":
         """Take the evidence from a result folder.
 
         A search chose its trials by their values, so only its confirmed models are evidence for anything else.
@@ -58,21 +58,23 @@ class Evidence:
         return cls(folder.index["name"], results, folder)
 
     @classmethod
-    def of_table(cls, name: str, table: pd.DataFrame) -> "Evidence":
+    def of_table(cls, name: str, table: pd.DataFrame) -> "ReportData":
         """Take the evidence from anyone's table, or raise `ResultsError` if it has nothing to compare."""
-        evidence = cls(name, as_long(table))
+        report_data = cls(name, as_long(table))
         if not {"context", "generator", "metric"} & set(table):
             raise ResultsError(
                 "A report compares the values of a column called context, generator or metric. Rename one so, or use "
                 f"`dlqa rank`. The file has: {', '.join(table.columns)}."
             )
-        if evidence.defined.empty:
+        if report_data.defined.empty:
             raise ResultsError("The file has no final values: each is missing, infinite, or has a `step`.")
         if ignored := [
-            each for each in table if each not in evidence.results and each not in set(evidence.results["measure"])
+            each
+            for each in table
+            if each not in report_data.results and each not in set(report_data.results["measure"])
         ]:
             log.info("Ignoring the columns %s. Rows that differ only in them count as runs.", ", ".join(ignored))
-        return evidence
+        return report_data
 
     @property
     def conventions(self) -> Conventions:
