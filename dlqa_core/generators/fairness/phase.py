@@ -134,7 +134,7 @@ class Phase:
                 inputs = candidates.flatten(0, 1).index_select(0, rows)
             verdict = judge_discrimination(self._model, self.space, inputs)
         ledger.record(lanes.run, inputs, verdict, is_global=self._is_global)
-        checked = Checked(*map(lanes.broadcast_rows, (inputs, verdict.logits, verdict.is_idi, choice)))
+        checked = Checked(*map(lanes.spread, (inputs, verdict.logits, verdict.is_idi, choice)))
         self._found, self._checks = checked.is_idi, self._checks + 1
         return checked
 
@@ -149,7 +149,7 @@ class Phase:
         if not len(chosen):
             return torch.zeros_like(inputs)
         with self._charged_to(lanes):
-            return lanes.broadcast_rows(self._model.gradients(chosen.flatten(0, -2)).view_as(chosen))
+            return lanes.spread(self._model.gradients(chosen.flatten(0, -2)).view_as(chosen))
 
     def value_and_gradient(
         self, inputs: Tensor, wanted: Tensor, objective: Callable[..., Tensor], *per_lane: Tensor
@@ -163,7 +163,7 @@ class Phase:
             values, gradients, _ = self._model.value_and_gradient(
                 lanes.take(inputs), objective, *map(lanes.take, per_lane)
             )
-        return lanes.broadcast_rows(values), lanes.broadcast_rows(gradients)
+        return lanes.spread(values), lanes.spread(gradients)
 
     @contextmanager
     def _charged_to(self, lanes: "_LaneSelection") -> Iterator[None]:
@@ -192,7 +192,7 @@ class _LaneSelection:
         flat = values.flatten(0, 1)
         return flat if self._index is None else flat.index_select(0, self._index)
 
-    def broadcast_rows(self, values: Tensor) -> Tensor:
+    def spread(self, values: Tensor) -> Tensor:
         """Return the flat values shaped (runs, lanes, ...), with zeros in the other lanes."""
         if self._index is not None:
             values = values.new_zeros(self.mask.numel(), *values.shape[1:]).index_copy_(0, self._index, values)
