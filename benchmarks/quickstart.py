@@ -22,7 +22,7 @@ def plain_run(subject, network, procedure) -> None:
     try:
         criterion = procedure.metric.fitted(subject)
         guidance = {
-            "cells_of": partial(targets_of, subject.model, criterion),
+            "targets_of": partial(targets_of, subject.model, criterion),
             "proposals": procedure.experiment.proposals,
         }
     except Undefined:

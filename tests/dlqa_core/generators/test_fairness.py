@@ -89,7 +89,7 @@ def test_guidance_picks_the_same_proposals(generator, metric, direction, subject
 
     outcome = run_fairness(subject, generator, metric, runs=[0, 1], budget=Budget(checks=160))
     guidance = {
-        "cells_of": partial(targets_of, subject.model, criterion),
+        "targets_of": partial(targets_of, subject.model, criterion),
         "proposals": 4,
         "minimise": direction == "minimise",
     }
