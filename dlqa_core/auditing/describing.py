@@ -25,8 +25,8 @@ def group_rates(
     Apart from `discriminated_percent`, they are shares from 0 to 1. One that does not exist is null, and `note` says
     why.
     """
-    is_positive = rows.label_codes == rows.labels.positive
-    says_positive = predicted == (1 if is_binary else rows.labels.positive)
+    is_positive = rows.label_codes == rows.labels.positives[0]
+    says_positive = predicted == (1 if is_binary else rows.labels.positives[0])
     is_right = rows.is_right(predicted, is_binary)
 
     def among(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from dlqa_core.data.table import Split
 from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import Network
-from dlqa_core.models.user.outputs import Labels
+from dlqa_core.models.user.labels import Labels
 from dlqa_core.models.user.table_model import PROBE_ROWS, UserModel
 
 # A row's number travels as a float32.
@@ -80,7 +80,7 @@ def numbered_subject(
             )
         words = tuple(map(spelling, values))
         chosen = len(words) - 1 if positive is None else words.index(match_name(f"value of {name}", positive, words))
-        own = make(probe.reset_index(drop=True), Labels(words, chosen))
+        own = make(probe.reset_index(drop=True), Labels(words, (chosen,)))
         if own.scores(probe[:2]).ndim == 1:
             if positive is None and len(words) != 2:
                 raise InputError(f"The model has two classes and {name} has {len(words)} values, so give --positive.")

@@ -10,7 +10,7 @@ from dlqa_core.data.coding import BINS, MISSING
 from dlqa_core.data.declaration import Partition, cut_at
 from dlqa_core.data.loading import MOST_GROUPS, table_from_frame
 from dlqa_core.data.names import match_name, spelling
-from dlqa_core.models.user.outputs import Labels
+from dlqa_core.models.user.labels import Labels
 
 MOST_CLASSES = 1000
 
@@ -75,7 +75,7 @@ class Rows:
         if len(values) > MOST_CLASSES:
             raise InputError(f"The label has {len(values):,} values; the limit is {MOST_CLASSES:,}.")
         words = tuple(map(spelling, values))
-        self.labels = Labels(words, words.index(self.table.label.words[1]))
+        self.labels = Labels(words, (words.index(self.table.label.words[1]),))
 
     def restore_types(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the frame with the types and the names of the user's own columns."""
@@ -92,7 +92,7 @@ class Rows:
         return twins
 
     def is_right(self, predicted: np.ndarray, is_binary: bool) -> np.ndarray:
-        return predicted == (self.label_codes == self.labels.positive if is_binary else self.label_codes)
+        return predicted == (self.label_codes == self.labels.positives[0] if is_binary else self.label_codes)
 
     def group_names(self) -> pd.Categorical:
         """Return the name of each row's group, or `MISSING` where it lacks a sensitive value."""

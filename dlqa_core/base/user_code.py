@@ -8,7 +8,7 @@ import sys
 import tempfile
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import decode_source
@@ -45,12 +45,7 @@ class Reference:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_text(source, encoding="utf-8")
             module = _execute(self.files, folder)
-        found: Any = module
-        for part in self.attribute.split("."):
-            if not hasattr(found, part):
-                raise unknown(f"name in {self.files[0][0]}", part, [each for each in dir(found) if each[0] != "_"])
-            found = getattr(found, part)
-        return found
+        return _attribute(module, self.attribute, self.files[0][0])
 
     def identity(self) -> str:
         """Hash the code that the object can reach, leaving out comments and its file's other definitions."""
@@ -65,10 +60,7 @@ def is_reference(name: str) -> bool:
 
 def refer_to(spec: str, folder: Path) -> Reference:
     """Run the code, and refer to the object. A file, or a module that is not installed, is looked for in `folder`."""
-    where, _, attribute = spec.rpartition(":")
-    if not where or not attribute:
-        raise InputError(f"{spec!r} should be file.py:name or module:name.")
-    path = (folder / Path(where).expanduser()).resolve() if where.endswith(".py") else _find(where, folder)
+    where, attribute, path = _located(spec, folder)
     with blaming(f"Loading {where}"):
         if path is None:
             reference = _in_package(spec, where, attribute, folder)
@@ -82,6 +74,49 @@ def refer_to(spec: str, folder: Path) -> Reference:
     return reference
 
 
+def load_together(specs: Sequence[str], folder: Path) -> list[Any]:
+    """Return the objects that `specs` name. A file runs once, even if several name it or one file imports another."""
+    located = {spec: _located(spec, folder) for spec in specs}
+    imported: dict[Path | None, dict[str, str]] = {}
+    for where, _, path in located.values():
+        with blaming(f"Loading {where}"):
+            imported[path] = _with_neighbours(path) if path and path.is_file() else {}
+    modules: dict[Path | None, types.ModuleType] = {}
+    found = {}
+    # A file that imports another has more files, and so goes first.
+    for spec in sorted(located, key=lambda spec: -len(imported[located[spec][2]])):
+        _, attribute, path = located[spec]
+        if path and path in modules:
+            found[spec] = _attribute(modules[path], attribute, path.name)
+            continue
+        reference = refer_to(spec, folder)
+        found[spec] = reference.load()
+        if path:
+            modules[path] = _loaded[digest(reference.files)]
+            for name, _ in reference.files[1:]:
+                if neighbour := sys.modules.get(name.removesuffix(".py").replace("/", ".")):
+                    modules[path.parent / name] = neighbour
+    return [found[spec] for spec in specs]
+
+
+def _located(spec: str, folder: Path) -> tuple[str, str, Path | None]:
+    """Split a spec into where and what, and add the file, which is None for a module of an installed package."""
+    where, _, attribute = spec.rpartition(":")
+    if not where or not attribute:
+        raise InputError(f"{spec!r} should be file.py:name or module:name.")
+    path = (folder / Path(where).expanduser()).resolve() if where.endswith(".py") else _find(where, folder)
+    return where, attribute, path
+
+
+def _attribute(module: types.ModuleType, attribute: str, file: str) -> Any:
+    found: Any = module
+    for part in attribute.split("."):
+        if not hasattr(found, part):
+            raise unknown(f"name in {file}", part, [each for each in dir(found) if each[0] != "_"])
+        found = getattr(found, part)
+    return found
+
+
 @contextmanager
 def blaming(what: str) -> Iterator[None]:
     """Turn an error in the user's code into a message that names it, and the line of theirs that it came from."""
@@ -90,11 +125,35 @@ def blaming(what: str) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        ours = (f"{Path(__file__).parents[2] / package}/" for package in _OUR_PACKAGES)
-        library = (sys.prefix, sys.base_prefix, *ours, "<")
-        own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(library)]
-        where = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
-        raise InputError(f"{what} failed{where}: {type(error).__name__}: {error}") from error
+        raise _blamed(what, error) from error
+
+
+def call_model(model: Callable[..., Any], *inputs: Any) -> Any:
+    """Call the user's model or preprocessing. By this frame, `blaming_model` tells their errors from dlqa's."""
+    return model(*inputs)
+
+
+@contextmanager
+def blaming_model(what: str = "The model") -> Iterator[None]:
+    """Do as `blaming` does, but only for an error inside the user's model. One in dlqa's own code goes on as it is."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        # Autograd runs the model's backward pass.
+        entries = (call_model.__name__, "_engine_run_backward")
+        if any(frame.name in entries for frame in traceback.extract_tb(error.__traceback__)):
+            raise _blamed(what, error) from error
+        raise
+
+
+def _blamed(what: str, error: BaseException) -> InputError:
+    ours = (f"{Path(__file__).parents[2] / package}/" for package in _OUR_PACKAGES)
+    library = (sys.prefix, sys.base_prefix, *ours, "<")
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(library)]
+    where = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
+    return InputError(f"{what} failed{where}: {type(error).__name__}: {error}")
 
 
 def _find(module: str, folder: Path) -> Path | None:

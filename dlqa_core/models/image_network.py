@@ -58,6 +58,11 @@ class ImageNetwork(Network):
         if not len(inputs):
             logits, layers, of_one = self.trace_with_norms(inputs.new_zeros(1, *inputs.shape[1:]), wanted)
             return logits[:0], [each[:0] for each in layers], {at: each[:0] for at, each in of_one.items()}
+        if len(inputs) > self.runner.most_rows:
+            parts = [self.trace_with_norms(batch, wanted) for batch in inputs.split(self.runner.most_rows)]
+            layers = [torch.cat(each) for each in zip(*(part[1] for part in parts), strict=True)]
+            joined = {at: torch.cat([part[2][at] for part in parts]) for at in parts[0][2]}
+            return torch.cat([part[0] for part in parts]), layers, joined
         norms, places = {}, itertools.count()
 
         def keep(activations: Tensor) -> Tensor:
@@ -67,7 +72,7 @@ class ImageNetwork(Network):
             return neurons
 
         outputs, layers = self.runner(self._given(inputs), keep)
-        return self._logits(outputs), layers, norms
+        return self._logits(outputs), layers, {at: each[: len(inputs)] for at, each in norms.items()}
 
     def describe_layers(self, probe: Tensor) -> list[Layer]:
         return self.runner.layers(self._given(probe))

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +11,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from dlqa_core.base.errors import InputError
+from dlqa_core.base.user_code import call_model
 from dlqa_core.models.base import Layer
+from dlqa_core.models.output_parts import Part, output_part, output_parts
 from dlqa_core.models.shortcuts import pooling_first
 
 _ACTIVATIONS = {"relu", "relu6", "leaky_relu", "prelu", "rrelu", "elu", "celu", "selu", "gelu", "silu", "mish", "glu"}
@@ -20,6 +23,8 @@ _SQUASHES = {"sigmoid", "special_expit", "log_sigmoid", "softmax", "log_softmax"
 _KINDS = dict.fromkeys(("batch_norm", "layer_norm", "group_norm", "instance_norm"), "normalisation")
 _KINDS |= dict.fromkeys(("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d", "adaptive_max_pool2d"), "pooling")
 _KINDS |= {"conv2d": "convolution", "linear": "dense", "add": "merge", "iadd": "merge", "cat": "merge"}
+
+_NO_TENSOR = "The module must return a tensor, or a tuple or dict that holds one with a row for each input."
 
 # From one activation's output to what is wanted of it. It must not return a view, which could be overwritten.
 Keep = Callable[[Tensor], Tensor]
@@ -94,6 +99,10 @@ class Runner(nn.Module):
         with torch.no_grad():  # TorchScript would copy its parameters as computed tensors
             self.module = copy.deepcopy(module, computed)
         self.gives_logits = False
+        # Of several outputs, the one to read. With None it is the first, or the one that is called `logits`.
+        self.part: Part = None
+        bounds: tuple[int, int] = getattr(module, "batch_bounds", (1, sys.maxsize))
+        self.fewest_rows, self.most_rows = bounds
         frozen = [not each.requires_grad for each in self.module.parameters()]
         # A module that is frozen as a whole was only made ready for inference.
         self.is_frozen = [False] * len(frozen) if all(frozen) else frozen
@@ -118,35 +127,52 @@ class Runner(nn.Module):
             else torch.tensor(values, dtype=like.dtype, device=like.device)
         )
 
+    def avoid_lone_rows(self) -> None:
+        """Double a lone row from now on, as a module that calls `squeeze` between its layers would fail on it."""
+        self.fewest_rows = max(self.fewest_rows, 2)
+
     def detect_logits(self, probe: Tensor) -> None:
         """Find out whether the module ends by squashing logits and, if so, read those logits from now on.
 
         Probabilities round to 0 and 1, and lose their gradient.
         """
         with torch.no_grad():
-            outputs, calls = self._record(probe, _flat)
+            outputs, calls = self._record(self._batches(probe)[0], _flat)
         self.gives_logits = _ends_by_squashing(outputs, calls)
+
+    def output_parts(self, probe: Tensor) -> dict[Part, Tensor]:
+        """Return every tensor that the module gives for a few rows, so that one can be chosen as its `part`."""
+        with torch.no_grad():
+            parts = [output_parts(call_model(self.module, each.clone()), len(each)) for each in self._batches(probe)]
+        if None in parts[0] and not isinstance(parts[0][None], Tensor):
+            raise InputError(_NO_TENSOR)
+        return {key: torch.cat([torch.atleast_1d(each[key]) for each in parts])[: len(probe)] for key in parts[0]}
 
     def outputs(self, inputs: Tensor) -> Tensor:
         """Return the module's outputs alone, without the cost of recording where that can be avoided."""
-        if self.gives_logits or self._needs_second_row(inputs):
+        if self.gives_logits or not self._fits(inputs):
             return self(inputs, torch.Tensor.detach)[0]
         return self._call(pooling_first(self.module), inputs)
 
-    def _needs_second_row(self, inputs: Tensor) -> bool:
-        """Return whether a lone row must be doubled, as an exported program assumes that a dynamic size is not 1."""
-        return len(inputs) == 1 and hasattr(self.module, "exported_program")
-
     def forward(self, inputs: Tensor, keep: Keep = _flat) -> tuple[Tensor, list[Tensor]]:
         """Return the outputs, and what is kept of each hidden activation: by default all, shaped (rows, neurons)."""
-        if self._needs_second_row(inputs):
-            outputs, layers = self(torch.cat([inputs, inputs]), lambda both: keep(both[:1]))
-            return outputs[:1], layers
-        outputs, hidden = self._hidden(inputs, keep)
-        return outputs, [call.kept for call in hidden if call.kept is not None]
+        if self._fits(inputs):
+            outputs, hidden = self._hidden(inputs, keep)
+            return outputs, [call.kept for call in hidden if call.kept is not None]
+        parts, layers = zip(*(self(batch, keep) for batch in self._batches(inputs)), strict=True)
+        return torch.cat(parts)[: len(inputs)], [torch.cat(each)[: len(inputs)] for each in zip(*layers, strict=True)]
 
     def layers(self, probe: Tensor) -> list[Layer]:
-        return [call.layer for call in self._hidden(probe, _flat)[1] if call.kept is not None]
+        return [call.layer for call in self._hidden(self._batches(probe)[0], _flat)[1] if call.kept is not None]
+
+    def _fits(self, inputs: Tensor) -> bool:
+        return self.fewest_rows <= len(inputs) <= self.most_rows
+
+    def _batches(self, inputs: Tensor) -> list[Tensor]:
+        """Cut the inputs into batches that the module takes. The last is padded with copies of a row."""
+        *whole, last = inputs.split(min(self.most_rows, len(inputs)))
+        padding = last[:1].expand(max(0, self.fewest_rows - len(last)), *last.shape[1:])
+        return [*whole, torch.cat([last, padding]) if len(padding) else last]
 
     def _hidden(self, inputs: Tensor, keep: Keep) -> tuple[Tensor, list[_ActivationCall]]:
         """Return the outputs and the recorded calls, leaving out a last call that belongs to the output layer."""
@@ -162,11 +188,13 @@ class Runner(nn.Module):
         with _ActivationRecorder(keep, len(inputs)) as recorder:
             return self._call(self.module, inputs), recorder.calls
 
-    @staticmethod
-    def _call(module: Callable[[Tensor], Any], inputs: Tensor) -> Tensor:
-        outputs = module(inputs.clone())  # the module may work in place
-        outputs = outputs.get("logits") if isinstance(outputs, dict) else outputs
-        outputs = outputs[0] if isinstance(outputs, tuple | list) and outputs else outputs
+    def _call(self, module: Callable[[Tensor], Any], inputs: Tensor) -> Tensor:
+        outputs = output_part(call_model(module, inputs.clone()), self.part)  # the module may work in place
+        if isinstance(outputs, dict):
+            outputs = outputs.get("logits")
+        elif isinstance(outputs, tuple | list) and outputs:
+            outputs = outputs[0]
         if not isinstance(outputs, Tensor):
-            raise InputError("The module must return a tensor, a tuple that begins with one, or a dict with `logits`.")
-        return torch.atleast_1d(outputs)
+            raise InputError(_NO_TENSOR)
+        # A final `squeeze` takes the batch dimension from a lone row.
+        return outputs.unsqueeze(0) if len(inputs) == 1 and outputs.shape[:1] != (1,) else torch.atleast_1d(outputs)

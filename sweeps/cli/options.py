@@ -64,11 +64,27 @@ def table_form(
         int | None, typer.Option(help="The line of the names; 0 for none.", rich_help_panel=_FORM)
     ] = None,
     sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook.", rich_help_panel=_FORM)] = None,
+    text: Annotated[
+        Columns,
+        typer.Option(metavar="COL", help="A column to keep as written. It can be repeated.", rich_help_panel=_FORM),
+    ] = None,
+    missing: Annotated[
+        Columns,
+        typer.Option(metavar="WORD", help="A word for a missing value. It can be repeated.", rich_help_panel=_FORM),
+    ] = None,
 ) -> Any:
     """Gather the options for reading a table into a `Format`."""
     from dlqa_core.data.table_files import Format
 
-    return Format(separator=separator, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
+    return Format(
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        header=header,
+        sheet=sheet,
+        text=tuple(text or ()),
+        missing=tuple(missing or ()),
+    )
 
 
 _ROLES = "Columns (--sensitive, --drop and --freeze can be repeated)"
@@ -120,6 +136,10 @@ def own_model(
             rich_help_panel=_MODEL,
         ),
     ] = None,
+    classes: Annotated[
+        Columns,
+        typer.Option(metavar="A,B,...", help="The label that each output is about, in order.", rich_help_panel=_MODEL),
+    ] = None,
     outputs: Annotated[
         str | None,
         typer.Option(
@@ -128,7 +148,9 @@ def own_model(
     ] = None,
 ) -> dict[str, Any]:
     """Gather the options that describe the user's model."""
-    return {"model": model, "preprocess": preprocess, "outputs": outputs}
+    # A label that holds a comma is given by repeating the option.
+    order = classes[0].split(",") if classes and len(classes) == 1 else classes
+    return {"model": model, "preprocess": preprocess, "outputs": outputs, "classes": order}
 
 
 _IMAGES = "Reading images"

@@ -73,11 +73,11 @@ def audit(
 
 
 def prepare_table(
-    data: pd.DataFrame, roles: dict[str, Any], model: Any, preprocess: Any, outputs: str | None
+    data: pd.DataFrame, roles: dict[str, Any], model: Any, preprocess: Any, outputs: str | None, classes: Any = None
 ) -> tuple[AuditedModel, Rows, RealRows, list[str]]:
     """Return the model, the rows as it understands them best, its check on the real rows, and any note."""
-    require_model_for(model, preprocess, outputs)
-    model, preprocess = loaded(model), loaded(preprocess)
+    require_model_for(model, preprocess, outputs, None)
+    model, preprocess = loaded(model, preprocess)
     tidy, as_written = split_spellings(data, roles["label"])
     readings, refusal = [], None
     for candidate in [tidy] if model is None or as_written is None else [tidy, as_written]:

@@ -23,9 +23,9 @@ from dlqa_core.experiments.enhancing.quality import Values
 from dlqa_core.harness.subject import Subject
 from sweeps.reporting.saving import require_free, write_files
 from sweeps.single_model.auditing import prepare_table
+from sweeps.single_model.image_subjects import ImageFiles, with_images
 from sweeps.single_model.roles import ColumnRoles
 from sweeps.single_model.sources import holds_images, read_with_roles, table_options
-from sweeps.single_model.user_model import ImageFiles, with_images
 from sweeps.studyfile.entries import method_from_text
 
 WEIGHTS = "weights.safetensors"

@@ -22,8 +22,9 @@ from dlqa_core.generators.attacks.runner import AttackResult, AttackRunner
 from dlqa_core.harness.subject import Subject
 from sweeps.reporting.saving import require_free
 from sweeps.single_model.image_audit_output import write_image_audit
+from sweeps.single_model.image_subjects import ImageFiles, with_images
 from sweeps.single_model.results import ImageAudit
-from sweeps.single_model.user_model import ImageFiles, detector_from, with_images
+from sweeps.single_model.user_model import detector_from
 from sweeps.studyfile.entries import method_from_text
 
 
@@ -33,6 +34,7 @@ def audit_images(
     model: Any = None,
     preprocess: Any = None,
     outputs: str | None = None,
+    classes: Sequence[str] | None = None,
     epsilon: float | None = None,
     attacks: str | Sequence[str] = (),
     inputs: int = 1000,
@@ -57,7 +59,7 @@ def audit_images(
         require_free(Path(out).expanduser())
     image_format = ImageFormat(size=size, channels=channels, bounds=bounds)
     source = ImageFiles(data=data, image_format=image_format, root=Path(root) if root else None, label=label)
-    subject, notes = with_images(source, model, preprocess, outputs, seed, only_to_test=True)
+    subject, notes = with_images(source, model, preprocess, outputs, classes, seed, only_to_test=True)
     with blaming("The model"):
         is_blinding = hides_its_gradients(subject)
     if is_blinding:

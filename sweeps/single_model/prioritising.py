@@ -22,10 +22,10 @@ from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs, o
 from dlqa_core.models.fitting import as_floats
 from sweeps.reporting.contact_sheet import MOST_IMAGES, contact_sheet
 from sweeps.reporting.saving import require_free, write_files
+from sweeps.single_model.image_subjects import ImageFiles
 from sweeps.single_model.roles import ColumnRoles
 from sweeps.single_model.sources import holds_images, table_options
 from sweeps.single_model.unlabelled import Candidates, image_candidates, table_candidates
-from sweeps.single_model.user_model import ImageFiles
 from sweeps.studyfile.entries import NamedMethod, method_from_text
 
 ORDER, SHEET = "order.csv", "top.png"

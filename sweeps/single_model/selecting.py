@@ -20,9 +20,9 @@ from dlqa_core.manifold.vae import Manifold, Vae, require_small
 from dlqa_core.models.fitting import as_floats
 from sweeps.reporting.contact_sheet import MOST_IMAGES, contact_sheet
 from sweeps.reporting.saving import require_free, write_files
+from sweeps.single_model.image_subjects import ImageFiles
 from sweeps.single_model.sources import holds_images
 from sweeps.single_model.unlabelled import unlabelled_images, without_file
-from sweeps.single_model.user_model import ImageFiles
 
 log = logging.getLogger(__name__)
 

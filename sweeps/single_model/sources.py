@@ -26,7 +26,7 @@ def holds_images(data: str, *, for_tables: Mapping[str, Any], for_images: Mappin
             raise unknown("file, folder or set of images", data, IMAGE_SETS)
         raise InputError(f"There is no file or folder {path}.")
     for name, value in (for_tables if is_images else for_images).items():
-        if value is not None and value != []:
+        if value not in (None, [], ()):
             kinds = ("tables", "images") if is_images else ("images", "a table")
             raise InputError(f"--{name.replace('_', '-')} is for {kinds[0]}, but {data} holds {kinds[1]}.")
     return is_images

@@ -21,8 +21,9 @@ from dlqa_core.data.table_files import Format
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.user.table_model import PROBE_ROWS, UserModel
 from sweeps.single_model.audit_data import read_for_model, split_spellings
+from sweeps.single_model.image_subjects import ImageFiles, with_images
 from sweeps.single_model.roles import ColumnRoles
-from sweeps.single_model.user_model import ImageFiles, loaded, with_images
+from sweeps.single_model.user_model import loaded
 
 # For the network that stands in for the user's, so that every method works on it.
 _DROPOUT = 0.2
@@ -100,7 +101,7 @@ def table_candidates(
             if not training[name].equals(training_as_written[name])
         }
         frames.append(frame.replace(spellings))
-    model = model | {key: loaded(model[key]) for key in ("model", "preprocess")}
+    model = model | dict(zip(("model", "preprocess"), loaded(model["model"], model["preprocess"]), strict=True))
     subject, notes = _best_understood(frames, training.loc[has_label, label], roles.positive, model, is_regression)
     return Candidates(subject, subject.model.stored(subject.data.test.inputs), names, notes)
 

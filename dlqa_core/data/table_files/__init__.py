@@ -69,5 +69,5 @@ def _read(path: Path, form: Format, expected: Sequence[str], text: Sequence[str]
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which are not read
             rows = sheet_rows(content, kind, form.sheet, expected, notes)
             raw = raw_table_of_rows(rows, form.header, expected, notes, is_sheet=True)
-    columns = ColumnTyper(raw, form.decimal, separator, notes).columns(name_columns(raw, notes), text)
+    columns = ColumnTyper(raw, form, separator, notes).columns(name_columns(raw, notes), text)
     return pd.DataFrame(columns).set_axis(raw.lines)

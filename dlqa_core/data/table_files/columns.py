@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dlqa_core.base.errors import InputError
-from dlqa_core.data.table_files.format import option
+from dlqa_core.data.names import match_name
+from dlqa_core.data.table_files.format import Format, option
 from dlqa_core.data.table_files.numerals import LARGEST_EXACT_FLOAT, matches, normalised, read_numerals
 from dlqa_core.data.table_files.raw_table import RawTable
 from dlqa_core.data.table_files.spelling import EXACT_POINT, MISSING, MISSING_AMONG_NUMBERS
@@ -33,31 +34,48 @@ class _RawColumn:
 class ColumnTyper:
     """A typer types all the columns of a raw table together, since one column's decimal mark settles another's."""
 
-    def __init__(self, raw: RawTable, decimal: str | None, separator: str | None, notes: list[str]) -> None:
-        self._raw, self._decimal, self._separator, self._notes = raw, decimal, separator, notes
+    def __init__(self, raw: RawTable, form: Format, separator: str | None, notes: list[str]) -> None:
+        self._raw, self._decimal, self._separator, self._notes = raw, form.decimal, separator, notes
         self._numerals = read_numerals(raw.spellings)
         by_point, by_comma = ~np.isnan(self._numerals.with_point), ~np.isnan(self._numerals.with_comma)
         self._is_number = by_point | by_comma
         self._proves = {".": by_point & ~by_comma, ",": by_comma & ~by_point}
         self._is_ambiguous = by_point & by_comma & (self._numerals.with_point != self._numerals.with_comma)
         lower = pc.ascii_lower(raw.spellings)
-        self._is_missing, self._may_be_missing = _among(lower, MISSING), _among(lower, MISSING_AMONG_NUMBERS)
+        self._as_written = form.text
+        plain = pc.replace_substring(raw.spellings, EXACT_POINT, ".") if form.missing else raw.spellings
+        self._is_said_missing = _among(plain, ["", *form.missing])
+        self._is_missing = _among(lower, MISSING) | self._is_said_missing
+        self._may_be_missing = _among(lower, MISSING_AMONG_NUMBERS) & ~self._is_missing
 
     def columns(self, positions: dict[str, int], text: Iterable[str]) -> dict[str, pd.Series]:
         """Return the columns at `positions` by name, as numbers or text. Those named in `text` stay text."""
         as_text = {name.casefold() for name in text}
+        as_written = {match_name("column to keep as text:", name, positions) for name in self._as_written}
         # Factorised twice rather than held, which would take twice the memory of the raw table.
         numeric: set[str] = set()
         marks: set[str] = set()
         for name, position in positions.items():
             column = self._column(name, position)
-            if name.casefold() not in as_text and self._is_numeric(column):
+            if name.casefold() not in as_text and name not in as_written and self._is_numeric(column):
                 numeric.add(name)
                 marks |= self._marks_proven(column)
-        return {
-            column.name: self._numbers(column, marks) if column.name in numeric else self._text(column)
-            for column in (self._column(name, position) for name, position in positions.items())
-        }
+        columns = {}
+        for name, position in positions.items():
+            column = self._column(name, position)
+            if name in as_written:
+                columns[name] = self._written(column)
+            elif name in numeric:
+                columns[name] = self._numbers(column, marks)
+            else:
+                columns[name] = self._text(column)
+        return columns
+
+    def _written(self, column: _RawColumn) -> pd.Series:
+        """Read a column as it is written. Only an empty field, or a word that the user named, is missing."""
+        spellings = pc.replace_substring(self._raw.spellings.take(column.codes), EXACT_POINT, ".")
+        rows = pa.array(column.rows, mask=self._is_said_missing[column.codes][column.rows])
+        return pd.Series(spellings.take(rows), dtype="str")
 
     def _column(self, name: str, position: int) -> _RawColumn:
         rows, codes = pd.factorize(self._raw.codes[:, position])
@@ -66,7 +84,7 @@ class ColumnTyper:
     def _is_numeric(self, column: _RawColumn) -> bool:
         """Return whether a column holds numbers. A few stray words among them raise `InputError`."""
         codes, counts = column.codes, column.counts
-        is_number = self._is_number[codes]
+        is_number = self._is_number[codes] & ~self._is_missing[codes]
         if not is_number.any():
             return bool(self._is_missing[codes].all())
         units = self._numerals.units[codes]
@@ -84,8 +102,8 @@ class ColumnTyper:
         if are_few and (are_measurements or (n_words <= 2 and 10 * n_words <= n_numbers)):
             raise InputError(
                 f"column {column.name!r} holds numbers, but {self._first(column, is_word)}. Write a number there, or "
-                f"NA if it is missing; if that is the header, give {option('header')}. "
-                "If the numbers are categories, put a letter before them."
+                f"give {option('missing')} if it stands for none; if that is the header, give {option('header')}. "
+                f"If the numbers are categories, give {option('text')}."
             )
         self._notes.append(f"column {column.name!r} mixes numbers and words, and is read as text")
         return False
@@ -97,6 +115,7 @@ class ColumnTyper:
         if self._is_ambiguous[codes].any() and self._decimal_mark(column, marks_in_file) == ",":
             preferred, other = other, preferred
         values = np.where(np.isnan(preferred), other, preferred)
+        values[self._is_missing[codes]] = np.nan
         if (doubtful := self._may_be_missing[codes]).any():
             self._notes.append(f"in column {column.name!r}, {self._first(column, doubtful)}, which counts as missing")
         if unit := self._numerals.units[codes[~np.isnan(values)]].max(initial=0):

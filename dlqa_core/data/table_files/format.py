@@ -18,6 +18,9 @@ class Format:
     # The line, counted from 1, that holds the names; 0 if none does.
     header: int | None = None
     sheet: str | None = None
+    # Columns whose values are kept as written, and further words that stand for a missing value.
+    text: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         separator, header = self.separator, self.header

@@ -1,10 +1,12 @@
 """Load programs that were saved by `torch.export`."""
 
 import io
+import sys
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from dlqa_core.base.errors import InputError
 
@@ -17,7 +19,11 @@ def load_exported(content: bytes) -> nn.Module:
         raise InputError(f"The exported program takes {len(inputs)} inputs. It must take one tensor of rows.")
     example = next(node.meta["val"] for node in program.graph.nodes if node.name == inputs[0])
     rows = example.shape[0]
-    return _FixedBatchExported(program.module(), rows) if isinstance(rows, int) else _Exported(program.module())
+    if isinstance(rows, int):
+        return _FixedBatchExported(program.module(), rows)
+    module, bounds = _Exported(program.module()), program.range_constraints[rows.node.expr]
+    module.batch_bounds = max(2, int(bounds.lower)), int(min(bounds.upper, sys.maxsize))
+    return module
 
 
 class _Exported(nn.Module):
@@ -26,6 +32,8 @@ class _Exported(nn.Module):
     def __init__(self, program: nn.Module) -> None:
         super().__init__()
         self.exported_program, self.training = program, False
+        # The fewest and the most rows in one call, which a `Runner` keeps to.
+        self.batch_bounds = 1, sys.maxsize
 
     def train(self, mode: bool = True) -> Self:
         return self
@@ -44,9 +52,9 @@ class _FixedBatchExported(_Exported):
         super().__init__(program)
         self._rows = rows
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor) -> Any:
         padding = inputs[:1].expand(-len(inputs) % self._rows, *inputs.shape[1:])
         batches = torch.cat([inputs, padding]).unflatten(0, (-1, self._rows))
         with torch._C.DisableTorchFunction():
             outputs = torch.vmap(self.exported_program)(batches)
-        return outputs.reshape(len(batches) * self._rows, -1)[: len(inputs)]
+        return tree_map_only(Tensor, lambda each: each.reshape(len(batches) * self._rows, -1)[: len(inputs)], outputs)

@@ -11,7 +11,9 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.data.images import Images
 from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.image_network import ImageNetwork
-from dlqa_core.models.user.outputs import ClassOutputReader, Labels, RegressionOutputReader
+from dlqa_core.models.user.interpreting import interpret
+from dlqa_core.models.user.labels import Labels
+from dlqa_core.models.user.outputs import ClassOutputReader, RegressionOutputReader
 
 _PROBE_VALUES = 1 << 18
 _PROBE_ROWS = (4, 64)
@@ -66,7 +68,7 @@ class UserImageNetwork(ImageNetwork):
                 scale = images.regression if is_trained else None
                 self.reader = RegressionOutputReader(len(images.label.words), scale)
             else:
-                self.reader = ClassOutputReader(first, _labels(images, first), form, None)
+                self.reader = interpret({None: first}, _labels(images, first), form).reader
             self.reader(first, len(probe))
             self._require_deterministic(probe)
             self._try_channels_last(probe)
@@ -144,7 +146,7 @@ def _labels(images: Images, outputs: Tensor) -> Labels:
     """
     words, count = images.label.words, max(2, outputs.shape[1]) if outputs.ndim == 2 else None
     if not outputs.is_floating_point():
-        return Labels(tuple(map(str, range(len(words)))), 1)
+        return Labels(tuple(map(str, range(len(words)))), (1,))
     if count and count > len(words) and words == tuple(map(str, range(len(words)))):
         words = tuple(map(str, range(count)))
     if outputs.ndim <= 2 and (count or 2) != len(words):
@@ -152,4 +154,4 @@ def _labels(images: Images, outputs: Tensor) -> Labels:
             f"The model has {count or 2} classes, but the images have {len(words)}: {', '.join(words[:20])}. "
             "Labels that are numbers must count from 0, and every class needs its folder."
         )
-    return Labels(tuple(map(str, range(len(words)))), 1)
+    return Labels(tuple(map(str, range(len(words)))), (1,))

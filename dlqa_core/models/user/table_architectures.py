@@ -21,7 +21,9 @@ from dlqa_core.models.runner import Runner
 from dlqa_core.models.space import Hyperparameter, Recipe
 from dlqa_core.models.user.exported import load_exported
 from dlqa_core.models.user.factories import make_module
-from dlqa_core.models.user.outputs import ClassOutputReader, Labels, RegressionOutputReader
+from dlqa_core.models.user.interpreting import interpret
+from dlqa_core.models.user.labels import Labels
+from dlqa_core.models.user.outputs import ClassOutputReader, RegressionOutputReader
 from dlqa_core.models.user.table_model import PROBE_ROWS, DecodingNetwork, UserModel
 from dlqa_core.models.weights import read_weights
 
@@ -75,7 +77,7 @@ class _FactoryNetwork(Network):
         self.runner.detect_logits(probe)
         # An untrained network's logits are small, and could pass for probabilities. So the form is not guessed.
         form = "logits" if self.runner.gives_logits else outputs or "logits"
-        self._reader = ClassOutputReader(self.runner(probe)[0], Labels(("negative", "positive"), 1), form, None)
+        self._reader = interpret({None: self.runner(probe)[0]}, Labels(("negative", "positive"), (1,)), form).reader
 
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         if not len(inputs):
@@ -162,7 +164,7 @@ class FixedWeights(_UserArchitecture):
         own = UserModel(
             module,
             data.decode(data.train.inputs[:PROBE_ROWS]).fillna(fillings),
-            data.regression or Labels(tuple(words), words.index(data.label.words[1])),
+            data.regression or Labels(tuple(words), (words.index(data.label.words[1]),)),
             preprocess=self.preprocess.load() if self.preprocess else None,
             outputs=self.outputs,
         )

@@ -17,7 +17,9 @@ from dlqa_core.models.base import Network, TrainingSpec
 from dlqa_core.models.fitting import fit
 from dlqa_core.models.runner import Runner
 from dlqa_core.models.space import Recipe
-from dlqa_core.models.user.outputs import ClassOutputReader, Labels, RegressionOutputReader
+from dlqa_core.models.user.interpreting import interpret
+from dlqa_core.models.user.labels import Labels
+from dlqa_core.models.user.outputs import ClassOutputReader, RegressionOutputReader
 
 Preprocess = Callable[[pd.DataFrame], Any]
 
@@ -73,7 +75,7 @@ class UserModel:
             outputs = outputs or "probabilities"
         with torch.no_grad():
             first, second = (self._outputs(self._inputs(probe))[0] for _ in range(2))
-        self.reader = ClassOutputReader(first, labels, outputs, getattr(model, "classes_", None))
+        self.reader = interpret({None: first}, labels, outputs, names=getattr(model, "classes_", None)).reader
         if self.runner is None and outputs is None and self.reader.form == "logits":
             _require_plausible_logits(self.reader(first, len(probe)))
         if not torch.allclose(
@@ -90,7 +92,7 @@ class UserModel:
         A model with a threshold of its own does not always predict its likeliest class.
         """
         decisions = self._model.predict(self._inputs(probe))
-        reader = ClassOutputReader(decisions, labels, "classes", None)
+        reader = interpret({None: decisions}, labels, "classes").reader
         both = self.scores(probe), reader(decisions, len(probe))
         by_chance, decided = (each > 0 if each.ndim == 1 else each.argmax(dim=1) for each in both)
         if not torch.equal(by_chance, decided):
