@@ -7,7 +7,9 @@ from analysis.results.folder import ResultFolder
 from analysis.results.layout import TRAINING
 from sweeps.cli.output import print_table, say
 from sweeps.cli.results import print_failures
-from sweeps.storage.lock import is_locked
+from sweeps.storage.state import state_of
+
+_WORDS = {"running": "running", "complete": "complete", "stopped": "stopped; `dlqa run` resumes it"}
 
 
 def status_command(out: Path) -> int:
@@ -16,12 +18,7 @@ def status_command(out: Path) -> int:
     progress = folder.progress
     is_training = progress["kind"] == TRAINING
     cells, models = progress[~is_training], progress[is_training]
-    if is_locked(folder.layout):
-        state = "running"
-    elif cells["done"].all() and all(each.record["finished"] for each in folder.searches):
-        state = "complete"
-    else:
-        state = "stopped; `dlqa run` resumes it"
+    state = _WORDS[state_of(folder)]
     say(f"{folder.index['name']}: {cells['done'].sum():,} of {len(cells):,} cells are done ({state}).", bold=True)
     for search in folder.searches:
         say(f"{search.about['dataset']} / {search.about['model']}: {next(search.findings())}")

@@ -17,7 +17,7 @@ from sweeps.storage.folder import record_environment
 from sweeps.storage.progress import ProgressCounts
 from sweeps.storage.store import Store, append_line
 from sweeps.worker.environment import describe_environment, require_same_code
-from sweeps.worker.jobs import BuildJob, CellsJob, Job, Report, TrainingJob, TuningJob
+from sweeps.worker.jobs import BuildJob, CellsJob, Job, JobReport, TrainingJob, TuningJob
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class _Journal:
         self._notices: set[str] = set()
         record_environment(layout, self._environments[0])
 
-    def record(self, job: Job, report: Report) -> None:
+    def record(self, job: Job, report: JobReport) -> None:
         """Log a report and pass on its new notices. Refuse a worker whose code is not the driver's."""
         require_same_code(report.worker["worker"].rpartition(":")[0], report.environment["code"])
         if (environment := {"role": "worker", **report.environment}) not in self._environments:

@@ -16,7 +16,7 @@ from ray.tune.search import Searcher
 from sweeps.execution.actor import Actor, JobPayload
 from sweeps.execution.cluster import Cluster
 from sweeps.scheduling.scheduler import Scheduler
-from sweeps.worker.jobs import Job, ModelJob, Report
+from sweeps.worker.jobs import Job, JobReport, ModelJob
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Driver:
         scheduler: Scheduler,
         cluster: Cluster,
         content: Callable[[str], bytes],
-        on_report: Callable[[Job, Report], None],
+        on_report: Callable[[Job, JobReport], None],
         on_tick: Callable[[], None],
     ) -> None:
         self._scheduler, self._cluster, self._content = scheduler, cluster, content
@@ -103,7 +103,7 @@ class Driver:
         is_soon = not self._scheduler.is_finished and time.monotonic() - self._last_issued < _SECONDS_KEPT_IDLE
         return self._most_running if is_soon else 0
 
-    def receive(self, trial_id: str, report: Report) -> None:
+    def receive(self, trial_id: str, report: JobReport) -> None:
         job = self._payloads[trial_id].job
         assert job is not None
         try:

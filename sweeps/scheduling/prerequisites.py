@@ -9,20 +9,20 @@ from dlqa_core.data.images import Data
 from dlqa_core.harness.prerequisites import Prerequisite
 from sweeps.planning.grid import Grid
 from sweeps.storage.store import Store
-from sweeps.worker.jobs import BuildJob, Failure, ModelJob
+from sweeps.worker.jobs import BuildJob, JobFailure, ModelJob
 
 
 class PrerequisiteTracker:
     """Give each job to `start` once all that it needs is stored, or to `abandon` if something cannot be built."""
 
     def __init__(
-        self, store: Store, start: Callable[[ModelJob], None], abandon: Callable[[ModelJob, Failure], None]
+        self, store: Store, start: Callable[[ModelJob], None], abandon: Callable[[ModelJob, JobFailure], None]
     ) -> None:
         self._store, self._start, self._abandon = store, start, abandon
         # By the id of what is being built.
         self._waiting: dict[str, list[ModelJob]] = defaultdict(list)
         self._lacking: dict[ModelJob, set[str]] = {}
-        self._failed: dict[str, Failure] = {}
+        self._failed: dict[str, JobFailure] = {}
 
     def admit(self, job: ModelJob, grid: Grid, prerequisites: Sequence[Prerequisite]) -> None:
         """Start the job, or hold it back and admit jobs that build what it lacks."""
@@ -50,11 +50,11 @@ class PrerequisiteTracker:
                 del self._lacking[waiting]
                 self._start(waiting)
 
-    def fail(self, job: BuildJob, failure: Failure) -> None:
+    def fail(self, job: BuildJob, failure: JobFailure) -> None:
         """Give up on a prerequisite, and on every job that waits for it."""
-        self._give_up(job, Failure(f"making its {job.prerequisite.name} failed: {failure.cause}", failure.traceback))
+        self._give_up(job, JobFailure(f"making its {job.prerequisite.name} failed: {failure.cause}", failure.traceback))
 
-    def _give_up(self, job: ModelJob, failure: Failure) -> None:
+    def _give_up(self, job: ModelJob, failure: JobFailure) -> None:
         self._lacking.pop(job, None)
         if isinstance(job, BuildJob):
             self._failed[job.shared_id] = failure

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import NamedTuple
 
-from sweeps.worker.jobs import CellsJob, Failure, Job, TrainingJob, TuningJob
+from sweeps.worker.jobs import CellsJob, Job, JobFailure, TrainingJob, TuningJob
 from sweeps.worker.limits import GRACE_SECONDS, past_limit
 
 # How often a job's worker may die in a row before the job itself is blamed.
@@ -14,7 +14,7 @@ class RetryDecision(NamedTuple):
     """A retry decision says what has failed for good after a worker's death, and what is to be tried again."""
 
     # Of the job, or of the batch that it was on.
-    failure: Failure | None
+    failure: JobFailure | None
     # What is to be done in its place, and the deaths that count against that.
     jobs: list[Job]
     deaths: float = 0
@@ -38,7 +38,7 @@ def after_death(
         left = job.batches[reported + 1 :] if verdict else job.batches[reported:]
         again: list[Job] = [dataclasses.replace(job, batches=left, reports_each=True)] if left else []
         if verdict:
-            return RetryDecision(Failure(verdict, batch=job.batches[reported]), again)
+            return RetryDecision(JobFailure(verdict, batch=job.batches[reported]), again)
         return RetryDecision(None, again, deaths)
     if not verdict:
         return RetryDecision(None, [job], deaths)
@@ -53,4 +53,4 @@ def after_death(
         return RetryDecision(
             None, [dataclasses.replace(job, candidates=each, seconds=job.seconds / 2) for each in parts]
         )
-    return RetryDecision(Failure(verdict), [])
+    return RetryDecision(JobFailure(verdict), [])

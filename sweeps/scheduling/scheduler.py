@@ -26,7 +26,17 @@ from sweeps.search.search_run import SearchRun
 from sweeps.search.tuning import StoredTuning
 from sweeps.storage.pending import PendingModel, PendingWork
 from sweeps.storage.store import Store
-from sweeps.worker.jobs import BuildJob, CellsJob, Failure, Job, ModelJob, Report, RunBatch, TrainingJob, TuningJob
+from sweeps.worker.jobs import (
+    BuildJob,
+    CellsJob,
+    Job,
+    JobFailure,
+    JobReport,
+    ModelJob,
+    RunBatch,
+    TrainingJob,
+    TuningJob,
+)
 
 # Tuning holds up models, and models hold up cells. Within a stage, the longest job starts first.
 _TUNING, _TRAINING, _CELLS = range(3)
@@ -85,7 +95,7 @@ class Scheduler:
                 self._prerequisites.admit(job, item.grid, prerequisites)
         return None
 
-    def receive(self, job: Job, report: Report) -> None:
+    def receive(self, job: Job, report: JobReport) -> None:
         """Store a job's report, and release the work that waited for it."""
         if report.results:
             self._store.add(report.results, report.weights)
@@ -110,7 +120,7 @@ class Scheduler:
         It died `silent_seconds` after its last word or, if that is None, never started.
         """
         decision = after_death(job, self._running[job], self._deaths.pop(job, 0), cause, silent_seconds)
-        self.receive(job, Report(failures=[decision.failure] if decision.failure else []))
+        self.receive(job, JobReport(failures=[decision.failure] if decision.failure else []))
         for again in decision.jobs:
             self._deaths[again] = decision.deaths
             self._push(_TUNING, again.seconds, again)
@@ -148,7 +158,7 @@ class Scheduler:
         else:
             self._push(_CELLS, self._cells_seconds(self.pending.models[job.model_id]), job)
 
-    def _abandon(self, job: ModelJob, failure: Failure) -> None:
+    def _abandon(self, job: ModelJob, failure: JobFailure) -> None:
         """Fail every batch of a job whose prerequisite could not be built."""
         assert isinstance(job, CellsJob)
         for batch in job.batches:
@@ -178,7 +188,7 @@ class Scheduler:
         tuned = self._tunings[grid.tuning_id].recipe if grid.tuning_id and model.waits_for_tuning else None
         return model.config(tuned or grid.model.space.default_recipe)
 
-    def _release_after(self, job: Job, report: Report) -> None:
+    def _release_after(self, job: Job, report: JobReport) -> None:
         """Release the work that waited for a tuning or training job."""
         self.progress.seconds_done += job.seconds
         if isinstance(job, TuningJob):
@@ -269,7 +279,7 @@ class Scheduler:
             del self.pending.models[model_id]
         self._advance_searches()
 
-    def _fail(self, job: Job, failure: Failure) -> None:
+    def _fail(self, job: Job, failure: JobFailure) -> None:
         """Record a job's failure. A failed training or tuning fails every cell that waits for it."""
         if isinstance(job, BuildJob):
             self._prerequisites.fail(job, failure)
@@ -285,12 +295,12 @@ class Scheduler:
             self._fail_models(model_ids, "training", failure)
             self._retire(model_ids)
 
-    def _fail_models(self, model_ids: list[str], stage: str, failure: Failure) -> None:
+    def _fail_models(self, model_ids: list[str], stage: str, failure: JobFailure) -> None:
         self.progress.failed_models.update(model_ids)
         by_model = {key: [planned.id for planned in self.pending.models[key].procedures] for key in model_ids}
         cells = [(key, procedure_id) for key, own in by_model.items() for procedure_id in own or [TRAINING]]
         self._note_failed(cells, f"{stage} failed: {failure.cause}", failure)
 
-    def _note_failed(self, cells: list[tuple[str, str]], cause: str, failure: Failure) -> None:
+    def _note_failed(self, cells: list[tuple[str, str]], cause: str, failure: JobFailure) -> None:
         self.progress.failed.update(cells)
         self._store.add_failure(cells, cause, failure.traceback)

@@ -102,8 +102,8 @@ class CellResult:
 
 
 @dataclass(frozen=True)
-class Failure:
-    """A failure gives the cause for one `batch` of a cells job, for one model of a stack, or else for a whole job."""
+class JobFailure:
+    """A job failure says why one `batch` of a cells job failed, or one model of a stack, or else a whole job."""
 
     cause: str
     traceback: str = ""
@@ -112,15 +112,15 @@ class Failure:
 
 
 @dataclass
-class Report:
-    """A report is what one step of a job returns. A cells job reports its batches in order, about once a second."""
+class JobReport:
+    """A job report is what one step of a job returns. A cells job reports its batches in order, about once a second."""
 
     last: bool = True
     results: list[CellResult] = field(default_factory=list)
     weights: dict[str, bytes] = field(default_factory=dict)
     built: bytes | None = None
     scores: list[Health] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[JobFailure] = field(default_factory=list)
     # For the user, such as a fallback that was taken.
     notices: set[str] = field(default_factory=set)
     # Who did the work, on what, and how it went; for the log and the manifest.

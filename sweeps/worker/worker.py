@@ -27,10 +27,10 @@ from sweeps.worker.jobs import (
     Candidate,
     CellResult,
     CellsJob,
-    Failure,
     Job,
+    JobFailure,
+    JobReport,
     ModelJob,
-    Report,
     RunBatch,
     TrainingJob,
     TuningJob,
@@ -61,7 +61,7 @@ class Worker:
         # By default a GPU's convolutions round to ten bits, far more coarsely than the judge and the metrics allow for.
         torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
 
-    def work(self, job: Job, fetch: Fetch) -> Iterator[Report]:
+    def work(self, job: Job, fetch: Fetch) -> Iterator[JobReport]:
         """Do a job, and yield its reports. An error in the work itself is reported as a failure."""
         started = time.perf_counter()
         for report in self._reports(job, fetch):
@@ -74,14 +74,14 @@ class Worker:
             yield report
             started = time.perf_counter()
 
-    def _reports(self, job: Job, fetch: Fetch) -> Iterator[Report]:
+    def _reports(self, job: Job, fetch: Fetch) -> Iterator[JobReport]:
         if self._data is None or self._data.identity != job.data_id:
             self._data = fetch(job.data_id)
         assert self._data is not None
         if isinstance(job, CellsJob):
             yield from self._run_cells(job, self._loader(job, self._data, fetch))
             return
-        report, load = Report(), self._loader(job, self._data, fetch) if isinstance(job, BuildJob) else None
+        report, load = JobReport(), self._loader(job, self._data, fetch) if isinstance(job, BuildJob) else None
         try:
             if isinstance(job, BuildJob) and load:
                 subject = load()
@@ -91,22 +91,22 @@ class Worker:
             elif isinstance(job, TrainingJob):
                 self._train(job, self._data, report)
         except Exception as error:
-            report = Report(failures=[Failure(_cause(error), traceback.format_exc())])
+            report = JobReport(failures=[JobFailure(_cause(error), traceback.format_exc())])
         yield report
 
-    def _halving_stack(self, report: Report) -> None:
+    def _halving_stack(self, report: JobReport) -> None:
         """Unload the models to make room, and tell the user that stacks have become smaller."""
         self._subjects.clear()
         report.notices.add("A worker ran out of memory, and trains its models in smaller stacks.")
 
-    def _tune(self, job: TuningJob, data: Data, report: Report) -> None:
+    def _tune(self, job: TuningJob, data: Data, report: JobReport) -> None:
         def score(candidates: Sequence[Candidate]) -> list[Health]:
             recipes, seeds = [each.recipe for each in candidates], [each.seed for each in candidates]
             return score_recipes(job.architecture, data, recipes, seeds, self.device)
 
         report.scores = in_halves(job.candidates, score, lambda: self._halving_stack(report))
 
-    def _train(self, job: TrainingJob, data: Data, report: Report) -> None:
+    def _train(self, job: TrainingJob, data: Data, report: JobReport) -> None:
         def train(model_ids: Sequence[str]) -> list[tuple[str, TrainedModel]]:
             """Train the models. One that raises is narrowed down by halves, so that it does not fail its stack."""
             try:
@@ -116,7 +116,7 @@ class Worker:
                 if is_out_of_memory(error):
                     raise
                 if len(model_ids) == 1:
-                    report.failures.append(Failure(_cause(error), traceback.format_exc(), model_id=model_ids[0]))
+                    report.failures.append(JobFailure(_cause(error), traceback.format_exc(), model_id=model_ids[0]))
                     return []
             return train(model_ids[: len(model_ids) // 2]) + train(model_ids[len(model_ids) // 2 :])
 
@@ -147,23 +147,23 @@ class Worker:
 
         return load
 
-    def _run_cells(self, job: CellsJob, load: Callable[[], Subject]) -> Iterator[Report]:
-        report, due = Report(last=False), time.monotonic() + _SECONDS_PER_REPORT
+    def _run_cells(self, job: CellsJob, load: Callable[[], Subject]) -> Iterator[JobReport]:
+        report, due = JobReport(last=False), time.monotonic() + _SECONDS_PER_REPORT
         for number, batch in enumerate(job.batches):
             if number and (job.reports_each or time.monotonic() > due):
                 yield report
-                report, due = Report(last=False), time.monotonic() + _SECONDS_PER_REPORT
+                report, due = JobReport(last=False), time.monotonic() + _SECONDS_PER_REPORT
             try:
                 outcome = self._run_batch(job, batch, load(), report)
                 report.results.append(CellResult(job.model_id, batch.procedure_id, batch.runs, job.status, outcome))
             except (Exception, TimeLimitPassed) as error:
-                report.failures.append(Failure(_cause(error), traceback.format_exc(), batch))
+                report.failures.append(JobFailure(_cause(error), traceback.format_exc(), batch))
                 # The cell may have stopped half-way through changing what the model remembers.
                 self._subjects.pop(job.model_id, None)
         report.last = True
         yield report
 
-    def _run_batch(self, job: CellsJob, batch: RunBatch, subject: Subject, report: Report) -> Outcome:
+    def _run_batch(self, job: CellsJob, batch: RunBatch, subject: Subject, report: JobReport) -> Outcome:
         def run() -> Outcome:
             with time_limit(job.time_limit):
                 return batch.procedure.run(subject, job.status, batch.runs, job.seed)
@@ -173,7 +173,7 @@ class Worker:
             return outcome.noted(f"out of memory, so inputs went {model.batch_size} at a time")
         return outcome
 
-    def _within_memory(self, job: ModelJob, subject: Subject, report: Report, work: Callable[[], T]) -> T:
+    def _within_memory(self, job: ModelJob, subject: Subject, report: JobReport, work: Callable[[], T]) -> T:
         """Call `work`, and halve the model's batch size and try again for as long as memory runs out."""
         model = subject.model
         while True:

@@ -37,8 +37,9 @@ class PairMoves(Protocol):
 
 
 class Pairs(NamedTuple):
-    """A search returns the different discriminated pairs, shaped (pairs, 2, ...), and what finding them took."""
+    """Pairs are the distinct discriminated pairs of images that one search found, with what finding them took."""
 
+    # Shaped (pairs, 2, ...).
     images: Tensor
     predicted: Tensor
     rows: Tensor

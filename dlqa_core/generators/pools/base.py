@@ -18,7 +18,7 @@ from dlqa_core.harness.subject import Subject
 
 
 class LabelledInputs(NamedTuple):
-    """A drawn pool holds inputs with their true labels."""
+    """Labelled inputs are the test inputs that a pool generator drew, with their true labels."""
 
     inputs: Tensor
     labels: Tensor

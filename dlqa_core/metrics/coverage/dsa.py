@@ -54,13 +54,13 @@ class _Neighbours:
         """
         centred = queries - self._mean
         # Half the squared distance, less a term that is the same for every point.
-        table = torch.addmm(self._half_squares, centred, self._centred, alpha=-1)
-        least = table.amin(dim=1)
+        distance_matrix = torch.addmm(self._half_squares, centred, self._centred, alpha=-1)
+        least = distance_matrix.amin(dim=1)
         distance = (2 * least + centred.square().sum(dim=1)).clamp_(min=0).sqrt_()
         limit = (least + _FLOAT32_ROUNDING * distance * queries.norm(dim=1)).unsqueeze(1)
-        if is_host(table.device):  # where NumPy's search is vectorised, and PyTorch's is not
-            return torch.from_numpy((table.numpy() <= limit.numpy()).argmax(axis=1))
-        return (table <= limit).byte().argmax(dim=1)
+        if is_host(distance_matrix.device):  # where NumPy's search is vectorised, and PyTorch's is not
+            return torch.from_numpy((distance_matrix.numpy() <= limit.numpy()).argmax(axis=1))
+        return (distance_matrix <= limit).byte().argmax(dim=1)
 
 
 class _DistanceRatio:
