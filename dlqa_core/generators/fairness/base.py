@@ -51,7 +51,7 @@ class Generator(FailureGenerator, ABC):
         return 1
 
     def estimate_seconds(self, data: Data, size: Size, request: FailureRequest) -> float:
-        return _budget(request).seconds(data.group_count, size.forward_seconds)
+        return _budget(request).estimate_seconds(data.group_count, size.forward_seconds)
 
     def find_failures(self, subject: Subject, request: FailureRequest) -> FailureSet:
         budget = _budget(request)

@@ -44,6 +44,6 @@ class Budget:
     def rounds(self) -> int:
         return math.ceil(self.most_checks / self.lanes)
 
-    def seconds(self, groups: int, forward_seconds: float) -> float:
+    def estimate_seconds(self, groups: int, forward_seconds: float) -> float:
         """Estimate how long one unguided run takes on one core."""
         return 0.05 + (self.most_checks + 5 * self.lanes) * (groups + 3) * forward_seconds

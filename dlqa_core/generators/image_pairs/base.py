@@ -46,7 +46,7 @@ class PairGenerator(FailureGenerator, ABC):
 
     def estimate_seconds(self, data: Data, size: Size, request: FailureRequest) -> float:
         budget = request.budget or Budget(seeds=request.inputs, local_steps=0)
-        return budget.seconds(data.group_count, size.forward_seconds)
+        return budget.estimate_seconds(data.group_count, size.forward_seconds)
 
     def find_failures(self, subject: Subject, request: FailureRequest) -> FailureSet:
         split = request.starting_inputs(subject)

@@ -135,6 +135,13 @@ def test_retraining_on_pairs_makes_a_table_model_fairer(subject):
         Procedure(Enhancement(transfer=(Pgd(),)), Adf(), selector("random")).check(subject.data)
 
 
+@pytest.mark.parametrize("budget", [EnhancementBudget(rounds=1), EnhancementBudget(seconds=0.01)])
+def test_only_a_budget_in_seconds_is_said_to_depend_on_the_machine(subject, budget):
+    experiment = Enhancement(inputs=20, training_inputs=20, epochs=1, budget=budget, generator_budget=Budget(checks=50))
+    notes = [row.note or "" for row in run_cell(experiment, subject, Random(), selector("random")).rows]
+    assert any("in seconds" in note for note in notes) == (budget.seconds is not None)
+
+
 def test_fol_fuzz_leads_more_real_rows_to_discrimination_than_chance_does(subject):
     fuzzed, drawn = (
         values_of(run_fairness(subject, each, budget=Budget(seeds=150, local_steps=0)))
