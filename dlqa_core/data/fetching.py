@@ -13,6 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.files import write_atomically
@@ -21,6 +22,7 @@ from dlqa_core.data.declaration import Dataset, RawFile
 log = logging.getLogger(__name__)
 
 _MOST_BYTES = 1 << 30
+_BLOCK_BYTES = 1 << 20
 _MOST_NESTED_ARCHIVES = 3
 _ARCHIVE_ENDINGS = (".zip", ".tar.gz", ".tgz")
 _DAMAGED = (OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
@@ -106,23 +108,39 @@ def download_to(path: Path, url: str, checksum: str | None = None) -> Path:
     """Download a file whole or not at all. One that is there already is kept if it has the checksum."""
     import pooch
 
+    def download(url: str, partial: str, owner: object) -> None:
+        with _LimitedFile(io.FileIO(partial, "w")) as file:
+            pooch.HTTPDownloader(chunk_size=_BLOCK_BYTES)(url, file, owner)
+
     pooch.get_logger().setLevel(logging.WARNING)
-    return Path(pooch.retrieve(url, checksum, path.name, path.parent))
+    return Path(pooch.retrieve(url, checksum, path.name, path.parent, downloader=download))
+
+
+class _LimitedFile(io.BufferedWriter):
+    """A limited file refuses to grow past the limit, which stops a download midway."""
+
+    def write(self, block: Any) -> int:
+        _require_within_limit(self.tell() + len(block))
+        return super().write(block)
+
+
+def _require_within_limit(size: int) -> None:
+    if size > _MOST_BYTES:
+        raise ValueError("it is larger than 1 GB")
 
 
 def _download(url: str) -> bytes:
     log.info("Downloading %s", url)
     # The published checksums are those of the files inside, so the download itself is not kept.
-    with tempfile.TemporaryDirectory() as scratch, download_to(Path(scratch, "download"), url).open("rb") as file:
-        return _read_limited(file)
+    with tempfile.TemporaryDirectory() as scratch:
+        return download_to(Path(scratch, "download"), url).read_bytes()
 
 
 def _read_limited(stream: io.BufferedIOBase) -> bytes:
     content = bytearray()
-    while block := stream.read(1 << 20):
+    while block := stream.read(_BLOCK_BYTES):
         content += block
-        if len(content) > _MOST_BYTES:
-            raise ValueError("it is larger than 1 GB")
+        _require_within_limit(len(content))
     return bytes(content)
 
 

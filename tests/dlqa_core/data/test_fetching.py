@@ -1,4 +1,5 @@
 import bz2
+import contextlib
 import dataclasses
 import gzip
 import hashlib
@@ -30,13 +31,16 @@ def publisher(monkeypatch):
             server.requests.append(self.path)
             self.send_response(200 if self.path in server.files else 404)
             self.end_headers()
-            self.wfile.write(server.files.get(self.path, b""))
+            with contextlib.suppress(ConnectionError):
+                self.wfile.write(server.files.get(self.path, b""))
+                server.sent_whole.append(self.path)
 
         def log_message(self, *arguments):
             pass
 
     server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
     server.files, server.requests, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+    server.sent_whole = []
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     server.shutdown()
@@ -101,6 +105,18 @@ def test_a_bad_download_is_not_kept(files, cause, publisher, tmp_path):
     with pytest.raises(InputError, match=cause):
         fetch(declared(f"{publisher.url}/toy"), tmp_path)
     assert not list(tmp_path.rglob("*"))
+
+
+def test_a_download_is_stopped_as_soon_as_it_passes_the_limit(publisher, tmp_path, monkeypatch):
+    monkeypatch.setattr("dlqa_core.data.fetching._MOST_BYTES", 1 << 20)
+    # Far more than the sockets' buffers hold.
+    publisher.files |= {"/huge": bytes(1 << 27), "/toy": CONTENT}
+    with pytest.raises(InputError, match="larger than 1 GB"):
+        fetch(declared(f"{publisher.url}/huge"), tmp_path)
+    assert not list(tmp_path.rglob("*"))
+    # The server takes one request at a time, so this one is answered only after it has given up on the first.
+    assert fetch(declared(f"{publisher.url}/toy"), tmp_path) == [CONTENT]
+    assert "/huge" not in publisher.sent_whole
 
 
 def test_with_no_network_the_message_says_what_to_put_where(tmp_path, monkeypatch):
