@@ -1,49 +1,63 @@
-"""Convert text in any encoding to UTF-8 with plain line ends."""
+"""Convert a table file's text to UTF-8 with plain line ends."""
 
 import codecs
 import re
 
+import charset_normalizer
+
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.table_files.format import option
 
-# UTF-32 comes first, since its mark begins with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# Given every encoding to choose from, the library guesses wrongly.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# Almost any bytes decode as these, so they are offered only for a file that begins as they do, with a zero byte.
+_WITHOUT_MARK = ["utf_16_le", "utf_16_be"]
 _SAMPLE_BYTES = 4096
 _MOST_CONTROL_CHARACTERS = 2
 
 
 def as_utf8(content: bytes, encoding: str | None, notes: list[str]) -> bytes:
     """Return text as UTF-8, detecting its encoding if none is given. Binary content raises `InputError`."""
-    encoding = encoding or _wide_encoding(content)
-    if encoding:
-        content = _recode(content, encoding)
+    is_wide = b"\0" in content[:2]
+    # The library takes UTF-8 that is full of symbols for Windows-1252.
+    if encoding or is_wide or not _is_utf8(content):
+        content = _recode(content, encoding or _detect(content, is_wide, notes))
     # Joined files have a byte-order mark at each joint, and DOS ends a file with Ctrl-Z.
     content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(codecs.BOM_UTF8, b"").rstrip(b"\x1a\0")
     if len(re.findall(rb"[\x01-\x08]|\0(?=[^\0,;|\s])", content[:_SAMPLE_BYTES])) > _MOST_CONTROL_CHARACTERS:
         raise InputError(f"it is not CSV, Parquet or a workbook. If it is text, give {option('encoding')}.")
-    content = content.replace(b"\0", b"")  # the padding of fixed-width exports
-    if _is_utf8(content):
-        return content
-    notes.append(f"not UTF-8, so read as Windows-1252; {option('encoding')} names another")
-    # Line by line, because rows are often added to a file by another program than the one that began it.
-    return b"\n".join(line if _is_utf8(line) else _from_windows(line) for line in content.split(b"\n"))
+    return content.replace(b"\0", b"")  # the padding of fixed-width exports
 
 
-def _wide_encoding(content: bytes) -> str | None:
-    """Detect UTF-16 or UTF-32 by its byte-order mark, or UTF-16 by where its zero bytes fall."""
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    sample = content[:_SAMPLE_BYTES]
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) / 8 + 10 * min(even, odd):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def _detect(content: bytes, is_wide: bool, notes: list[str]) -> str:
+    """Return the encoding of content that is not plain UTF-8, or raise `InputError` if it is none that dlqa detects."""
+    candidates = _ENCODINGS + _WITHOUT_MARK if is_wide else _ENCODINGS
+    match = charset_normalizer.from_bytes(content, threshold=0.5, cp_isolation=candidates).best()
+    if match is None or match.encoding == "cp1252":
+        _refuse_mixture(content)
+    if match is None:
+        raise InputError(
+            "it is not CSV in UTF-8, UTF-16, UTF-32 or Windows-1252, nor Parquet or a workbook. If it is text, give "
+            f"{option('encoding')}, such as cp1250, cp1251, cp1252, shift_jis or gbk."
+        )
+    if match.encoding == "cp1252":
+        notes.append(f"not UTF-8, so read as Windows-1252; {option('encoding')} names another")
+    return match.encoding
+
+
+def _refuse_mixture(content: bytes) -> None:
+    """Raise `InputError` if some lines are UTF-8 beyond ASCII, and others are not UTF-8."""
+    if b"\0" in content[:_SAMPLE_BYTES]:  # binary or wide, so its bytes make no lines
+        return
+    first: dict[bool, int] = {}
+    for number, line in enumerate(content.splitlines(), 1):
+        if not line.isascii():
+            first.setdefault(_is_utf8(line), number)
+        if len(first) == 2:
+            raise InputError(
+                f"it seems to mix two encodings, as line {first[True]} is UTF-8 and line {first[False]} is not. "
+                f"Save all of it as UTF-8; if it has only one encoding, give {option('encoding')}."
+            )
 
 
 def _recode(content: bytes, encoding: str) -> bytes:
@@ -59,11 +73,3 @@ def _is_utf8(content: bytes) -> bool:
         return content.isascii() or bool(content.decode())
     except UnicodeDecodeError:
         return False
-
-
-def _from_windows(line: bytes) -> bytes:
-    try:
-        return line.decode("cp1252").encode()
-    except UnicodeDecodeError as error:
-        shown = line.decode("cp1252", errors="replace")[:60]
-        raise InputError(f"the line {shown!r} is neither UTF-8 nor Windows-1252. Give {option('encoding')}.") from error

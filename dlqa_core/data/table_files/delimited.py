@@ -34,7 +34,26 @@ def split_text(text: bytes, form: Format, expected: Sequence[str]) -> tuple[Iter
         separator = hint[1].decode()
     else:
         separator = _find_separator(text[:_MOST_SAMPLE_BYTES], first_line, expected)
-    return _split(text, separator, first_line), separator
+    rows = _split(text, separator, first_line)
+    if separator in (" ", _GAPS):
+        sample = _try(text[:_MOST_SAMPLE_BYTES], separator, first_line)
+        rows = _refusing_short_rows(rows, max(map(len, sample.lower_half), default=0))
+    return rows, separator
+
+
+def _refusing_short_rows(rows: Iterator[Row], width: int) -> Iterator[Row]:
+    """Yield rows that spaces separate. Below a full row, refuse a short one, since any of its cells may be empty."""
+    full_line = None
+    for line, fields in rows:
+        if not is_blank(fields) and not is_comment(fields):
+            if len(fields) == width:
+                full_line = line
+            elif full_line and len(fields) < width:
+                raise InputError(
+                    f"line {line} has {len(fields)} value(s), but line {full_line} has {width}, and spaces do not "
+                    f"show which cell is empty. Write NA there, or give {option('header')} or {option('separator')}."
+                )
+        yield line, fields
 
 
 def _split(text: bytes, separator: str, first_line: int) -> Iterator[Row]:
@@ -84,13 +103,23 @@ class _SeparatorCandidate:
 
     @property
     def splits(self) -> bool:
-        """Return whether at least half of the later rows have several fields."""
+        """Return whether at least half of the later rows have several fields, or the first row and another do."""
+        if self.separator in _PUNCTUATION and self.n_fitting > 1 and len(self.rows[0]) > 1:
+            return True
         return 2 * sum(len(fields) > 1 for fields in self.lower_half) >= len(self.lower_half) > 0
 
     @property
     def n_alike(self) -> int:
         """Count the rows that have the commonest number of fields, among those with several."""
         return max(Counter(len(fields) for fields in self.rows if len(fields) > 1).values(), default=0)
+
+    @property
+    def n_fitting(self) -> int:
+        """Count the rows that fit one table, in which punctuated rows may omit their last cells."""
+        widths = [len(fields) for fields in self.rows if len(fields) > 1]
+        if self.separator in _PUNCTUATION and widths and max(widths) == widths[0]:
+            return len(widths)
+        return self.n_alike
 
     @property
     def leaves_commas_in_numbers(self) -> bool:
@@ -114,10 +143,11 @@ def _try(sample: bytes, separator: str, first_line: int) -> _SeparatorCandidate:
 
 
 def _find_separator(sample: bytes, first_line: int, expected: Sequence[str]) -> str:
-    """Choose the separator that reveals the most expected names, and then the most rows of one width."""
+    """Choose the separator that reveals the most expected names, and then the most rows that fit one table."""
 
     def merit(candidate: _SeparatorCandidate) -> tuple[int, int]:
-        return max((count_expected(fields, expected) for fields in candidate.rows[:30]), default=0), candidate.n_alike
+        n_named = max((count_expected(fields, expected) for fields in candidate.rows[:30]), default=0)
+        return n_named, candidate.n_fitting
 
     def splitting(separators: Sequence[str]) -> list[_SeparatorCandidate]:
         candidates = (_try(sample, separator, first_line) for separator in separators if separator.encode() in sample)
@@ -138,8 +168,12 @@ def _find_separator(sample: bytes, first_line: int, expected: Sequence[str]) -> 
     if best.separator != ",":
         return best.separator
     rivals = [candidate for candidate in punctuated + spaced if candidate.leaves_commas_in_numbers]
-    if rivals and merit(rival := max(rivals, key=merit)) >= merit(best):
-        return rival.separator
+    if rivals:
+        rival = max(rivals, key=merit)
+        # Decimal commas split a row even where it omits all but its first cell.
+        alone_splits_header = rival.separator in _PUNCTUATION and len(rival.rows[0]) > len(best.rows[0]) == 1
+        if merit(rival) >= merit(best) or (alone_splits_header and not merit(best)[0]):
+            return rival.separator
     name, *values = _try(sample, _ONE_COLUMN, first_line).rows or [[""]]
     if "," not in name[0] and all(re.fullmatch(r"\W?\d+(,\d+)?", fields[0].strip()) for fields in values):
         return _ONE_COLUMN

@@ -27,7 +27,7 @@ _NO_VALUE = MISSING | MISSING_AMONG_NUMBERS
 def find_start(rows: list[Row], expected: Sequence[str]) -> tuple[int, bool]:
     """Return the index of the table's first row among rows that are not blank, and whether it holds the names."""
     lower_half = [fields for _, fields in rows[len(rows) // 2 :] if not is_comment(fields)] or [rows[-1][1]]
-    width = Counter(map(len, lower_half)).most_common(1)[0][0]
+    width = _full_width(rows, lower_half)
     columns = zip(*(fields for fields in lower_half if len(fields) == width), strict=True)
     n_used = sum(any(map(str.strip, column)) for column in columns)
     # Titles fill few fields.
@@ -45,13 +45,20 @@ def find_start(rows: list[Row], expected: Sequence[str]) -> tuple[int, bool]:
     # A title that fills many gives itself away by the header below it.
     start = candidates[0]
     for above, index in itertools.pairwise(candidates):
-        if not _is_caption(rows[above], rows[index], width):
+        if _is_short_row(rows[index], rows[above], width) or not _is_caption(rows[above], rows[index], width):
             break
         fields = rows[index][1]
         is_all_text = not any(map(is_figures, fields + rows[-1][1]))
         if _holds_words_above_figures(rows, index) or (is_all_text and len(rows[above][1]) < len(fields) - 1):
             start = index
     return (start, True) if _holds_names(rows, start) else _above_values(rows, start, width)
+
+
+def _full_width(rows: list[Row], lower_half: list[list[str]]) -> int:
+    """Return the number of fields in a full row. It need not be the commonest, as rows may omit their last cells."""
+    later, anywhere = Counter(map(len, lower_half)), Counter(len(fields) for _, fields in rows)
+    commonest = later.most_common(1)[0][0]
+    return max([commonest, *(len(fields) for fields in lower_half if anywhere[len(fields)] > 1 and fields[-1].strip())])
 
 
 def _above_values(rows: list[Row], start: int, width: int) -> tuple[int, bool]:
@@ -86,6 +93,11 @@ def _is_corner(fields: list[str], width: int) -> bool:
     return len(fields) == width == 2 and not fields[0].strip()
 
 
+def _is_short_row(row: Row, above: Row, width: int) -> bool:
+    """Return whether a row lacks some of the fields of a full row just above it, so that it cannot be the header."""
+    return len(row[1]) < width <= len(above[1]) and row[0] == above[0] + 1
+
+
 def _is_caption(row: Row, following: Row, width: int) -> bool:
     """Return whether a row could be a title above `following`, rather than a part of the table."""
     line, fields = row
@@ -105,10 +117,11 @@ def _against_columns(rows: list[Row], index: int) -> list[tuple[str, list[str]]]
     below = [other for _, other in rows[index + 1 : index + 1 + _ROWS_COMPARED] if not is_comment(other)]
     if below and any(map(is_figures, below[0])) and not any(map(is_figures, fields)):
         below = [other for other in below if other != fields]  # joined files repeat their header
-    if below and len(below[-1]) == len(fields) + 1 and below[-1][-1].strip():
+    is_one_short = below and all(len(other) == len(fields) + 1 for other in below) and below[-1][-1].strip()
+    if is_one_short and not (index and _is_short_row(rows[index], rows[index - 1], len(fields) + 1)):
         fields = ["", *fields]
     elif below:
-        fields = uncommented(fields, len(below[-1]))
+        fields = uncommented(fields, max(map(len, below)))
     columns = itertools.chain(itertools.zip_longest(*below, fillvalue=""), itertools.repeat(()))
     return [
         (fold(field), [value for value in map(fold, column) if value not in _NO_VALUE])

@@ -52,7 +52,7 @@ def raw_table_of_rows(
     if names is None and not is_sheet:
         fewest = min(width, max(_n_up_to_last_filled(fields) for _, fields in body))
 
-    chunks, lines = [], []
+    chunks, lines, short_lines = [], [], []
     pending: list[str] = []
     # Joined files repeat their header. Names that are numbers could as well be a row.
     repeat = first if has_names and width > 1 and not all(map(is_figures, first)) else None
@@ -61,8 +61,10 @@ def raw_table_of_rows(
         if len(fields) != width or not fields[0].strip() or fields[0][0] in "#`":
             if is_blank(fields) or _is_remark(fields, width):
                 continue
-            if len(fields) < fewest or not is_blank(fields[width:]):
-                raise InputError(_ragged(line_word, line, fields, first_line, len(first)))
+            if not is_blank(fields[width:]):
+                raise InputError(_too_long(line_word, line, fields, first_line, len(first)))
+            if len(fields) < fewest:
+                short_lines.append(line)
             fields = fields[:width] + [""] * (width - len(fields))
         if fields == repeat:
             n_repeats += 1
@@ -76,6 +78,11 @@ def raw_table_of_rows(
     if not lines:
         raise InputError(f"it has no rows below {line_word} {first_line}, which was taken for the header.")
     limits.check_shape(len(lines), width)
+    if short_lines:
+        notes.append(
+            f"{len(short_lines):,} row(s) have fewer values than {line_word} {first_line}, such as {line_word} "
+            f"{short_lines[0]}, so their last cells count as missing"
+        )
     if n_repeats:
         notes.append(f"skipped {n_repeats} repeat(s) of the header")
     spellings, codes = encode([*chunks, pa.array(pending, pa.large_string()).dictionary_encode()])
@@ -123,7 +130,7 @@ def _start(head: list[Row], header: int | None, expected: Sequence[str]) -> tupl
 
 def _names(header: list[str], body: list[Row]) -> list[str]:
     rows = [fields for _, fields in body if not is_comment(fields)]
-    names = [tidy(field) for field in uncommented(header, len(rows[0]) if rows else len(header))]
+    names = [tidy(field) for field in uncommented(header, max(map(len, rows), default=len(header)))]
     # R's write.table leaves out the name above the row labels.
     is_one_short = all(len(fields) == len(names) + 1 for fields in rows) and any(fields[-1].strip() for fields in rows)
     return ["", *names] if is_one_short and _are_row_labels([fields[0].strip() for fields in rows]) else names
@@ -147,8 +154,8 @@ def _is_remark(fields: list[str], width: int) -> bool:
     return is_comment(fields) and (len(fields) != width or is_blank(fields[1:]))
 
 
-def _ragged(line_word: str, line: int, fields: list[str], first_line: int, width: int) -> str:
-    """Return the message for a row that has the wrong number of fields."""
+def _too_long(line_word: str, line: int, fields: list[str], first_line: int, width: int) -> str:
+    """Return the message for a row that has too many fields."""
     shown = ", ".join(repr(tidy(field)[:30]) for field in fields[:3]) + (", ..." if len(fields) > 3 else "")
     return (
         f"{line_word} {line} has {len(fields)} value(s) ({shown}), but {line_word} {first_line} has {width}. "

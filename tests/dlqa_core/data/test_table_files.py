@@ -117,7 +117,7 @@ FORMS = {
     "decomposed": unicodedata.normalize("NFD", TEXT),
     **{f"missing {word}": TEXT.replace(",,", f",{word},") for word in ("?", "NA", "N/A", "NaN", "null", "#N/A")},
     **{name: TEXT.encode(name) for name in ("utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32")},
-    "two encodings": BYTES.replace("ü".encode(), b"\xfc", 1),
+    "padded with zero bytes": TEXT.replace("Male", "Male\0\0") + "\0" * 9,
     "crlf": TEXT.replace("\n", "\r\n"),
     "cr": TEXT.replace("\n", "\r"),
     "no last line end": TEXT.strip(),
@@ -189,11 +189,37 @@ def test_every_form_gives_the_clean_frame(read, name, expected):
         ("name\nAnn Lee\nBo Li\n", {"name": ["Ann Lee", "Bo Li"]}),
         ("tags,x\na|b,1\nc|d,2\n", {"tags": ["a|b", "c|d"], "x": [1, 2]}),
         ('a,"b\nc"\n1,"x, ""y""\nz"\n2,w;v\n', {"a": [1, 2], "b c": ['x, "y"\nz', "w;v"]}),
+        ("a,b,c\n1,2\n3,4\n", {"a": [1, 3], "b": [2, 4], "c": [NAN, NAN]}),
+        ("#,x,y\n1,2\n3,4,5\n6,7,8\n", {"#": [1, 3, 6], "x": [2, 4, 7], "y": [NAN, 5, 8]}),
         ("a,b\n1,\n2,?\n", {"a": [1, 2], "b": [NAN, NAN]}),
     ],
 )
 def test_header_and_separator_are_found(read, text, columns):
     assert_holds(read(text), columns)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_rows_that_omit_their_last_cells_are_read_as_pandas_reads_them(read, caplog, seed):
+    caplog.set_level(logging.INFO, "dlqa_core.data.table_files")
+    random = np.random.default_rng(seed)
+    width, count, separator = random.integers(2, 7), random.choice([6, 40, 500]), random.choice([*",;\t|"])
+    decimal = "," if separator == ";" else "."
+    kinds = [["1", "25", "300"], [f"0{decimal}5", f"12{decimal}25"], ["red", "dark green", "blue"]]
+    cells = np.array([random.choice(kinds[kind], count) for kind in random.integers(3, size=width)]).T
+    is_short = random.random(count) < random.choice([0.1, 0.5, 0.9])
+    is_short[random.choice(count, 2, replace=False)] = True, False
+    lengths = np.where(is_short, random.integers(1, width, count), width)
+    rows = [[f"name {at}" for at in range(width)], *(row[:length] for row, length in zip(cells, lengths, strict=True))]
+    text = "".join(separator.join(row) + "\n" for row in rows)
+    expected = pd.read_csv(io.StringIO(text), sep=separator, decimal=decimal)
+    assert_frame_equal(read(text, ["name 0"] if seed % 2 else []), expected)
+    assert f"{is_short.sum()} row(s) have fewer values than line 1, such as line {is_short.argmax() + 2}" in caplog.text
+
+
+@pytest.mark.parametrize("values", [["€", "<=50K", "aBcDeF"], ["A+", "N°", "***"], ["→", "Zürich", "a"]])
+def test_utf8_is_never_taken_for_another_encoding(read, values):
+    for count in (1, 10, 100):
+        assert read(column(*values * count))["x"].tolist() == values * count
 
 
 def test_expected_names_choose_between_two_headers(read):
@@ -266,15 +292,18 @@ REFUSALS = {
     "failed first row": ("run a,run b\nfailed,failed\n1,2\n3,4\n5,6\n", {}, "line 2 has 'failed'"),
     "mixed units": (column("5%", "6%", "0.07"), {}, "line 4 has '0.07'"),
     "ambiguous header": ("64,16,32\n.5,.6,.7\n.8,.9,.1\n", {}, "line 1 .* names or values.*--header"),
-    "short row": ('a,b,c\n1,"x\ny",3\n\n4,5\n6,7,8\n', {}, "line 5 has 2 value"),
+    "gap in aligned columns": ("a  b  c\n1  2  3\n4     6\n7  8  9\n", {}, "line 3 has 2 value.*which cell is empty"),
     "long row": ("a,b\n1,2\n3,4,5\n6,7\n", {}, "line 3 has 3 value"),
     "short header": ("a,b\n120,5,3\n140,2,1\n", {}, "line 2 has 3 value"),
-    "long header": ("a,b,c\n1,2\n3,4\n", {}, "line 2 has 2 value"),
-    "late ragged row": ("a,b\n" + "1,2\n" * 1000 + "3\n", {}, "line 1002 has 1 value"),
+    "late long row": ("a,b\n" + "1,2\n" * 1000 + "3,4,5\n", {}, "line 1002 has 3 value"),
     "open quote": ('a,b\n1,x\n2,"y\n3,z\n', {}, "line 3 opens a quote"),
     "two open quotes": ('a,b\n1,x\n2,"y\n3,"z\n4,w\n', {}, "line 3 opens a quote"),
     "rare separator": ("a:b\n1:2\n", {}, "--separator"),
     "wrong encoding": (TEXT.encode("cp1252"), {"encoding": "utf-8"}, "line 2 is not utf-8"),
+    "two encodings": (BYTES.replace("ü".encode(), b"\xfc", 1), {}, "line 4 is UTF-8 and line 2 is not.*--encoding"),
+    "cp1251": (column(*["Москва", "Пермь"] * 20).encode("cp1251"), {}, "--encoding"),
+    "shift-jis": (column(*["東京都", "大阪府"] * 20).encode("shift_jis"), {}, "--encoding"),
+    "gbk": (column(*["北京市", "上海市"] * 20).encode("gbk"), {}, "--encoding"),
     "header past the end": (TEXT, {"header": 9}, "line 9 holds no names"),
     "empty": (" \n", {}, "empty"),
     "only a header": ("a,b\n", {}, "no rows"),
