@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dlqa_core.auditing.plain_values import PlainColumn
 from dlqa_core.auditing.rows import Rows
+from dlqa_core.auditing.sensitive import group_names, groups_of
+from dlqa_core.data.coding import MISSING
 
 _MOST_RULES = 5
 _MOST_CONDITIONS = 3
@@ -25,9 +28,11 @@ def group_rates(
     Apart from `discriminated_percent`, they are shares from 0 to 1. One that does not exist is null, and `note` says
     why.
     """
-    is_positive = rows.label_codes == rows.labels.positives[0]
-    says_positive = predicted == (1 if is_binary else rows.labels.positives[0])
-    is_right = rows.is_right(predicted, is_binary)
+    labels, truth, groups = rows.label.labels, rows.label.truth, groups_of(rows.sensitive)
+    is_positive = labels.as_classes(truth, 2) == 1
+    says_positive = (predicted if is_binary else labels.as_classes(predicted, 2)) == 1
+    is_right = predicted == (is_positive if is_binary else truth)
+    names = [*group_names(rows.sensitive), MISSING]
 
     def among(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         return np.where(wanted, values, np.nan)
@@ -42,9 +47,9 @@ def group_rates(
             "false_positive_rate": among(says_positive, is_held_out & ~is_positive),
         }
     )
-    by_group = facts.groupby(rows.group_names(), observed=False)
+    by_group = facts.groupby(pd.Categorical.from_codes(groups % len(names), names), observed=False)
     rates = by_group.mean().assign(rows=by_group.size())
-    rates = rates.iloc[:-1] if rows.has_group.all() else rates
+    rates = rates.iloc[:-1] if (groups >= 0).all() else rates
     rates.loc[rates["rows"] < 2, list(facts)] = np.nan
     rates = pd.concat([rates.set_axis(list(rates.index)), facts.mean().to_frame("all").T.assign(rows=len(facts))])
     gaps = [
@@ -56,14 +61,14 @@ def group_rates(
     return rates[["rows", *facts]].assign(note=np.select(gaps, causes, "")).reset_index(names="group")
 
 
-def concentration_rules(features: pd.DataFrame, is_idi: np.ndarray) -> pd.DataFrame:
+def concentration_rules(rows: Rows, is_idi: np.ndarray) -> pd.DataFrame:
     """Return the most affected leaves of a shallow decision tree, as rules.
 
     They describe these rows, and are not a test.
     """
     records = []
     if 0 < is_idi.sum() < len(is_idi):
-        for rule, inside in _leaves(features, is_idi):
+        for rule, inside in _leaves(_described(rows), is_idi):
             rate, elsewhere = is_idi[inside].mean(), is_idi[~inside].mean() if not inside.all() else 1
             if rate > 0 and rate >= _LEAST_CONCENTRATION * elsewhere:
                 records.append((rule, int(inside.sum()), 100 * rate, 100 * is_idi[inside].sum() / is_idi.sum()))
@@ -71,10 +76,18 @@ def concentration_rules(features: pd.DataFrame, is_idi: np.ndarray) -> pd.DataFr
     return rules.sort_values("of_all_discriminated_percent", ascending=False, ignore_index=True).head(_MOST_RULES)
 
 
-def _leaves(features: pd.DataFrame, is_idi: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def _described(rows: Rows) -> dict[str, PlainColumn]:
+    """Return the columns that a rule may name: those that vary, and are neither sensitive nor identifiers."""
+    table = rows.table
+    varying = (each for index, each in enumerate(table.columns) if index not in table.sensitive and len(each.words) > 1)
+    return {each.name: rows.plain[each.name] for each in varying}
+
+
+def _leaves(columns: dict[str, PlainColumn], is_idi: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Fit a shallow tree that predicts the IDIs, and yield each leaf's rule with a mask of its rows."""
     from sklearn.tree import DecisionTreeClassifier
 
+    features = pd.DataFrame({name: each.values for name, each in columns.items()})
     # Each is a numeric column, or one category of a column against its others.
     candidates: list[tuple[str, Any]] = []
     for name, values in features.items():
@@ -109,8 +122,10 @@ def _leaves(features: pd.DataFrame, is_idi: np.ndarray) -> Iterator[tuple[str, n
         values = column(candidate, features)
         if value is None:
             limit = np.nanmax(values, where=values <= tree.threshold[node], initial=-np.inf)
-            sides = [(values <= limit, f"{name} <= {limit:.10g}"), (values > limit, f"{name} > {limit:.10g}")]
+            word = columns[name].word(limit) if columns[name].is_date else f"{limit:.10g}"
+            sides = [(values <= limit, f"{name} <= {word}"), (values > limit, f"{name} > {word}")]
         else:
+            value = columns[name].word(value)
             sides = [(values == 0, f"{name} is not {value}"), (values == 1, f"{name} is {value}")]
         for side, child, (matches, words) in zip(
             (0, 1), (tree.children_left[node], tree.children_right[node]), sides, strict=True

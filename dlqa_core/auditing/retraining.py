@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from dlqa_core.auditing.models import AuditedModel
+from dlqa_core.auditing.models import AuditedModel, model_on_codes
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.table import Split, Table
@@ -15,7 +15,7 @@ from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import per_class
 from dlqa_core.models.space import Recipe
-from dlqa_core.models.user.table_model import DecodingNetwork, UserModel
+from dlqa_core.models.user.table_model import UserModel
 
 
 def table_subject(audited: AuditedModel, rows: Rows) -> Subject[Table]:
@@ -37,10 +37,10 @@ class _RealRowsSubject(Subject[Table]):
     ) -> None:
         table = rows.table
         super().__init__(model, table, table.train.take(training))
-        self._own, self._restore_types = own, rows.restore_types
-        self._frame = rows.restore_types(rows.frame.iloc[table.positions[training]])
+        self._own, self._rows = own, rows
+        self._frame = rows.frame.iloc[table.positions[training]]
         self._test = (
-            rows.restore_types(rows.frame.iloc[table.positions[len(table.train) + test]]),
+            rows.layout(rows.frame.iloc[table.positions[len(table.train) + test]]),
             table.test.labels[test],
         )
 
@@ -50,16 +50,15 @@ class _RealRowsSubject(Subject[Table]):
 
     def health(self) -> Health:
         frame, labels = self._test
-        return health_of(per_class(self._own.scores(frame.reset_index(drop=True))), labels)
+        return health_of(per_class(self._own.scores(frame)), labels)
 
     def retrained(self, inputs: Tensor, labels: Tensor, recipe: Recipe, seed: str) -> Self:
         codes = inputs.cpu().numpy().astype(np.int16)
         training = Split(
             np.concatenate([self.training.inputs, codes]), np.concatenate([self.training.labels, labels.cpu()])
         )
-        frame = pd.concat([self._frame, self._restore_types(self.data.decode(codes))], ignore_index=True)
-        own = self._own.retrained(frame, training.labels, recipe, seed)
-        network = DecodingNetwork(own, self.data, self._restore_types)
-        successor = self._successor(ModelUnderTest(network, self.data.input_shape, self.model.device), training)
+        frame = pd.concat([self._frame, self._rows.decode(codes)], ignore_index=True)
+        own = self._own.retrained(self._rows.layout(frame), training.labels, recipe, seed)
+        successor = self._successor(model_on_codes(own, self._rows), training)
         successor._own, successor._frame = own, frame
         return successor

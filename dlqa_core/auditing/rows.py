@@ -1,122 +1,146 @@
-"""Prepare the user's rows for an audit."""
+"""An audit needs the user's rows all kept, in their own values and types, and also coded for the generators."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from dlqa_core.base.errors import InputError
-from dlqa_core.data.coding import BINS, MISSING
-from dlqa_core.data.declaration import Partition, cut_at
-from dlqa_core.data.loading import MOST_GROUPS, table_from_frame
-from dlqa_core.data.names import match_name, spelling
-from dlqa_core.models.user.labels import Labels
-
-MOST_CLASSES = 1000
+from dlqa_core.auditing.frame_layout import FrameLayout, level_name
+from dlqa_core.auditing.label_column import LabelColumn
+from dlqa_core.auditing.plain_values import PlainColumn, plain_column
+from dlqa_core.auditing.sensitive import Cuts, sensitive_columns
+from dlqa_core.data.coding import first_rows_with
+from dlqa_core.data.declaration import Partition
+from dlqa_core.data.loading import table_from_frame
+from dlqa_core.data.one_hot import OneHotGroup, with_groups_merged
+from dlqa_core.models.user.labels import UNLABELLED
 
 
 class Rows:
-    """An audit keeps all the user's rows, both in their own values and coded.
+    """Rows hold the table twice: as a `frame` in the user's own types, and as the `codes` of the generators' `table`.
 
-    `frame` has the columns that the model gets, in file order, and `codes` the same rows coded. A missing sensitive
-    value has the code of a real one, or it would be one more group to compare every row with.
+    Each code stands for the value in one real row. A made-up row takes every value from a real one, so it has the
+    right types, and the columns of a one-hot group stay consistent.
     """
 
     def __init__(
         self,
-        data: pd.DataFrame,
+        frame: pd.DataFrame,
+        layout: FrameLayout,
+        label: LabelColumn,
         *,
-        label: str,
-        positive: object,
         sensitive: Sequence[str],
-        cuts: Mapping[str, Sequence[float] | str],
-        drop: Sequence[str],
+        cuts: Mapping[str, Cuts],
         freeze: Sequence[str],
-        fill_missing: bool,
+        one_hot: Sequence[OneHotGroup],
         seed: int,
+        with_gaps: pd.DataFrame,
     ) -> None:
-        own_names = dict(zip(map(str, data.columns), data.columns, strict=True))
-        if len(own_names) < data.shape[1]:
-            raise InputError("Two columns have the same name.")
-        data = data.set_axis(list(own_names), axis=1).reset_index(drop=True)
-        label, *sensitive = (match_name("column", str(name), data.columns) for name in (label, *sensitive))
-        if not (sensitive := list(dict.fromkeys(sensitive))):
-            raise InputError("Name at least one sensitive column.", "sensitive")
-        cuts = {match_name("sensitive column", str(name), sensitive): each for name, each in cuts.items()}
-        self.has_label = data[label].notna().to_numpy()
-        gaps = data.isna()
-        filled = data.fillna(
-            {name: typical(data[name]) for name in (data if fill_missing else [label, *sensitive]) if gaps[name].any()}
-        )
+        """`sensitive`, `cuts` and `freeze` name columns, and a one-hot group by its own name.
 
+        `with_gaps` is the frame before any missing value was filled in for the model's sake.
+        """
+        self.layout, self.label = layout, label
+        self.has_label = label.truth != UNLABELLED
+        # By coded column, the frame's columns that it stands for.
+        self._members = {each.name: list(each.columns) for each in one_hot}
+        named = [name for name in frame if name in layout.columns or name in sensitive]
+        self.frame = frame[list(dict.fromkeys([*named, *layout.levels]))].copy()
+        self.plain: dict[str, PlainColumn] = {}
+        for name, values in with_groups_merged(self.frame[named], one_hot).items():
+            self.plain[name] = plain_column(values)
+            self._members.setdefault(name, [name])
+            if level_name(name) in layout.levels:
+                self._members[name].append(level_name(name))
+        stated = with_groups_merged(with_gaps[[each for name in sensitive for each in self._members[name]]], one_hot)
+        self.sensitive = sensitive_columns({name: plain_column(stated[name]) for name in sensitive}, cuts)
         self.table = table_from_frame(
-            filled.astype(dict.fromkeys(filled.select_dtypes("category"), object)),
-            label=label,
-            positive=positive,
-            sensitive=[_partition(data[name], cuts.get(name, ())) for name in sensitive],
-            drop=drop,
+            self._codable(),
+            label=label.name,
+            positive=label.sides[1],
+            sensitive=[Partition(each.name, _one_group_each(len(each.tried_rows))) for each in self.sensitive],
             freeze=freeze,
             seed=seed,
         )
-        self.is_filled = fill_missing
-        self.frame = (filled if fill_missing else data)[[column.name for column in self.table.columns]]
         self.codes = np.concatenate([self.table.train.inputs, self.table.test.inputs])[self.table.positions.argsort()]
-        self.missing = {name: int(count) for name, count in gaps[[*self.frame, label]].sum().items() if count}
-        self.has_group = ~gaps[sensitive].any(axis=1).to_numpy()
-        self.cut_by_default = [
-            name
-            for name in sensitive
-            if not cuts.get(name) and pd.api.types.is_numeric_dtype(data[name]) and data[name].nunique() > BINS
+        # For each coded column, the real row behind each of its codes.
+        self._code_rows: list[Any] = [
+            first_rows_with(self.plain[column.name].values, column.values) if column.name not in sensitive else None
+            for column in self.table.columns
         ]
-        self.banded = [*self.cut_by_default, *(name for name, each in cuts.items() if each and each != "each")]
-        self._own_names = [own_names[name] for name in self.frame]
+        for index, column in zip(self.table.sensitive, self.sensitive, strict=True):
+            self._code_rows[index] = column.tried_rows
 
-        self.label_codes, values = pd.factorize(filled[label].astype(object), sort=True)
-        if len(values) > MOST_CLASSES:
-            raise InputError(f"The label has {len(values):,} values; the limit is {MOST_CLASSES:,}.")
-        words = tuple(map(spelling, values))
-        self.labels = Labels(words, (words.index(self.table.label.words[1]),))
+    def _codable(self) -> pd.DataFrame:
+        """Return the plain columns, with the commonest in place of a missing label or sensitive value.
 
-    def restore_types(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Return the frame with the types and the names of the user's own columns."""
-        other_types = {name: kind for name, kind in self.frame.dtypes.items() if frame[name].dtype != kind}
-        return frame.astype(other_types).set_axis(self._own_names, axis=1)
+        Otherwise a missing sensitive value would be one more group to compare every row with.
+        """
+        columns = {name: each.values for name, each in self.plain.items()}
+        columns |= {each.name: _with_commonest(each.codes) for each in self.sensitive}
+        sides = self.label.labels.as_classes(self.label.truth, 2)
+        return pd.DataFrame(columns | {self.label.name: np.array(self.label.sides)[_with_commonest(sides)]})
 
-    def moved_to(self, groups: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
-        """Return those `rows`, each in its new group. A value stays as it is where its own code does not change."""
-        twins, new_codes = self.frame.iloc[rows].reset_index(drop=True), self.table.group_codes[groups]
-        for place, index in enumerate(self.table.sensitive):
-            column = self.table.columns[index]
-            stays = (self.codes[rows, index] == new_codes[:, place]) & twins[column.name].notna()
-            twins[column.name] = twins[column.name].where(stays, column.real_values.take(new_codes[:, place]))
+    @cached_property
+    def sources(self) -> dict[str, int]:
+        """Map each of the frame's columns to its coded column. An index that is not coded is left out."""
+        return {name: index for index, each in enumerate(self.table.columns) for name in self._members[each.name]}
+
+    def decode(self, codes: NDArray[Any]) -> pd.DataFrame:
+        """Return coded rows in the frame's own columns and types."""
+        blocks = [
+            pd.DataFrame(values[codes[:, sources], np.arange(len(names))], columns=names, copy=False)
+            for names, sources, values in self._number_blocks
+        ]
+        done = {name for block in blocks for name in block.columns}
+        others = {}
+        for name in (each for each in self.frame.columns if each not in done):
+            source = self.sources.get(name)
+            rows = np.zeros(len(codes), dtype=int) if source is None else self._code_rows[source][codes[:, source]]
+            others[name] = _taken(self.frame[name], rows)
+        frame = pd.concat([*blocks, pd.DataFrame(others)] if others else blocks, axis=1)
+        return frame if frame.columns.equals(self.frame.columns) else frame[self.frame.columns]
+
+    @cached_property
+    def _number_blocks(self) -> list[tuple[pd.Index, NDArray[np.int64], NDArray[Any]]]:
+        """Group the numeric columns by type, each with its value for every code, so that a wide table decodes fast."""
+        by_type: dict[Any, list[str]] = {}
+        for name, kind in self.frame.dtypes.items():
+            if name in self.sources and isinstance(kind, np.dtype) and kind.kind in "biuf":
+                by_type.setdefault(kind, []).append(name)
+        blocks = []
+        for names in by_type.values():
+            sources = np.array([self.sources[name] for name in names])
+            count = self.table.highest[sources].max() + 1
+            rows = np.stack([np.resize(self._code_rows[each], count) for each in sources], axis=1)
+            blocks.append((pd.Index(names), sources, np.take_along_axis(self.frame[names].to_numpy(), rows, axis=0)))
+        return blocks
+
+    def twins(self, rows: NDArray[np.int64], donors: NDArray[np.int64]) -> pd.DataFrame:
+        """Return those `rows` with the sensitive values of other rows. `donors` is shaped (rows, sensitive columns)."""
+        twins = self.frame.iloc[rows].reset_index(drop=True)
+        for column, own in zip(self.sensitive, donors.T, strict=True):
+            for name in self._members[column.name]:
+                twins[name] = _taken(self.frame[name], own)
         return twins
 
-    def is_right(self, predicted: np.ndarray, is_binary: bool) -> np.ndarray:
-        return predicted == (self.label_codes == self.labels.positives[0] if is_binary else self.label_codes)
-
-    def group_names(self) -> pd.Categorical:
-        """Return the name of each row's group, or `MISSING` where it lacks a sensitive value."""
-        groups = np.where(self.has_group, self.table.groups_of(self.codes), self.table.group_count)
-        return pd.Categorical.from_codes(groups, [*self.table.group_names, MISSING])
+    def coded_twins(self, rows: NDArray[np.int64], donors: NDArray[np.int64]) -> NDArray[Any]:
+        """Return the codes of the rows that `twins` gives."""
+        codes, sensitive = self.codes[rows], list(self.table.sensitive)
+        codes[:, sensitive] = self.codes[donors, sensitive]
+        return codes
 
 
-def _partition(values: pd.Series, cuts: Sequence[float] | str) -> str | Partition:
-    """Return how a sensitive column is divided into groups. Its name alone asks for the default."""
-    name = str(values.name)
-    if not cuts or (cuts == "each" and values.nunique() <= BINS):
-        return name
-    if not isinstance(cuts, str):
-        return cut_at(name, sorted(set(cuts)))
-    if cuts != "each" or values.nunique() > MOST_GROUPS:
-        raise InputError(f"The cuts of {name} must be numbers, or `each` for up to {MOST_GROUPS} values.")
-    if not pd.api.types.is_numeric_dtype(values):
-        return name
-    return Partition(name, {spelling(value): (value,) for value in sorted(values.dropna().unique().tolist())})
+def _taken(values: pd.Series, rows: NDArray[np.int64]) -> pd.Series:
+    return pd.Series(values.array.take(rows), dtype=values.dtype)
 
 
-def typical(values: pd.Series) -> object:
-    """Return a typical value that really occurs: the median of numbers, or else the commonest."""
-    if values.isna().all():
-        raise InputError(f"Column {values.name!r} is empty. Leave it out with --drop.")
-    is_number = pd.api.types.is_numeric_dtype(values) and values.nunique() > BINS
-    return values.quantile(0.5, interpolation="lower") if is_number else values.mode().iloc[0]
+def _with_commonest(codes: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.where(codes < 0, np.bincount(codes[codes >= 0]).argmax(), codes)
+
+
+def _one_group_each(count: int) -> dict[str, tuple[int]]:
+    return {str(code): (code,) for code in range(count)}

@@ -1,5 +1,6 @@
-"""An audit looks for discrimination in three ways: in real rows, in uniform draws, and with the generators."""
+"""An audit looks for discrimination beyond the real rows: in uniform draws, and with the generators."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,6 @@ import pandas as pd
 import torch
 
 from dlqa_core.auditing.intervals import wilson_interval
-from dlqa_core.auditing.models import AuditedModel, classes_of
-from dlqa_core.auditing.rows import Rows
 from dlqa_core.base.identity import digest
 from dlqa_core.experiments.fairness import Fairness
 from dlqa_core.generators.fairness.base import Generator
@@ -21,37 +20,7 @@ from dlqa_core.metrics.detectors.base import FittedDetector
 
 _MOST_UNIFORM_DRAWS = 20_000
 _MOST_UNIFORM_QUERIES = 200_000
-# Scores this close differ by no more than the rounding of another batch.
-_ROUNDING = 1e-5
-
-
-@dataclass(frozen=True)
-class RealRows:
-    """`RealRows` holds each real row's prediction, and whether moving the row to another group changes it."""
-
-    predicted: np.ndarray
-    # For each row, a group in which it would be predicted otherwise; -1 if there is none.
-    other_group: np.ndarray
-    depends_on_group: bool
-
-
-def check_real_rows(model: AuditedModel, rows: Rows) -> RealRows:
-    """Move every real row to every other group, and note where its prediction changes."""
-    scores, everyone = model.scores(rows.frame), np.arange(len(rows.frame))
-    predicted, own_group = classes_of(scores), rows.table.groups_of(rows.codes)
-    other_group, fewest_changes = np.full(len(everyone), -1), np.full(len(everyone), np.inf)
-    depends_on_group = False
-    for group, codes in enumerate(rows.table.group_codes):
-        moved = everyone[(own_group != group) | ~rows.has_group]
-        if not len(moved):
-            continue
-        twin_scores = model.scores(rows.moved_to(np.full(len(moved), group), moved))
-        depends_on_group |= not np.allclose(twin_scores, scores[moved], rtol=_ROUNDING, atol=_ROUNDING)
-        # Of several such twins, the one that changes the fewest columns is the plainest example.
-        changes = (rows.table.group_codes[own_group[moved]] != codes).sum(axis=1)
-        is_plainer = (classes_of(twin_scores) != predicted[moved]) & (changes < fewest_changes[moved])
-        other_group[moved[is_plainer]], fewest_changes[moved[is_plainer]] = group, changes[is_plainer]
-    return RealRows(predicted, other_group, depends_on_group)
+_MOST_UNIFORM_VALUES = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -74,11 +43,12 @@ def run_generator(subject: Subject, generator: Generator, checks: int, seed: int
 
 
 def compare_generators(
-    subject: Subject, checks: int, seed: int, detector: FittedDetector | None
+    subject: Subject, checks: int, seed: int, detector: FittedDetector | None, on_start: Callable[[str], None]
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Run the default generators, and return what each finds and the pairs of all their distinct IDIs."""
     records, pairs = [], []
     for name in Fairness.method_choices["tables"].default_generators:
+        on_start(name)
         found = run_generator(subject, Generator.named(name)(), checks, seed)
         distinct, idis = map(int, found.ledger.distinct())
         counts = {
@@ -99,7 +69,8 @@ def compare_generators(
 
 def sample_input_space(subject: Subject, seed: int) -> tuple[float, float, float, int]:
     """Return the percentage of uniform draws that are IDIs, its 95% Wilson bounds, and the number of draws."""
-    draws = min(_MOST_UNIFORM_DRAWS, _MOST_UNIFORM_QUERIES // subject.data.group_count)
+    queries = min(_MOST_UNIFORM_QUERIES, _MOST_UNIFORM_VALUES // len(subject.data.columns))
+    draws = min(_MOST_UNIFORM_DRAWS, queries // subject.data.group_count)
     share = int(run_generator(subject, Random(), draws, seed).ledger.global_idis) / draws
     low, high = wilson_interval(share, draws)
     return 100 * share, 100 * low, 100 * high, draws

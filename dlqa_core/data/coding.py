@@ -1,6 +1,7 @@
 """Turn each column into integer codes, because every generator moves in whole steps."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -88,6 +89,14 @@ def code_groups(values: pd.Series, partition: Partition) -> tuple[Column, Codes]
     real = [(rows.quantile([0.5], interpolation="lower") if is_range else rows.mode()).tolist()[0] for rows in members]
     typical = words if partition.source else real
     return _with_missing(values.rename(partition.name), words, typical, codes)
+
+
+def first_rows_with(values: pd.Series, wanted: Sequence[object]) -> NDArray[np.int64]:
+    """Return the position of the first row that holds each of the `wanted` values. None stands for a missing one."""
+    codes, distinct = pd.factorize(values)
+    numbers, first = np.unique(codes, return_index=True)
+    lookup = pd.Index(distinct).get_indexer(pd.Index([each for each in wanted if each is not None]))
+    return first[np.searchsorted(numbers, np.append(lookup, [-1] * (len(wanted) - len(lookup))))]
 
 
 def _needs_bins(values: pd.Series) -> bool:

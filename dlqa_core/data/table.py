@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -72,6 +72,8 @@ class Table:
     # What the user should know about their columns.
     remarks: tuple[str, ...]
     regression: Regression | None = None
+    # Where one-hot groups are coded as one column each: by original column, its coded column and its value per code.
+    originals: Mapping[str, tuple[int, Any]] | None = None
 
     def describe(self, codes: ArrayLike) -> pd.DataFrame:
         """Return coded rows in words: a category's name, or the range of a bin such as `23 to 27`."""
@@ -79,7 +81,11 @@ class Table:
 
     def decode(self, codes: ArrayLike) -> pd.DataFrame:
         """Return coded rows in the original units. A range gives its median, and a group its commonest value."""
-        return self._look_up(codes, lambda column: column.real_values)
+        frame = self._look_up(codes, lambda column: column.real_values)
+        if self.originals is None:
+            return frame
+        rows = np.atleast_2d(np.asarray(codes)).astype(int)
+        return pd.DataFrame({name: values.take(rows[:, index]) for name, (index, values) in self.originals.items()})
 
     def _look_up(self, codes: ArrayLike, meanings: Callable[[Column], Any]) -> pd.DataFrame:
         rows = np.atleast_2d(np.asarray(codes))

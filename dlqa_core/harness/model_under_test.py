@@ -84,6 +84,8 @@ class ModelUnderTest:
         per_row = math.prod(input_shape) + sum(layer.values for layer in self.layers)
         self.planned_batch_size = max(network.fewest_rows_per_pass, values // per_row)
         self.batch_size = self.planned_batch_size
+        # If any are listed, finite differences are taken in these columns alone, and are 0 in the others.
+        self.differenced_columns: list[int] = []
 
     @property
     def offers(self) -> frozenset[str]:
@@ -200,16 +202,18 @@ class ModelUnderTest:
         From a column's largest code, the step is downwards.
         """
         highest = inputs.new_tensor(self._network.highest)
+        columns = torch.tensor(self.differenced_columns or range(len(highest)), device=inputs.device)
+        directions = torch.nn.functional.one_hot(columns, len(highest)).to(inputs)
         gradients = []
-        for batch in inputs.split(max(1, self.batch_size // len(highest))):
-            steps = torch.where(batch < highest, 1.0, -1.0) * (highest > 0)
-            around = torch.cat([batch.unsqueeze(1), batch.unsqueeze(1) + steps.diag_embed()], dim=1)
+        for batch in inputs.split(max(1, self.batch_size // len(columns))):
+            steps = (torch.where(batch < highest, 1.0, -1.0) * (highest > 0))[:, columns]
+            around = torch.cat([batch.unsqueeze(1), batch.unsqueeze(1) + steps.unsqueeze(2) * directions], dim=1)
             logits = self.logits(around.flatten(0, 1)).unflatten(0, around.shape[:2])
             if self.class_count > 2:
                 best_two = logits[:, :1].topk(2).indices.expand(-1, around.shape[1], -1)
                 logits = -logits.gather(2, best_two).diff().squeeze(2)
             gradients.append((logits[:, 1:] - logits[:, :1]) * steps)
-        return torch.cat(gradients)
+        return torch.zeros_like(inputs).index_copy_(1, columns, torch.cat(gradients))
 
     def _batches(self, inputs: Tensor, together: int = 1) -> Iterator[Tensor]:
         self.queries += len(inputs)

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from dlqa_core.base.errors import InputError
 from dlqa_core.data.table_files import Format
 from sweeps.cli.output import print_json, print_table, say
-from sweeps.single_model.audit_output import findings
+from sweeps.single_model.audit_output import findings, other_notes
 from sweeps.single_model.auditing import audit
+from sweeps.single_model.gates import check_discriminated_limit, discrimination_gate
 from sweeps.single_model.results import Audit
 from sweeps.single_model.roles import ColumnRoles
 from sweeps.single_model.sources import read_with_roles
@@ -34,24 +34,19 @@ def audit_command(
     data: str, form: Format, roles: ColumnRoles, *, limit: float | None, json_output: bool, **options: Any
 ) -> int:
     """Audit a model on a table, and return the exit status: 1 if over `limit` percent are discriminated against."""
-    if limit is not None and not 0 <= limit <= 100:
-        raise InputError(f"--max-discriminated-percent must be from 0 to 100, not {limit}.")
+    check_discriminated_limit(limit)
     table, columns = read_with_roles(data, form, roles)
     # Whatever the user's model prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr):
         result = audit(table, **columns, **{name: value for name, value in options.items() if value is not None})
-    passed = None if limit is None else 100 * result.discriminated_rows <= limit * result.rows
+    outcome = None if limit is None else discrimination_gate(result, limit)
+    passed = outcome and outcome.passed
     if json_output:
         print_json(vars(result) | {"passed": passed}, without="pairs")
     else:
         _print(result)
-    if passed is not None:
-        verdict = "Passed: {} is within" if passed else "Failed: {} is over"
-        say(
-            f"{verdict.format(f'{result.discriminated_percent:.4g}% of the real rows')} the limit of {limit:g}%.",
-            stderr=json_output,
-            bold=True,
-        )
+    if outcome:
+        say(outcome.sentence, stderr=json_output, bold=True)
     if options["out"]:
         say(f"Wrote report.html and pairs.csv to {options['out']}", stderr=True)
     return int(passed is False)
@@ -82,5 +77,5 @@ def _print(result: Audit) -> None:
         rows = [[row.rule, f"{row.rows:,}", f"{row.discriminated_percent:.1f}"] for row in result.rules.itertuples()]
         print_table(["where it concentrates", "rows", "discriminated %"], rows, text_columns=[0])
     say()
-    for note in result.notes:
+    for note in other_notes(result):
         say(note)

@@ -87,7 +87,7 @@ def table_form(
     )
 
 
-_ROLES = "Columns (--sensitive, --drop and --freeze can be repeated)"
+_ROLES = "Columns (--positive, --sensitive, --drop and --freeze can be repeated)"
 
 
 def roles(
@@ -95,13 +95,13 @@ def roles(
         str | None, typer.Option(metavar="COL", help="The column that the model predicts.", rich_help_panel=_ROLES)
     ] = None,
     positive: Annotated[
-        str | None, typer.Option(metavar="VALUE", help="The label of the positive class.", rich_help_panel=_ROLES)
+        Columns, typer.Option(metavar="VALUE", help="A label of the positive class.", rich_help_panel=_ROLES)
     ] = None,
     sensitive: Annotated[
         Columns,
         typer.Option(
             metavar="COL[:CUTS]",
-            help="Such as sex or age:25,65. A number is cut at its median by default.",
+            help="Such as sex or age:25,65. By default a number is tried over its whole range.",
             rich_help_panel=_ROLES,
         ),
     ] = None,
@@ -111,9 +111,12 @@ def roles(
     freeze: Annotated[
         Columns, typer.Option(metavar="COL", help="A column that generators must not change.", rich_help_panel=_ROLES)
     ] = None,
+    no_one_hot: Annotated[
+        bool, typer.Option("--no-one-hot", help="Take no columns for a one-hot group.", rich_help_panel=_ROLES)
+    ] = False,
 ) -> ColumnRoles:
     """Gather the options that give columns their roles."""
-    return ColumnRoles(label, positive, sensitive or [], drop or [], freeze or [])
+    return ColumnRoles(label, positive or [], sensitive or [], drop or [], freeze or [], not no_one_hot)
 
 
 _MODEL = "The model"

@@ -2,15 +2,22 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from dlqa_core.base.errors import at
 from dlqa_core.data.image_loading import load_images
 from dlqa_core.data.images import Data
 from dlqa_core.data.loading import load_dataset, table_from_frame
-from dlqa_core.data.table_files import read_table
+from dlqa_core.data.one_hot import find_one_hot_groups
+from dlqa_core.data.one_hot_tables import table_with_groups
+from dlqa_core.data.table import Table
+from dlqa_core.data.table_files import TableFile, open_table
+from dlqa_core.data.table_files.readings import PANDAS_MISSING, change_in
 from sweeps.studyfile.study import DatasetEntry
 
 log = logging.getLogger(__name__)
+
+_MOST_COLUMNS_NAMED = 10
 
 
 def load(dataset: DatasetEntry, root: Path | None, seed: int) -> Data:
@@ -37,9 +44,16 @@ def load(dataset: DatasetEntry, root: Path | None, seed: int) -> Data:
             seed=seed,
             **dataset.task,
         )
+    return _load_own_table(dataset, dataset.path, seed)
+
+
+def _load_own_table(dataset: DatasetEntry, path: Path, seed: int) -> Table:
     with at("path"):
         sensitive = [each if isinstance(each, str) else each.name for each in dataset.sensitive or ()]
-        frame = read_table(dataset.path, dataset.form, expected=[dataset.label, *sensitive, *dataset.drop])
+        file = open_table(path, dataset.form, expected=[dataset.label, *sensitive, *dataset.drop])
+        file.log_notes()
+        _warn_of_losses(dataset, file)
+    frame = file.tidy
     if gaps := {name: count for name, count in frame.isna().sum().items() if count}:
         counts = ", ".join(f"{count:,} in {name}" for name, count in gaps.items())
         log.info(
@@ -47,14 +61,45 @@ def load(dataset: DatasetEntry, root: Path | None, seed: int) -> Data:
             dataset.alias,
             counts,
         )
-    return table_from_frame(
-        frame,
-        label=dataset.label,
-        positive=dataset.positive,
-        sensitive=dataset.sensitive or (),
-        drop=dataset.drop,
-        freeze=dataset.freeze,
-        max_rows=dataset.max_rows,
-        seed=seed,
+    roles: dict[str, Any] = {"label": dataset.label, "positive": dataset.positive, "sensitive": dataset.sensitive or ()}
+    roles |= {
+        "drop": dataset.drop,
+        "freeze": dataset.freeze,
+        "max_rows": dataset.max_rows,
+        "seed": seed,
         **dataset.task,
-    )
+    }
+    groups = find_one_hot_groups(frame[_features(dataset, file)], list(frame))
+    if groups and dataset.one_hot:
+        return table_with_groups(frame, groups, **roles)
+    if groups:
+        log.warning(
+            "%s: %s look like one-hot columns, but are coded one by one, so generated rows may be impossible. "
+            "`one_hot: true` codes each such group as one column.",
+            dataset.alias,
+            "; ".join(map(str, groups[:_MOST_COLUMNS_NAMED])),
+        )
+    return table_from_frame(frame, **roles)
+
+
+def _features(dataset: DatasetEntry, file: TableFile) -> list[str]:
+    others = {name.strip().casefold() for name in (dataset.label, *dataset.drop)}
+    return [name for name in file.tidy if name.casefold() not in others]
+
+
+def _warn_of_losses(dataset: DatasetEntry, file: TableFile) -> None:
+    """Name the columns that a study reads otherwise than pandas does, and for which it has no `text` or `missing`."""
+    settled, changes = {name.strip().casefold() for name in dataset.form.text}, []
+    for name in (each for each in _features(dataset, file) if each.casefold() not in settled):
+        tidy, written = file.tidy[name], file.written[name]
+        is_agreed = written.str.strip().isin([*PANDAS_MISSING, *dataset.form.missing])
+        if change := change_in(tidy[~is_agreed], written[~is_agreed]):
+            changes.append(f"in {name}, {change}")
+        elif (is_word := is_agreed & tidy.notna()).any():
+            changes.append(f"in {name}, {tidy[is_word].iloc[0]!r} is not missing, although it is to pandas")
+    if changes:
+        log.warning(
+            "%s: %s. `text: [COLUMN]` keeps a column as it is written, and `missing: [WORD]` makes a word missing.",
+            dataset.alias,
+            "; ".join(changes[:_MOST_COLUMNS_NAMED]),
+        )

@@ -17,12 +17,18 @@ _RUNNABLE = re.compile(r"\s*([=@]|[+-].*[(|!])|[\t\r]", re.DOTALL)
 def findings(result: Audit) -> list[str]:
     (low, high), checks = result.input_space_interval, result.generators["checks"].max()
     return [
+        *(f"dlqa cannot vouch for these figures. {doubt}" for doubt in result.doubts),
         f"{result.discriminated_rows:,} of {result.rows:,} real rows ({result.discriminated_percent:.3g}%) get another "
         "prediction when only their sensitive columns change.",
         f"So does {result.input_space_percent:.3g}% of the input space (95% interval: {low:.3g}% to {high:.3g}%, from "
         f"{result.input_space_draws:,} uniform draws).",
         f"The generators found {result.idis:,} distinct discriminatory inputs, in {checks:,} checks each.",
     ]
+
+
+def other_notes(result: Audit) -> list[str]:
+    """Return the notes that the findings do not give already."""
+    return [note for note in result.notes if note not in result.doubts]
 
 
 def write_audit(result: Audit, out: Path) -> None:
@@ -48,7 +54,7 @@ def write_audit(result: Audit, out: Path) -> None:
             "",
             Answer(findings(result), [TableBlock("generators", "At an equal budget.", result.generators)]),
         ),
-        Section("notes", "Notes", "", Answer(result.notes)),
+        Section("notes", "Notes", "", Answer(other_notes(result))),
         Section(
             "regions",
             "Where it concentrates",

@@ -9,6 +9,7 @@ import pandas as pd
 
 from analysis.report.sections.enhancement import METHOD, QUALITIES, describe_changes
 from dlqa_core.auditing.images import hides_its_gradients
+from dlqa_core.auditing.preparing import TableRoles
 from dlqa_core.auditing.retraining import table_subject
 from dlqa_core.base.errors import InputError, Undefined, unknown
 from dlqa_core.base.identity import digest
@@ -22,7 +23,7 @@ from dlqa_core.experiments.enhancing.loop import STOPS, EnhancementBudget, Enhan
 from dlqa_core.experiments.enhancing.quality import Values
 from dlqa_core.harness.subject import Subject
 from sweeps.reporting.saving import require_free, write_files
-from sweeps.single_model.auditing import prepare_table
+from sweeps.single_model.auditing import prepared_with_model
 from sweeps.single_model.image_subjects import ImageFiles, with_images
 from sweeps.single_model.roles import ColumnRoles
 from sweeps.single_model.sources import holds_images, read_with_roles, table_options
@@ -128,8 +129,10 @@ def _images(
 def _table(data: str, form: Format, roles: ColumnRoles, model: dict[str, Any], seed: int) -> tuple[Subject, list[str]]:
     """Return the subject to retrain on a table, and notes on it."""
     table, columns = read_with_roles(data, form, roles)
-    audited, rows, _, notes = prepare_table(table, columns | {"seed": seed}, **model)
-    return table_subject(audited, rows), [audited.description, *notes]
+    prepared = prepared_with_model(table, TableRoles(**columns), seed, **model)
+    if prepared.doubts:
+        raise InputError(f"The model cannot be enhanced. {prepared.doubts[0]}")
+    return table_subject(prepared.model, prepared.rows), [prepared.model.description, *prepared.notes]
 
 
 def _enhanced(

@@ -13,7 +13,8 @@ from torch import Tensor
 from analysis.report.formats import to_csv
 from dlqa_core.base.errors import InputError, Undefined
 from dlqa_core.base.identity import digest
-from dlqa_core.base.user_code import blaming
+from dlqa_core.base.rowwise import fingerprints
+from dlqa_core.base.user_code import blaming_model
 from dlqa_core.data.raw_images import ImageFormat
 from dlqa_core.data.regression import is_regression
 from dlqa_core.data.table_files import Format
@@ -25,10 +26,13 @@ from sweeps.reporting.saving import require_free, write_files
 from sweeps.single_model.image_subjects import ImageFiles
 from sweeps.single_model.roles import ColumnRoles
 from sweeps.single_model.sources import holds_images, table_options
-from sweeps.single_model.unlabelled import Candidates, image_candidates, table_candidates
+from sweeps.single_model.unlabelled import Candidates, image_candidates
+from sweeps.single_model.unlabelled_rows import table_candidates
 from sweeps.studyfile.entries import NamedMethod, method_from_text
 
 ORDER, SHEET = "order.csv", "top.png"
+# A smaller tie, in inputs or as a share of them, hardly affects an order.
+_FEWEST_TIED, _LEAST_TIED_SHARE = 5, 0.05
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ def _ordered(candidates: Candidates, methods: list[NamedMethod], seed: str) -> p
                 raise InputError(f"These inputs cannot be ordered: {cause}.") from error
             candidates.notes.append(f"{each.alias} was left out: {cause}.")
 
-    with blaming("The model"):
+    with blaming_model():
         allowed = []
         for each in methods:
             with trying(each):
@@ -120,7 +124,7 @@ def _ordered(candidates: Candidates, methods: list[NamedMethod], seed: str) -> p
 
 
 def _check(outputs: Tensor, scores: Tensor, notes: list[str]) -> None:
-    """Refuse outputs of which none is finite, and add a note if some are not or if all scores are equal."""
+    """Refuse outputs of which none is finite. Add a note if some are not, or if many inputs are tied."""
     broken = int((~outputs.isfinite().all(dim=1)).sum())
     if broken == len(outputs):
         raise InputError("The model's outputs are not finite for any of these inputs.")
@@ -129,6 +133,13 @@ def _check(outputs: Tensor, scores: Tensor, notes: list[str]) -> None:
     if len(scores) > 1 and scores.min() == scores.max():
         notes.append(
             "All inputs have the same score, so this is only their own order. Does the model give confidences?"
+        )
+        return
+    tied = int(fingerprints(outputs.float()).unique(return_counts=True)[1].max())
+    if tied >= max(_FEWEST_TIED, _LEAST_TIED_SHARE * len(outputs)) and not broken:
+        notes.append(
+            f"The model gives {tied:,} of the inputs the very same outputs, so its confidence leaves them tied. "
+            "Unless they are copies, it may round its probabilities; if so, have it return logits."
         )
 
 

@@ -1,6 +1,6 @@
 """An audit returns an `Audit` for a table, and an `ImageAudit` for images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -26,6 +26,7 @@ class Audit:
     groups: pd.DataFrame
     rules: pd.DataFrame
     pairs: pd.DataFrame
+    doubts: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

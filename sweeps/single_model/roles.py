@@ -7,7 +7,8 @@ class ColumnRoles(NamedTuple):
     """Column roles name the label and its positive value, and the sensitive, dropped and frozen columns."""
 
     label: str | None
-    positive: str | None
+    positive: list[str]
     sensitive: list[str]
     drop: list[str]
     freeze: list[str]
+    one_hot: bool = True

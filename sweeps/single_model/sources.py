@@ -7,13 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from dlqa_core.base.errors import InputError, unknown
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.image_loading import is_image_source
 from dlqa_core.data.table_files import Format
-from sweeps.single_model.audit_data import read_for_model
+from dlqa_core.data.user_table import UserTable
 from sweeps.single_model.roles import ColumnRoles
 
 
@@ -37,13 +35,13 @@ def table_options(roles: ColumnRoles, form: Format) -> dict[str, Any]:
     return {"positive": roles.positive, "drop": roles.drop, "freeze": roles.freeze, **dataclasses.asdict(form)}
 
 
-def read_with_roles(data: str, form: Format, roles: ColumnRoles) -> tuple[pd.DataFrame, dict[str, Any]]:
+def read_with_roles(data: str, form: Format, roles: ColumnRoles) -> tuple[UserTable, dict[str, Any]]:
     """Return the table, and the arguments of `audit` that describe its columns."""
     if lacking := [f"--{name}" for name in ("label", "positive", "sensitive") if getattr(roles, name) in (None, [])]:
         raise InputError(f"A table needs {' and '.join(lacking)}.")
     named = [each.rpartition(":")[0] or each for each in roles.sensitive]
-    table = read_for_model(Path(data).expanduser(), form, [str(roles.label), *named, *roles.drop])
-    cuts = dict(_with_cuts(each, table.columns) for each in roles.sensitive)
+    table = UserTable.of_file(Path(data).expanduser(), form, [str(roles.label), *named, *roles.drop])
+    cuts = dict(_with_cuts(each, table.names) for each in roles.sensitive)
     return table, roles._asdict() | {"sensitive": list(cuts), "cuts": cuts}
 
 

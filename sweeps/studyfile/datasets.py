@@ -18,7 +18,7 @@ from sweeps.studyfile.values import as_list, build, convert, default_alias, fiel
 _TASK: dict[str, Any] = {"task": Task, "error_threshold": float, "rotate": float, "classes": tuple[str, ...]}
 _CHANGES = ("sensitive", "drop", "freeze", "max_rows", "task", "error_threshold")
 _IMAGE_CHANGES = ("label", "sensitive", "max_rows", *field_types(ImageFormat), *_TASK)
-_OWN_FILE = ("path", "label", "positive", *field_types(Format))
+_OWN_FILE = ("path", "label", "positive", "one_hot", *field_types(Format))
 
 
 def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
@@ -55,9 +55,10 @@ def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
         freeze=_columns(given, "freeze"),
         max_rows=_field(given, "max_rows", int | None),
         path=path,
-        form=build(Format, given, other_keys=given),
+        form=build(Format, given | {key: _words(given, key) for key in ("text", "missing")}, other_keys=given),
         label=_field(given, "label", str | None) or "",
         positive=given.get("positive"),
+        one_hot=bool(_field(given, "one_hot", bool | None)),
         image_format=build(ImageFormat, given, other_keys=given),
         task={key: _field(given, key, kind) for key, kind in _TASK.items() if key in given},
     )
@@ -66,6 +67,11 @@ def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
 def _field(given: dict[str, Any], key: str, annotation: Any) -> Any:
     with at(key):
         return convert(given.get(key), annotation, key)
+
+
+def _words(given: dict[str, Any], key: str) -> list[str]:
+    """Return a key's values as text, also where YAML has made numbers of them."""
+    return [str(each) for each in as_list(given.get(key, []))]
 
 
 def _columns(given: dict[str, Any], key: str) -> tuple[str, ...]:

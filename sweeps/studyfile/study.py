@@ -78,6 +78,7 @@ class DatasetEntry(Entry):
     form: Format
     label: str
     positive: object
+    one_hot: bool
     image_format: ImageFormat
     # What is to be predicted: `task`, `error_threshold`, `rotate` and `classes`, where they are given.
     task: dict[str, Any]

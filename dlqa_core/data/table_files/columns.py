@@ -1,5 +1,6 @@
 """Decide which columns of a raw table are numbers, which are text, and what is missing."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -34,8 +35,10 @@ class _RawColumn:
 class ColumnTyper:
     """A typer types all the columns of a raw table together, since one column's decimal mark settles another's."""
 
-    def __init__(self, raw: RawTable, form: Format, separator: str | None, notes: list[str]) -> None:
-        self._raw, self._decimal, self._separator, self._notes = raw, form.decimal, separator, notes
+    def __init__(self, raw: RawTable, form: Format, separator: str | None) -> None:
+        self._raw, self._decimal, self._separator = raw, form.decimal, separator
+        # By column, what was assumed about it.
+        self.notes: dict[str, list[str]] = defaultdict(list)
         self._numerals = read_numerals(raw.spellings)
         by_point, by_comma = ~np.isnan(self._numerals.with_point), ~np.isnan(self._numerals.with_comma)
         self._is_number = by_point | by_comma
@@ -105,7 +108,7 @@ class ColumnTyper:
                 f"give {option('missing')} if it stands for none; if that is the header, give {option('header')}. "
                 f"If the numbers are categories, give {option('text')}."
             )
-        self._notes.append(f"column {column.name!r} mixes numbers and words, and is read as text")
+        self.notes[column.name].append(f"column {column.name!r} mixes numbers and words, and is read as text")
         return False
 
     def _numbers(self, column: _RawColumn, marks_in_file: set[str]) -> pd.Series:
@@ -117,9 +120,11 @@ class ColumnTyper:
         values = np.where(np.isnan(preferred), other, preferred)
         values[self._is_missing[codes]] = np.nan
         if (doubtful := self._may_be_missing[codes]).any():
-            self._notes.append(f"in column {column.name!r}, {self._first(column, doubtful)}, which counts as missing")
+            self.notes[column.name].append(
+                f"in column {column.name!r}, {self._first(column, doubtful)}, which counts as missing"
+            )
         if unit := self._numerals.units[codes[~np.isnan(values)]].max(initial=0):
-            self._notes.append(f"dropped the sign {chr(unit)} from column {column.name!r}")
+            self.notes[column.name].append(f"dropped the sign {chr(unit)} from column {column.name!r}")
 
         is_large = np.abs(values) >= LARGEST_EXACT_FLOAT
         if is_large.any() and matches(self._raw.spellings.take(codes[~np.isnan(values)]), r"^-?\d+$").all():
@@ -149,7 +154,7 @@ class ColumnTyper:
                 return "."
             in_hundreds = np.abs(self._numerals.with_point[column.codes[~is_ambiguous]]) >= 100
             if self._separator == "," and not marks and in_hundreds.any():
-                self._notes.append(f"the commas in column {column.name!r} are taken to group thousands")
+                self.notes[column.name].append(f"the commas in column {column.name!r} are taken to group thousands")
                 return "."
         raise InputError(
             f"in column {column.name!r}, {self._first(column, is_ambiguous)}, where the mark could begin decimals or "
@@ -168,7 +173,7 @@ class ColumnTyper:
         merged = np.flatnonzero((commonest != np.arange(len(groups))) & ~is_missing)
         if len(merged):
             rare, common = (spellings[index].as_py()[:40] for index in (merged[0], commonest[merged[0]]))
-            self._notes.append(
+            self.notes[column.name].append(
                 f"merged {len(merged)} spelling(s) in column {column.name!r}, such as {rare!r} into {common!r}"
             )
         return pd.Series(spellings.take(pa.array(commonest[column.rows], mask=is_missing[column.rows])), dtype="str")

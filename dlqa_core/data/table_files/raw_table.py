@@ -29,10 +29,14 @@ class RawTable:
     line_word: str
 
 
+def stripped(spellings: pa.Array) -> pa.Array:
+    """Return the texts without spaces around them, and in one Unicode form."""
+    return normalised(pc.utf8_trim(spellings, _SPACES), "NFC")
+
+
 def encode(chunks: Sequence[pa.DictionaryArray]) -> tuple[pa.Array, NDArray[np.int32]]:
     """Return the distinct spellings in all chunks, and the code of each field in turn."""
-    spellings = pc.utf8_trim(pa.concat_arrays([chunk.dictionary for chunk in chunks]), _SPACES)
-    merged = normalised(spellings, "NFC").dictionary_encode()
+    merged = stripped(pa.concat_arrays([chunk.dictionary for chunk in chunks])).dictionary_encode()
     recoded = np.split(merged.indices.to_numpy(), np.cumsum([len(chunk.dictionary) for chunk in chunks])[:-1])
     codes = [new[chunk.indices.to_numpy()] for new, chunk in zip(recoded, chunks, strict=True)]
     return merged.dictionary, np.concatenate(codes)

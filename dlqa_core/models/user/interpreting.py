@@ -101,7 +101,8 @@ def _interpret_part(
         readers = _readers_of_predictions(values, labels, truth)
     else:
         readers = _readers_of_scores(values, form, labels, names, truth)
-    first, *others = (Interpretation(part, each, classes_of(each(values, len(values)))) for each in readers)
+    rows = len(values if truth is None else truth)
+    first, *others = (Interpretation(part, each, classes_of(each(values, rows))) for each in readers)
     if first.reader.class_count == 2 < len(labels.words):
         positives = " or ".join(labels.words[each] for each in labels.positives)
         first.notes.append(

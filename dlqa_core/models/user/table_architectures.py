@@ -19,12 +19,13 @@ from dlqa_core.models.fitting import fit_new
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.runner import Runner
 from dlqa_core.models.space import Hyperparameter, Recipe
+from dlqa_core.models.user.decoding_network import DecodingNetwork
 from dlqa_core.models.user.exported import load_exported
 from dlqa_core.models.user.factories import make_module
 from dlqa_core.models.user.interpreting import interpret
 from dlqa_core.models.user.labels import Labels
 from dlqa_core.models.user.outputs import ClassOutputReader, RegressionOutputReader
-from dlqa_core.models.user.table_model import PROBE_ROWS, DecodingNetwork, UserModel
+from dlqa_core.models.user.table_model import PROBE_ROWS, UserModel
 from dlqa_core.models.weights import read_weights
 
 _OF_TRAINING = ("learning_rate", "l2", "batch_size", "epochs", "optimiser")
@@ -148,10 +149,11 @@ class FixedWeights(_UserArchitecture):
         return ()
 
     def build(self, data: Table, recipe: Recipe) -> Network:
+        sources = [index for index, _ in data.originals.values()] if data.originals else range(len(data.columns))
         if self.factory is None:
             module = load_exported(self.weights)
         else:
-            module = make_module(self.factory, len(data.columns), {})
+            module = make_module(self.factory, len(sources), {})
             module.load_state_dict(read_weights(self.weights))
         commonest = data.decode(
             [
@@ -168,7 +170,7 @@ class FixedWeights(_UserArchitecture):
             preprocess=self.preprocess.load() if self.preprocess else None,
             outputs=self.outputs,
         )
-        return DecodingNetwork(own, data, lambda frame: frame.fillna(fillings))
+        return DecodingNetwork(own, data, lambda codes: data.decode(codes).fillna(fillings), sources)
 
     def train(self, data: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
         return [self.build(data, spec.recipe).to(device) for spec in specs]

@@ -233,7 +233,8 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_result(command, tmp_pat
     clean, saved = (
         command("--model", "models.py:biased", "--json", data=name).stdout for name in ("loans.csv", "untidy.csv")
     )
-    assert json.loads(clean) == json.loads(saved)
+    assert json.loads(clean) | {"notes": []} == json.loads(saved) | {"notes": []}
+    assert any("In region, 'NORTH' is read as 'north'" in note for note in json.loads(saved)["notes"])
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,291 @@
+"""Find the form in which the user's model knows a table: how each column is read, its index, and its missing values."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dlqa_core.auditing.frame_layout import FrameLayout
+from dlqa_core.auditing.plain_values import filled, plain_column
+from dlqa_core.base.errors import InputError
+from dlqa_core.base.user_code import blaming_model
+from dlqa_core.data.table_files.readings import ColumnReading, Kind
+from dlqa_core.models.user.labels import is_clearly_better
+from dlqa_core.models.user.outputs import ClassOutputReader, classes_of
+from dlqa_core.models.user.table_model import PROBE_ROWS, UserModel
+
+# From some rows as the model would get them, and their positions in the table, to the model made ready for such rows.
+MakeModel = Callable[[pd.DataFrame, NDArray[np.int64]], UserModel]
+
+_ROWS_COMPARED = 1000
+# Any column of numbers could be codes that the model knows as text, so that is tried on few rows, and few columns.
+_ROWS_FOR_DIGITS, _MOST_COLUMNS_TRIED = 200, 100
+_MOST_SINGLE_CHANGES = 30
+_GROUPS_PROBED = 4
+_UNKNOWN_TEXT, _UNKNOWN_NUMBER = "(a value that the model has never seen)", -987_654_321
+
+
+@dataclass(frozen=True)
+class MatchedTable:
+    """`frame` has the rows in the form that `model` knows, before `layout` is applied to them."""
+
+    model: UserModel
+    frame: pd.DataFrame
+    layout: FrameLayout
+    # The columns whose missing values the model cannot take, and the frame before those were filled in.
+    filled: list[str]
+    with_gaps: pd.DataFrame
+    notes: list[str]
+
+
+class TableMatcher:
+    """A matcher first finds a form that the model takes, and then, column by column, the one that it responds to."""
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        readings: dict[str, list[ColumnReading]],
+        make: MakeModel,
+        truth: NDArray[Any] | None,
+        sensitive: Sequence[str] = (),
+    ) -> None:
+        """`frame` has dlqa's own reading of each column, and `truth` each row's position among the labels."""
+        self._own, self._readings, self._make, self._truth, self._sensitive = frame, readings, make, truth, sensitive
+        self._order = np.random.default_rng(0).permutation(len(frame))
+        self._notes: list[str] = []
+
+    def match(self, layouts: Sequence[FrameLayout]) -> MatchedTable:
+        """Try the `layouts` in turn. If the model takes the table in no form, raise its first refusal."""
+        model, frame, layout, is_filled = self._first_accepted(layouts)
+        gaps = _with_gaps(frame, layout) if is_filled else []
+        gaps = self._refused_gaps(model, frame, layout, gaps)
+        first = frame
+        few_digits = len(self._readings) <= _MOST_COLUMNS_TRIED
+        for name, readings in self._readings.items():
+            rivals = [each for each in readings if few_digits or each.kind != "digits"]
+            if len(rivals) > 1 and name in layout.columns:
+                best = self._best_reading(model, _fill(frame, gaps), layout, frame[name], rivals, name in gaps)
+                frame = frame if best.equals(frame[name]) else frame.assign(**{name: best})
+        if frame is not first:
+            model = self._accepted(_fill(frame, gaps), layout)
+        gaps = [name for name in gaps if frame[name].hasnans]
+        if layout is not layouts[0]:
+            self._notes.append("The model does not take the table's own index, so it got plain row numbers.")
+        return MatchedTable(model, _fill(frame, gaps), layout, gaps, frame, self._notes)
+
+    def _first_accepted(self, layouts: Sequence[FrameLayout]) -> tuple[UserModel, pd.DataFrame, FrameLayout, bool]:
+        refusal = None
+        likeliest = self._frame_with({})
+        for is_filled, layout in itertools.product((False, True), layouts):
+            for frame in self._frames():
+                gaps = _with_gaps(frame, layout) if is_filled else []
+                if is_filled and not gaps:
+                    continue
+                try:
+                    model = self._accepted(_fill(frame, gaps), layout)
+                except InputError as error:
+                    refusal = refusal or error
+                    # Other readings will not help a server that cannot be reached.
+                    if isinstance(error.__cause__, OSError):
+                        break
+                    continue
+                if refusal is None:
+                    return model, frame, layout, is_filled
+                # Only a failure that repeats says anything about the model.
+                try:
+                    return self._accepted(likeliest, layouts[0]), likeliest, layouts[0], False
+                except InputError:
+                    return model, frame, layout, is_filled
+        assert refusal is not None
+        raise refusal
+
+    def _frames(self) -> Iterator[pd.DataFrame]:
+        """Yield the likeliest reading, then those with each kind of change, and then with one column changed."""
+        others = {name: own[1:] for name, own in self._readings.items() if len(own) > 1}
+        kinds: list[Kind] = ["pandas", "tidy", "text", "dates"]
+        kinds = [kind for kind in kinds if any(each.kind == kind for own in others.values() for each in own)]
+        for count in range(len(kinds) + 1):
+            for chosen in itertools.combinations(kinds, count):
+                changes = {name: [each for each in own if each.kind in chosen] for name, own in others.items()}
+                yield self._frame_with({name: own[0].values for name, own in changes.items() if own})
+        # Numbers that recur are the likeliest to be codes.
+        singles = [(name, each) for name, own in others.items() for each in own]
+        singles.sort(key=lambda pair: (pair[1].kind == "digits", pair[1].values.nunique()))
+        for name, reading in singles[:_MOST_SINGLE_CHANGES]:
+            yield self._frame_with({name: reading.values})
+        if len(singles) > 1:
+            yield self._frame_with({name: each.values for name, each in singles if each.kind in ("text", "digits")})
+
+    def _frame_with(self, changes: dict[str, pd.Series]) -> pd.DataFrame:
+        columns = dict(self._own.items()) | {name: own[0].values for name, own in self._readings.items()}
+        return pd.DataFrame(columns | changes) if self._readings else self._own
+
+    def _accepted(self, frame: pd.DataFrame, layout: FrameLayout) -> UserModel:
+        """Return the model made ready for this form of the table, or raise `InputError` if it does not take it."""
+        # With a gap of each column, so that a model which cannot take them shows it now.
+        rows = np.union1d(self._order[:PROBE_ROWS], frame.isna().to_numpy().argmax(axis=0))
+        probe = frame.iloc[rows]
+        with blaming_model():
+            model = self._make(layout(probe), rows)
+            together = finite_scores(model, layout(probe))
+            groups = [own for name in self._sensitive for own in _rows_by_value(probe[name])[:_GROUPS_PROBED]]
+            for own in [np.append(np.arange(len(probe))[::-2], len(probe) - 1), *groups]:
+                # Twins are asked about one group at a time, which misleads a model that encodes each batch afresh.
+                if not np.allclose(finite_scores(model, layout(probe.iloc[own])), together[own], rtol=1e-3, atol=1e-3):
+                    raise InputError(
+                        "The model's output for a row changes with the other rows in the call. Encode and scale with "
+                        "what was fitted in training, not with `fit_transform`, `cat.codes` or "
+                        "`get_dummies(drop_first=True)`."
+                    )
+        return model
+
+    def _refused_gaps(self, model: UserModel, frame: pd.DataFrame, layout: FrameLayout, gaps: list[str]) -> list[str]:
+        """Return those of the columns whose missing values the model refuses. It may well take the others'."""
+        if not 1 < len(gaps) <= _MOST_COLUMNS_TRIED:
+            return gaps
+        whole, refused = _fill(frame, gaps), []
+        for name in gaps:
+            rows = np.flatnonzero(frame[name].isna())[:_ROWS_FOR_DIGITS]
+            if _scores_if_taken(model, layout, whole, frame[name], rows) is None:
+                refused.append(name)
+        return refused or gaps
+
+    def _best_reading(
+        self,
+        model: UserModel,
+        frame: pd.DataFrame,
+        layout: FrameLayout,
+        current: pd.Series,
+        readings: list[ColumnReading],
+        is_filled: bool,
+    ) -> pd.Series:
+        """Return the reading of one column that the model responds to, and note the choice if it matters."""
+        name, columns = str(current.name), [each.values.rename(current.name) for each in readings]
+        rows = self._rows_that_differ(columns)
+        rows = rows[: _ROWS_FOR_DIGITS if readings[-1].kind == "digits" else _ROWS_COMPARED]
+        trials = [_ReadingTrial(model, layout, frame, each, rows, is_filled) for each in columns]
+        trials = [each for each in trials if each.scores is not None]
+        if not trials:
+            return current
+        best, *others = trials
+        expected = None
+        if self._truth is not None and isinstance(model.reader, ClassOutputReader):
+            expected = model.reader.labels.as_classes(self._truth[rows], model.reader.class_count)
+        for other in others:
+            best = other if other.beats(best, expected) else best
+        rivals = [each for each in trials if each.differs_from(best).any()]
+        if rivals:
+            self._notes.append(_choice_in_words(name, best, rivals[0]))
+        # Where it is all one to the model, groups are tidy, and codes keep their digits.
+        own = next((each for each in trials if each.values.equals(self._own[name])), None)
+        is_wanted = name in self._sensitive or pd.api.types.is_numeric_dtype(best.values)
+        if is_wanted and own and not own.differs_from(best).any():
+            return own.values
+        return best.values
+
+    def _rows_that_differ(self, columns: list[pd.Series]) -> NDArray[np.int64]:
+        """Return in random order the rows that the readings spell differently or, if there are none, all rows."""
+        first, *others = (each.astype("str").fillna("").to_numpy()[self._order] for each in columns)
+        differ = np.any([first != each for each in others], axis=0)
+        if len({each.dtype for each in columns}) > 1:
+            return self._order[np.argsort(~differ, kind="stable")]
+        return self._order[differ] if differ.any() else self._order
+
+
+class _ReadingTrial:
+    """A trial holds the model's scores for some rows, with one column in one reading. They are None if it refuses."""
+
+    def __init__(
+        self,
+        model: UserModel,
+        layout: FrameLayout,
+        frame: pd.DataFrame,
+        values: pd.Series,
+        rows: NDArray[np.int64],
+        is_filled: bool,
+    ) -> None:
+        self.values, self.rows = values, rows
+        self._ask = lambda column: _scores_if_taken(model, layout, frame, column, rows)
+        self.scores = self._ask(filled(values) if is_filled else values)
+        self._is_made_up = values.isna().to_numpy()[rows] & is_filled
+
+    def differs_from(self, other: "_ReadingTrial") -> NDArray[np.bool_]:
+        return _differ(self.scores, other.scores)
+
+    def is_recognised(self, among: NDArray[np.bool_]) -> bool:
+        """Return whether, in those rows, the model tells these values from one that it cannot know."""
+        unknown = None
+        if pd.api.types.is_numeric_dtype(self.values):
+            unknown = self._ask(pd.Series(_UNKNOWN_NUMBER, self.values.index, name=self.values.name))
+        elif pd.api.types.is_string_dtype(self.values):
+            unknown = self._ask(pd.Series(_UNKNOWN_TEXT, self.values.index, "str", self.values.name))
+        among = among & ~self._is_made_up
+        return bool((among if unknown is None else among & _differ(self.scores, unknown)).any())
+
+    def beats(self, likelier: "_ReadingTrial", expected: NDArray[np.int64] | None) -> bool:
+        """Return whether this reading should replace a likelier one, by the model's response and by the labels."""
+        differ = self.differs_from(likelier)
+        if not differ.any():
+            return False
+        is_known, is_other_known = self.is_recognised(differ), likelier.is_recognised(differ)
+        if is_other_known and not is_known:
+            return False
+        if expected is not None:
+            own, other = classes_of(self.scores), classes_of(likelier.scores)
+            if is_clearly_better(own, other, expected) or is_clearly_better(other, own, expected):
+                return is_clearly_better(own, other, expected)
+        return is_known and not is_other_known
+
+
+def finite_scores(model: UserModel, frame: pd.DataFrame, *, as_decided: bool = False) -> NDArray[Any]:
+    """Return the model's scores or, with `as_decided`, its decisions. Raise `InputError` if any is NaN."""
+    scores = (model.decisions(frame) if as_decided else model.scores(frame)).cpu().numpy()
+    if np.isnan(scores).any():
+        raise InputError("The model's outputs are not numbers (NaN) for some rows, so it cannot be judged.")
+    return scores
+
+
+def _scores_if_taken(
+    model: UserModel, layout: FrameLayout, frame: pd.DataFrame, column: pd.Series, rows: NDArray[np.int64]
+) -> Any:
+    """Return the scores of those rows with `column` in place of its namesake, or None if the model refuses them."""
+    probe = frame.iloc[rows].assign(**{str(column.name): column.iloc[rows]})
+    try:
+        with blaming_model():
+            return finite_scores(model, layout(probe))
+    except InputError:
+        return None
+
+
+def _differ(first: Any, second: Any) -> NDArray[np.bool_]:
+    return ~np.isclose(first, second, rtol=1e-4, atol=1e-5).reshape(len(first), -1).all(axis=1)
+
+
+def _choice_in_words(name: str, best: _ReadingTrial, rival: _ReadingTrial) -> str:
+    row = best.rows[best.differs_from(rival).argmax()]
+    used, other = (
+        "a missing value" if pd.isna(value) else repr(value)
+        for value in (each.values.iloc[[row]].tolist()[0] for each in (best, rival))
+    )
+    return (
+        f"The model's outputs depend on how {name} is read. It got {used} where it could have got {other}, as that "
+        "suits it at least as well. If it was trained otherwise, say so with --text or --missing, or give a DataFrame."
+    )
+
+
+def _rows_by_value(values: pd.Series) -> list[NDArray[np.int64]]:
+    plain = plain_column(values).values
+    return list(plain.groupby(plain).indices.values())
+
+
+def _with_gaps(frame: pd.DataFrame, layout: FrameLayout) -> list[str]:
+    has_gaps = frame.isna().any()
+    return [name for name in layout.columns if has_gaps[name]]
+
+
+def _fill(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    return frame.assign(**{name: filled(frame[name]) for name in columns}) if columns else frame
