@@ -24,7 +24,10 @@ from sweeps.search.proposals import Proposer
 RELEASE = Path(__file__).parents[1] / "fixtures" / "release-1"
 PUBLIC_MODULES = ("dlqa_core", "dlqa_core.extend", "sweeps", "analysis")
 # The methods whose results have been corrected since, such as "attack/pgd". Each has raised its `revision`.
-RAISED_REVISIONS = ()
+RAISED_REVISIONS = (
+    *(f"prioritiser/{name}" for name in ("deepgini", "deeplogic", "dropout", "entropy", "mcp")),
+    *(f"detector/{name}" for name in ("msp", "odin", "outlier_exposure")),
+)
 
 
 def pinned(name):

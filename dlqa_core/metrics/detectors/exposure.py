@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
+from dlqa_core.base.confidence import one_minus_top_probability
 from dlqa_core.base.errors import Undefined, require
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data, Images
@@ -17,7 +18,6 @@ from dlqa_core.metrics.detectors.fitting_outliers import (
     outlier_prerequisites,
     require_images,
 )
-from dlqa_core.metrics.detectors.softmax import one_minus_top_probability
 from dlqa_core.models.base import Size
 from dlqa_core.models.exposure import FAMILIAR_PER_STEP, OUTLIERS_PER_STEP, expose
 from dlqa_core.models.space import Recipe
@@ -30,6 +30,7 @@ class OutlierExposure(Detector):
     name = "outlier_exposure"
     paper = "Hendrycks et al. 2019"
     needs = frozenset({"classes", "weights"})
+    revision = 2
 
     outliers: FittingOutliers = "synthetic"
     epochs: int = 10

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dlqa_core.base.confidence import one_minus_top_probability, top_log_odds
 from dlqa_core.base.errors import require
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data
@@ -23,18 +24,13 @@ from dlqa_core.metrics.detectors.rates import auroc
 _TUNING_INPUTS, _TUNED_STEP_SIZES = 500, [0.0002 * step for step in range(21)]
 
 
-def one_minus_top_probability(scores: Tensor, temperature: float = 1) -> Tensor:
-    """Return 1 - the top probability, as the sum of the others, so that confident inputs do not tie at 0."""
-    chances = (scores.double() / temperature).softmax(dim=1)
-    return chances.scatter(1, scores.argmax(dim=1, keepdim=True), 0).sum(dim=1)
-
-
 @dataclass(frozen=True, kw_only=True)
 class MaximumSoftmax(Detector):
     """MSP scores an input as one minus its top probability."""
 
     name = "msp"
     paper = "Hendrycks and Gimpel 2017"
+    revision = 2
 
     def fit(self, subject: Subject) -> Scorer:
         return lambda inputs: one_minus_top_probability(subject.model.scores(inputs))
@@ -50,6 +46,7 @@ class Odin(Detector):
     name = "odin"
     paper = "Liang et al. 2018"
     needs = frozenset({"classes", "backpropagation"})
+    revision = 2
 
     temperature: float = 1000.0
     step_size: float = 0.0014
@@ -95,6 +92,6 @@ class Odin(Detector):
         """Return the signs of the step that raises the model's confidence in each input."""
 
         def confidence(inputs: Tensor, trace: Trace) -> Tensor:
-            return (trace.scores.double() / self.temperature).log_softmax(dim=1).max(dim=1).values
+            return top_log_odds(trace.scores.double() / self.temperature)
 
         return model.value_and_gradient(inputs, confidence).gradients.sign_()

@@ -30,7 +30,7 @@ class UnlabelledInputs:
 
     @property
     def chances(self) -> Tensor:
-        """Return the class probabilities in float64, without which confident inputs would all tie."""
+        """Return the class probabilities in float64. The top one still rounds to 1 once the logits lie 37 apart."""
         return self.scores.double().softmax(dim=1)
 
 

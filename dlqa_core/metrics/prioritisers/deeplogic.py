@@ -7,17 +7,13 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from dlqa_core.base.confidence import softmax_entropy, tau
 from dlqa_core.base.errors import Undefined, require
-from dlqa_core.base.rowwise import entropy, largest
+from dlqa_core.base.rowwise import largest
 from dlqa_core.harness.model_under_test import Trace
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs, scores_of
 from dlqa_core.metrics.prioritisers.logic import Logic, fit_logic, logic_degree
-
-
-def tau(chances: Tensor) -> Tensor:
-    """Return DeepLogic's measure of uncertainty, which is minus the sum of p² log p over the classes."""
-    return -(chances * torch.xlogy(chances, chances)).sum(dim=1)
 
 
 def _average_ranks(values: Tensor) -> Tensor:
@@ -35,6 +31,7 @@ class DeepLogic(Prioritiser):
     name = "deeplogic"
     paper = "Lin et al. 2024"
     needs = frozenset({"classes", "activations"})
+    revision = 2
 
     # Among the hidden layers, from 0 or from the end. By default the last convolution, or else the last.
     layer: int | None = None
@@ -82,7 +79,7 @@ class DeepLogic(Prioritiser):
         logic = self.logic(subject)
         units = logic.units(pool.kept)
         degrees = logic_degree(logic.distances(units), pool.scores.argmax(dim=1))
-        return units, degrees, (tau if self.internal == "tau" else entropy)(pool.chances)
+        return units, degrees, (tau if self.internal == "tau" else softmax_entropy)(pool.scores)
 
     def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
         _, degrees, internal = self._attributes(subject, pool)

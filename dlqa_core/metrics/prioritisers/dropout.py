@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dlqa_core.base.confidence import softmax_entropy
 from dlqa_core.base.errors import require
-from dlqa_core.base.rowwise import entropy
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs
 from dlqa_core.models.fitting import seeded
@@ -19,7 +19,7 @@ def uncertainty(scores: Tensor, *, is_regression: bool) -> Tensor:
     """
     if is_regression:
         return scores.double().var(dim=0, correction=0).sum(dim=1)
-    return entropy(scores.double().softmax(dim=2).mean(dim=0))
+    return softmax_entropy(scores.double().log_softmax(dim=2).logsumexp(dim=0))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,7 @@ class MonteCarloDropout(Prioritiser):
     paper = "Gal and Ghahramani 2016"
     needs = frozenset()
     is_random = True
+    revision = 2
 
     passes: int = 10
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from dlqa_core.base.rowwise import entropy, largest, rank_within_group
+from dlqa_core.base.confidence import gini, softmax_entropy
+from dlqa_core.base.rowwise import largest, rank_within_group
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs, scores_of
 
@@ -29,9 +30,10 @@ class Entropy(Prioritiser):
 
     name = "entropy"
     paper = "Byun 2022"
+    revision = 2
 
     def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
-        return entropy(pool.chances)
+        return softmax_entropy(pool.scores)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +42,10 @@ class DeepGini(Prioritiser):
 
     name = "deepgini"
     paper = "Feng et al. 2020"
+    revision = 2
 
     def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
-        return 1 - pool.chances.square().sum(dim=1)
+        return gini(pool.scores)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,11 +54,12 @@ class Mcp(Prioritiser):
 
     name = "mcp"
     paper = "Shen et al. 2020"
+    revision = 2
 
     def score(self, subject: Subject, pool: UnlabelledInputs) -> Tensor:
         best_two = largest(pool.scores, 2)
-        ratios = pool.scores.double().gather(1, best_two).diff().squeeze(1).exp()
-        by_ratio = largest(ratios)
+        log_ratios = pool.scores.double().gather(1, best_two).diff().squeeze(1)
+        by_ratio = largest(log_ratios)
         rounds = rank_within_group((best_two[:, 0] * pool.scores.shape[1] + best_two[:, 1])[by_ratio])
-        rounds.masked_fill_(ratios[by_ratio] < _LEAST_RATIO_IN_ROUNDS, len(rounds))
+        rounds.masked_fill_(log_ratios[by_ratio].exp() < _LEAST_RATIO_IN_ROUNDS, len(rounds))
         return scores_of(by_ratio[rounds.argsort(stable=True)])

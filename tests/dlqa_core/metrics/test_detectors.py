@@ -6,6 +6,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from dlqa_core import InputError, load_images
+from dlqa_core.base.confidence import one_minus_top_probability
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.ood import OutOfDistribution
 from dlqa_core.experiments.robustness import Robustness
@@ -17,7 +18,6 @@ from dlqa_core.metrics.detectors.base import Detector
 from dlqa_core.metrics.detectors.gaussians import Gaussians
 from dlqa_core.metrics.detectors.pixelcnn import PixelCnn
 from dlqa_core.metrics.detectors.rates import auroc, flagged, threshold
-from dlqa_core.metrics.detectors.softmax import one_minus_top_probability
 from dlqa_core.models.exposure import distance_from_uniform
 from tests.helpers import DEVICE, image_subject, linear_subject, run_cell, run_fairness, values_of
 
@@ -41,6 +41,17 @@ def test_the_worked_example_of_rates():
 def test_auroc_agrees_with_scikit_learn_among_ties():
     scores = torch.randint(12, (500,), generator=torch.Generator().manual_seed(0)) + 2 * (torch.arange(500) >= 300)
     assert auroc(scores[:300], scores[300:]) == pytest.approx(roc_auc_score(np.arange(500) >= 300, scores))
+
+
+@pytest.mark.parametrize("scale", [100, 1e4, 1e7])
+@pytest.mark.parametrize("name", ["msp", "odin"])
+def test_a_very_confident_model_still_orders_its_inputs(name, scale):
+    linear = linear_subject([[scale, 0], [0, scale]], [[0.5, 0.5], [0, 1]], [0, 1])
+    points = torch.tensor([[0.5 + step / 20, 0] for step in range(10)], device=DEVICE).view(10, 1, 1, 2)
+    assert (detector(name).fit(linear)(points).diff() < 0).all()
+    # ODIN's step raises the confidence, even where the probabilities have no gradient left.
+    moved, unmoved = (detector("odin", step_size=each).fit(linear)(points) for each in (0.01, 0))
+    assert (moved < unmoved).all()
 
 
 def test_the_worked_examples_of_confidence():

@@ -1,4 +1,5 @@
 import dataclasses
+import decimal
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from torch import nn
 
+from dlqa_core.base.confidence import gini, one_minus_top_probability, softmax_entropy, tau
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.table import Split
 from dlqa_core.experiments.prioritisation import Prioritisation
@@ -22,7 +24,7 @@ from dlqa_core.metrics.coverage.dsa import distance_ratios
 from dlqa_core.metrics.coverage.profiles import compact, profiles_of
 from dlqa_core.metrics.prioritisers.apfd import apfd_measures, found_in_first, risk, severities
 from dlqa_core.metrics.prioritisers.base import Prioritiser, UnlabelledInputs, order_of, prioritise, read_once
-from dlqa_core.metrics.prioritisers.deeplogic import DeepLogic, tau
+from dlqa_core.metrics.prioritisers.deeplogic import DeepLogic
 from dlqa_core.metrics.prioritisers.dropout import uncertainty
 from dlqa_core.metrics.prioritisers.logic import jaccard_distances, logic_degree
 from dlqa_core.models.convnets import LeNet5
@@ -63,7 +65,7 @@ def test_the_worked_examples_of_the_scores():
     assert degrees.tolist() == pytest.approx([0, 0.277778, 0.8], abs=1e-6)
     assert jaccard_distances(masks([set()], 2), masks([set()], 2)).item() == 1
     one = [[0.7, 0.2, 0.1]]
-    scores = [tau(torch.tensor(one)), from_chances("entropy", one), from_chances("deepgini", one)]
+    scores = [tau(torch.tensor(one).log()), from_chances("entropy", one), from_chances("deepgini", one)]
     assert [each.item() for each in scores] == pytest.approx([0.262174, 0.801819, 0.46], abs=1e-6)
 
     rows = [[0.5, 0.45, 0.05], [0.48, 0.42, 0.1], [0.1, 0.6, 0.3], [0.2, 0.1, 0.7], [0.9, 0.06, 0.04]]
@@ -87,8 +89,38 @@ def test_the_worked_examples_of_the_scores():
     assert first(torch.tensor([[1.0, 1]])).item() == pytest.approx(0.471405, abs=1e-6)
 
 
-def test_confident_inputs_do_not_tie():
-    assert order_of(from_chances("deepgini", [[1, 1e-12], [1, 1e-10], [1, 1e-11]])).tolist() == [1, 2, 0]
+def exact_uncertainties(logits):
+    with decimal.localcontext(prec=300):
+        weights = [decimal.Decimal(each).exp() for each in logits]
+        chances = [each / sum(weights) for each in weights]
+        sums = [-sum(each**power * each.ln() for each in chances if each) for power in (1, 2)]
+        return [float(each) for each in (1 - sum(each**2 for each in chances), *sums, 1 - max(chances))]
+
+
+@pytest.mark.parametrize("scale", [0, 0.01, 1, 20, 100])
+def test_uncertainties_agree_with_arithmetic_of_300_digits(scale):
+    logits = scale * torch.randn(12, 4, generator=torch.Generator().manual_seed(0))
+    logits[0, 1] = -torch.inf
+    ours = torch.stack([each(logits) for each in (gini, softmax_entropy, tau, one_minus_top_probability)], dim=1)
+    np.testing.assert_allclose(ours, list(map(exact_uncertainties, logits.tolist())), rtol=1e-11)
+
+
+@pytest.mark.parametrize("scale", [1, 40, 800, 1e6, 1e30])
+@pytest.mark.parametrize("classes", [2, 5])
+def test_confident_inputs_do_not_tie(classes, scale):
+    random = torch.Generator().manual_seed(0)
+    gaps = scale * (2.5 + torch.randperm(200, generator=random) / 100)
+    logits = gaps[:, None] * torch.eye(classes)[torch.randint(classes, (200,), generator=random)]
+    pool = UnlabelledInputs(logits, logits, logits, TorchRng(torch.device("cpu")))
+    scores = [method(name).score(None, pool) for name in ("deepgini", "entropy", "mcp")]
+    scores += [tau(logits), uncertainty(torch.stack([logits, 1.5 * logits]), is_regression=False)]
+    assert [order_of(each).tolist() for each in scores] == [gaps.argsort().tolist()] * 5
+
+
+def test_a_certain_input_scores_zero_and_a_broken_one_nothing():
+    logits = torch.tensor([[0, -torch.inf], [torch.nan, 0]])
+    for measure in (gini, softmax_entropy, tau, one_minus_top_probability):
+        np.testing.assert_array_equal(measure(logits), [0, np.nan])
 
 
 @settings(deadline=None, derandomize=True, max_examples=60)
