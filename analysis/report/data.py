@@ -8,10 +8,11 @@ from functools import cached_property
 import pandas as pd
 
 from analysis.errors import ResultsError
+from analysis.questions.blocks import block_counts, is_balanced
 from analysis.report.content import Answer, Section
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import CONFIRMATION, TRAINING
-from analysis.results.table import Conventions, as_long, is_final_value, is_usable, plain_text
+from analysis.results.table import ROW_NUMBERS, Conventions, as_long, is_final_value, is_usable, plain_text
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +75,7 @@ class ReportData:
             if each not in report_data.results and each not in set(report_data.results["measure"])
         ]:
             log.info("Ignoring the columns %s. Rows that differ only in them count as runs.", ", ".join(ignored))
+            _warn_of_unequal_cover(table, ignored)
         return report_data
 
     @property
@@ -137,6 +139,16 @@ class ReportData:
             for experiment, measure in pairs[pairs["measure"] != "seconds"].head(_MOST_MEASURES).to_numpy():
                 ranked.setdefault(experiment, {})[measure] = measure
         return ranked
+
+
+def _warn_of_unequal_cover(table: pd.DataFrame, ignored: list[str]) -> None:
+    """Warn of each ignored column that could name datasets, and over which the rivals' values are spread unequally."""
+    rows = table.dropna(subset=["value"] if "value" in table else list(table.select_dtypes("number")))
+    rivals = rows.groupby([name for name in ("context", "generator", "metric") if name in rows], dropna=False).ngroup()
+    for name in ignored:
+        could_be_blocks = not ROW_NUMBERS.fullmatch(name) and 1 < rows[name].nunique() <= len(rows) / 2
+        if could_be_blocks and not is_balanced(block_counts(rivals, rows[name].astype("str").fillna(""))):
+            log.warning("The column %s is covered unequally. If it names datasets, call it `dataset`.", name)
 
 
 def build_section(

@@ -22,7 +22,11 @@ def rank_command(file: Path, form: Format, *, within: Sequence[str], as_json: bo
         if within:
             say(f"\n{block}" if number else block, bold=True)
         lines = [
-            ["-" if pd.isna(row.rank) else row.rank, row.Index, f"{row.size:,}", f"{row.median:.6g}", f"{row.mean:.6g}"]
+            ["-" if pd.isna(row.rank) else row.rank, row.Index, f"{row.size:,}", *map(_figure, (row.median, row.mean))]
             for row in ranked.itertuples()
         ]
         print_table(["rank", ranked.index.name, "values", "median", "mean"], lines, text_columns=[1])
+
+
+def _figure(value: float) -> str:
+    return "-" if pd.isna(value) else f"{value:.6g}"

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,30 @@ from analysis.results.table import ROW_NUMBERS, is_usable
 from analysis.statistics import VARIANTS
 from dlqa_core.base.errors import InputError, unknown
 from dlqa_core.data.names import match_name, spelling
-from dlqa_core.data.table_files import Format, read_table
+from dlqa_core.data.table_files import Format
+from dlqa_core.data.table_files.spelling import fold
+from sweeps.reporting.balancing import on_shared_blocks, warn_of_hidden_blocks, with_blocks_alike
+from sweeps.reporting.reading import DATASET_COLUMNS, read_results
 
 log = logging.getLogger(__name__)
 
 MOST_GROUPS = 5000
 _MOST_GAPS_NAMED = 5
 _CELL = [*MODEL_COLUMNS, *PROCEDURE_COLUMNS]
+# These number things that every group may meet, where the other row numbers only count repeats.
+_SHARED_NUMBERS = ("fold", "setting", "id")
+
+
+@dataclass(frozen=True)
+class _Values:
+    """The values to rank, with what else the file says about them."""
+
+    # Each has a `value`, its `group`, its `part` under `within`, its `block`, and its `row` in the file.
+    rows: pd.DataFrame
+    # The columns that name a block.
+    block_columns: list[str]
+    # By `row`, what might name blocks too, under the words by which a message calls it.
+    others: pd.DataFrame
 
 
 def rank_file(
@@ -37,21 +55,31 @@ def rank_file(
     """Return a table of ranks for each value of `within`, or one under the empty name."""
     if variant not in VARIANTS:
         raise unknown("variant", variant, VARIANTS)
-    table = load_results(file) if file.is_dir() else read_table(file, form, expected=[*by, *values, *within])
+    table = load_results(file) if file.is_dir() else _read(file, form, [*by, *within], values)
     if "status" in table and "status" not in [*by, *within] and not is_usable(table).all():
         log.info("Left out %s rows of diverged and one-class models.", f"{(~is_usable(table)).sum():,}")
         table = table[is_usable(table)]
     by, within = ([match_name("column", name, table.columns) for name in names] for names in (by, within))
-    rows = _from_long(table, by, values, within) if by else _from_wide(table, values, within)
-    blocks = {block: _ranked(block, own, minimise, variant) for block, own in rows.groupby("block", sort=False)}
-    if not any(ranked["rank"].notna().any() for ranked in blocks.values()):
-        raise InputError("Nothing can be ranked: a group needs at least two values.")
+    found = _from_long(table, by, values, within) if by else _from_wide(table, values, within)
+    parts = {part: _ranked(part, own, found, minimise, variant) for part, own in found.rows.groupby("part", sort=False)}
+    if not any(ranked["rank"].notna().any() for ranked in parts.values()):
+        raise InputError("Nothing can be ranked: a group needs at least two values, on datasets that the others have.")
 
-    return {block: ranked.rename_axis(" / ".join(by) or "column") for block, ranked in blocks.items()}
+    return {part: ranked.rename_axis(" / ".join(by) or "column") for part, ranked in parts.items()}
 
 
-def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within: list[str]) -> pd.DataFrame:
-    """Return rows of block, group and value from a table whose `by` columns name the groups."""
+def _read(file: Path, form: Format, naming: list[str], values: Sequence[str]) -> pd.DataFrame:
+    """Read a file in which the `naming` columns, and those of datasets, hold names."""
+    named, ranked = set(map(fold, naming)), set(map(fold, values))
+
+    def holds_names(column: str) -> bool:
+        return fold(column) not in ranked and (fold(column) in named or bool(DATASET_COLUMNS.fullmatch(column)))
+
+    return read_results(file, form, [*naming, *values], holds_names)
+
+
+def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within: list[str]) -> _Values:
+    """Return the values of a table whose `by` columns name the groups."""
     if len(values) > 1:
         raise InputError("With --by, give one --value.")
     measures = table["measure"].dropna().unique().tolist() if {"measure", "value"} <= set(table) else []
@@ -65,12 +93,23 @@ def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within
         )
         if column == "value" and len(measures) > 1 and "measure" not in [*by, *within]:
             raise InputError(f"The values mix several measures. Give one as --value: {', '.join(map(str, measures))}.")
-    rows = pd.DataFrame({"block": _names(table, within), "group": _names(table, by), "value": _numbers(table[column])})
+    rows = pd.DataFrame({"part": _names(table, within), "group": _names(table, by), "value": _numbers(table[column])})
+    free = [name for name in table if name not in (*by, *within, column)]
+    blocks = [name for name in free if DATASET_COLUMNS.fullmatch(name)]
     if {*_CELL, "run", "step"} <= set(table) and table["step"].isna().all():  # dlqa's own results
         rows = rows.assign(cell=table.groupby(_CELL, dropna=False).ngroup(), run=table["run"])
+        blocks = [name for name in ("dataset", "model", "context") if name in free]
         if "context" not in [*by, *within] and {SEARCH, CONFIRMATION} <= set(table["context"]):
             log.warning("A search chose these models by their values. With --within context, see `confirmation`.")
-    return _defined(rows)
+    # A column that differs in every row only names the rows.
+    blocks = [name for name in blocks if 1 < table[name].nunique(dropna=False) < len(table)]
+    others = [name for name in free if name not in blocks and not _counts_repeats(name)]
+    rows = rows.assign(block=_names(table, blocks), row=table.index)
+    return _Values(_defined(rows), blocks, table[others].rename(columns="the column {!r}".format))
+
+
+def _counts_repeats(column: str) -> bool:
+    return bool(ROW_NUMBERS.fullmatch(column)) and column.lower() not in _SHARED_NUMBERS
 
 
 def _only_value(table: pd.DataFrame, taken: list[str]) -> str:
@@ -81,8 +120,8 @@ def _only_value(table: pd.DataFrame, taken: list[str]) -> str:
     return candidates[0]
 
 
-def _from_wide(table: pd.DataFrame, values: Sequence[str], within: list[str]) -> pd.DataFrame:
-    """Return rows of block, group and value from a table that has one column for each group."""
+def _from_wide(table: pd.DataFrame, values: Sequence[str], within: list[str]) -> _Values:
+    """Return the values of a table that has one column for each group."""
     columns = [match_name("column", name, table.columns) for name in dict.fromkeys(values)] or _numeric_columns(
         table, within
     )
@@ -99,10 +138,12 @@ def _from_wide(table: pd.DataFrame, values: Sequence[str], within: list[str]) ->
         log.info(
             "Ranking the columns %s%s. If one of them names the groups, give it as --by.", ", ".join(columns), left_out
         )
-    blocks = _names(table, within)
-    return _defined(
-        pd.concat(pd.DataFrame({"block": blocks, "group": name, "value": _numbers(table[name])}) for name in columns)
-    )
+    # Without a column of datasets, a text that labels each row names one.
+    labels = [name for name in others if table[name].dtype == "str" and table[name].is_unique]
+    blocks = [name for name in others if DATASET_COLUMNS.fullmatch(name)] or labels[:1]
+    shared = pd.DataFrame({"part": _names(table, within), "block": _names(table, blocks), "row": table.index})
+    rows = pd.concat((shared.assign(group=name, value=_numbers(table[name])) for name in columns), ignore_index=True)
+    return _Values(_defined(rows), blocks, table.index.to_frame(name="the set of rows"))
 
 
 def _numeric_columns(table: pd.DataFrame, taken: list[str]) -> list[str]:
@@ -139,17 +180,21 @@ def _defined(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.astype({"group": pd.CategoricalDtype(rows["group"].unique())})
 
 
-def _ranked(block: str, rows: pd.DataFrame, minimise: bool, variant: str) -> pd.DataFrame:
-    """Return the median, mean, size and rank of each group in one block, best first."""
-    defined = pooled = rows.dropna(subset="value")
-    if "cell" in rows and (pooled := pooled_for_ranks(defined, variant, ["group"], ["cell"])) is not defined:
-        log.info("%sCells have unequal numbers of runs, and are made to count alike.", f"{block}: " if block else "")
+def _ranked(part: str, rows: pd.DataFrame, found: _Values, minimise: bool, variant: str) -> pd.DataFrame:
+    """Return the median, mean, size and rank of each group in one part of the values, best first."""
+    opening, defined = f"{part}: " if part else "", rows.dropna(subset="value")
+    compared = pooled = on_shared_blocks(defined, found.block_columns, opening)
+    if "cell" in rows and (pooled := pooled_for_ranks(compared, variant, ["group"], ["cell"])) is not compared:
+        log.info("%sCells have unequal numbers of runs, and are made to count alike.", opening)
+    pooled = with_blocks_alike(pooled, variant, found.block_columns, opening)
     groups = {name: own.to_numpy() for name, own in pooled.groupby("group")["value"]}
     ranks = rank_groups(groups, higher_is_better=not minimise, variant=variant)
-    if gaps := [name for name in rows["group"].cat.categories if name not in ranks]:
-        named = ", ".join(gaps[:_MOST_GAPS_NAMED]) + (", ..." if len(gaps) > _MOST_GAPS_NAMED else "")
-        log.info("%sNo rank, for lack of two values: %s.", f"{block}: " if block else "", named)
+    warn_of_hidden_blocks(pooled.reset_index(drop=True), found.others, ranks, minimise, opening)
+    gaps, sizes = [name for name in rows["group"].cat.categories if name not in ranks], defined["group"].value_counts()
+    if few := [name for name in gaps if sizes[name] < 2 or name in groups]:
+        named = ", ".join(few[:_MOST_GAPS_NAMED]) + (", ..." if len(few) > _MOST_GAPS_NAMED else "")
+        log.info("%sNo rank, for lack of two values: %s.", opening, named)
     table = pooled.groupby("group", observed=False)["value"].agg(["median", "mean"])
-    table["size"] = defined.groupby("group", observed=False).size()
+    table["size"] = compared.groupby("group", observed=False).size()
     table = table.set_axis(list(table.index)).loc[[*ranks, *gaps]]
     return table.assign(rank=pd.Series(ranks, dtype="Int64"))

@@ -2,26 +2,30 @@
 
 import contextlib
 import json
+import logging
 from pathlib import Path
+
+import pandas as pd
 
 from analysis.report.build import PAGE, build_report
 from analysis.report.data import ReportData
 from analysis.results.folder import ResultFolder
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.files import write_atomically
-from dlqa_core.data.table_files import Format, read_table
+from dlqa_core.data.table_files import Format
+from sweeps.reporting.reading import DATASET_COLUMNS, read_results
+
+log = logging.getLogger(__name__)
 
 _LISTING = "report/.files.json"
+_NAMING = ("model", "experiment", "variant", "context", "generator", "metric", "measure")
 
 
 def report_on(results: Path, out: Path | None, form: Format) -> Path:
     """Write the report of a result folder or of a table file, and return its page."""
     if results.is_file():
-        table = read_table(results, form, expected=["context", "generator", "value"])
-        if table.columns.str.lower().has_duplicates:
-            raise InputError(f"{results} has columns whose names differ only in letter case. Rename one.")
         name = results.name.split(".")[0]
-        report_data, out = ReportData.of_table(name, table.rename(columns=str.lower)), out or Path(f"{name}-report")
+        report_data, out = ReportData.of_table(name, _read(results, form)), out or Path(f"{name}-report")
     else:
         report_data = ReportData.of_folder(ResultFolder(results))
     out = out or results
@@ -32,6 +36,21 @@ def report_on(results: Path, out: Path | None, form: Format) -> Path:
             f"Cannot write the report to {out}: {error.strerror}. Name another folder with --out."
         ) from error
     return out / PAGE
+
+
+def _read(path: Path, form: Format) -> pd.DataFrame:
+    """Read a table file, and give its columns the names that the long table has."""
+
+    def holds_names(column: str) -> bool:
+        return column.lower() in _NAMING or bool(DATASET_COLUMNS.fullmatch(column))
+
+    table = read_results(path, form, ["context", "generator", "value"], holds_names).rename(columns=str.lower)
+    if table.columns.has_duplicates:
+        raise InputError(f"{path} has columns whose names differ only in letter case. Rename one.")
+    if "dataset" not in table and (column := next(filter(DATASET_COLUMNS.fullmatch, table), None)):
+        log.info("Taking the column %s for the dataset.", column)
+        return table.rename(columns={column: "dataset"})
+    return table
 
 
 def write_report(report_data: ReportData, out: Path) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 import pandas as pd
 from matplotlib.figure import Figure
 
+from analysis.questions.blocks import shared_means
 from analysis.questions.contexts import VERDICTS, count_verdicts, rank_contexts
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
@@ -128,12 +129,18 @@ def _against_baseline(counts: pd.DataFrame, topic: Topic, conventions: Conventio
 
 
 def _leaders(ranks: pd.DataFrame, opening: str, context_count: int) -> Iterator[str]:
-    """Say which rivals have the best mean rank under which contexts."""
-    means = ranks.dropna(subset="rank").groupby(["context", "generator"], sort=False)["rank"].mean()
+    """Say which rivals have the best mean rank under which contexts, on the cases in which they all have a rank."""
+    case, ranked = [*BLOCK, "metric"], ranks.dropna(subset="rank")
     contexts_by_leader: dict[str, list[str]] = {}
-    for context, own in means.groupby("context", sort=False):
-        if len(own) > 1:
-            best = own[own == own.min()].index.get_level_values("generator")
+    contexts_by_caveat: dict[str, list[str]] = {}
+    for context, own in ranked.groupby("context", sort=False):
+        means, caveat = shared_means(own, "generator", case, "cases (datasets, models and metrics)", "rank")
+        if (own.groupby(case)["models"].nunique() > 1).any():
+            caveat += " The rivals have values for unequal numbers of models, and the missing ones may be the harder."
+        if caveat:
+            contexts_by_caveat.setdefault(caveat, []).append(context)
+        if len(means) > 1:
+            best = means.index[means == means.min()]
             leader = f"{listed(best)} (tied)" if len(best) > 1 else listed(best)
             contexts_by_leader.setdefault(leader, []).append(context)
     if list(map(len, contexts_by_leader.values())) == [context_count]:
@@ -143,6 +150,9 @@ def _leaders(ranks: pd.DataFrame, opening: str, context_count: int) -> Iterator[
     elif contexts_by_leader:
         parts = (f"to {leader} under {listed(contexts)}" for leader, contexts in contexts_by_leader.items())
         yield f"{opening}The best mean rank goes {listed(parts, '; ')}."
+    for caveat, contexts in contexts_by_caveat.items():
+        where = f" That is so under {listed(contexts)}." if len(contexts) < context_count else ""
+        yield f"{opening}{caveat.strip()}{where}"
 
 
 def _stability(ranks: pd.DataFrame) -> Iterator[str]:
@@ -167,7 +177,9 @@ def _heat_map(ranks: pd.DataFrame) -> Figure:
     )
     means = means.reindex(index=named["row"].unique(), columns=treatments)
     if len(means) > 1:
-        means = pd.concat([means.head(figures.MOST_HEAT_MAP_ROWS - 1), means.mean().to_frame("mean of all").T])
+        # A mean over some of the rows would not compare with one over all.
+        overall = means.dropna(how="all").mean(skipna=False).to_frame("mean of all").T
+        means = pd.concat([means.head(figures.MOST_HEAT_MAP_ROWS - 1), overall])
     return figures.heat_map(means, "rank" if is_single else "mean rank")
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from analysis.questions.blocks import shared_means
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
@@ -36,10 +37,9 @@ def _answer(rows: pd.DataFrame, scores: pd.DataFrame | None, calibrating: set[st
     is_own = final["generator"].isin(calibrating)
     findings = []
     for case, own in list(final[~is_own & (final["measure"] == "auroc")].groupby("case", sort=False))[:_MOST_REPORTED]:
-        means = own.groupby("metric")["value"].mean().sort_values(ascending=False)
-        findings.append(
-            f"Against {case}, the mean AUROC is {listed(f'{mean:.3f} for {name}' for name, mean in means.items())}."
-        )
+        means, caveat = shared_means(own, "metric", ["context", *MODEL], "models")
+        told = listed(f"{mean:.3f} for {name}" for name, mean in means.sort_values(ascending=False).items())
+        findings.append(f"Against {case}, the mean AUROC is {told or 'not comparable'}.{caveat}")
     if len(alarms := final[is_own & (final["measure"] == "tpr_99")].groupby("metric")["value"].mean()):
         told = listed(f"{share:.1%} by {name}" for name, share in alarms.items())
         findings.append(f"At the threshold for 1%, the data's own test inputs are flagged: {told}.")

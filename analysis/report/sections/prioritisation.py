@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from analysis.questions.blocks import shared_means
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
@@ -56,9 +57,11 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
 
 
 def _leaders(contest: str, scores: pd.DataFrame) -> str:
-    means = scores.groupby("metric")["value"].mean().sort_values(ascending=False)
-    best = listed(f"{name} ({mean:.3f})" for name, mean in means[:3].items())
-    return f"On {contest}, the mean normalised APFD is highest for {best}."
+    means, caveat = shared_means(scores, "metric", ["context", *MODEL], "models")
+    if means.empty:
+        return f"On {contest}, no order is best.{caveat}"
+    best = listed(f"{name} ({mean:.3f})" for name, mean in means.nlargest(3).items())
+    return f"On {contest}, the mean normalised APFD is highest for {best}.{caveat}"
 
 
 def _verdict(gaps: pd.DataFrame) -> str:

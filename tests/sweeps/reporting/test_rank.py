@@ -98,3 +98,90 @@ def test_unusable_models_are_left_out(rank):
     table = pd.concat([LONG.assign(status="ok"), LONG.assign(status="one_class", score=-9).query("method == 'fast'")])
     result = rank(table, "--by", "method", "--json")
     assert (json.loads(result.stdout), "Left out 20 rows" in result.stderr) == (RANKS, True)
+
+
+def benchmark(runs, column="dataset"):
+    """`runs` gives each method's number of runs on each dataset. The methods improve, and the datasets get harder."""
+    rows = [
+        (method, f"d{at}", seed, 10 * gain - 100 * at + seed % 3)
+        for gain, (method, counts) in enumerate(runs.items())
+        for at, count in enumerate(counts)
+        for seed in range(count)
+    ]
+    return pd.DataFrame(rows, columns=["method", column, "seed", "score"])
+
+
+BY_METHOD = ["--by", "method", "--value", "score", "--json"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_coverage_puts_a_worse_method_ahead(seed, rank):
+    random = np.random.default_rng(seed)
+    runs = {name: random.choice([0, 2, 3, 30], 4) for name in ("poor", "fair", "good")}
+    for counts in runs.values():
+        counts[0] = random.choice([2, 30])
+    table = benchmark(runs, random.choice(["dataset", "Task", "problem_id"]))
+    result = rank(table.sample(frac=1, random_state=seed), *BY_METHOD)
+    ranks = [each for each in map(json.loads(result.stdout).get, runs) if each]
+    assert len(ranks) > 1
+    assert ranks == sorted(set(ranks), reverse=True)
+
+
+@pytest.mark.parametrize("variant", ["nonparametric", "classic"])
+def test_datasets_count_alike_whatever_their_runs(variant, rank):
+    result = rank(benchmark({"weak": [60, 3, 3], "strong": [3, 3, 60]}), *BY_METHOD, "--variant", variant)
+    ranks = json.loads(result.stdout)
+    assert (ranks["strong"], "count alike" in result.stderr) == (1, True)
+    assert ranks["weak"] == 2 or variant == "classic"
+
+
+def test_gaps_of_every_form_are_left_out_for_all(rank):
+    table = benchmark({"weak": [3, 3, 3], "strong": [3, 3, 3]})
+    assert not rank(table, *BY_METHOD).stderr
+    table["score"] = table["score"].mask((table["method"] == "weak") & (table["dataset"] != "d0"))
+    wide = table.pivot(index=["dataset", "seed"], columns="method", values="score").reset_index()
+    labelled = wide.assign(dataset=wide["dataset"] + wide.pop("seed").astype(str)).rename(columns={"dataset": "name"})
+    for result in (
+        rank(table, *BY_METHOD),
+        rank(table.dropna(), *BY_METHOD, ending="parquet"),
+        rank(wide, "--value", "weak", "--value", "strong", "--json"),
+        rank(labelled, "--json"),
+    ):
+        assert json.loads(result.stdout) == {"strong": 1, "weak": 2}
+        assert "with gaps for weak. Only what they share is ranked, which leaves out d1" in result.stderr
+    assert "strong does better than weak" in rank(wide[["weak", "strong"]]).stderr
+
+
+def test_a_method_with_few_datasets_does_not_take_the_rest_from_the_others(rank):
+    result = rank(benchmark({"weak": [3, 3, 3], "strong": [3, 3, 3], "new": [3]}), *BY_METHOD)
+    assert json.loads(result.stdout) == {"strong": 1, "weak": 2, "new": None}
+    assert "No rank, for sharing too little: new." in result.stderr
+
+
+def test_coverage_that_cannot_be_mended_is_named(rank):
+    hidden = rank(benchmark({"weak": [5], "strong": [5, 5, 5]}, "site"), *BY_METHOD)
+    assert "the column 'site' unequally. Where they share it, strong does better than weak" in hidden.stderr
+    assert "No two groups share any dataset" in rank(benchmark({"weak": [5], "strong": [0, 5]}), *BY_METHOD).stderr
+    ring = rank(benchmark({"a": [3, 3, 0], "b": [0, 3, 3], "c": [3, 0, 3]}), *BY_METHOD)
+    assert (ring.returncode, "--within dataset" in ring.stderr) == (2, True)
+
+
+def test_own_results_are_ranked_on_the_models_that_all_generators_have(rank):
+    table = benchmark({"weak": [4], "strong": [4, 2, 4]}, "context").rename(
+        columns={"method": "generator", "seed": "run"}
+    )
+    table = table.assign(**dict.fromkeys(["dataset", "model", "kind", "experiment", "variant", "metric"], "x"))
+    result = rank(table.assign(setting=0, replica=0, step=None), "--by", "generator", "--value", "score", "--json")
+    assert json.loads(result.stdout) == {"strong": 1, "weak": 2}
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    "names", [["007", "7", "1.10", "1.1"], ["A", "a", "None", "NA", "?", "x.", "x"], [*"1234", "b"]]
+)
+def test_names_come_out_as_written(names, ending, rank):
+    rows = [(name, own, 10 * at + run) for own in names for at, name in enumerate(names) for run in range(3)]
+    table = pd.DataFrame(rows, columns=["method", "site", "score"])
+    result = rank(table, *BY_METHOD, "--minimise", "--within", "site", ending=ending)
+    assert json.loads(result.stdout) == {own: {name: at for at, name in enumerate(names, 1)} for own in names}
+    assert not result.stderr

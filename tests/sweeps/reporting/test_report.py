@@ -150,6 +150,31 @@ def test_anyones_table_and_a_section_added_as_one_file(cli, tmp_path, monkeypatc
     assert [(tmp_path / "out/report/tables" / name).exists() for name in ("x-t.csv", "own.csv")] == [False, True]
 
 
+def test_the_best_method_is_chosen_on_shared_datasets_and_named_as_written(cli, tmp_path):
+    # 1.1 never beats 1.10, but has no rival on 7, which would give it the best mean rank.
+    scores = {
+        "007": {"1.1": 0, "1.10": 10},
+        "7": {"1.1": 0},
+        "NA": {"1.10": 0, "None": 10},
+        "na": {"1.10": 0, "None": 10},
+    }
+    scores["007"] |= {"None": -10}
+    rows = [
+        (task, name, score + run) for task, own in scores.items() for name, score in own.items() for run in range(4)
+    ]
+    pd.DataFrame(rows, columns=["task", "generator", "score"]).to_csv(tmp_path / "mine.csv", index=False)
+    assert cli("report", tmp_path / "mine.csv", "--out", tmp_path / "out").returncode == 0
+    (path,) = tmp_path.glob("out/report/tables/*ranks.csv")
+    ranks = pd.read_csv(path, dtype=str, keep_default_na=False)
+    assert {task: set(own) for task, own in ranks.groupby("dataset")["generator"]} == {
+        task: set(own) for task, own in scores.items()
+    }
+    text = Page(tmp_path / "out" / "report.html").text
+    # On their three datasets, the two have mean ranks of 5/3 each.
+    assert "The best mean rank goes to 1.10 and None (tied)." in text
+    assert "The comparison leaves out 1.1." in text
+
+
 def test_a_folder_that_is_not_ours_or_is_newer_is_refused(cli, out, tmp_path):
     assert "not a dlqa result folder" in cli("report", tmp_path).stderr
     (out / "manifest.json").write_text('{"format_version": 99}')
