@@ -71,7 +71,7 @@ def _field(given: dict[str, Any], key: str, annotation: Any) -> Any:
 
 def _words(given: dict[str, Any], key: str) -> list[str]:
     """Return a key's values as text, also where YAML has made numbers of them."""
-    return [str(each) for each in as_list(given.get(key, []))]
+    return [str(each) for each in as_list(given[key])] if given.get(key, []) != [] else []
 
 
 def _columns(given: dict[str, Any], key: str) -> tuple[str, ...]:
