@@ -1,44 +1,51 @@
-"""Make a subject of a single model of images, and measure its robustness."""
+"""Make a subject of a single model of images, and check that its predictions make sense."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from dlqa_core.data.images import Images
-from dlqa_core.generators.attacks.base import Attack
-from dlqa_core.generators.attacks.runner import AttackResult, AttackRunner
 from dlqa_core.harness.health import examine
 from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import Origin, TrainingSpec
 from dlqa_core.models.convnets import LeNet5
 from dlqa_core.models.space import Space
-from dlqa_core.models.user.image_model import UserImageNetwork
+from dlqa_core.models.user.image_classes import ImageClasses
+from dlqa_core.models.user.image_labelled import LabelledImageNetwork
 
 _TRAINING_STEPS, _MOST_EPOCHS = 1000, 50
 _SAMPLE = 500
-# Of the epsilon asked for, the further ones that the curve is drawn through.
-_CURVE = (0.25, 0.5, 2.0)
 
 
-def image_subject(
-    images: Images, model: Any, preprocess: Any, outputs: str | None, seed: int, dropout: float = 0.0
-) -> tuple[Subject[Images], str]:
-    """Return a subject for the user's model or, if there is none, for a LeNet-5 that is trained in its place.
+class ImageSubject(NamedTuple):
+    """An image subject comes with notes on how its model was read or trained, and doubts about that reading."""
 
-    A sentence comes with it, on how the model was read or trained.
-    """
-    if model is not None:
-        network = UserImageNetwork(model, images, preprocess=preprocess, outputs=outputs)
-        subject = Subject(ModelUnderTest(network, images.input_shape, network.device), images, images.train)
-        return subject, (
-            f"The model got images shaped {images.input_shape} with pixels from {images.bounds[0]:g} to "
-            f"{images.bounds[1]:g}, and its outputs were read as {network.reader.form.replace('_', ' ')}."
-        )
+    subject: Subject[Images]
+    notes: list[str]
+    doubts: list[str]
+
+
+def own_image_subject(
+    images: Images, classes: ImageClasses, model: Any, preprocess: Any, outputs: str | None
+) -> ImageSubject:
+    """Return a subject for the user's model, in whose data the classes are numbered as the model's outputs."""
+    network = LabelledImageNetwork(model, images, classes, preprocess=preprocess, outputs=outputs)
+    notes = [
+        f"The model got images shaped {images.input_shape} with pixels from {images.bounds[0]:g} to "
+        f"{images.bounds[1]:g}, and its outputs were read as {network.reader.form.replace('_', ' ')}."
+    ]
+    doubts = []
+    if not images.regression:
+        images, notes, doubts = network.relabelled(images), notes + network.notes, network.doubts
+    tested = ModelUnderTest(network, images.input_shape, network.device)
+    return ImageSubject(Subject(tested, images, images.train), notes, doubts)
+
+
+def trained_image_subject(images: Images, seed: int, dropout: float = 0.0) -> ImageSubject:
+    """Return a subject for a LeNet-5 that is trained in place of a model of the user's."""
     architecture, cpu = LeNet5(dropout=dropout), torch.device("cpu")
     epochs = min(_MOST_EPOCHS, math.ceil(_TRAINING_STEPS * 64 / len(images.train)))
     recipe = Space(architecture.hyperparameters(), {"epochs": epochs, "learning_rate": 2e-3}).default_recipe
@@ -46,48 +53,15 @@ def image_subject(
     subject = Subject(
         ModelUnderTest(trained, images.input_shape, cpu), images, images.train, Origin(architecture, recipe, str(seed))
     )
-    return subject, (
+    note = (
         f"No model was given, so a LeNet-5 was trained on {len(images.train):,} of the images. "
         "These findings are about that network, on the others."
     )
-
-
-@dataclass(frozen=True)
-class RobustnessCurve:
-    """A robustness curve holds each attack's result, and the robust accuracy at several values of epsilon."""
-
-    by_attack: dict[str, AttackResult]
-    # By epsilon. A failure within a smaller one counts for every larger one too.
-    curve: dict[float, float]
-
-
-def measure_robustness(
-    subject: Subject[Images], attacks: Mapping[str, Attack], epsilon: float, inputs: int, seed: str
-) -> RobustnessCurve:
-    """Run every attack at `epsilon`, and one cheap attack at the other points of the curve."""
-
-    def run(attack: Attack, size: float) -> AttackResult:
-        return AttackRunner(epsilon=size, inputs=inputs, failures_per_input=1).run(
-            attack, subject, subject.data.test, seed
-        )
-
-    by_attack = {name: run(attack, epsilon) for name, attack in attacks.items()}
-    # The most successful of the cheap ones, so that the curve does not cost four AutoAttacks.
-    cheap = [name for name in attacks if attacks[name].passes() <= 10 * min(each.passes() for each in attacks.values())]
-    curve_attack = attacks[min(cheap, key=lambda name: int(by_attack[name].withstood.sum()))]
-    standing, curve = next(iter(by_attack.values())).is_right, {}
-    for size in sorted({0, epsilon, *(min(1, each * epsilon) for each in _CURVE)}):
-        if size == epsilon:
-            for found in by_attack.values():
-                standing = standing & found.withstood
-        elif size:
-            standing = standing & run(curve_attack, size).withstood
-        curve[size] = float(standing.double().mean())
-    return RobustnessCurve(by_attack, curve)
+    return ImageSubject(subject, [note], [])
 
 
 def doubts_about(subject: Subject[Images]) -> list[str]:
-    """Return what the reader should know before trusting any figure about this model."""
+    """Return reasons to think that the model did not get its images as it should, going by its predictions."""
     model, sample = subject.model, subject.data.test.take(np.arange(min(len(subject.data.test), _SAMPLE)))
     health = examine(model, sample, subject.data.regression)
     if health.status == "one_class" and len(np.unique(sample.labels)) > 1:
@@ -98,12 +72,3 @@ def doubts_about(subject: Subject[Images]) -> list[str]:
             f"are in this order: {', '.join(subject.data.label.words[:20])}."
         ]
     return []
-
-
-def hides_its_gradients(subject: Subject[Images]) -> bool:
-    """Return whether a differentiable model's gradients are all zero, as when it rounds its inputs.
-
-    That blinds the attacks which follow gradients, and makes the model no more robust.
-    """
-    model, inputs = subject.model, subject.model.as_inputs(subject.data.test.inputs[: subject.model.batch_size])
-    return "backpropagation" in model.offers and not model.gradients(inputs).any()

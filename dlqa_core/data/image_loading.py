@@ -87,7 +87,12 @@ def _only_classes(images: Images, classes: Sequence[str | int]) -> Images:
 
 
 def read_raw_images(
-    source: str | Path, image_format: ImageFormat, root: str | Path | None = None, *, labelled: bool = True
+    source: str | Path,
+    image_format: ImageFormat,
+    root: str | Path | None = None,
+    *,
+    labelled: bool = True,
+    keeps_depth: bool = False,
 ) -> RawImages:
     """Read the images of a known set, a folder or an array file.
 
@@ -99,7 +104,7 @@ def read_raw_images(
     if path.is_dir():
         from dlqa_core.data.image_folders import read_folder
 
-        return read_folder(path, image_format, labelled=labelled)
+        return read_folder(path, image_format, labelled=labelled, keeps_depth=keeps_depth)
     if isinstance(source, str) and not path.suffix and len(path.parts) == 1:
         raise unknown("set of images", source, IMAGE_SETS)
     return raw_images_from_arrays(read_arrays(path), image_format)

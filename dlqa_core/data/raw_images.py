@@ -16,7 +16,7 @@ LABEL = "label"
 # As a share of the range. Arithmetic in float32 leaves pixels such as -3e-8.
 _ROUNDING = 1e-5
 _CHANNELS = (1, 3, 4)
-_LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32).reshape(1, 3, 1, 1)
+LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32).reshape(1, 3, 1, 1)
 _VALUES_PER_BLOCK = 1 << 24
 
 
@@ -63,6 +63,8 @@ class RawImages:
     # Where the source has a split of its own.
     is_test: NDArray[np.bool_] | None = None
     remarks: tuple[str, ...] = ()
+    # Class folders that hold no image. A trained model may have an output for each.
+    empty_classes: tuple[str, ...] = ()
 
 
 def require_fits(count: int, values_each: int, bytes_per_value: int = 1) -> None:
@@ -100,17 +102,26 @@ def _in_range(array: NDArray[Any], bounds: tuple[float, float]) -> NDArray[Any]:
     """Return bytes if the pixels seem to be bytes, and otherwise floats scaled from `bounds` to run from 0 to 1."""
     low, high = bounds
     lowest, highest = float(array.min()), float(array.max())
-    slack = _ROUNDING * (high - low)
-    is_inside = low - slack <= lowest <= highest <= high + slack
-    could_be_bytes = 0 <= lowest <= highest <= 255 and (bounds == (0, 255) or not is_inside)
+    fits = is_inside(lowest, highest, bounds)
+    could_be_bytes = 0 <= lowest <= highest <= 255 and (bounds == (0, 255) or not fits)
     if could_be_bytes and (array.dtype.kind != "f" or not (array % 1).any()):
         return array.astype(np.uint8, copy=False)
-    if not is_inside:
-        raise InputError(
-            f"The pixels run from {lowest:.4g} to {highest:.4g}, outside the bounds {low:g} to {high:g}. "
-            "Declare the values of black and white with --bounds LOW,HIGH (or `bounds` in a study file)."
-        )
+    if not fits:
+        raise outside_bounds(lowest, highest, bounds)
     return ((array.astype(np.float32) - low) / (high - low)).clip(0, 1)
+
+
+def is_inside(lowest: float, highest: float, bounds: tuple[float, float]) -> bool:
+    """Return whether pixels from `lowest` to `highest` lie within the bounds, allowing for rounding."""
+    slack = _ROUNDING * (bounds[1] - bounds[0])
+    return bounds[0] - slack <= lowest <= highest <= bounds[1] + slack
+
+
+def outside_bounds(lowest: float, highest: float, bounds: tuple[float, float]) -> InputError:
+    return InputError(
+        f"The pixels run from {lowest:.5g} to {highest:.5g}, outside the bounds {bounds[0]:g} to {bounds[1]:g}. "
+        "Declare the values of black and white with --bounds LOW,HIGH (or `bounds` in a study file)."
+    )
 
 
 def converted(pixels: NDArray[Any], image_format: ImageFormat) -> NDArray[Any]:
@@ -127,7 +138,7 @@ def converted(pixels: NDArray[Any], image_format: ImageFormat) -> NDArray[Any]:
     for first in range(0, len(pixels), rows):
         block = pixels[first : first + rows].astype(np.float32)
         if channels != block.shape[1] > 1:
-            block = block[:, :3] if channels == 3 else (block[:, :3] * _LUMA).sum(axis=1, keepdims=True)
+            block = block[:, :3] if channels == 3 else (block[:, :3] * LUMA).sum(axis=1, keepdims=True)
         if tuple(sides) != block.shape[2:]:
             resized = torch.nn.functional.interpolate(torch.from_numpy(block), sides, mode="bilinear", antialias=True)
             block = resized.numpy()

@@ -52,12 +52,17 @@ def is_fault(scores: Tensor, labels: Tensor, regression: Regression | None) -> T
     return scores.argmax(dim=1) != labels
 
 
-def is_wrong(scores: Tensor, labels: Tensor) -> Tensor:
-    """Return whether each input is misclassified by more than rounding, so that it is wrong in any batch."""
-    return margin(scores, labels) < -_rounding(scores)
+def is_wrong(scores: Tensor, labels: Tensor, *, exactly: bool = False) -> Tensor:
+    """Return whether each input is misclassified by more than rounding, so that it is wrong in any batch.
+
+    That allowance depends on the scale and offset of the logits. With `exactly`, the prediction alone decides.
+    """
+    if exactly:
+        return (scores.argmax(dim=1) != labels) & ~scores.isnan().any(dim=1)
+    return margin(scores, labels) < -rounding_allowance(scores)
 
 
-def _rounding(scores: Tensor) -> Tensor:
+def rounding_allowance(scores: Tensor) -> Tensor:
     return _RELATIVE_ROUNDING * scores.abs().amax(dim=1).clamp(min=1)
 
 
@@ -75,7 +80,14 @@ def is_within(inputs: Tensor, seeds: Tensor, epsilon: float) -> Tensor:
 
 
 def judge_robustness(
-    model: ModelUnderTest, inputs: Tensor, seeds: Tensor, labels: Tensor, epsilon: float, distance: float | None = None
+    model: ModelUnderTest,
+    inputs: Tensor,
+    seeds: Tensor,
+    labels: Tensor,
+    epsilon: float,
+    distance: float | None = None,
+    *,
+    exactly: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Return which inputs are images near their seeds that the model gets wrong, and its predictions.
 
@@ -85,7 +97,7 @@ def judge_robustness(
     is_near = is_within(inputs, seeds, epsilon)
     if distance is not None:
         is_near &= relative_distance(inputs, seeds) <= distance + _PIXEL_ROUNDING
-    return is_image(inputs) & is_near & is_wrong(scores, labels), scores.argmax(dim=1)
+    return is_image(inputs) & is_near & is_wrong(scores, labels, exactly=exactly), scores.argmax(dim=1)
 
 
 def judge_pairs(model: ModelUnderTest, firsts: Tensor, seconds: Tensor) -> tuple[Tensor, Tensor]:

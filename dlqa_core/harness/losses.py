@@ -28,6 +28,11 @@ def margin(scores: Tensor, labels: Tensor) -> Tensor:
     return of_class(scores, labels) - scores.scatter(1, labels.unsqueeze(1), -torch.inf).amax(dim=1)
 
 
+def margin_loss(inputs: Tensor, trace: Trace, labels: Tensor) -> Tensor:
+    """Return the loss of Carlini and Wagner, whose gradient keeps its direction under any scale and offset."""
+    return -margin(trace.scores, labels)
+
+
 def differentiable_fol(inputs: Tensor, trace: Trace, targets: Tensor) -> Tensor:
     """Return the first-order loss in the L2 norm with an epsilon of 1, in a form that can be differentiated.
 

@@ -4,20 +4,20 @@ import contextlib
 import sys
 from typing import Any
 
-from dlqa_core.base.errors import InputError
 from sweeps.cli.output import print_json, print_table, say
-from sweeps.single_model.image_audit_output import findings
+from sweeps.single_model.gates import check_robustness_limit, robustness_gate
+from sweeps.single_model.image_audit_output import findings, other_notes
 from sweeps.single_model.image_auditing import audit_images
 
 
 def audit_images_command(data: str, *, limit: float | None, json_output: bool, **options: Any) -> int:
-    """Audit a model on images, and return the exit status: 1 if its robust accuracy is under `limit`."""
-    if limit is not None and not 0 <= limit <= 1:
-        raise InputError(f"--min-robust-accuracy must be from 0 to 1, not {limit}.")
+    """Audit a model on images, and return the exit status: 1 if it fails the gate that `limit` sets."""
+    check_robustness_limit(limit)
     # Whatever the user's model prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr):
         result = audit_images(data, **{name: value for name, value in options.items() if value is not None})
-    passed = None if limit is None else result.robust_accuracy >= limit
+    gate = None if limit is None else robustness_gate(result, limit)
+    passed = gate.passed if gate else None
     if json_output:
         print_json(vars(result) | {"passed": passed}, without="failures")
     else:
@@ -33,15 +33,10 @@ def audit_images_command(data: str, *, limit: float | None, json_output: bool, *
         rows = [[f"{row.epsilon:g}", f"{row.robust_accuracy:.3f}"] for row in result.curve.itertuples()]
         print_table(["epsilon", "robust accuracy"], rows, text_columns=[])
         say()
-        for note in result.notes:
+        for note in other_notes(result):
             say(note)
-    if passed is not None:
-        verdict = "Passed: {} reaches" if passed else "Failed: {} is under"
-        say(
-            f"{verdict.format(f'a robust accuracy of {result.robust_accuracy:.4g}')} the limit of {limit:g}.",
-            stderr=json_output,
-            bold=True,
-        )
+    if gate:
+        say(gate.sentence, stderr=json_output, bold=True)
     if options["out"]:
         say(f"Wrote report.html and failures.npz to {options['out']}", stderr=True)
     return int(passed is False)

@@ -26,7 +26,7 @@ def enhance_command(data: str, *, json_output: bool, **options: Any) -> int:
         result = enhance(data, on_round=show, **options)
     if json_output:
         outcome = {"met": result.is_met, "stop": result.stop, **result.final}
-        print_json(outcome | {"rounds": result.rounds, "notes": result.notes})
+        print_json(outcome | {"rounds": result.rounds, "notes": result.notes, "doubts": result.doubts})
     else:
         rows = [[row["round"], *_shares(row), f"{row['tests']:,}"] for row in result.rounds.to_dict("records")]
         print_table(["round", *QUALITIES.values(), "tests added"], rows, text_columns=[])
@@ -34,7 +34,8 @@ def enhance_command(data: str, *, json_output: bool, **options: Any) -> int:
         for finding in result.findings:
             say(finding, bold=True)
         for note in result.notes:
-            say(note)
+            if not any(note in finding for finding in result.findings):
+                say(note)
     say(f"Wrote {WEIGHTS} and report.html to {options['out']}", stderr=True)
     return 0 if result.is_met else 1
 

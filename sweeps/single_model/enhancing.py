@@ -1,26 +1,30 @@
 """`enhance` retrains one model on its own failures, until it is fair or robust enough."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from analysis.report.sections.enhancement import METHOD, QUALITIES, describe_changes
-from dlqa_core.auditing.images import hides_its_gradients
+from dlqa_core.auditing.image_enhancing import doubts_after, epsilon_of, require_gradients, with_backed_validation
+from dlqa_core.auditing.image_robustness import on_small_epsilon
+from dlqa_core.auditing.images import ImageSubject
 from dlqa_core.auditing.preparing import TableRoles
 from dlqa_core.auditing.retraining import table_subject
 from dlqa_core.base.errors import InputError, Undefined, unknown
 from dlqa_core.base.identity import digest
 from dlqa_core.base.methods import Method
-from dlqa_core.base.user_code import blaming
+from dlqa_core.base.user_code import blaming_model
 from dlqa_core.data.raw_images import ImageFormat
 from dlqa_core.data.table_files import Format
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.enhancement import Enhancement
 from dlqa_core.experiments.enhancing.loop import STOPS, EnhancementBudget, EnhancementResult, Stop
 from dlqa_core.experiments.enhancing.quality import Values
+from dlqa_core.generators.attacks.base import Attack
 from dlqa_core.harness.subject import Subject
 from sweeps.reporting.saving import require_free, write_files
 from sweeps.single_model.auditing import prepared_with_model
@@ -46,10 +50,12 @@ class EnhancedModel:
     rounds: pd.DataFrame
     findings: list[str]
     notes: list[str]
+    # Reasons why dlqa cannot vouch for the qualities. With any, the requirement is not met.
+    doubts: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def is_met(self) -> bool:
-        return self.stop == "met"
+        return self.stop == "met" and not self.doubts
 
 
 def enhance(
@@ -70,7 +76,7 @@ def enhance(
     **parameters: Any,
 ) -> EnhancedModel:
     """Retrain the model, and write its weights and a report to `out`. `parameters` are those of `Enhancement`."""
-    if parameters["judged_by"] not in _QUALITIES:
+    if parameters.get("judged_by") not in (None, *_QUALITIES):
         raise unknown("quality", parameters["judged_by"], _QUALITIES)
     if rounds is not None and seconds is not None:
         raise InputError("Give either --rounds or --seconds.")
@@ -90,8 +96,14 @@ def enhance(
     chosen_selector: Any = method_from_text(choices.metrics, selector or choices.default_metrics[0]).method
     if hasattr(chosen_selector, "equal_sizes"):  # there is no other band to compare with
         chosen_selector = dataclasses.replace(chosen_selector, equal_sizes=False)
+    by_attack = isinstance(chosen_generator, Attack)
+    if by_attack:
+        experiment = with_backed_validation(experiment)
+        if generator is None:
+            chosen_generator = dataclasses.replace(chosen_generator, then_margin=True)
+    doubts: list[str] = []
     if is_images:
-        subject, notes = _images(data, roles, image_format, root, model, seed)
+        subject, notes, doubts = _images(data, roles, image_format, root, model, seed)
     else:
         subject, notes = _table(data, form, roles, model, seed)
     if selector is None and chosen_selector.needs - subject.offers:
@@ -99,21 +111,26 @@ def enhance(
         notes.append("FOL needs gradients through --preprocess, so the tests were selected by DeepGini.")
     procedure = Procedure(experiment, chosen_generator, chosen_selector)
     result = _enhanced(procedure, subject, digest("enhance", seed), on_round)
+    if is_images:
+        with _refusing_the_untestable():
+            doubts += doubts_after(experiment, result, by_attack=by_attack)
     if model["model"]:
         notes.append("Accuracy is on the data's test part, and is too high if the model has been trained on that.")
     history = (
         pd.DataFrame(result.history, dtype=float).astype({"tests": int, "pool": int}).rename_axis("round").reset_index()
     )
-    findings = _findings(result, history, experiment)
+    findings = _findings(result, history, experiment, doubts)
+    on_epsilon = on_small_epsilon(epsilon_of(experiment, subject), subject.data.bounds) if by_attack else []
+    findings += on_epsilon
     write_files(out, {WEIGHTS: result.subject.weights_file(), **_report(history, findings, notes)})
     final = {name: result.history[-1][name] for name in QUALITIES}
-    return EnhancedModel(result.stop, final, history, findings, notes)
+    return EnhancedModel(result.stop, final, history, findings, [*doubts, *on_epsilon, *notes], doubts)
 
 
 def _images(
     data: str, roles: ColumnRoles, image_format: dict[str, Any], root: Path | None, model: dict[str, Any], seed: int
-) -> tuple[Subject, list[str]]:
-    """Return the subject to retrain on images, and notes on it."""
+) -> ImageSubject:
+    """Return the subject to retrain on images, with notes and doubts on how it was read."""
     if len(roles.sensitive) > 1:
         raise InputError("Images have one sensitive attribute.")
     source = ImageFiles(
@@ -141,21 +158,31 @@ def _enhanced(
     """Retrain the subject, or raise an `InputError` if it cannot be tested properly."""
     experiment: Any = procedure.experiment
     procedure.check(subject.data)
-    with blaming("The model"):
+    with _refusing_the_untestable():
+        procedure.require_offers(subject)
+        if subject.health().status == "diverged":
+            raise Undefined("its outputs are not finite")
+        if subject.data.modality == "images":
+            require_gradients(experiment, subject)
+        return experiment.enhance(subject, procedure.generator, procedure.metric, seed, on_round)
+
+
+@contextlib.contextmanager
+def _refusing_the_untestable() -> Iterator[None]:
+    with blaming_model():
         try:
-            procedure.require_offers(subject)
-            if subject.health().status == "diverged":
-                raise Undefined("its outputs are not finite")
-            if subject.data.modality == "images" and hides_its_gradients(subject):
-                raise Undefined("its gradients are all zero, so it would pass for robust without being so")
-            return experiment.enhance(subject, procedure.generator, procedure.metric, seed, on_round)
+            yield
         except Undefined as cause:
             raise InputError(f"The model cannot be enhanced: {str(cause).removeprefix('skipped: ')}.") from cause
 
 
-def _findings(result: EnhancementResult, history: pd.DataFrame, experiment: Enhancement) -> list[str]:
+def _findings(
+    result: EnhancementResult, history: pd.DataFrame, experiment: Enhancement, doubts: list[str]
+) -> list[str]:
     """Return the sentences that say whether the requirement was met, and what retraining changed."""
     verdict = "Met" if result.stop == "met" else "Not met"
+    if doubts and result.stop == "met":
+        verdict = "Not met, as it is in doubt"
     findings = [f"{verdict}: {QUALITIES[experiment.judged_by]} of {experiment.requirement:g}."]
     if result.stop != "met":
         left = f" (it left {accuracy:.1%})" if (accuracy := result.rolled_back.get("clean_accuracy")) else ""
@@ -166,7 +193,7 @@ def _findings(result: EnhancementResult, history: pd.DataFrame, experiment: Enha
         findings.append("The model predicts one class for every input, which is neither fair nor robust.")
     if len(history) > 1:
         findings.append(f"Retraining takes {describe_changes(history.iloc[0].dropna(), history.iloc[-1].dropna())}")
-    return findings
+    return [*(f"dlqa cannot vouch for these figures. {doubt}" for doubt in doubts), *findings]
 
 
 def _report(history: pd.DataFrame, findings: list[str], notes: list[str]) -> dict[str, bytes]:

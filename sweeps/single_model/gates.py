@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dlqa_core.base.errors import InputError
-from sweeps.single_model.results import Audit
+from sweeps.single_model.results import Audit, ImageAudit
 
 
 @dataclass(frozen=True)
@@ -26,3 +26,17 @@ def discrimination_gate(result: Audit, limit: float) -> GateOutcome:
     if result.doubts:
         return GateOutcome(False, f"Failed: {figure} is within the limit of {limit:g}%, but dlqa cannot vouch for it.")
     return GateOutcome(True, f"Passed: {figure} is within the limit of {limit:g}%.")
+
+
+def check_robustness_limit(limit: float | None) -> None:
+    if limit is not None and not 0 <= limit <= 1:
+        raise InputError(f"--min-robust-accuracy must be from 0 to 1, not {limit}.")
+
+
+def robustness_gate(result: ImageAudit, limit: float) -> GateOutcome:
+    figure = f"a robust accuracy of {result.robust_accuracy:.4g}"
+    if result.robust_accuracy < limit:
+        return GateOutcome(False, f"Failed: {figure} is under the limit of {limit:g}.")
+    if result.doubts:
+        return GateOutcome(False, f"Failed: {figure} reaches the limit of {limit:g}, but dlqa cannot vouch for it.")
+    return GateOutcome(True, f"Passed: {figure} reaches the limit of {limit:g}.")

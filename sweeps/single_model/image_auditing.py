@@ -10,11 +10,12 @@ import torch
 from numpy.typing import NDArray
 
 from dlqa_core.auditing.familiarity import fit_detector
-from dlqa_core.auditing.images import hides_its_gradients, measure_robustness
+from dlqa_core.auditing.image_robustness import MeasuredRobustness, RobustnessTest, default_attacks, on_small_epsilon
+from dlqa_core.auditing.images import doubts_about
 from dlqa_core.auditing.intervals import wilson_interval
 from dlqa_core.base.errors import InputError, Undefined
 from dlqa_core.base.identity import digest
-from dlqa_core.base.user_code import blaming
+from dlqa_core.base.user_code import blaming_model
 from dlqa_core.data.images import Images
 from dlqa_core.data.raw_images import ImageFormat
 from dlqa_core.generators.attacks.base import Attack
@@ -59,28 +60,25 @@ def audit_images(
         require_free(Path(out).expanduser())
     image_format = ImageFormat(size=size, channels=channels, bounds=bounds)
     source = ImageFiles(data=data, image_format=image_format, root=Path(root) if root else None, label=label)
-    subject, notes = with_images(source, model, preprocess, outputs, classes, seed, only_to_test=True)
-    with blaming("The model"):
-        is_blinding = hides_its_gradients(subject)
-    if is_blinding:
-        notes.append("The model's gradients are all zero, which blinds every attack but square.")
-    if not chosen:
-        names = ["fgsm", "pgd"] if "backpropagation" in subject.offers and not is_blinding else ["square"]
-        chosen = {name: Attack.named(name)() for name in names}
+    subject, notes, doubts = with_images(source, model, preprocess, outputs, classes, seed, only_to_test=True)
     epsilon = subject.data.epsilon if epsilon is None else epsilon
-    with blaming("The model"):
+    with blaming_model():
         try:
-            for attack in chosen.values():
+            for attack in (chosen or default_attacks(subject)).values():
                 subject.require(attack)
                 AttackRunner(epsilon=epsilon, inputs=inputs, failures_per_input=1).check(attack, subject.data.test)
             fitted_detector, on_familiarity = fit_detector(subject, chosen_detector)
-            result = _findings(subject, chosen, epsilon, inputs, digest("audit", seed), notes + on_familiarity)
+            measured = RobustnessTest(subject, epsilon, inputs, digest("audit", seed)).measure(chosen)
+            notes += on_familiarity + _notes_on_attacks(subject, chosen, measured, epsilon)
+            result = _findings(subject, measured, epsilon, notes, [*doubts, *doubts_about(subject), *measured.doubts])
             if fitted_detector:
                 scores = fitted_detector.scores(_in_unit_range(subject, result.failures["images"]))
                 is_familiar = fitted_detector.is_familiar(scores).cpu().numpy()
                 result.failures["is_familiar"] = is_familiar
                 result.attacks.insert(
-                    3, "familiar_failures", [is_familiar[result.failures["attacks"] == name].sum() for name in chosen]
+                    3,
+                    "familiar_failures",
+                    [is_familiar[result.failures["attacks"] == name].sum() for name in measured.by_attack],
                 )
         except Undefined as cause:
             raise InputError(f"The model cannot be attacked: {str(cause).removeprefix('skipped: ')}.") from cause
@@ -94,21 +92,22 @@ def _in_unit_range(subject: Subject[Images], images: NDArray[Any]) -> torch.Tens
     return subject.model.as_inputs((images - low) / (high - low))
 
 
-def _findings(
-    subject: Subject[Images], attacks: dict[str, Attack], epsilon: float, inputs: int, seed: str, notes: list[str]
-) -> ImageAudit:
-    """Run the attacks, and gather what they found."""
-    measured = measure_robustness(subject, attacks, epsilon, inputs, seed)
-    first, robust_accuracy = next(iter(measured.by_attack.values())), measured.curve[epsilon]
-    notes = [
-        *notes,
-        *(f"{name}: {note}." for name, each in measured.by_attack.items() for note in each.notes),
-    ]
-    if robust_accuracy and epsilon and all(each.name != "autoattack" for each in attacks.values()):
-        stronger = (
-            " --attack autoattack is far stronger, and far slower." if "backpropagation" in subject.offers else ""
-        )
+def _notes_on_attacks(
+    subject: Subject[Images], named: dict[str, Attack], measured: MeasuredRobustness, epsilon: float
+) -> list[str]:
+    notes = [*on_small_epsilon(epsilon, subject.data.bounds), *measured.notes]
+    notes += [f"{name}: {note}." for name, each in measured.by_attack.items() for note in each.notes]
+    if measured.curve[epsilon] and epsilon and all(each.name != "autoattack" for each in named.values()):
+        stronger = " --attack autoattack is stronger, and far slower." if "backpropagation" in subject.offers else ""
         notes.append(f"Robust accuracy is an upper bound: other attacks may find more.{stronger}")
+    return notes
+
+
+def _findings(
+    subject: Subject[Images], measured: MeasuredRobustness, epsilon: float, notes: list[str], doubts: list[str]
+) -> ImageAudit:
+    """Gather what the attacks found. The doubts are among the notes too, for programs that read only those."""
+    first, robust_accuracy = next(iter(measured.by_attack.values())), measured.curve[epsilon]
     by_attack = [
         (name, float(each.withstood.double().mean()), len(each.source), each.queries)
         for name, each in measured.by_attack.items()
@@ -120,10 +119,11 @@ def _findings(
         accuracy=measured.curve[0],
         robust_accuracy=robust_accuracy,
         robust_interval=wilson_interval(robust_accuracy, len(first.rows)),
-        notes=notes,
+        notes=[*doubts, *notes],
         attacks=pd.DataFrame(by_attack, columns=["attack", "robust_accuracy", "failures", "queries"]),
         curve=pd.DataFrame(measured.curve.items(), columns=["epsilon", "robust_accuracy"]),
         failures=_as_arrays(subject, measured.by_attack),
+        doubts=doubts,
     )
 
 
@@ -141,7 +141,5 @@ def _as_arrays(subject: Subject[Images], by_attack: dict[str, AttackResult]) -> 
         "predictions": joined([each.predicted for each in found]),
         "sources": np.concatenate([data.test_names[each.rows[each.source.cpu().numpy()]] for each in found]),
         "attacks": np.repeat(list(by_attack), [len(each.source) for each in found]),
-        "class_names": np.array(
-            [*data.label.words, *map(str, range(len(data.label.words), subject.model.class_count))]
-        ),
+        "class_names": np.array(data.label.words),
     }

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dlqa_core.auditing.images import doubts_about, image_subject
+import numpy as np
+
+from dlqa_core.auditing.images import ImageSubject, own_image_subject, trained_image_subject
 from dlqa_core.base.errors import InputError
-from dlqa_core.base.user_code import blaming
+from dlqa_core.base.user_code import blaming_model
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.image_loading import images_from, read_raw_images
 from dlqa_core.data.images import Images
-from dlqa_core.data.raw_images import ImageFormat, converted
+from dlqa_core.data.raw_images import ImageFormat, RawImages, converted
 from dlqa_core.data.regression import Task
-from dlqa_core.harness.subject import Subject
 from dlqa_core.models.user.image_architectures import saved_module
+from dlqa_core.models.user.image_classes import ImageClasses
 from dlqa_core.models.weights import read_weights_file
 from sweeps.single_model.user_model import loaded, require_model_for
 
@@ -50,8 +52,8 @@ def with_images(
     *,
     only_to_test: bool,
     dropout: float = 0.0,
-) -> tuple[Subject[Images], list[str]]:
-    """Read the images, load or train the model, and return the subject with notes on it.
+) -> ImageSubject:
+    """Read the images, load or train the model, and return the subject with notes and doubts on its reading.
 
     Grey images are tried in colour, and the reverse, if the model refuses them.
     """
@@ -59,10 +61,10 @@ def with_images(
     is_saved = isinstance(model, str | Path) and Path(model).suffix == ".safetensors"
     saved = read_weights_file(Path(model).expanduser()) if is_saved else None
     model, preprocess = loaded(None if saved else model, preprocess)
-    raw = read_raw_images(given.source, given.image_format, given.root)
+    raw = read_raw_images(given.source, given.image_format, given.root, keeps_depth=True)
     only_to_test = only_to_test and model is not None
 
-    def attempt(channels: int) -> tuple[Subject[Images], list[str]]:
+    def attempt(channels: int) -> ImageSubject:
         pixels = (
             raw.pixels if channels == raw.pixels.shape[1] else converted(raw.pixels, ImageFormat(channels=channels))
         )
@@ -77,14 +79,16 @@ def with_images(
             task=given.task,
         )
         module, origin = saved_module(saved, images) if saved else (model, None)
-        with blaming(f"The model, on images shaped {images.input_shape} (see --size and --channels),"):
-            subject, description = image_subject(images, module, preprocess, outputs, seed, dropout)
-            doubts = doubts_about(subject)
-        subject.origin, subject.data_root = subject.origin or origin, given.root
-        notes = [description, *doubts, *images.remarks]
+        if module is None:
+            found = trained_image_subject(images, seed, dropout)
+        else:
+            with blaming_model(f"The model, on images shaped {images.input_shape} (see --size and --channels),"):
+                found = own_image_subject(images, _classes(raw, images, classes), module, preprocess, outputs)
+        found.subject.origin, found.subject.data_root = found.subject.origin or origin, given.root
+        found.notes.extend(images.remarks)
         if saved is not None and raw.is_test is None:
-            notes.append(_SAME_SPLIT)
-        return subject, notes
+            found.notes.append(_SAME_SPLIT)
+        return found
 
     channels = raw.pixels.shape[1]
     try:
@@ -96,3 +100,14 @@ def with_images(
             return attempt(1 if channels == 3 else 3)
         except InputError:
             raise refusal from None
+
+
+def _classes(raw: RawImages, images: Images, told: Sequence[str] | None) -> ImageClasses:
+    """Return the images' classes, with any empty folder in its place among them."""
+    if told is not None and images.regression:
+        raise InputError("A regression has no --classes.")
+    if images.regression:
+        return ImageClasses(())
+    words = tuple(sorted((*images.label.words, *raw.empty_classes))) if raw.empty_classes else images.label.words
+    present = {images.label.words[each] for each in np.union1d(images.train.labels, images.test.labels)}
+    return ImageClasses(words, frozenset(words) - present, told.split(",") if isinstance(told, str) else told)

@@ -31,7 +31,7 @@ class Audit:
 
 @dataclass(frozen=True)
 class ImageAudit:
-    """An image audit holds what `audit_images` found. docs/audit.md describes each field."""
+    """An image audit holds what `audit_images` found. docs/audit-images.md describes each field."""
 
     inputs: int
     epsilon: float
@@ -43,3 +43,4 @@ class ImageAudit:
     attacks: pd.DataFrame
     curve: pd.DataFrame
     failures: dict[str, NDArray[Any]]
+    doubts: list[str] = field(default_factory=list)

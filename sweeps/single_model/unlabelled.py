@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dlqa_core.auditing.images import doubts_about
 from dlqa_core.base.errors import InputError
+from dlqa_core.base.user_code import blaming_model
 from dlqa_core.data.image_loading import is_image_source, read_raw_images
 from dlqa_core.data.raw_images import ImageFormat, RawImages
 from dlqa_core.harness.subject import Subject
@@ -34,7 +36,7 @@ def unlabelled_images(
 
     Of a source that has a split, only the training part or the test part is taken.
     """
-    images = read_raw_images(source, image_format, root, labelled=False)
+    images = read_raw_images(source, image_format, root, labelled=False, keeps_depth=True)
     if images.is_test is not None and (is_kept := images.is_test != is_training).any():
         remark = f"{source} has a split, so only its {'training' if is_training else 'test'} part was taken."
         images = RawImages(images.pixels[is_kept], images.names[is_kept], remarks=(*images.remarks, remark))
@@ -53,7 +55,9 @@ def image_candidates(given: ImageFiles, unlabelled: str, model: dict[str, Any], 
     """Load or train the model on the `given` images, and read the unlabelled ones in the same format."""
     if not is_image_source(unlabelled):
         raise InputError(f"{unlabelled} is not a folder of images, an .npz or .npy file, or a known set.")
-    subject, notes = with_images(given, **model, seed=seed, only_to_test=True, dropout=_DROPOUT)
+    subject, notes, doubts = with_images(given, **model, seed=seed, only_to_test=True, dropout=_DROPOUT)
+    with blaming_model():
+        notes = [*doubts, *doubts_about(subject), *notes]
     image_format = ImageFormat.like(subject.data.input_shape, given.image_format.bounds)
     images, key = unlabelled_images(
         ImageFiles(data=unlabelled, image_format=image_format).source, image_format, given.root

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from dlqa_core.base.rowwise import broadcast_rows, choose, norms
 from dlqa_core.generators.attacks.target import AttackTarget, Lanes
-from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.losses import of_class
 from dlqa_core.harness.model_under_test import Trace
 
@@ -44,7 +43,7 @@ def apgd(
         lanes.loss, lanes.gradient, trace = target.value_and_gradient(
             lanes.x, loss, *(getattr(lanes, name) for name in arguments)
         )
-        return is_wrong(trace.scores, lanes.label)
+        return target.is_wrong(trace.scores, lanes.label)
 
     noise = target.rng.uniform(lanes.seed.shape, -1, 1)
     lanes.x = lanes.before = lanes.project(

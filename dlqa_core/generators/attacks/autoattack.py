@@ -1,18 +1,14 @@
 """AutoAttack combines APGD, targeted APGD, targeted FAB and the square attack."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-import torch
-
 from dlqa_core.base.errors import require
-from dlqa_core.base.rowwise import largest
 from dlqa_core.generators.attacks.apgd import apgd, logit_ratio, rival_lead
 from dlqa_core.generators.attacks.base import Attack, require_steps
 from dlqa_core.generators.attacks.fab import fab
 from dlqa_core.generators.attacks.square import Square
-from dlqa_core.generators.attacks.target import AttackTarget, Lanes
+from dlqa_core.generators.attacks.target import AttackTarget
 from dlqa_core.harness.losses import cross_entropy
 
 Part = Literal["apgd_ce", "apgd_t", "fab_t", "square"]
@@ -51,23 +47,12 @@ class AutoAttack(Attack):
             target.notes.add("a partial AutoAttack")
         if "apgd_ce" in self.parts:
             apgd(target, target.lanes(unbroken=True), self.steps, cross_entropy, ("label",))
-        for lanes in self._for_each_rival(target) if "apgd_t" in self.parts else ():
+        for lanes in target.lanes_for_each_rival(self.targets) if "apgd_t" in self.parts else ():
             loss = logit_ratio if target.subject.model.class_count >= 4 else rival_lead
             if loss is rival_lead:
                 target.notes.add("with under four classes, APGD-T climbs the difference of two logits")
             apgd(target, lanes, self.steps, loss, ("label", "rival"))
-        for lanes in self._for_each_rival(target) if "fab_t" in self.parts else ():
+        for lanes in target.lanes_for_each_rival(self.targets) if "fab_t" in self.parts else ():
             fab(target, lanes, self.steps)
         if "square" in self.parts:
             Square(steps=self.square_steps).attack(target)
-
-    def _for_each_rival(self, target: AttackTarget) -> Iterator[Lanes]:
-        """Yield the unbroken seeds once for each of their likeliest other classes, which is set as `lanes.rival`."""
-        lanes = target.lanes(unbroken=True)
-        others = target.scores(lanes.seed).scatter(1, lanes.label.unsqueeze(1), -torch.inf)
-        rivals = target.labels.new_zeros(len(target.labels), min(self.targets, others.shape[1] - 1))
-        rivals[lanes.index] = largest(others, rivals.shape[1])
-        for rival in rivals.unbind(1):
-            if len(lanes := target.lanes(unbroken=True)):
-                lanes.rival = rival[lanes.index]
-                yield lanes

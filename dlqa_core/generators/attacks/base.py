@@ -51,6 +51,11 @@ class Attack(FailureGenerator, ABC):
         """Return False if the attack goes on for as long as a budget lasts."""
         return True
 
+    @property
+    def judges_exactly(self) -> bool:
+        """Return True if any wrong prediction is a failure, with no allowance for the rounding of logits."""
+        return False
+
     def reach(self, epsilon: float) -> tuple[float, float | None]:
         """Return how far the attack may change each pixel, and the whole image relative to its L2 norm."""
         return epsilon, None

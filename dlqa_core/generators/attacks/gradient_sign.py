@@ -6,8 +6,8 @@ import torch
 
 from dlqa_core.base.rowwise import choose
 from dlqa_core.generators.attacks.base import Attack, require_positive, require_steps
+from dlqa_core.generators.attacks.margin_pgd import MarginPgd
 from dlqa_core.generators.attacks.target import AttackTarget
-from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.losses import cross_entropy
 
 
@@ -21,6 +21,8 @@ class Pgd(Attack):
     steps: int = 10
     relative_step: float = 1 / 6
     random_start: bool = True
+    # Whether `margin_pgd` then attacks the seeds that are left.
+    then_margin: bool = False
 
     def __post_init__(self) -> None:
         require_steps("steps", self.steps)
@@ -28,12 +30,21 @@ class Pgd(Attack):
 
     @property
     def is_random(self) -> bool:
-        return self.random_start
+        return self.random_start or self.then_margin
+
+    @property
+    def judges_exactly(self) -> bool:
+        return self.then_margin
 
     def passes(self) -> float:
-        return 2 * self.steps
+        return 2 * self.steps + (MarginPgd().passes() if self.then_margin else 0)
 
     def attack(self, target: AttackTarget) -> None:
+        self._climb(target)
+        if self.then_margin:
+            MarginPgd().attack(target)
+
+    def _climb(self, target: AttackTarget) -> None:
         """Step until each seed fails or, if the target wants the strongest failure, to the end.
 
         In full length it keeps the last failure on its way, so it breaks the same seeds as when it stops early.
@@ -50,7 +61,7 @@ class Pgd(Attack):
                     target.value_and_gradient(lanes.x, cross_entropy, lanes.label) if step < self.steps else None
                 )
                 tried = lanes.x
-                wrong = is_wrong(evaluated.trace.scores if evaluated else target.scores(tried), lanes.label)
+                wrong = target.is_wrong(evaluated.trace.scores if evaluated else target.scores(tried), lanes.label)
                 if evaluated:
                     lanes.x = lanes.project(tried.add(evaluated.gradients.sign_(), alpha=self.relative_step * epsilon))
                 if target.wants_strongest:
@@ -92,9 +103,15 @@ class FgsmAndPgd(Attack):
     origin = Fgsm.origin
     paper = "Chen et al. 2023"
 
+    then_margin: bool = False
+
+    @property
+    def judges_exactly(self) -> bool:
+        return self.then_margin
+
     def passes(self) -> float:
-        return Fgsm().passes() + Pgd().passes()
+        return Fgsm().passes() + Pgd(then_margin=self.then_margin).passes()
 
     def attack(self, target: AttackTarget) -> None:
-        for part in (Fgsm(random_start=True), Pgd()):
+        for part in (Fgsm(random_start=True), Pgd(then_margin=self.then_margin)):
             part.attack(target)

@@ -35,6 +35,9 @@ class RunnableAttack(Protocol):
     @property
     def has_an_end(self) -> bool: ...
 
+    @property
+    def judges_exactly(self) -> bool: ...
+
     def attack(self, target: AttackTarget) -> None: ...
 
     def passes(self) -> float: ...
@@ -118,15 +121,21 @@ class AttackRunner:
         seed: str,
         *,
         wants_strongest: bool = False,
+        among: Tensor | None = None,
+        judges_exactly: bool = False,
     ) -> AttackResult:
-        """Attack the sampled images that the model gets right, and return the failures that the judge confirms."""
+        """Attack the sampled images that the model gets right, and return the failures that the judge confirms.
+
+        `among` is a mask of the sample. The images outside it are not attacked, and so count as having withstood.
+        """
         model, rows = subject.model, np.sort(random_stream("inputs", seed).permutation(len(split))[: self.inputs])
         stored, labels = split.inputs[rows], torch.tensor(split.labels[rows], device=model.device).long()
         scores = model.scores(model.stored(stored))
         if not scores.isfinite().all():
             raise Undefined("the model's outputs are not finite on some inputs")
         is_right = scores.argmax(dim=1) == labels
-        right, withstood = is_right.nonzero().squeeze(1), is_right.clone()
+        right = (is_right if among is None else is_right & among).nonzero().squeeze(1)
+        withstood, exactly = is_right.clone(), judges_exactly or attack.judges_exactly
         radius, distance = attack.reach(self.epsilon)
         meter, rng, done = BudgetMeter(self.budget), TorchRng(model.device, "attack", seed), 0
         found = [(labels[:0], model.as_inputs(stored[:0]), labels[:0])]
@@ -143,12 +152,15 @@ class AttackRunner:
                 rng=rng,
                 most_per_seed=self.failures_per_input,
                 wants_strongest=wants_strongest,
+                judges_exactly=exactly,
             )
             with contextlib.suppress(BudgetSpent):
                 attack.attack(target)
             index, inputs = map(torch.cat, zip(*target.reported, strict=True))
             seeds = target.seeds[index]
-            is_real, predicted = judge_robustness(model, inputs, seeds, target.labels[index], radius, distance)
+            is_real, predicted = judge_robustness(
+                model, inputs, seeds, target.labels[index], radius, distance, exactly=exactly
+            )
             withstood[group[index[is_real & is_within(inputs, seeds, self.epsilon)]]] = False
             found.append((group[index[is_real]], inputs[is_real], predicted[is_real]))
             notes |= target.notes

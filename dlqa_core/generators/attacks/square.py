@@ -9,7 +9,6 @@ import torch
 from dlqa_core.base.rowwise import choose, norms
 from dlqa_core.generators.attacks.base import Attack, require_steps
 from dlqa_core.generators.attacks.target import AttackTarget
-from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.losses import margin
 
 _FIRST_AREA = 0.8
@@ -40,7 +39,7 @@ class Square(Attack):
         lanes.x = torch.where(rng.signs((len(lanes), channels, 1, width)) > 0, lanes.high, lanes.low)
         scores = target.scores(lanes.x)
         lanes.margin = margin(scores, lanes.label)
-        target.finish(lanes, lanes.x, is_wrong(scores, lanes.label))
+        target.finish(lanes, lanes.x, target.is_wrong(scores, lanes.label))
         for step, (down, across) in enumerate(rng.uniform((self.steps, 2)).tolist()):
             if not len(lanes):
                 return
@@ -54,7 +53,7 @@ class Square(Attack):
             up = choose(norms(torch.where(up, high, low) - old, 1) == 0, ~up, up)
             lanes.x[window] = torch.where(up, high, low)
             scores = target.scores(lanes.x)
-            margins, wrong = margin(scores, lanes.label), is_wrong(scores, lanes.label)
+            margins, wrong = margin(scores, lanes.label), target.is_wrong(scores, lanes.label)
             lanes.x[window] = choose(wrong | (margins < lanes.margin), lanes.x[window], old)
             lanes.margin = margins.fmin(lanes.margin)
             target.finish(lanes, lanes.x, wrong)

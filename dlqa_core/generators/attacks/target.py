@@ -1,15 +1,16 @@
 """An attack sees the model and a group of seeds through a `AttackTarget`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 
 import torch
 from torch import Tensor
 
 from dlqa_core.base.rng import TorchRng
-from dlqa_core.base.rowwise import fingerprints
+from dlqa_core.base.rowwise import fingerprints, largest
 from dlqa_core.data.images import Images
 from dlqa_core.generators.attacks.budget import BudgetMeter
+from dlqa_core.harness.judge import is_wrong
 from dlqa_core.harness.model_under_test import Trace, ValueAndGradient
 from dlqa_core.harness.subject import Subject
 
@@ -52,6 +53,7 @@ class AttackTarget:
         rng: TorchRng,
         most_per_seed: int,
         wants_strongest: bool,
+        judges_exactly: bool = False,
     ) -> None:
         self.subject, self._model = subject, subject.model
         self.seeds, self.labels, self.epsilon, self.rng = seeds, labels, epsilon, rng
@@ -62,6 +64,7 @@ class AttackTarget:
         # For a pool that keeps failed attacks too: each seed's latest failure, or else what was left for it.
         self.best_tries = seeds.clone() if wants_strongest else seeds
         self.notes: set[str] = set()
+        self._judges_exactly = judges_exactly
 
     def lanes(self, *, unbroken: bool = False) -> Lanes:
         """Return lanes for the seeds that may have more failures or, with `unbroken`, for those that have none yet."""
@@ -69,6 +72,21 @@ class AttackTarget:
         seeds = self.seeds[index]
         low, high = (seeds - self.epsilon).clamp_(min=0), (seeds + self.epsilon).clamp_(max=1)
         return Lanes(index=index, seed=seeds, label=self.labels[index], low=low, high=high)
+
+    def lanes_for_each_rival(self, count: int) -> Iterator[Lanes]:
+        """Yield the unbroken seeds once for each of their likeliest other classes, which is set as `lanes.rival`."""
+        lanes = self.lanes(unbroken=True)
+        others = self.scores(lanes.seed).scatter(1, lanes.label.unsqueeze(1), -torch.inf)
+        rivals = self.labels.new_zeros(len(self.labels), min(count, others.shape[1] - 1))
+        rivals[lanes.index] = largest(others, rivals.shape[1])
+        for rival in rivals.unbind(1):
+            if len(lanes := self.lanes(unbroken=True)):
+                lanes.rival = rival[lanes.index]
+                yield lanes
+
+    def is_wrong(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Return whether the judge would take each input for misclassified."""
+        return is_wrong(scores, labels, exactly=self._judges_exactly)
 
     def is_open(self, lanes: Lanes) -> Tensor:
         """Return a mask of the lanes whose seeds may have more failures."""

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from dlqa_core.base.errors import InputError
+from dlqa_core.base.user_code import blaming, call_model
 from dlqa_core.data.images import Images
 from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.image_network import ImageNetwork
@@ -28,7 +30,7 @@ class _Function(nn.Module):
 
     def forward(self, inputs: Tensor) -> Any:
         outputs = self._call(inputs)
-        return torch.from_numpy(outputs.copy()).to(inputs.device) if isinstance(outputs, np.ndarray) else outputs
+        return tree_map_only(np.ndarray, lambda each: torch.from_numpy(each.copy()).to(inputs.device), outputs)
 
 
 class UserImageNetwork(ImageNetwork):
@@ -49,30 +51,34 @@ class UserImageNetwork(ImageNetwork):
         if isinstance(model, type) or not callable(model):
             kind = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
             raise InputError(f"The model must be a trained nn.Module, or a function of a tensor of images, not {kind}.")
-        super().__init__(model if isinstance(model, nn.Module) else _Function(model))
+        with blaming("Copying the model"):
+            super().__init__(model if isinstance(model, nn.Module) else _Function(model))
         self._preprocess = _Function(preprocess) if preprocess else None
         self._bounds, self.layout = images.bounds, torch.contiguous_format
         rows = int(np.clip(_PROBE_VALUES // images.test.inputs[0].size, *_PROBE_ROWS))
         probe = as_floats(torch.tensor(images.test.inputs[:rows])).to(self.device)
         self.is_regression = bool(images.regression)
-        if not self.is_regression:
-            self.runner.detect_logits(self._given(probe))
         with torch.no_grad():
-            first = self.runner.outputs(self._given(probe))
-            form = outputs or None
-            # An untrained network's logits are small, and could pass for probabilities.
-            if self.runner.gives_logits or (form is None and not is_trained):
-                form = "logits"
             self.reader: ClassOutputReader | RegressionOutputReader
             if self.is_regression:
-                scale = images.regression if is_trained else None
-                self.reader = RegressionOutputReader(len(images.label.words), scale)
+                self.reader = RegressionOutputReader(len(images.label.words), images.regression if is_trained else None)
             else:
-                self.reader = interpret({None: first}, _labels(images, first), form).reader
+                self.reader = self._class_reader(images, probe, outputs or None, is_trained)
+            first = self.runner.outputs(self._given(probe))
             self.reader(first, len(probe))
+            self._rounding = _rounding_of(first)
             self._require_deterministic(probe)
             self._try_channels_last(probe)
         self.is_differentiable = self._has_gradients(probe)
+
+    def _class_reader(self, images: Images, probe: Tensor, form: str | None, is_trained: bool) -> ClassOutputReader:
+        """Choose how to read a classifier whose outputs are in the order of the images' classes."""
+        self.runner.detect_logits(self._given(probe))
+        first = self.runner.outputs(self._given(probe))
+        # An untrained network's logits are small, and could pass for probabilities.
+        if self.runner.gives_logits or (form is None and not is_trained):
+            form = "logits"
+        return interpret({None: first}, _labels(images, first), form).reader
 
     @property
     def device(self) -> torch.device:
@@ -81,7 +87,11 @@ class UserImageNetwork(ImageNetwork):
     def _prepared(self, inputs: Tensor) -> Tensor:
         low, high = self._bounds
         inputs = inputs if (low, high) == (0, 1) else inputs * (high - low) + low
-        return self.runner.as_input(self._preprocess(inputs.clone()) if self._preprocess else inputs)
+        if self._preprocess:
+            inputs = call_model(self._preprocess, inputs.clone())
+            if not isinstance(inputs, Tensor):
+                raise InputError(f"The preprocessing must return a tensor, not a {type(inputs).__name__}.")
+        return self.runner.as_input(inputs)
 
     def _logits(self, outputs: Tensor) -> Tensor:
         return self.reader(outputs, len(outputs)).to(outputs.device)
@@ -90,7 +100,7 @@ class UserImageNetwork(ImageNetwork):
         """Raise `InputError` if an image's output changes between calls, or with the other images in its batch."""
         together = self(probe)
         for rows in (slice(None), slice(len(probe) // 2, None)):
-            if not _alike(self(probe[rows]), together[rows]):
+            if not _alike(self(probe[rows]), together[rows], self._rounding):
                 raise InputError(
                     "The model's output for an image changes from call to call, or with the other images in the call. "
                     "Switch off its randomness; a function must put the module that it calls in evaluation mode."
@@ -105,7 +115,7 @@ class UserImageNetwork(ImageNetwork):
             return
         usual, self.layout = self(probe), torch.channels_last
         try:
-            if _alike(self.placed(probe.device)(probe), usual):
+            if _alike(self.placed(probe.device)(probe), usual, self._rounding):
                 return
         except Exception:  # whatever the cause, the usual layout works
             pass
@@ -134,8 +144,16 @@ class UserImageNetwork(ImageNetwork):
             return super().trace_with_norms(inputs, wanted)
 
 
-def _alike(first: Tensor, second: Tensor) -> bool:
-    rounding = 1e-3 * max(1.0, float(second.nan_to_num().abs().max()))
+def _rounding_of(outputs: Tensor) -> float:
+    """Return by what share of their size the outputs may differ between batches, going by the digits that they have."""
+    for kind in (torch.bfloat16, torch.float16):
+        if outputs.is_floating_point() and (outputs.to(kind) == outputs).all():
+            return 4 * torch.finfo(kind).eps
+    return 1e-3
+
+
+def _alike(first: Tensor, second: Tensor, share: float) -> bool:
+    rounding = share * max(1.0, float(second.nan_to_num().abs().max()))
     return torch.allclose(first, second, rtol=0, atol=rounding, equal_nan=True)
 
 

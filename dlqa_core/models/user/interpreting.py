@@ -138,11 +138,15 @@ def _best_relabelling(predicted: NDArray[Any], expected: NDArray[Any], count: in
     """Return, for each predicted class, the class that it would best stand for if no two may stand for the same."""
     from scipy.optimize import linear_sum_assignment
 
-    confusion, is_known = np.zeros((count, count)), expected != UNLABELLED
-    np.add.at(confusion, (predicted[is_known], expected[is_known]), 1)
+    # Of thousands of classes, only those that occur need a row and a column.
+    is_known = expected != UNLABELLED
+    seen, pairs = np.unique([predicted[is_known], expected[is_known]], return_inverse=True)
+    confusion, relabelling = np.zeros((len(seen), len(seen))), np.arange(count)
+    np.add.at(confusion, tuple(pairs.reshape(2, -1)), 1)
     recalls = confusion / confusion.sum(axis=0).clip(min=1)
     # The small bonus leaves a class that never occurs where it is.
-    return linear_sum_assignment(recalls + 1e-9 * np.eye(count), maximize=True)[1]
+    relabelling[seen] = seen[linear_sum_assignment(recalls + 1e-9 * np.eye(len(seen)), maximize=True)[1]]
+    return relabelling
 
 
 def _in_words(reader: ClassOutputReader, order: Sequence[int] | None) -> str:

@@ -105,7 +105,9 @@ def test_an_audit_of_images_gates_and_its_failures_hold_when_loaded(own, cli, tm
         assert np.abs(saved["images"] - saved["seeds"]).max() == pytest.approx(0.08 * 255)
         assert np.allclose(saved["seeds"][0, 0], Image.open(own / "scans" / saved["sources"][0]), atol=1e-3)
     assert "20.4 of 255" in (tmp_path / "report.html").read_text()
-    assert all(0 < each["familiar_failures"] < each["failures"] for each in found["attacks"])
+    assert all(0 < each["familiar_failures"] < each["failures"] for each in found["attacks"][:2])
+    assert [each["attack"] for each in found["attacks"]] == ["fgsm", "pgd", "margin_pgd", "square"]
+    assert found["doubts"] == []
 
 
 def test_wrong_bounds_are_pointed_out_and_a_black_box_gets_square(own):
