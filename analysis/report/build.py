@@ -78,6 +78,7 @@ class _Renderer:
 
     def _table(self, table: TableBlock, name: str) -> dict[str, Any]:
         frame = formats.without_blank_names(table.frame)
+        files = {"csv": formats.to_csv(frame), "tex": formats.to_latex(table, frame)} if self._exports else {}
         return {
             "type": "table",
             "caption": table.caption,
@@ -89,7 +90,7 @@ class _Renderer:
             "rows": formats.as_text(frame.head(_MOST_ROWS_SHOWN)),
             "row_count": len(frame),
             "marked": table.marked,
-            "links": self._keep("tables", name, {"csv": formats.to_csv(frame), "tex": formats.to_latex(table, frame)}),
+            "links": self._keep("tables", name, files),
         }
 
     def _keep(self, folder: str, name: str, by_ending: dict[str, bytes]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import math
 import re
 
+import numpy as np
 import pandas as pd
 
 from analysis.report.content import TableBlock
@@ -62,9 +63,17 @@ def to_csv(frame: pd.DataFrame, formula: re.Pattern[str] = _FORMULA) -> bytes:
     def defused(text: object) -> object:
         return f"'{text}" if isinstance(text, str) and formula.match(text) else text
 
-    safe = frame.copy()
-    for name in (name for name in frame if not is_number(frame[name])):
-        safe[name] = frame[name].map({value: defused(value) for value in frame[name].dropna().unique()})
+    def fields(values: pd.Series) -> pd.Series:
+        if values.dtype == object or isinstance(values.dtype, pd.CategoricalDtype):
+            return values.astype(object).map(defused).astype(object)
+        if values.dtype != "float64" and not pd.api.types.is_string_dtype(values):
+            return values
+        # Each distinct value is spelt once, which is several times faster.
+        codes, distinct = pd.factorize(values)
+        words = [repr(each) if isinstance(each, float) else defused(each) for each in distinct.tolist()]
+        return pd.Series(np.array([*words, None], dtype=object)[codes], values.index, object)
+
+    safe = pd.DataFrame({name: fields(values) for name, values in frame.items()})
     text = safe.rename(columns=defused).to_csv(index=False, lineterminator="\n")
     # Excel needs the byte-order mark to read anything beyond ASCII.
     return text.encode("ascii" if text.isascii() else "utf-8-sig")

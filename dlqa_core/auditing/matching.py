@@ -13,7 +13,7 @@ from dlqa_core.auditing.frame_layout import FrameLayout
 from dlqa_core.auditing.plain_values import filled, plain_column
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.user_code import blaming_model
-from dlqa_core.data.table_files.readings import ColumnReading, Kind
+from dlqa_core.data.table_files.readings import ColumnReading, Kind, are_plain_numbers
 from dlqa_core.models.user.labels import is_clearly_better
 from dlqa_core.models.user.outputs import ClassOutputReader, classes_of
 from dlqa_core.models.user.table_model import PROBE_ROWS, UserModel
@@ -166,7 +166,7 @@ class TableMatcher:
         """Return the reading of one column that the model responds to, and note the choice if it matters."""
         name, columns = str(current.name), [each.values.rename(current.name) for each in readings]
         rows = self._rows_that_differ(columns)
-        rows = rows[: _ROWS_FOR_DIGITS if readings[-1].kind == "digits" else _ROWS_COMPARED]
+        rows = rows[: _ROWS_FOR_DIGITS if are_plain_numbers(readings) else _ROWS_COMPARED]
         trials = [_ReadingTrial(model, layout, frame, each, rows, is_filled) for each in columns]
         trials = [each for each in trials if each.scores is not None]
         if not trials:

@@ -20,7 +20,8 @@ from dlqa_core.models.user.table_model import UserModel
 
 _ROWS_PER_CALL, _MOST_VALUES_PER_CALL = 20_000, 8_000_000
 # Finite differences cost a query for each column, so in a wider table they keep to those that matter most.
-_MOST_DIFFERENCED, _ROWS_FOR_INFLUENCE = 50, 8
+_WIDE, _MOST_DIFFERENCED, _FEWEST_DIFFERENCED, _VALUES_PER_GRADIENT = 100, 50, 8, 16_000
+_ROWS_FOR_INFLUENCE = 4
 _TRAINING_STEPS = 1500
 _RECIPE = {"learning_rate": 3e-3, "l2": 1e-4, "batch_size": 128}
 
@@ -62,9 +63,10 @@ def model_on_codes(own: UserModel, rows: Rows) -> ModelUnderTest:
     network = DecodingNetwork(own, rows.table, lambda codes: rows.layout(rows.decode(codes)), sources)
     device = own.runner.as_input([0.0]).device if own.runner else torch.device("cpu")
     model = ModelUnderTest(network, rows.table.input_shape, device)
-    if not network.is_differentiable and len(rows.table.columns) > 2 * _MOST_DIFFERENCED:
+    if not network.is_differentiable and (width := len(rows.table.columns)) > _WIDE:
+        count = np.clip(_VALUES_PER_GRADIENT // width, _FEWEST_DIFFERENCED, _MOST_DIFFERENCED)
         influence = model.gradients(model.as_inputs(rows.table.test.inputs[:_ROWS_FOR_INFLUENCE])).abs().mean(dim=0)
-        model.differenced_columns = sorted(influence.argsort(descending=True, stable=True)[:_MOST_DIFFERENCED].tolist())
+        model.differenced_columns = sorted(influence.argsort(descending=True, stable=True)[:count].tolist())
     return model
 
 

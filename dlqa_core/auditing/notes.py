@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dlqa_core.data.table_files.readings import change_in
+from dlqa_core.data.table_files.readings import are_plain_numbers, change_in
 from dlqa_core.data.user_table import UserTable
 
 _MOST_NOTES_ON_COLUMNS = 20
@@ -20,6 +20,8 @@ def notes_on_file(table: UserTable, used: pd.DataFrame) -> list[str]:
         is_tidy = any(each.kind == "tidy" and each.values.equals(values) for each in table.readings[name])
         if is_tidy and pd.api.types.is_numeric_dtype(values):
             notes += [f"{file.path.name}: {note}." for note in file.column_notes.get(name, ()) if "missing" not in note]
+        if are_plain_numbers(table.readings[name]) and not values.hasnans:
+            continue
         if change := change_in(values, file.written[name]):
             notes.append(f"In {name}, {change}. --text keeps a column as it is written.")
     if len(notes) > _MOST_NOTES_ON_COLUMNS:

@@ -92,12 +92,11 @@ class Rows:
     def decode(self, codes: NDArray[Any]) -> pd.DataFrame:
         """Return coded rows in the frame's own columns and types."""
         blocks = [
-            pd.DataFrame(values[codes[:, sources], np.arange(len(names))], columns=names, copy=False)
-            for names, sources, values in self._number_blocks
+            pd.DataFrame(values.take(codes.take(sources, axis=1) + starts), columns=names, copy=False)
+            for names, sources, values, starts in self._number_blocks
         ]
-        done = {name for block in blocks for name in block.columns}
         others = {}
-        for name in (each for each in self.frame.columns if each not in done):
+        for name in self._other_columns:
             source = self.sources.get(name)
             rows = np.zeros(len(codes), dtype=int) if source is None else self._code_rows[source][codes[:, source]]
             others[name] = _taken(self.frame[name], rows)
@@ -105,8 +104,16 @@ class Rows:
         return frame if frame.columns.equals(self.frame.columns) else frame[self.frame.columns]
 
     @cached_property
-    def _number_blocks(self) -> list[tuple[pd.Index, NDArray[np.int64], NDArray[Any]]]:
-        """Group the numeric columns by type, each with its value for every code, so that a wide table decodes fast."""
+    def _other_columns(self) -> list[str]:
+        done = {name for names, *_ in self._number_blocks for name in names}
+        return [name for name in self.frame.columns if name not in done]
+
+    @cached_property
+    def _number_blocks(self) -> list[tuple[pd.Index, NDArray[np.int64], NDArray[Any], NDArray[np.int64]]]:
+        """Group the numeric columns by type, so that a wide table decodes fast.
+
+        A block has its columns' names, their coded columns, their values for every code, and where each one's begin.
+        """
         by_type: dict[Any, list[str]] = {}
         for name, kind in self.frame.dtypes.items():
             if name in self.sources and isinstance(kind, np.dtype) and kind.kind in "biuf":
@@ -116,7 +123,8 @@ class Rows:
             sources = np.array([self.sources[name] for name in names])
             count = self.table.highest[sources].max() + 1
             rows = np.stack([np.resize(self._code_rows[each], count) for each in sources], axis=1)
-            blocks.append((pd.Index(names), sources, np.take_along_axis(self.frame[names].to_numpy(), rows, axis=0)))
+            values = np.take_along_axis(self.frame[names].to_numpy(), rows, axis=0)
+            blocks.append((pd.Index(names), sources, values.T.ravel(), count * np.arange(len(names))))
         return blocks
 
     def twins(self, rows: NDArray[np.int64], donors: NDArray[np.int64]) -> pd.DataFrame:

@@ -11,7 +11,13 @@ import pandas as pd
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.names import match_name, spelling
 from dlqa_core.data.table_files import Format, TableFile, open_table
-from dlqa_core.data.table_files.readings import ColumnReading, column_readings, exact_readings, own_reading
+from dlqa_core.data.table_files.readings import (
+    ColumnReading,
+    are_plain_numbers,
+    column_readings,
+    exact_readings,
+    own_reading,
+)
 
 
 @dataclass(frozen=True)
@@ -55,8 +61,8 @@ class UserTable:
             if name in exact:
                 own[name], readings[name] = tidy, exact_readings(written, form.missing)
             else:
-                own[name] = own_reading(tidy, written)
                 readings[name] = column_readings(tidy, written, form.missing, is_sheet=file.is_sheet)
+                own[name] = tidy if are_plain_numbers(readings[name]) else own_reading(tidy, written)
         return cls(pd.DataFrame(own), readings, file)
 
     @property

@@ -79,11 +79,9 @@ def write_audit(result: Audit, out: Path) -> None:
         ),
     ]
     files = {"pairs.csv": to_csv(result.pairs, _RUNNABLE), PAGE: render("Audit", sections, exports=False)[PAGE]}
-    if any(
-        isinstance(value, str) and _RUNNABLE.match(value)
-        for name in result.pairs
-        for value in [name, *result.pairs[name].unique()]
-    ):
+    text = result.pairs.select_dtypes(["object", "str", "string", "category"])
+    words = [*result.pairs.columns, *(word for _, values in text.items() for word in values.astype("str").unique())]
+    if any(isinstance(word, str) and _RUNNABLE.match(word) for word in words):
         log.warning("pairs.csv has an apostrophe before text that a spreadsheet would run. pairs.parquet is exact.")
         files["pairs.parquet"] = result.pairs.to_parquet()
     write_files(out, files)

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dlqa_core.data.dates import parse_dates
 from dlqa_core.data.names import spelling
@@ -16,7 +18,7 @@ PANDAS_MISSING = [
     *("<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"),
 ]
 _PLAIN_NUMBER = r"\s*(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)?\s*"
-_LEADING_ZERO = r"\s*[-+]?0\d"
+_LEADING_ZERO = r"^[-+]?0\d"
 
 
 class ColumnReading(NamedTuple):
@@ -30,15 +32,20 @@ def column_readings(
     tidy: pd.Series, written: pd.Series, missing: Sequence[str], *, is_sheet: bool = False
 ) -> list[ColumnReading]:
     """Return the different readings of a column, with the likeliest first. `missing` are the user's words for none."""
-    is_absent = written.str.strip().isin(["", *missing])
     if pd.api.types.is_numeric_dtype(tidy):
-        return _of_numbers(tidy, written, is_absent)
+        return _of_numbers(tidy, written, missing)
+    is_absent = written.str.strip().isin(["", *missing])
     found: list[ColumnReading] = []
     for reading in _of_text(tidy, written, is_absent):
         if not any(reading.values.equals(each.values) for each in found):
             found.append(reading)
     # A workbook stores dates as dates, and pandas reads them so.
     return sorted(found, key=lambda each: each.kind != "dates") if is_sheet else found
+
+
+def are_plain_numbers(readings: Sequence[ColumnReading]) -> bool:
+    """Return whether the readings are of numbers that lose nothing by being read as such."""
+    return readings[-1].kind == "digits"
 
 
 def exact_readings(written: pd.Series, missing: Sequence[str]) -> list[ColumnReading]:
@@ -49,11 +56,13 @@ def exact_readings(written: pd.Series, missing: Sequence[str]) -> list[ColumnRea
     ]
 
 
-def _of_numbers(tidy: pd.Series, written: pd.Series, is_absent: pd.Series) -> list[ColumnReading]:
+def _of_numbers(tidy: pd.Series, written: pd.Series, missing: Sequence[str]) -> list[ColumnReading]:
     if pd.api.types.is_integer_dtype(tidy) and written.str.contains(r"\.0*$").any():
         tidy = tidy.astype(float)
-    text = written.mask(is_absent | written.isin(PANDAS_MISSING))
-    is_plain = text.dropna().str.fullmatch(_PLAIN_NUMBER).all() and not loses_digits(tidy, written)
+    text = written
+    if tidy.hasnans:
+        text = written.mask(written.str.strip().isin(["", *missing]) | written.isin(PANDAS_MISSING))
+    is_plain = text.str.fullmatch(_PLAIN_NUMBER, na=True).all() and not loses_digits(tidy, written)
     kind: Kind = "digits" if is_plain else "text"
     readings = [ColumnReading("tidy", tidy), ColumnReading(kind, text)]
     if not text.equals(text.str.strip()):
@@ -81,8 +90,11 @@ def _with_booleans(text: pd.Series) -> pd.Series:
 
 def loses_digits(numbers: pd.Series, written: pd.Series) -> bool:
     """Return whether reading a column as numbers drops leading zeros, or merges codes like 1.1 and 1.10."""
-    known = written[numbers.notna()]
-    return bool(known.str.match(_LEADING_ZERO).any() or known.str.strip().nunique() > numbers.nunique())
+    known = pc.utf8_trim_whitespace(pc.filter(pa.array(written), numbers.notna().to_numpy()))
+    if pc.any(pc.match_substring_regex(known, _LEADING_ZERO)).as_py():
+        return True
+    # Unlike pandas, Arrow counts -0.0 and 0.0 as two.
+    return pc.count_distinct(known).as_py() > pc.count_distinct(pa.array(numbers)).as_py()
 
 
 def own_reading(tidy: pd.Series, written: pd.Series) -> pd.Series:

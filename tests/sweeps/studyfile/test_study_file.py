@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from dlqa_core import InputError
@@ -219,3 +220,25 @@ def test_mistakes_are_named_with_their_place(text, message, plan):
     with pytest.raises(InputError) as refusal:
         plan(text)
     assert message in str(refusal.value)
+
+
+def test_new_readings_are_keys_to_opt_into_and_a_plan_warns_where_one_applies(plan, tmp_path, caplog):
+    frame = loans()
+    frame = frame.assign(zip=frame["children"].map({0: "02139", 1: "2139", 2: "10001", 3: "10002"}))
+    frame = frame.assign(plan=frame["job"].replace({"clerk": "None"}))
+    pd.get_dummies(frame, columns=["region"], dtype=int).to_csv(tmp_path / "coded.csv", index=False)
+
+    def columns(keys):
+        caplog.clear()
+        entry = f"name: coded, path: coded.csv, label: repaid, positive: yes, sensitive: [region_north]{keys}"
+        (grid,) = plan(f"datasets: [{{{entry}}}]\nexperiments: [fairness]\n").grids
+        return {each.name: each.words for each in grid.data.columns}
+
+    released = columns("")
+    assert (released["region_north"], released["zip"]) == (("0", "1"), ("2139", "10001", "10002"))
+    for words in ("`one_hot: true`", "in zip, '02139' is read as 2139", "in plan, 'None' is not missing"):
+        assert words in caplog.text
+
+    chosen = columns(", one_hot: true, text: [zip], missing: [None]")
+    assert (chosen["region"], len(chosen["zip"]), chosen["plan"][-1]) == (("north", "south", "west"), 4, "(missing)")
+    assert [each.message for each in caplog.records if each.levelname == "WARNING"] == []
