@@ -19,7 +19,8 @@ from dlqa_core.harness.subject import Subject
 TOLERANCE = 0.03
 # Of the epsilon asked for, the further ones that the curve is drawn through.
 _CURVE = (0.25, 0.5, 2.0)
-_SHORT_SQUARE = Square(steps=300)
+_SHORT_SQUARE, _CURVE_SQUARE = Square(steps=300), Square(steps=500)
+_LONG_MARGIN = MarginPgd(steps=50, targets=9)
 _MOST_CHECKED, _MOST_UNBOUNDED = 100, 32
 ODD_SCALE = "The scale or offset of the model's outputs blunts the search"
 
@@ -99,23 +100,28 @@ class RobustnessTest:
         """Run the default attacks, and return the one that suits the curve with any signs that they failed."""
         if not self._has_gradients:
             self._back_up(Square(), self._standing)
-            return Square(), self._signs_in_outputs() + self._sign_without_bound()
+            return _CURVE_SQUARE, self._signs_in_outputs() + self._sign_without_bound()
         for name, attack in default_attacks(self._subject).items():
             self._count(name, self._run(attack))
         after_pgd = self._standing
-        self._back_up(MarginPgd(), self._standing)
-        curve_attack: Attack = MarginPgd() if share_of(after_pgd & ~self._standing) > TOLERANCE else Pgd()
-        before, signs = self._standing, self._signs_in_gradients()
-        if not signs:
-            checked = _some_of(before, _MOST_CHECKED)
+        # On small images, the square attack can beat a short gradient attack with nothing masked.
+        for margin in (MarginPgd(), _LONG_MARGIN):
+            self._standing = after_pgd
+            self._back_up(margin, after_pgd)
+            after_margin, checked = self._standing, _some_of(self._standing, _MOST_CHECKED)
+            if signs := self._signs_in_gradients():
+                break
             self._back_up(_SHORT_SQUARE, checked)
-            signs = self._sign_of_square(checked, self._standing, share_of(before)) or self._sign_without_bound()
+            if not (signs := self._sign_of_square(checked, self._standing, share_of(after_margin))):
+                signs = self._sign_without_bound()
+                break
         if signs:
             # The full attack takes the short one's place, in the results too.
-            self._standing = before
-            self._back_up(Square(), self._standing)
-            curve_attack = _SHORT_SQUARE
-        return curve_attack, signs + self._signs_in_outputs()
+            self._standing = after_margin
+            self._back_up(Square(), after_margin)
+            return _CURVE_SQUARE, signs + self._signs_in_outputs()
+        is_pgd_enough = share_of(after_pgd & ~after_margin) <= TOLERANCE
+        return Pgd() if is_pgd_enough else MarginPgd(), self._signs_in_outputs()
 
     def _check_named(self) -> tuple[list[str], list[str]]:
         """Try the backing attacks on some of what withstood the named ones, and return doubts and notes."""
@@ -128,6 +134,7 @@ class RobustnessTest:
             left = left & self._run(MarginPgd(), left).withstood
         after_square = left & self._run(_SHORT_SQUARE, left, exactly=True).withstood
         if self._has_gradients and not signs:
+            left = left & self._run(_LONG_MARGIN, left & ~after_square).withstood
             signs = self._sign_of_square(left, after_square, figure * _ratio(left, checked))
         signs = signs or self._sign_without_bound()
         estimate = figure * _ratio(after_square, checked)

@@ -85,7 +85,10 @@ def enhance(
     )
     experiment = Enhancement(budget=budget, **{name: each for name, each in parameters.items() if each is not None})
     require_free(out := out.expanduser())
-    if model["model"] and Path(model["model"]).expanduser().resolve() == (out / WEIGHTS).resolve():
+    if (
+        isinstance(model["model"], str | Path)
+        and Path(model["model"]).expanduser().resolve() == (out / WEIGHTS).resolve()
+    ):
         raise InputError(f"{out / WEIGHTS} would be overwritten. Choose another --out.")
     is_images = holds_images(
         data, for_tables=table_options(roles, form), for_images=image_format | {"epsilon": experiment.epsilon}
@@ -114,7 +117,7 @@ def enhance(
     if is_images:
         with _refusing_the_untestable():
             doubts += doubts_after(experiment, result, by_attack=by_attack)
-    if model["model"]:
+    if model["model"] is not None:
         notes.append("Accuracy is on the data's test part, and is too high if the model has been trained on that.")
     history = (
         pd.DataFrame(result.history, dtype=float).astype({"tests": int, "pool": int}).rename_axis("round").reset_index()
