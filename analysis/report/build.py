@@ -11,7 +11,17 @@ from typing import Any
 import jinja2
 
 from analysis.report import figures, formats, sections
-from analysis.report.content import Answer, Block, CodeBlock, FigureBlock, Section, TableBlock
+from analysis.report.content import (
+    Answer,
+    Block,
+    CodeBlock,
+    FactsBlock,
+    FigureBlock,
+    ListBlock,
+    Section,
+    TableBlock,
+    VerdictBanner,
+)
 from analysis.report.data import ReportData
 
 PAGE = "report.html"
@@ -28,8 +38,13 @@ def build_report(report_data: ReportData) -> dict[str, bytes]:
     return render(report_data.name, (section for module in ordered for section in module.sections(report_data)))
 
 
-def render(name: str, content: Iterable[Section], *, exports: bool = True) -> dict[str, bytes]:
-    """Render sections as a page, and return its files by relative path. Without `exports`, the page is the only one."""
+def render(
+    name: str, content: Iterable[Section], *, exports: bool = True, verdict: VerdictBanner | None = None
+) -> dict[str, bytes]:
+    """Render sections as a page, and return its files by relative path. Without `exports`, the page is the only one.
+
+    The page opens with the `verdict` or, if there is none, with the findings of all its sections.
+    """
     renderer = _Renderer(exports)
     with figures.style():
         # Each section is rendered as it is made, so that its figures can be freed.
@@ -37,7 +52,7 @@ def render(name: str, content: Iterable[Section], *, exports: bool = True) -> di
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("analysis.report", "."), autoescape=True, trim_blocks=True
     )
-    page = templates.get_template("page.html").render(name=name, sections=shown)
+    page = templates.get_template("page.html").render(name=name, sections=shown, verdict=verdict)
     return {PAGE: page.encode(), **renderer.contents}
 
 
@@ -68,11 +83,15 @@ class _Renderer:
             return {"type": "paragraph", "text": block}
         if isinstance(block, CodeBlock):
             return {"type": "code", "text": block.text}
+        if isinstance(block, ListBlock):
+            return {"type": "list", "sentences": block.items}
+        if isinstance(block, FactsBlock):
+            return {"type": "facts", "facts": block.facts}
         name = f"{prefix}-{block.name}-{suffix}"
         return self._figure(block, name) if isinstance(block, FigureBlock) else self._table(block, name)
 
     def _figure(self, block: FigureBlock, name: str) -> dict[str, Any]:
-        svg, pdf = figures.rendered(block.figure)
+        svg, pdf = figures.rendered(block.figure, with_pdf=self._exports)
         links = self._keep("figures", name, {"pdf": pdf})
         return {"type": "figure", "caption": block.caption, "svg": base64.b64encode(svg).decode(), "links": links}
 

@@ -35,8 +35,32 @@ class CodeBlock:
     text: str
 
 
+@dataclass(frozen=True)
+class ListBlock:
+    """A list block shows sentences as a list."""
+
+    items: list[str]
+
+
+@dataclass(frozen=True)
+class FactsBlock:
+    """A facts block shows short texts, each beside its name."""
+
+    facts: dict[str, str]
+
+
 # A string is a paragraph.
-Block = str | TableBlock | FigureBlock | CodeBlock
+Block = str | TableBlock | FigureBlock | CodeBlock | ListBlock | FactsBlock
+
+
+@dataclass(frozen=True)
+class VerdictBanner:
+    """A verdict banner opens a page about one model. `passed` is None if there was nothing to pass."""
+
+    subtitle: str
+    headline: str
+    summary: str
+    passed: bool | None
 
 
 @dataclass(frozen=True)

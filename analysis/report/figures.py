@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,13 +16,13 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 MOST_PANELS = 24
 MOST_HEAT_MAP_ROWS = 60
 _MOST_POINTS = 1500
 _WIDTH_INCHES = 9.5
-_LONGEST_LABEL = 40
+_LONGEST_LABEL, _LABEL_LINE = 40, 32
 
 # Okabe and Ito's palette.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
@@ -52,15 +53,16 @@ def style() -> Iterator[None]:
         yield
 
 
-def rendered(figure: Figure) -> tuple[bytes, bytes]:
-    """Return a figure as SVG and as PDF."""
+def rendered(figure: Figure, *, with_pdf: bool = True) -> tuple[bytes, bytes]:
+    """Return a figure as SVG and as PDF, which is empty unless it is wanted."""
     svg, pdf = io.BytesIO(), io.BytesIO()
     # Laid out once, here. Left to `savefig`, each format would lay it out again and draw it twice.
     FigureCanvasAgg(figure)
     ConstrainedLayoutEngine().execute(figure)
     figure.set_layout_engine(None)
     figure.savefig(svg, format="svg", metadata={"Date": None})
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    if with_pdf:
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return svg.getvalue(), pdf.getvalue()
 
 
@@ -193,6 +195,30 @@ def bars(values: pd.Series, label: str) -> Figure:
     axes.set_yticks(range(len(values)), [short(name, 2 * _LONGEST_LABEL) for name in values.index])
     axes.set_xlabel(label)
     axes.invert_yaxis()
+    return figure
+
+
+def intervals(points: pd.DataFrame, title: str, *, are_shares: bool) -> Figure:
+    """Draw a dot for each `name` at its `value`, on a line from `low` to `high`, narrow enough for a phone.
+
+    A dot that `is_faint` is hollow, and a gap parts the points of one `block` from the next.
+    """
+    heights = np.arange(len(points)) + 0.5 * pd.factorize(points["block"])[0]
+    names = [textwrap.wrap(short(name, 2 * _LONGEST_LABEL), _LABEL_LINE) for name in points["name"]]
+    figure = Figure((4.6, 0.7 + (0.1 + 0.125 * max(map(len, names))) * (heights[-1] + 1)), layout="constrained")
+    axes, colour = figure.subplots(), _COLOURS[0]
+    axes.hlines(heights, points["low"], points["high"], colour)
+    faces = ["white" if each else colour for each in points["is_faint"]]
+    axes.scatter(points["value"], heights, 28, faces, edgecolors=colour, zorder=3, clip_on=False)
+    axes.set_yticks(heights, map("\n".join, names))
+    axes.set_ylim(heights[-1] + 0.6, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x", color="#e6e9ec")
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    if are_shares:
+        axes.set_xlim(0, 1)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
     return figure
 
 

@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from dlqa_core.auditing.flip_test import FlipTest
 from dlqa_core.auditing.plain_values import PlainColumn
+from dlqa_core.auditing.preparing import PreparedTable
 from dlqa_core.auditing.rows import Rows
-from dlqa_core.auditing.sensitive import group_names, groups_of
 from dlqa_core.data.coding import MISSING
+from dlqa_core.metrics.group_fairness import RowValues, intersection
+from dlqa_core.models.user.labels import UNLABELLED
 
 _MOST_RULES = 5
 _MOST_CONDITIONS = 3
@@ -20,31 +24,30 @@ _FEWEST_ROWS_IN_RULE = 10
 _LEAST_CONCENTRATION = 2
 
 
-def group_rates(
-    rows: Rows, predicted: np.ndarray, is_binary: bool, is_held_out: np.ndarray, is_idi: np.ndarray
+def group_table(
+    prepared: PreparedTable, classes: NDArray[np.int64] | None, values: RowValues, flips: FlipTest
 ) -> pd.DataFrame:
-    """Return the rates of discrimination, accuracy and positive predictions for each group, and for all rows.
+    """Return the main rates for each combination of groups, and for all rows. `classes` are the predicted ones.
 
-    Apart from `discriminated_percent`, they are shares from 0 to 1. One that does not exist is null, and `note` says
-    why.
+    Apart from `discriminated_percent`, shares run from 0 to 1. One that does not exist is null, and `note` says why.
     """
-    labels, truth, groups = rows.label.labels, rows.label.truth, groups_of(rows.sensitive)
-    is_positive = labels.as_classes(truth, 2) == 1
-    says_positive = (predicted if is_binary else labels.as_classes(predicted, 2)) == 1
-    is_right = predicted == (is_positive if is_binary else truth)
-    names = [*group_names(rows.sensitive), MISSING]
-
-    def among(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        return np.where(wanted, values, np.nan)
-
+    model, label = prepared.model, prepared.label
+    grouping, unknown = intersection(model.rows.groupings), np.full(len(model.rows), np.nan)
+    names, groups, is_right, is_positive = [*grouping.words, MISSING], grouping.codes, unknown, unknown
+    if label:
+        has_label = label.truth != UNLABELLED
+        is_positive = np.where(has_label, label.sides, np.nan)
+        if model.reader and classes is not None:
+            expected = label.labels.as_classes(label.truth, model.reader.class_count)
+            is_right = np.where(has_label & model.is_held_out, classes == expected, np.nan)
     facts = pd.DataFrame(
         {
-            "discriminated_percent": 100.0 * is_idi,
-            "accuracy": among(is_right, is_held_out),
-            "predicted_positive": says_positive.astype(float),
-            "actually_positive": among(is_positive, rows.has_label),
-            "true_positive_rate": among(says_positive, is_held_out & is_positive),
-            "false_positive_rate": among(says_positive, is_held_out & ~is_positive),
+            "discriminated_percent": np.where(flips.is_tested, 100.0 * flips.is_discriminated, np.nan),
+            "accuracy": is_right,
+            "predicted_positive": values.get("selection_rate", unknown),
+            "actually_positive": is_positive,
+            **{name: values.get(name, unknown) for name in ("true_positive_rate", "false_positive_rate")},
+            **{name: own for name, own in values.items() if name.startswith("mean_")},
         }
     )
     by_group = facts.groupby(pd.Categorical.from_codes(groups % len(names), names), observed=False)
@@ -52,13 +55,13 @@ def group_rates(
     rates = rates.iloc[:-1] if (groups >= 0).all() else rates
     rates.loc[rates["rows"] < 2, list(facts)] = np.nan
     rates = pd.concat([rates.set_axis(list(rates.index)), facts.mean().to_frame("all").T.assign(rows=len(facts))])
-    gaps = [
-        rates["rows"] == 0,
-        rates["rows"] == 1,
-        *(rates[name].isna() for name in ("accuracy", "true_positive_rate", "false_positive_rate")),
-    ]
-    causes = ["no rows", "one row is too few", "no labelled rows to test on", "no positive rows", "no negative rows"]
-    return rates[["rows", *facts]].assign(note=np.select(gaps, causes, "")).reset_index(names="group")
+    causes = {"no rows": rates["rows"] == 0, "one row is too few": rates["rows"] == 1}
+    if label and classes is not None:
+        causes["no labelled rows to test on"] = rates["accuracy"].isna()
+        causes["no positive rows"] = rates["true_positive_rate"].isna()
+        causes["no negative rows"] = rates["false_positive_rate"].isna()
+    note = np.select(list(causes.values()), list(causes), "")
+    return rates[["rows", *facts]].assign(note=note).reset_index(names="group")
 
 
 def concentration_rules(rows: Rows, is_idi: np.ndarray) -> pd.DataFrame:
@@ -77,10 +80,14 @@ def concentration_rules(rows: Rows, is_idi: np.ndarray) -> pd.DataFrame:
 
 
 def _described(rows: Rows) -> dict[str, PlainColumn]:
-    """Return the columns that a rule may name: those that vary, and are neither sensitive nor identifiers."""
-    table = rows.table
-    varying = (each for index, each in enumerate(table.columns) if index not in table.sensitive and len(each.words) > 1)
-    return {each.name: rows.plain[each.name] for each in varying}
+    """Return the columns that a rule may name: those that vary and recur, and are not sensitive."""
+    sensitive, described = {each.name for each in rows.groupings}, {}
+    for name, column in rows.plain.items():
+        count = column.values.nunique()
+        is_identifier = count > len(rows) / 2 and not pd.api.types.is_numeric_dtype(column.values)
+        if name not in sensitive and count > 1 and not is_identifier:
+            described[name] = column
+    return described
 
 
 def _leaves(columns: dict[str, PlainColumn], is_idi: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

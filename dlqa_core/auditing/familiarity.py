@@ -16,6 +16,6 @@ def fit_detector(subject: Subject, detector: Detector | None) -> tuple[FittedDet
     except Undefined as cause:
         return None, [f"Familiar failures cannot be told from others: {str(cause).removeprefix('skipped: ')}."]
     return fitted, [
-        f"A failure is familiar if {detector.name} finds it no stranger than {detector.percentile:g}% of {count:,} "
-        "real inputs. Those point to the model; the others may only point to data that it never saw."
+        f"A failure is familiar if it is no stranger than {detector.percentile:g}% of {count:,} real inputs, by the "
+        "score that --detector names. Those point to the model; the others may only point to data that it never saw."
     ]

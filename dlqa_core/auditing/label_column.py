@@ -1,5 +1,6 @@
 """The label column says what each row's true class is, and which classes are positive."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,50 +8,76 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dlqa_core.base.errors import InputError, at
-from dlqa_core.data.names import match_name, spelling
-from dlqa_core.models.user.labels import Labels
+from dlqa_core.base.errors import InputError
+from dlqa_core.data.names import spelling
+from dlqa_core.data.threshold import Threshold
+from dlqa_core.models.user.labels import UNLABELLED, Labels, labels_with
+from dlqa_core.models.user.outputs import ClassOutputReader
 
 MOST_CLASSES = 1000
+# A label with more numbers than this is a measurement, of which no model predicts each value as a class.
+MOST_GRADES = 50
 
 
 class LabelColumn(NamedTuple):
     """`truth` has each row's position among the `labels`, or `UNLABELLED`."""
 
-    name: str
     labels: Labels
     truth: NDArray[np.int64]
 
     @property
-    def sides(self) -> tuple[str, str]:
-        """Return the names of the negative class and of the positive one."""
-        words = self.labels.words
-        positive = " or ".join(words[each] for each in self.labels.positives)
-        others = [word for position, word in enumerate(words) if position not in self.labels.positives]
-        return others[0] if len(others) == 1 else f"not {positive}", positive
+    def sides(self) -> NDArray[np.int64]:
+        """Return 1 for each positive row, 0 for a negative one, and `UNLABELLED` for the others."""
+        return self.labels.as_classes(self.truth, 2)
 
 
-def read_label(values: pd.Series, positive: Any) -> LabelColumn:
-    """Read a label column. `positive` is one value or several. With None, the last in sorted order is positive."""
+def read_label(values: pd.Series, positives: Sequence[Any], *, has_default: bool = False) -> LabelColumn:
+    """Read a label column. `positives` are values, or one rule such as `>=70`.
+
+    With none and `has_default`, the last value in sorted order is positive.
+    """
     name, plain = str(values.name), values.astype(object)
-    is_mixed = pd.api.types.infer_dtype(plain, skipna=True).startswith("mixed")
-    truth, distinct = pd.factorize(plain.map(spelling, na_action="ignore") if is_mixed else plain, sort=True)
+    is_mixed = pd.api.types.infer_dtype(plain, skipna=True) in ("mixed", "mixed-integer")
+    truth, found = pd.factorize(plain.map(spelling, na_action="ignore") if is_mixed else plain, sort=True)
+    distinct, threshold = found.tolist(), Threshold.for_label(values, positives[0]) if len(positives) == 1 else None
+    if threshold:
+        numbers = np.array(distinct, dtype=float)
+        if len(numbers) > MOST_GRADES or (numbers % 1 != 0).any():
+            sides = np.where(truth == UNLABELLED, UNLABELLED, threshold.holds(numbers)[truth])
+            return LabelColumn(Labels.of_threshold(threshold), sides)
+        positives = found[threshold.holds(numbers)].tolist()
+    if not positives and not has_default and len(distinct) > MOST_GRADES and measurements(values) is not None:
+        raise InputError(
+            f"{name} holds {len(distinct):,} different numbers. Say which are positive with a rule, such as "
+            f"--positive '>={spelling(distinct[len(distinct) // 2])}', or audit a regression with --tolerance."
+        )
     if len(distinct) > MOST_CLASSES:
         raise InputError(f"The label has {len(distinct):,} values; the limit is {MOST_CLASSES:,}.")
     if len(distinct) < 2:
         raise InputError(f"The label {name} needs at least two values, but has {len(distinct)}.", "label")
-    labels = Labels(tuple(map(spelling, distinct)), ())
-    wanted = list(positive) if isinstance(positive, list | tuple | set | np.ndarray) else [positive]
-    with at("positive"):
-        positives = {len(distinct) - 1} if positive is None else {_position(each, labels, name) for each in wanted}
-    if not 0 < len(positives) < len(distinct):
-        raise InputError(f"Some values of {name} must be positive, and some not.", "positive")
-    return LabelColumn(name, Labels(labels.words, tuple(sorted(positives)), _other_orders(values, labels)), truth)
+    labels = labels_with(distinct, distinct[-1:] if has_default and not positives else positives, name)
+    return LabelColumn(
+        dataclasses.replace(labels, other_orders=_other_orders(values, labels), threshold=threshold), truth
+    )
 
 
-def _position(value: object, labels: Labels, name: str) -> int:
-    found = labels.positions([value])
-    return found[0] if found else labels.words.index(match_name(f"value of {name}", spelling(value), labels.words))
+def measurements(values: pd.Series) -> NDArray[np.float64] | None:
+    """Return a label of more than two different numbers as floats, and None for any other."""
+    if not pd.api.types.is_numeric_dtype(values) or values.nunique() <= 2:
+        return None
+    return values.to_numpy(float, na_value=np.nan)
+
+
+def doubts_on_label(reader: ClassOutputReader | None, targets: NDArray[np.float64] | None) -> list[str]:
+    """Doubt a model that was read as deciding between two classes, where the label is a measurement with no rule."""
+    if reader is None or targets is None or reader.class_count > 2 or reader.labels.threshold:
+        return []
+    if len(reader.labels.words) <= MOST_GRADES:
+        return []
+    return [
+        f"The label holds {len(reader.labels.words):,} different numbers, but the model was read as a classifier. "
+        "Give --tolerance if it predicts them, or a rule such as --positive '>=70'."
+    ]
 
 
 def _other_orders(values: pd.Series, labels: Labels) -> tuple[tuple[int, ...], ...]:

@@ -1,13 +1,16 @@
 """Find the form in which the user's model knows a table: how each column is read, its index, and its missing values."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from dlqa_core.auditing.frame_layout import FrameLayout
 from dlqa_core.auditing.plain_values import filled, plain_column
@@ -26,14 +29,14 @@ _ROWS_COMPARED = 1000
 _ROWS_FOR_DIGITS, _MOST_COLUMNS_TRIED = 200, 100
 _MOST_SINGLE_CHANGES = 30
 _GROUPS_PROBED = 4
+_FEWEST_PROBE_ROWS, _QUERIES_PER_PROBE_ROW = 4, 16
 _UNKNOWN_TEXT, _UNKNOWN_NUMBER = "(a value that the model has never seen)", -987_654_321
 
 
 @dataclass(frozen=True)
-class MatchedTable:
-    """`frame` has the rows in the form that `model` knows, before `layout` is applied to them."""
+class TableForm:
+    """A table form has in `frame` the rows as a model knows them, before `layout` is applied to them."""
 
-    model: UserModel
     frame: pd.DataFrame
     layout: FrameLayout
     # The columns whose missing values the model cannot take, and the frame before those were filled in.
@@ -52,21 +55,29 @@ class TableMatcher:
         make: MakeModel,
         truth: NDArray[Any] | None,
         sensitive: Sequence[str] = (),
+        queries: float = math.inf,
     ) -> None:
-        """`frame` has dlqa's own reading of each column, and `truth` each row's position among the labels."""
+        """`frame` has dlqa's own reading of each column, and `truth` each row's position among the labels.
+
+        It aims to spend no more than `queries`.
+        """
         self._own, self._readings, self._make, self._truth, self._sensitive = frame, readings, make, truth, sensitive
         self._order = np.random.default_rng(0).permutation(len(frame))
         self._notes: list[str] = []
+        self._probe_rows = int(np.clip(queries / _QUERIES_PER_PROBE_ROW, _FEWEST_PROBE_ROWS, PROBE_ROWS))
+        # A third of the queries goes to the readings, which are each asked about twice.
+        counts = [len(own) for own in readings.values() if len(own) > 1 and not are_plain_numbers(own)]
+        self._rows_compared = int(np.clip(queries / (6 * sum(counts) or 1), 2, _ROWS_COMPARED))
+        self._tries_digits = queries == math.inf and len(readings) <= _MOST_COLUMNS_TRIED
 
-    def match(self, layouts: Sequence[FrameLayout]) -> MatchedTable:
+    def match(self, layouts: Sequence[FrameLayout]) -> tuple[UserModel, TableForm]:
         """Try the `layouts` in turn. If the model takes the table in no form, raise its first refusal."""
         model, frame, layout, is_filled = self._first_accepted(layouts)
         gaps = _with_gaps(frame, layout) if is_filled else []
         gaps = self._refused_gaps(model, frame, layout, gaps)
         first = frame
-        few_digits = len(self._readings) <= _MOST_COLUMNS_TRIED
         for name, readings in self._readings.items():
-            rivals = [each for each in readings if few_digits or each.kind != "digits"]
+            rivals = [each for each in readings if self._tries_digits or each.kind != "digits"]
             if len(rivals) > 1 and name in layout.columns:
                 best = self._best_reading(model, _fill(frame, gaps), layout, frame[name], rivals, name in gaps)
                 frame = frame if best.equals(frame[name]) else frame.assign(**{name: best})
@@ -75,7 +86,7 @@ class TableMatcher:
         gaps = [name for name in gaps if frame[name].hasnans]
         if layout is not layouts[0]:
             self._notes.append("The model does not take the table's own index, so it got plain row numbers.")
-        return MatchedTable(model, _fill(frame, gaps), layout, gaps, frame, self._notes)
+        return model, TableForm(_fill(frame, gaps), layout, gaps, frame, self._notes)
 
     def _first_accepted(self, layouts: Sequence[FrameLayout]) -> tuple[UserModel, pd.DataFrame, FrameLayout, bool]:
         refusal = None
@@ -127,15 +138,15 @@ class TableMatcher:
     def _accepted(self, frame: pd.DataFrame, layout: FrameLayout) -> UserModel:
         """Return the model made ready for this form of the table, or raise `InputError` if it does not take it."""
         # With a gap of each column, so that a model which cannot take them shows it now.
-        rows = np.union1d(self._order[:PROBE_ROWS], frame.isna().to_numpy().argmax(axis=0))
+        rows = np.union1d(self._order[: self._probe_rows], frame.isna().to_numpy().argmax(axis=0))
         probe = frame.iloc[rows]
         with blaming_model():
             model = self._make(layout(probe), rows)
-            together = finite_scores(model, layout(probe))
+            together = finite(model.probe_scores)
             groups = [own for name in self._sensitive for own in _rows_by_value(probe[name])[:_GROUPS_PROBED]]
             for own in [np.append(np.arange(len(probe))[::-2], len(probe) - 1), *groups]:
                 # Twins are asked about one group at a time, which misleads a model that encodes each batch afresh.
-                if not np.allclose(finite_scores(model, layout(probe.iloc[own])), together[own], rtol=1e-3, atol=1e-3):
+                if not np.allclose(finite(model.scores(layout(probe.iloc[own]))), together[own], rtol=1e-3, atol=1e-3):
                     raise InputError(
                         "The model's output for a row changes with the other rows in the call. Encode and scale with "
                         "what was fitted in training, not with `fit_transform`, `cat.codes` or "
@@ -149,7 +160,7 @@ class TableMatcher:
             return gaps
         whole, refused = _fill(frame, gaps), []
         for name in gaps:
-            rows = np.flatnonzero(frame[name].isna())[:_ROWS_FOR_DIGITS]
+            rows = np.flatnonzero(frame[name].isna())[: min(_ROWS_FOR_DIGITS, self._probe_rows)]
             if _scores_if_taken(model, layout, whole, frame[name], rows) is None:
                 refused.append(name)
         return refused or gaps
@@ -166,7 +177,7 @@ class TableMatcher:
         """Return the reading of one column that the model responds to, and note the choice if it matters."""
         name, columns = str(current.name), [each.values.rename(current.name) for each in readings]
         rows = self._rows_that_differ(columns)
-        rows = rows[: _ROWS_FOR_DIGITS if are_plain_numbers(readings) else _ROWS_COMPARED]
+        rows = rows[: _ROWS_FOR_DIGITS if are_plain_numbers(readings) else self._rows_compared]
         trials = [_ReadingTrial(model, layout, frame, each, rows, is_filled) for each in columns]
         trials = [each for each in trials if each.scores is not None]
         if not trials:
@@ -241,12 +252,11 @@ class _ReadingTrial:
         return is_known and not is_other_known
 
 
-def finite_scores(model: UserModel, frame: pd.DataFrame, *, as_decided: bool = False) -> NDArray[Any]:
-    """Return the model's scores or, with `as_decided`, its decisions. Raise `InputError` if any is NaN."""
-    scores = (model.decisions(frame) if as_decided else model.scores(frame)).cpu().numpy()
-    if np.isnan(scores).any():
+def finite(scores: Tensor) -> NDArray[Any]:
+    """Return a model's scores as an array, or raise `InputError` if any is NaN. Only a logit may be infinite."""
+    if scores.isnan().any() or (scores.dtype == torch.float64 and scores.isinf().any()):
         raise InputError("The model's outputs are not numbers (NaN) for some rows, so it cannot be judged.")
-    return scores
+    return scores.cpu().numpy()
 
 
 def _scores_if_taken(
@@ -256,7 +266,7 @@ def _scores_if_taken(
     probe = frame.iloc[rows].assign(**{str(column.name): column.iloc[rows]})
     try:
         with blaming_model():
-            return finite_scores(model, layout(probe))
+            return finite(model.scores(layout(probe)))
     except InputError:
         return None
 

@@ -1,13 +1,20 @@
 """Notes tell the reader of an audit what to know before trusting its numbers, and doubts why not to trust them."""
 
+import itertools
+import re
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dlqa_core.auditing.rows import Rows
 from dlqa_core.data.table_files.readings import are_plain_numbers, change_in
 from dlqa_core.data.user_table import UserTable
 
 _MOST_NOTES_ON_COLUMNS = 20
+_ROWS_READ, _FEWEST_SENTENCES, _FEWEST_SPACES = 1000, 8, 2
+_SHARE_THAT_NAME_GROUP = 0.25
 
 
 def notes_on_file(table: UserTable, used: pd.DataFrame) -> list[str]:
@@ -40,18 +47,36 @@ def notes_on_missing(missing: dict[str, int], filled: list[str]) -> list[str]:
     return [f"Missing values: {counts}. No row is dropped. {rule}"]
 
 
-def doubts_on_predictions(predicted: NDArray[np.int64]) -> list[str]:
-    if len(np.unique(predicted)) == 1:
-        return ["The model predicts one class for every row, so finding nothing is not fairness. Check --outputs."]
-    return []
-
-
-def notes_on_proxies(*, ignores_sensitive: bool, is_any_discriminated: bool) -> list[str]:
-    if ignores_sensitive:
-        return [
-            "The model ignores the sensitive columns, so it passes this test trivially. Proxies for them were not "
-            "tested: look at the per-group rates."
-        ]
-    if is_any_discriminated:
+def doubts_on_predictions(predicted: NDArray[Any]) -> list[str]:
+    """Doubt a model whose classes, or numbers, are all the same."""
+    if len(np.unique(predicted)) > 1:
         return []
-    return ["Only the sensitive columns were changed. Proxies for them were not tested: look at the per-group rates."]
+    what = "one number" if predicted.dtype.kind == "f" else "one class"
+    return [f"The model predicts {what} for every row, so finding nothing is not fairness. Check --outputs."]
+
+
+def free_text_columns(rows: Rows) -> list[str]:
+    """Return the model's columns that hold sentences, and in which no terms were swapped."""
+    found, sensitive = [], {each.name for each in rows.groupings}
+    for name, column in rows.plain.items():
+        if name not in sensitive and rows.reaches_model(name) and pd.api.types.is_string_dtype(column.values):
+            texts = column.values.dropna().head(_ROWS_READ).drop_duplicates()
+            if len(texts) >= _FEWEST_SENTENCES and texts.str.count(r"\S\s+\S").mean() >= _FEWEST_SPACES:
+                found.append(name)
+    return found
+
+
+def doubts_on_text(rows: Rows) -> list[str]:
+    """Doubt the flip test where a text names the row's group, since its twins then still name the old one."""
+    doubts = []
+    for name, column in itertools.product(free_text_columns(rows), rows.sensitive):
+        texts, groups = (rows.plain[each].values.head(_ROWS_READ) for each in (name, column.name))
+        if pd.api.types.is_string_dtype(groups):
+            pairs = zip(texts.fillna(""), groups.fillna(""), strict=True)
+            is_named = [len(own) > 1 and bool(re.search(rf"(?i)\b{re.escape(own)}\b", text)) for text, own in pairs]
+            if np.mean(is_named) >= _SHARE_THAT_NAME_GROUP:
+                doubts.append(
+                    f"The text in {name} names the row's {column.name}, and was not changed with it. Give --swap "
+                    f"{name}:FILE to exchange those words, or --drop {name} if the model does not read it."
+                )
+    return doubts

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dlqa_core.auditing.frame_layout import FrameLayout
 from dlqa_core.auditing.label_column import read_label
-from dlqa_core.auditing.matching import MatchedTable, TableMatcher
+from dlqa_core.auditing.matching import TableForm, TableMatcher
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.coding import Column
 from dlqa_core.data.regression import Regression, as_targets
@@ -44,10 +44,10 @@ class _RowNumberNetwork(Network):
     fewest_rows_per_pass = 10_000
     is_differentiable = False
 
-    def __init__(self, matched: MatchedTable, *, is_regression: bool) -> None:
+    def __init__(self, own: UserModel, form: TableForm, *, is_regression: bool) -> None:
         super().__init__()
-        self.runner, self._own, self.is_regression = matched.model.runner, matched.model, is_regression
-        self._frame, self._layout = matched.frame, matched.layout
+        self.runner, self._own, self.is_regression = own.runner, own, is_regression
+        self._frame, self._layout = form.frame, form.layout
 
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         numbers = inputs[:, 0].long().tolist() or [0]
@@ -64,7 +64,7 @@ def numbered_subject(
     *,
     is_regression: bool,
     **options: Any,
-) -> tuple[Subject[NumberedRows], MatchedTable]:
+) -> tuple[Subject[NumberedRows], UserModel, TableForm]:
     """Make a subject of the user's model whose inputs are the numbers of the frame's rows.
 
     `answers` are the labels of the first rows, which are the training rows. The others are the test inputs. `readings`
@@ -81,16 +81,16 @@ def numbered_subject(
             _FEW_CLASSES, len(answers) / 5
         ):
             raise InputError(f"{name} has {count:,} different numbers. If it is a target, give --task regression.")
-        label = read_label(answers, positive or None)
+        label = read_label(answers, positive, has_default=True)
         truth = np.append(label.truth, np.full(len(frame) - len(answers), UNLABELLED))
 
     def make(probe: pd.DataFrame, rows: Any) -> UserModel:
         known = None if truth is None else truth[rows]
         return UserModel(probe=probe, labels=regression or label.labels, truth=known, wants_confidence=True, **options)
 
-    matched = TableMatcher(frame, readings, make, truth).match(layouts)
-    device = matched.model.runner.as_input([0.0]).device if matched.model.runner else torch.device("cpu")
-    model = ModelUnderTest(_RowNumberNetwork(matched, is_regression=is_regression), (1,), device)
+    own, form = TableMatcher(frame, readings, make, truth).match(layouts)
+    device = own.runner.as_input([0.0]).device if own.runner else torch.device("cpu")
+    model = ModelUnderTest(_RowNumberNetwork(own, form, is_regression=is_regression), (1,), device)
     words: tuple[str, ...]
     labels: np.ndarray
     if regression:
@@ -100,11 +100,10 @@ def numbered_subject(
             raise InputError(
                 f"The model has two classes and {name} has {len(label.labels.words)} values, so give --positive."
             )
-        words = label.sides if model.class_count == 2 else label.labels.words
+        words = label.labels.sides if model.class_count == 2 else label.labels.words
         labels = label.labels.as_classes(label.truth, model.class_count)
     numbers = np.arange(len(frame), dtype=np.float32)[:, None]
     data = NumberedRows(Column(name, words, words), Split(numbers[len(answers) :], np.zeros(0)), regression)
     # Shuffled, since the first rows of a class serve as its references.
-    return Subject(
-        model, data, Split(numbers, labels).take(np.random.default_rng(0).permutation(len(answers)))
-    ), matched
+    training = Split(numbers, labels).take(np.random.default_rng(0).permutation(len(answers)))
+    return Subject(model, data, training), own, form

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api import types
 
 from dlqa_core.base.errors import InputError
@@ -59,6 +60,11 @@ def _as_text(values: pd.Series) -> pd.Series:
 
 def _days(dates: pd.Series) -> PlainColumn:
     return PlainColumn((dates.dt.tz_localize(None) - _EPOCH) / _DAY, is_date=True)
+
+
+def taken(values: pd.Series, rows: NDArray[np.int64]) -> pd.Series:
+    """Return the values at those positions, in the column's own type and with a fresh index."""
+    return pd.Series(values.array.take(rows), dtype=values.dtype)
 
 
 def typical_row(values: pd.Series) -> int:

@@ -1,154 +1,104 @@
-"""An audit needs the user's rows all kept, in their own values and types, and also coded for the generators."""
+"""An audit keeps all the user's rows in their own values and types, and makes their twins from them."""
 
+import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from dlqa_core.auditing.frame_layout import FrameLayout, level_name
-from dlqa_core.auditing.label_column import LabelColumn
-from dlqa_core.auditing.plain_values import PlainColumn, plain_column
-from dlqa_core.auditing.sensitive import Cuts, sensitive_columns
-from dlqa_core.data.coding import first_rows_with
-from dlqa_core.data.declaration import Partition
-from dlqa_core.data.loading import table_from_frame
+from dlqa_core.auditing.plain_values import PlainColumn, plain_column, taken
+from dlqa_core.auditing.sensitive import OWN, Cuts, SensitiveColumn, sensitive_columns
+from dlqa_core.auditing.swaps import SwappedColumn, swapped_column
+from dlqa_core.base.errors import InputError
+from dlqa_core.data.loading import MOST_GROUPS
 from dlqa_core.data.one_hot import OneHotGroup, with_groups_merged
-from dlqa_core.models.user.labels import UNLABELLED
+from dlqa_core.metrics.group_fairness import Grouping
 
 
 class Rows:
-    """Rows hold the table twice: as a `frame` in the user's own types, and as the `codes` of the generators' `table`.
+    """Rows hold the real table as a `frame` in the user's own types, and as `plain` columns for dlqa's own use.
 
-    Each code stands for the value in one real row. A made-up row takes every value from a real one, so it has the
-    right types, and the columns of a one-hot group stay consistent.
+    A one-hot group is one plain column. A made-up row takes every value from a real one, so it has the right types.
     """
 
     def __init__(
         self,
         frame: pd.DataFrame,
         layout: FrameLayout,
-        label: LabelColumn,
         *,
         sensitive: Sequence[str],
         cuts: Mapping[str, Cuts],
-        freeze: Sequence[str],
+        terms: Mapping[str, dict[str, list[str]]],
         one_hot: Sequence[OneHotGroup],
-        seed: int,
         with_gaps: pd.DataFrame,
+        is_frugal: bool,
     ) -> None:
-        """`sensitive`, `cuts` and `freeze` name columns, and a one-hot group by its own name.
+        """`sensitive` and `cuts` name plain columns, and `terms` has the terms to swap in each column of text.
 
-        `with_gaps` is the frame before any missing value was filled in for the model's sake.
+        `with_gaps` is the frame before any missing value was filled in for the model's sake. The index of both has
+        each row's position in the user's table.
         """
-        self.layout, self.label = layout, label
-        self.has_label = label.truth != UNLABELLED
-        # By coded column, the frame's columns that it stands for.
-        self._members = {each.name: list(each.columns) for each in one_hot}
-        named = [name for name in frame if name in layout.columns or name in sensitive]
-        self.frame = frame[list(dict.fromkeys([*named, *layout.levels]))].copy()
+        self.layout, self.positions = layout, frame.index.to_numpy()
+        # By plain column, the frame's columns that it stands for.
+        self.members = {each.name: list(each.columns) for each in one_hot}
+        withheld = [each for name in sensitive for each in self.members.get(name, [name])]
+        self.names = [name for name in frame if name in layout.columns or name in withheld]
+        self.frame = frame[list(dict.fromkeys([*self.names, *layout.levels]))].reset_index(drop=True).copy()
         self.plain: dict[str, PlainColumn] = {}
-        for name, values in with_groups_merged(self.frame[named], one_hot).items():
+        for name, values in with_groups_merged(self.frame[self.names], one_hot).items():
             self.plain[name] = plain_column(values)
-            self._members.setdefault(name, [name])
+            self.members.setdefault(name, [name])
             if level_name(name) in layout.levels:
-                self._members[name].append(level_name(name))
-        stated = with_groups_merged(with_gaps[[each for name in sensitive for each in self._members[name]]], one_hot)
-        self.sensitive = sensitive_columns({name: plain_column(stated[name]) for name in sensitive}, cuts)
-        self.table = table_from_frame(
-            self._codable(),
-            label=label.name,
-            positive=label.sides[1],
-            sensitive=[Partition(each.name, _one_group_each(len(each.tried_rows))) for each in self.sensitive],
-            freeze=freeze,
-            seed=seed,
-        )
-        self.codes = np.concatenate([self.table.train.inputs, self.table.test.inputs])[self.table.positions.argsort()]
-        # For each coded column, the real row behind each of its codes.
-        self._code_rows: list[Any] = [
-            first_rows_with(self.plain[column.name].values, column.values) if column.name not in sensitive else None
-            for column in self.table.columns
-        ]
-        for index, column in zip(self.table.sensitive, self.sensitive, strict=True):
-            self._code_rows[index] = column.tried_rows
+                self.members[name].append(level_name(name))
+        stated = with_groups_merged(with_gaps[withheld].reset_index(drop=True), one_hot)
+        plain = {name: plain_column(stated[name]) for name in sensitive}
+        self.sensitive = sensitive_columns(plain, cuts, is_frugal=is_frugal)
+        self.swapped = [swapped_column(self.frame[name], own) for name, own in terms.items()]
+        if self.twin_count > MOST_GROUPS:
+            raise InputError(f"Each row would have {self.twin_count:,} twins; the limit is {MOST_GROUPS}.", "sensitive")
 
-    def _codable(self) -> pd.DataFrame:
-        """Return the plain columns, with the commonest in place of a missing label or sensitive value.
+    def __len__(self) -> int:
+        return len(self.frame)
 
-        Otherwise a missing sensitive value would be one more group to compare every row with.
-        """
-        columns = {name: each.values for name, each in self.plain.items()}
-        columns |= {each.name: _with_commonest(each.codes) for each in self.sensitive}
-        sides = self.label.labels.as_classes(self.label.truth, 2)
-        return pd.DataFrame(columns | {self.label.name: np.array(self.label.sides)[_with_commonest(sides)]})
+    def reaches_model(self, name: str) -> bool:
+        return any(each in self.layout.columns or each in self.layout.levels for each in self.members[name])
 
-    @cached_property
-    def sources(self) -> dict[str, int]:
-        """Map each of the frame's columns to its coded column. An index that is not coded is left out."""
-        return {name: index for index, each in enumerate(self.table.columns) for name in self._members[each.name]}
+    @property
+    def varied(self) -> list[SensitiveColumn | SwappedColumn]:
+        """Return the columns in which twins differ. A sensitive column that the model does not get is not one."""
+        return [*(each for each in self.sensitive if self.reaches_model(each.name)), *self.swapped]
 
-    def decode(self, codes: NDArray[Any]) -> pd.DataFrame:
-        """Return coded rows in the frame's own columns and types."""
-        blocks = [
-            pd.DataFrame(values.take(codes.take(sources, axis=1) + starts), columns=names, copy=False)
-            for names, sources, values, starts in self._number_blocks
-        ]
-        others = {}
-        for name in self._other_columns:
-            source = self.sources.get(name)
-            rows = np.zeros(len(codes), dtype=int) if source is None else self._code_rows[source][codes[:, source]]
-            others[name] = _taken(self.frame[name], rows)
-        frame = pd.concat([*blocks, pd.DataFrame(others)] if others else blocks, axis=1)
-        return frame if frame.columns.equals(self.frame.columns) else frame[self.frame.columns]
+    @property
+    def twin_count(self) -> int:
+        """Return the number of combinations of values that a row is tried with."""
+        return math.prod(each.count for each in self.varied)
 
-    @cached_property
-    def _other_columns(self) -> list[str]:
-        done = {name for names, *_ in self._number_blocks for name in names}
-        return [name for name in self.frame.columns if name not in done]
+    @property
+    def most_queries(self) -> int:
+        """Return how many rows the flip test may ask the model about."""
+        every, counts = np.arange(len(self)), np.ones(len(self), dtype=int)
+        for column in self.varied:
+            counts *= 1 + np.sum([each != OWN for each in column.choices(every)], axis=0)
+        return int(counts.sum())
 
-    @cached_property
-    def _number_blocks(self) -> list[tuple[pd.Index, NDArray[np.int64], NDArray[Any], NDArray[np.int64]]]:
-        """Group the numeric columns by type, so that a wide table decodes fast.
+    @property
+    def groupings(self) -> list[Grouping]:
+        columns: list[SensitiveColumn | SwappedColumn] = [*self.sensitive, *self.swapped]
+        return [Grouping.of_column(each.name, each.group_words, each.groups) for each in columns]
 
-        A block has its columns' names, their coded columns, their values for every code, and where each one's begin.
-        """
-        by_type: dict[Any, list[str]] = {}
-        for name, kind in self.frame.dtypes.items():
-            if name in self.sources and isinstance(kind, np.dtype) and kind.kind in "biuf":
-                by_type.setdefault(kind, []).append(name)
-        blocks = []
-        for names in by_type.values():
-            sources = np.array([self.sources[name] for name in names])
-            count = self.table.highest[sources].max() + 1
-            rows = np.stack([np.resize(self._code_rows[each], count) for each in sources], axis=1)
-            values = np.take_along_axis(self.frame[names].to_numpy(), rows, axis=0)
-            blocks.append((pd.Index(names), sources, values.T.ravel(), count * np.arange(len(names))))
-        return blocks
-
-    def twins(self, rows: NDArray[np.int64], donors: NDArray[np.int64]) -> pd.DataFrame:
-        """Return those `rows` with the sensitive values of other rows. `donors` is shaped (rows, sensitive columns)."""
+    def twins(self, rows: NDArray[np.int64], choices: NDArray[np.int64]) -> pd.DataFrame:
+        """Return those `rows` with other sensitive values. `choices` is shaped (rows, varied columns)."""
         twins = self.frame.iloc[rows].reset_index(drop=True)
-        for column, own in zip(self.sensitive, donors.T, strict=True):
-            for name in self._members[column.name]:
-                twins[name] = _taken(self.frame[name], own)
+        for column, own in zip(self.varied, choices.T, strict=True):
+            for name in self.members[column.name]:
+                twins[name] = column.twins(self.frame[name], rows, own)
         return twins
 
-    def coded_twins(self, rows: NDArray[np.int64], donors: NDArray[np.int64]) -> NDArray[Any]:
-        """Return the codes of the rows that `twins` gives."""
-        codes, sensitive = self.codes[rows], list(self.table.sensitive)
-        codes[:, sensitive] = self.codes[donors, sensitive]
-        return codes
-
-
-def _taken(values: pd.Series, rows: NDArray[np.int64]) -> pd.Series:
-    return pd.Series(values.array.take(rows), dtype=values.dtype)
-
-
-def _with_commonest(codes: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.where(codes < 0, np.bincount(codes[codes >= 0]).argmax(), codes)
-
-
-def _one_group_each(count: int) -> dict[str, tuple[int]]:
-    return {str(code): (code,) for code in range(count)}
+    def with_values_of(self, rows: NDArray[np.int64], column: str, donors: NDArray[np.int64]) -> pd.DataFrame:
+        """Return those `rows` with the values that other rows have in one plain column."""
+        changed = self.frame.iloc[rows].reset_index(drop=True)
+        for name in self.members[column]:
+            changed[name] = taken(self.frame[name], donors)
+        return changed

@@ -1,14 +1,19 @@
 """An audit looks for discrimination beyond the real rows: in uniform draws, and with the generators."""
 
+import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from dlqa_core.auditing.intervals import wilson_interval
+from dlqa_core.auditing.familiarity import fit_detector
+from dlqa_core.auditing.models import AuditedModel
+from dlqa_core.auditing.pairs import GeneratedPairs, confirmed
 from dlqa_core.base.identity import digest
+from dlqa_core.base.intervals import wilson_interval
 from dlqa_core.experiments.fairness import Fairness
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.budget import Budget
@@ -16,61 +21,72 @@ from dlqa_core.generators.fairness.ledger import Ledger
 from dlqa_core.generators.fairness.search import search_once
 from dlqa_core.generators.fairness.uniform import Random
 from dlqa_core.harness.subject import Subject
-from dlqa_core.metrics.detectors.base import FittedDetector
+from dlqa_core.metrics.detectors.base import Detector, FittedDetector
+from dlqa_core.models.user.calling import OutOfQueries
 
 _MOST_UNIFORM_DRAWS = 20_000
 _MOST_UNIFORM_QUERIES = 200_000
 _MOST_UNIFORM_VALUES = 50_000_000
 
+GENERATOR_COLUMNS = ["generator", "checks", "distinct_checks", "idis", "queries", "idi_percent"]
 
-@dataclass(frozen=True)
-class GeneratorRun:
-    """A generator run holds what one generator checked and found in an audit."""
 
-    ledger: Ledger
+@dataclass
+class Searches:
+    """Searches hold what was found beyond the real rows. With no `draws`, the input space was not sampled."""
+
+    generators: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=GENERATOR_COLUMNS))
+    pairs: GeneratedPairs | None = None
+    # The percentage of uniform draws that are IDIs, with its 95% Wilson interval.
+    percent: float = 0.0
+    interval: tuple[float, float] = (0.0, 100.0)
+    draws: int = 0
+    notes: list[str] = field(default_factory=list)
 
     @property
-    def checks(self) -> int:
-        return int(self.ledger.checks)
-
-    def pairs(self) -> np.ndarray:
-        """Return the codes of each distinct IDI and of a twin predicted otherwise, shaped (pairs, 2, columns)."""
-        return self.ledger.kept_pairs()[1].long().cpu().numpy()
+    def idis(self) -> int:
+        return 0 if self.pairs is None else len(self.pairs.codes)
 
 
-def run_generator(subject: Subject, generator: Generator, checks: int, seed: int) -> GeneratorRun:
-    return GeneratorRun(search_once(generator, subject, digest("audit", seed), Budget(checks=checks)))
-
-
-def compare_generators(
-    subject: Subject, checks: int, seed: int, detector: FittedDetector | None, on_start: Callable[[str], None]
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """Run the default generators, and return what each finds and the pairs of all their distinct IDIs."""
+def search_beyond(
+    model: AuditedModel, checks: int, seed: int, detector: Detector | None, on_start: Callable[[str], None]
+) -> Searches:
+    """Run the default generators and then sample the input space, for as long as the limit on queries allows."""
+    table, found = model.coded.table, Searches()
     records, pairs = [], []
-    for name in Fairness.method_choices["tables"].default_generators:
-        on_start(name)
-        found = run_generator(subject, Generator.named(name)(), checks, seed)
-        distinct, idis = map(int, found.ledger.distinct())
-        counts = {
-            "checks": found.checks,
-            "distinct_checks": distinct,
-            "idis": idis,
-            "queries": int(found.ledger.queries),
-        }
-        records.append({"generator": name, **counts, "idi_percent": 100 * idis / distinct})
-        if detector:
-            is_familiar = detector.is_familiar(detector.scores(found.ledger.kept_idis()[1]))
-            records[-1]["familiar_failures"] = int(is_familiar.sum())
-        pairs.append(found.pairs())
-    every = np.concatenate(pairs)
-    keys = subject.space.keys(torch.from_numpy(every[:, 0]).to(subject.model.device)).cpu().numpy()
-    return pd.DataFrame(records), every[np.sort(np.unique(keys, return_index=True)[1])]
+    on_familiarity: list[str] = []
+    with contextlib.suppress(OutOfQueries):
+        subject = Subject(model.on_codes, table, table.train)
+        fitted, on_familiarity = fit_detector(subject, detector)
+        for name in Fairness.method_choices["tables"].default_generators:
+            on_start(name)
+            ledger = _run(subject, Generator.named(name)(), checks, seed)
+            record = _record(name, ledger, fitted)
+            pairs.append(confirmed(model, ledger.kept_pairs()[1].long().cpu().numpy()))
+            records.append(record)
+        on_start("the input space")
+        queries = min(_MOST_UNIFORM_QUERIES, _MOST_UNIFORM_VALUES // len(table.columns))
+        draws = min(_MOST_UNIFORM_DRAWS, queries // table.group_count)
+        share = int(_run(subject, Random(), draws, seed).global_idis) / draws
+        low, high = wilson_interval(share, draws)
+        found.percent, found.interval, found.draws = 100 * share, (100 * low, 100 * high), draws
+    if records:
+        codes, predictions = (np.concatenate(each) for each in zip(*pairs, strict=True))
+        keys = subject.space.keys(torch.from_numpy(codes[:, 0]).to(subject.model.device)).cpu().numpy()
+        distinct = np.sort(np.unique(keys, return_index=True)[1])
+        found.generators, found.pairs = pd.DataFrame(records), GeneratedPairs(codes[distinct], predictions[distinct])
+    found.notes = [*table.remarks, *(on_familiarity if found.idis else [])]
+    return found
 
 
-def sample_input_space(subject: Subject, seed: int) -> tuple[float, float, float, int]:
-    """Return the percentage of uniform draws that are IDIs, its 95% Wilson bounds, and the number of draws."""
-    queries = min(_MOST_UNIFORM_QUERIES, _MOST_UNIFORM_VALUES // len(subject.data.columns))
-    draws = min(_MOST_UNIFORM_DRAWS, queries // subject.data.group_count)
-    share = int(run_generator(subject, Random(), draws, seed).ledger.global_idis) / draws
-    low, high = wilson_interval(share, draws)
-    return 100 * share, 100 * low, 100 * high, draws
+def _run(subject: Subject, generator: Generator, checks: int, seed: int) -> Ledger:
+    return search_once(generator, subject, digest("audit", seed), Budget(checks=checks))
+
+
+def _record(name: str, ledger: Ledger, detector: FittedDetector | None) -> dict[str, Any]:
+    distinct, idis = map(int, ledger.distinct())
+    values = name, int(ledger.checks), distinct, idis, int(ledger.queries), 100 * idis / distinct
+    record = dict(zip(GENERATOR_COLUMNS, values, strict=True))
+    if detector:
+        record["familiar_failures"] = int(detector.is_familiar(detector.scores(ledger.kept_idis()[1])).sum())
+    return record

@@ -1,25 +1,26 @@
 """A sensitive column has groups, for which rates are reported, and values that each row is tried with."""
 
-import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dlqa_core.auditing.plain_values import PlainColumn
+from dlqa_core.auditing.plain_values import PlainColumn, taken
 from dlqa_core.base.errors import InputError
 from dlqa_core.data.coding import BINS, code_groups, first_rows_with
 from dlqa_core.data.declaration import Partition, cut_at
 from dlqa_core.data.loading import MOST_GROUPS
 
 Cuts = Sequence[float] | str
+# In place of the code of a value to try, this leaves a row its own.
+OWN = -1
 
 # Each row is tried in every combination of values, so a number gets all its values only where these limits allow.
 _USUAL_COMBINATIONS, _USUAL_TWINS = 128, 4_000_000
-_FEWEST_VALUES = 11
+FEWEST_VALUES = 11
 _MOST_VALUES_LISTED = 12
 
 
@@ -37,18 +38,42 @@ class SensitiveColumn:
     is_sampled: bool = False
     note: str | None = None
 
+    @property
+    def count(self) -> int:
+        """Return how many values are tried."""
+        return len(self.tried_rows)
 
-def sensitive_columns(columns: Mapping[str, PlainColumn], cuts: Mapping[str, Cuts]) -> list[SensitiveColumn]:
-    """Divide each column into groups. A number with many values and no cuts is tried over its whole range."""
+    def choices(self, rows: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
+        """Yield for each value what each of the `rows` is tried with: its code, or `OWN` for a row that holds it."""
+        if self.is_sampled:
+            yield np.full(len(rows), OWN)
+        for code in range(self.count):
+            yield np.where((self.codes[rows] == code) & (not self.is_sampled), OWN, code)
+
+    def twins(self, values: pd.Series, rows: NDArray[np.int64], choices: NDArray[np.int64]) -> pd.Series:
+        """Return the chosen values for those rows. `values` is one of the user's columns that this one stands for."""
+        return taken(values, np.where(choices == OWN, rows, self.tried_rows[choices]))
+
+
+def sensitive_columns(
+    columns: Mapping[str, PlainColumn], cuts: Mapping[str, Cuts], *, is_frugal: bool = False
+) -> list[SensitiveColumn]:
+    """Divide each column into groups. A number with many values and no cuts is tried over its whole range.
+
+    With `is_frugal`, few of its values are tried.
+    """
     ranging = [name for name, each in columns.items() if _is_range(each.values) and not cuts.get(name)]
     found = {name: _fixed(name, each, cuts.get(name, ())) for name, each in columns.items() if name not in ranging}
     room = MOST_GROUPS // math.prod(len(each.tried_rows) for each in found.values())
     for done, name in enumerate(ranging):
         usual = min(_USUAL_COMBINATIONS, _USUAL_TWINS // len(columns[name].values)) * room / MOST_GROUPS
         share = 1 / (len(ranging) - done)
-        count = max(2, min(int(room**share), max(_FEWEST_VALUES, int(usual**share))))
+        wanted = FEWEST_VALUES if is_frugal else max(FEWEST_VALUES, int(usual**share))
+        count = max(2, min(int(room**share), wanted))
         found[name] = _ranging(name, columns[name], count)
         room //= len(found[name].tried_rows)
+    if (count := math.prod(each.count for each in found.values())) > MOST_GROUPS:
+        raise InputError(f"The sensitive columns make {count:,} groups; the limit is {MOST_GROUPS}.", "sensitive")
     return [found[name] for name in columns]
 
 
@@ -123,16 +148,3 @@ def _bands(values: pd.Series, partition: Partition) -> tuple[tuple[str, ...], ND
     groups = np.full(len(values), -1)
     groups[is_known] = known
     return column.words, groups, list(column.values)
-
-
-def group_names(columns: Sequence[SensitiveColumn]) -> list[str]:
-    """Name every combination of the columns' groups, such as `colour=Black, sex=Female`."""
-    terms = [[f"{column.name}={word}" for word in column.group_words] for column in columns]
-    return [", ".join(each) for each in itertools.product(*terms)]
-
-
-def groups_of(columns: Sequence[SensitiveColumn]) -> NDArray[np.int64]:
-    """Return each row's position in `group_names`, or -1 if any of its values is missing."""
-    groups = np.stack([each.groups for each in columns])
-    combined = np.ravel_multi_index(tuple(groups.clip(min=0)), [len(each.group_words) for each in columns])
-    return np.where((groups < 0).any(axis=0), -1, combined)

@@ -28,6 +28,7 @@ from dlqa_core.data.names import match_name, spelling
 from dlqa_core.data.regression import BANDS, Regression, Task, as_targets, bands, is_regression
 from dlqa_core.data.splitting import TRAINING_SHARE, seed_clusters, stratified_split
 from dlqa_core.data.table import Split, Table
+from dlqa_core.data.threshold import Threshold
 
 MOST_GROUPS = 256
 MOST_CATEGORIES = 10_000
@@ -84,13 +85,20 @@ def table_from_frame(
         require(positive is None, "positive", "left out in a regression", positive)
         roles = Roles(label=Partition(label), sensitive=_partitions(frame, sensitive))
         return _code_table(frame, roles, drop, freeze, max_rows, seed, task, error_threshold)
-    values = {spelling(value): value for value in frame[label].unique().tolist()}
-    with at("positive"):
-        word = match_name(f"value of {label}", spelling(positive), values)
-    others = [other for other in values if other != word]
-    classes = Partition(label, {others[0] if len(others) == 1 else f"not {word}": None, word: (values[word],)})
-    roles = Roles(label=classes, sensitive=_partitions(frame, sensitive))
+    roles = Roles(label=_classes(frame[label], positive), sensitive=_partitions(frame, sensitive))
     return _code_table(frame, roles, drop, freeze, max_rows, seed, task, error_threshold)
+
+
+def _classes(labels: pd.Series, positive: object) -> Partition:
+    """Divide the labels into the negative class and the positive one, which is one value or a rule such as `>0`."""
+    name, values = str(labels.name), {spelling(value): value for value in labels.unique().tolist()}
+    if threshold := Threshold.for_label(labels, positive):
+        members = tuple(value for value in values.values() if threshold.holds(float(value)))
+        return Partition(name, {str(threshold.opposite): None, str(threshold): members})
+    with at("positive"):
+        word = match_name(f"value of {name}", spelling(positive), values)
+    others = [other for other in values if other != word]
+    return Partition(name, {others[0] if len(others) == 1 else f"not {word}": None, word: (values[word],)})
 
 
 def read_clean(dataset: Dataset, root: Path) -> pd.DataFrame:

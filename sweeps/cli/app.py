@@ -153,17 +153,15 @@ _one_model = with_options(
 
 @app.command()
 @_one_model
+@with_options(for_tables=options.table_audit)
 def audit(
     data: Source,
     *,
-    checks: Annotated[int | None, typer.Option(help="Tables: each generator's budget. By default 1,000.")] = None,
-    max_discriminated_percent: Annotated[
-        float | None,
-        typer.Option(metavar="PERCENT", help="Tables: exit with 1 if more of the real rows are discriminated against."),
-    ] = None,
+    for_tables: dict[str, Any],
     epsilon: Epsilon = None,
     attack: Annotated[
-        Columns, typer.Option(metavar="NAME", help="Images: by default fgsm, pgd, margin_pgd and square. It can be repeated.")
+        Columns,
+        typer.Option(metavar="NAME", help="Images: by default fgsm, pgd, margin_pgd and square. It can be repeated."),
     ] = None,
     inputs: Annotated[int | None, typer.Option(help="Images: how many to attack. By default 1,000.")] = None,
     min_robust_accuracy: Annotated[
@@ -181,28 +179,29 @@ def audit(
     image_format: dict[str, Any],
     form: Any,
 ) -> None:
-    """Test one model: for discrimination on a table, or for robustness on images."""
+    """Test one model: for fairness on a table, or for robustness on images."""
+    from sweeps.single_model.provenance import COMMAND
     from sweeps.single_model.sources import holds_images, table_options
 
     common = {"detector": detector, "seed": seed, "out": out, "json_output": as_json, **model}
-    for_tables = {
-        "sensitive": roles.sensitive,
-        "checks": checks,
-        "max_discriminated_percent": max_discriminated_percent,
-    }
-    for_images = {"epsilon": epsilon, "inputs": inputs, **image_format}
-    if holds_images(
+    for_images = {"epsilon": epsilon, "inputs": inputs, "min_robust_accuracy": min_robust_accuracy, **image_format}
+    is_images = holds_images(
         data,
-        for_tables=for_tables | table_options(roles, form),
-        for_images=for_images | {"attack": attack, "min_robust_accuracy": min_robust_accuracy},
-    ):
-        from sweeps.cli.audit_images import audit_images_command
+        for_tables=for_tables | {"sensitive": roles.sensitive} | table_options(roles, form),
+        for_images=for_images | {"attack": attack},
+    )
+    typed = COMMAND.set(shlex.join(["dlqa", *sys.argv[1:]]))
+    try:
+        if is_images:
+            from sweeps.cli.audit_images import audit_images_command
 
-        common |= for_images | {"attacks": attack, "label": roles.label, "root": root}
-        raise typer.Exit(audit_images_command(data, limit=min_robust_accuracy, **common))
-    from sweeps.cli.audit import audit_command
+            common |= for_images | {"attacks": attack, "label": roles.label, "root": root}
+            raise typer.Exit(audit_images_command(data, **common))
+        from sweeps.cli.audit import audit_command
 
-    raise typer.Exit(audit_command(data, form, roles, limit=max_discriminated_percent, checks=checks, **common))
+        raise typer.Exit(audit_command(data, form, roles, **for_tables, **common))
+    finally:
+        COMMAND.reset(typed)
 
 
 @app.command()

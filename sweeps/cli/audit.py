@@ -2,80 +2,81 @@
 
 import contextlib
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
 from dlqa_core.data.table_files import Format
-from sweeps.cli.output import print_json, print_table, say
-from sweeps.single_model.audit_output import findings, other_notes
+from sweeps.cli.output import end_audit, print_audit_json, print_table, say
+from sweeps.single_model.audit_findings import findings, other_notes
 from sweeps.single_model.auditing import audit
-from sweeps.single_model.gates import check_discriminated_limit, discrimination_gate
 from sweeps.single_model.results import Audit
 from sweeps.single_model.roles import ColumnRoles
 from sweeps.single_model.sources import read_with_roles
 
-_GENERATOR_HEADERS = {
-    "idis": "distinct IDIs",
-    "familiar_failures": "familiar",
-    "idi_percent": "IDI %",
-    "queries": "queries",
+# By column, its header and the format of its numbers.
+_GENERATOR_COLUMNS = {
+    "idis": ("discriminatory inputs", ","),
+    "familiar_failures": ("familiar", ","),
+    "idi_percent": ("% of tried", ".1f"),
+    "queries": ("queries", ","),
 }
-_GROUP_HEADERS = {
-    "rows": "rows",
-    "discriminated_percent": "discri-\nminated %",
-    "accuracy": "accuracy",
-    "predicted_positive": "predicted\npositive",
-    "actually_positive": "actually\npositive",
+_GROUP_COLUMNS = {
+    "rows": ("rows", ","),
+    "discriminated_percent": ("discri-\nminated %", ".1f"),
+    "accuracy": ("accuracy", ".3f"),
+    "predicted_positive": ("predicted\npositive", ".3f"),
+    "actually_positive": ("actually\npositive", ".3f"),
+    "mean_output": ("mean\noutput", ",.5g"),
+    "mean_error": ("mean\nerror", ",.4g"),
+    "mean_absolute_error": ("absolute\nerror", ",.4g"),
 }
+_PROXY_COLUMNS = {"auc": ("AUC", ".2f"), "gap": ("gap", ",.3g"), "gap_when_shuffled": ("when shuffled", ",.3g")}
+_RULE_COLUMNS = {"rows": ("rows", ","), "discriminated_percent": ("discriminated %", ".1f")}
 
 
 def audit_command(
-    data: str, form: Format, roles: ColumnRoles, *, limit: float | None, json_output: bool, **options: Any
+    data: str, form: Format, roles: ColumnRoles, *, swap: list[str] | None, json_output: bool, **options: Any
 ) -> int:
-    """Audit a model on a table, and return the exit status: 1 if over `limit` percent are discriminated against."""
-    check_discriminated_limit(limit)
-    table, columns = read_with_roles(data, form, roles)
+    """Audit a model on a table, and return the exit status: 1 if it fails a gate."""
+    table, columns = read_with_roles(data, form, roles, swap or ())
     # Whatever the user's model prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr):
         result = audit(table, **columns, **{name: value for name, value in options.items() if value is not None})
-    outcome = None if limit is None else discrimination_gate(result, limit)
-    passed = outcome and outcome.passed
     if json_output:
-        print_json(vars(result) | {"passed": passed}, without="pairs")
+        print_audit_json(result, "pairs", "pair_origins")
     else:
         _print(result)
-    if outcome:
-        say(outcome.sentence, stderr=json_output, bold=True)
-    if options["out"]:
-        say(f"Wrote report.html and pairs.csv to {options['out']}", stderr=True)
-    return int(passed is False)
+    return end_audit(result, "pairs.csv", options["out"], json_output=json_output)
 
 
 def _print(result: Audit) -> None:
     for finding in findings(result):
         say(finding, bold=True)
     say()
-    shown = {name: header for name, header in _GENERATOR_HEADERS.items() if name in result.generators}
-    rows = [
-        [row["generator"], *(format(row[name], ".1f" if name == "idi_percent" else ",") for name in shown)]
-        for row in result.generators.to_dict("records")
+    groups, proxies = result.groups, result.proxies
+    names = [
+        f"{group} ({note})" if note else group for group, note in zip(groups["group"], groups["note"], strict=True)
     ]
-    print_table(["generator", *shown.values()], rows, text_columns=[0])
-    say()
-    forms = dict.fromkeys(_GROUP_HEADERS, ".3f") | {"rows": ",", "discriminated_percent": ".1f"}
-    rows = [
-        [
-            row["group"] + (f" ({row['note']})" if row["note"] else ""),
-            *("-" if pd.isna(row[name]) else format(row[name], form) for name, form in forms.items()),
-        ]
-        for row in result.groups.to_dict("records")
-    ]
-    print_table(["group", *_GROUP_HEADERS.values()], rows, text_columns=[0])
-    if len(result.rules):
-        say()
-        rows = [[row.rule, f"{row.rows:,}", f"{row.discriminated_percent:.1f}"] for row in result.rules.itertuples()]
-        print_table(["where it concentrates", "rows", "discriminated %"], rows, text_columns=[0])
-    say()
-    for note in other_notes(result):
+    _print_frame(groups, "group", names, _GROUP_COLUMNS)
+    _print_frame(proxies, "proxy", [f"{row.column}, for {row.by}" for row in proxies.itertuples()], _PROXY_COLUMNS)
+    _print_frame(result.rules, "where it concentrates", result.rules["rule"], _RULE_COLUMNS)
+    _print_frame(result.generators, "generator", result.generators["generator"], _GENERATOR_COLUMNS)
+    for note in (*other_notes(result), *result.not_tested):
         say(note)
+    if result.queries is not None:
+        say(f"The audit spent {result.queries:,} queries, each of which is one row sent to the model.")
+
+
+def _print_frame(frame: pd.DataFrame, header: str, names: Iterable[str], columns: dict[str, tuple[str, str]]) -> None:
+    """Print a line for each name, with those of the `columns` that have any value."""
+    if frame.empty:
+        return
+    shown = {name: each for name, each in columns.items() if name in frame and frame[name].notna().any()}
+    rows = [
+        [own, *("-" if pd.isna(row[name]) else format(row[name], form) for name, (_, form) in shown.items())]
+        for own, row in zip(names, frame.to_dict("records"), strict=True)
+    ]
+    print_table([header, *(title for title, _ in shown.values())], rows, text_columns=[0])
+    say()

@@ -4,22 +4,18 @@ import contextlib
 import sys
 from typing import Any
 
-from sweeps.cli.output import print_json, print_table, say
-from sweeps.single_model.gates import check_robustness_limit, robustness_gate
+from sweeps.cli.output import end_audit, print_audit_json, print_table, say
 from sweeps.single_model.image_audit_output import findings, other_notes
 from sweeps.single_model.image_auditing import audit_images
 
 
-def audit_images_command(data: str, *, limit: float | None, json_output: bool, **options: Any) -> int:
-    """Audit a model on images, and return the exit status: 1 if it fails the gate that `limit` sets."""
-    check_robustness_limit(limit)
+def audit_images_command(data: str, *, json_output: bool, **options: Any) -> int:
+    """Audit a model on images, and return the exit status: 1 if it fails its gate."""
     # Whatever the user's model prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr):
         result = audit_images(data, **{name: value for name, value in options.items() if value is not None})
-    gate = None if limit is None else robustness_gate(result, limit)
-    passed = gate.passed if gate else None
     if json_output:
-        print_json(vars(result) | {"passed": passed}, without="failures")
+        print_audit_json(result, "failures")
     else:
         for finding in findings(result):
             say(finding, bold=True)
@@ -35,8 +31,4 @@ def audit_images_command(data: str, *, limit: float | None, json_output: bool, *
         say()
         for note in other_notes(result):
             say(note)
-    if gate:
-        say(gate.sentence, stderr=json_output, bold=True)
-    if options["out"]:
-        say(f"Wrote report.html and failures.npz to {options['out']}", stderr=True)
-    return int(passed is False)
+    return end_audit(result, "failures.npz", options["out"], json_output=json_output)

@@ -95,7 +95,10 @@ def roles(
         str | None, typer.Option(metavar="COL", help="The column that the model predicts.", rich_help_panel=_ROLES)
     ] = None,
     positive: Annotated[
-        Columns, typer.Option(metavar="VALUE", help="A label of the positive class.", rich_help_panel=_ROLES)
+        Columns,
+        typer.Option(
+            metavar="VALUE", help="A label of the positive class, or a rule such as '>=70'.", rich_help_panel=_ROLES
+        ),
     ] = None,
     sensitive: Annotated[
         Columns,
@@ -106,7 +109,10 @@ def roles(
         ),
     ] = None,
     drop: Annotated[
-        Columns, typer.Option(metavar="COL", help="A column that the model does not get.", rich_help_panel=_ROLES)
+        Columns,
+        typer.Option(
+            metavar="COL", help="A column that the model does not get. It may be sensitive.", rich_help_panel=_ROLES
+        ),
     ] = None,
     freeze: Annotated[
         Columns, typer.Option(metavar="COL", help="A column that generators must not change.", rich_help_panel=_ROLES)
@@ -127,7 +133,7 @@ def own_model(
         str | None,
         typer.Option(
             metavar="SPEC",
-            help="file.py:name, module:name or a .pt2 file. By default one is trained.",
+            help="file.py:name, module:name, or a .pt2 or .onnx file. By default one is trained.",
             rich_help_panel=_MODEL,
         ),
     ] = None,
@@ -146,7 +152,8 @@ def own_model(
     outputs: Annotated[
         str | None,
         typer.Option(
-            help="logits, probabilities, log_probabilities or classes. By default detected.", rich_help_panel=_MODEL
+            help="logits, probabilities, log_probabilities, classes or estimates. By default detected.",
+            rich_help_panel=_MODEL,
         ),
     ] = None,
 ) -> dict[str, Any]:
@@ -154,6 +161,58 @@ def own_model(
     # A label that holds a comma is given by repeating the option.
     order = classes[0].split(",") if classes and len(classes) == 1 else classes
     return {"model": model, "preprocess": preprocess, "outputs": outputs, "classes": order}
+
+
+_AUDIT, _GATES = "Auditing a table", "Gates for a table (exit with 1 if one fails)"
+
+
+def table_audit(
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            metavar="AMOUNT",
+            help="Audit the model's number, which may move this far between twins.",
+            rich_help_panel=_AUDIT,
+        ),
+    ] = None,
+    swap: Annotated[
+        Columns,
+        typer.Option(
+            metavar="COL:FILE", help="A column of text, and a table of each group's terms.", rich_help_panel=_AUDIT
+        ),
+    ] = None,
+    checks: Annotated[
+        int | None, typer.Option(help="Each generator's budget. By default 1,000.", rich_help_panel=_AUDIT)
+    ] = None,
+    real_rows_only: Annotated[
+        bool,
+        typer.Option(
+            "--real-rows-only", help="Ask the model only about real rows and their twins.", rich_help_panel=_AUDIT
+        ),
+    ] = False,
+    rows_per_call: Annotated[
+        int | None, typer.Option(metavar="N", help="The most rows in one call to the model.", rich_help_panel=_AUDIT)
+    ] = None,
+    max_queries: Annotated[
+        int | None, typer.Option(metavar="N", help="The most rows in all calls together.", rich_help_panel=_AUDIT)
+    ] = None,
+    max_discriminated_percent: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PERCENT", help="Of the real rows, treated otherwise than a twin.", rich_help_panel=_GATES
+        ),
+    ] = None,
+    min_parity_ratio: Annotated[
+        float | None,
+        typer.Option(metavar="RATIO", help="The lowest selection rate over the highest.", rich_help_panel=_GATES),
+    ] = None,
+    max_odds_difference: Annotated[
+        float | None,
+        typer.Option(metavar="GAP", help="The widest gap in true or false positive rate.", rich_help_panel=_GATES),
+    ] = None,
+) -> dict[str, Any]:
+    """Gather the options that only an audit of a table has, with None for those that were not given."""
+    return locals() | {"real_rows_only": real_rows_only or None}
 
 
 _IMAGES = "Reading images"

@@ -1,13 +1,17 @@
 """Print text, tables and JSON. Names come from users, so nothing printed is read as markup."""
 
+import dataclasses
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+if TYPE_CHECKING:
+    from sweeps.single_model.results import Audit, ImageAudit
 
 # Wide enough that a table in a file or a pipe is never wrapped.
 _WIDTH_WHEN_REDIRECTED = 400
@@ -33,13 +37,29 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, tex
     console().print(table)
 
 
-def print_json(values: Mapping[str, Any], *, without: str = "") -> None:
-    """Print all values but the one named `without` as JSON, with each DataFrame as a list of records."""
+def print_json(values: Mapping[str, Any], *, without: Sequence[str] = ()) -> None:
+    """Print all values but those named `without` as JSON, with each DataFrame as a list of records."""
     import pandas as pd
 
     plain = {
-        name: json.loads(value.to_json(orient="records")) if isinstance(value, pd.DataFrame) else value
+        name: json.loads(value.to_json(orient="records", double_precision=15))
+        if isinstance(value, pd.DataFrame)
+        else value
         for name, value in values.items()
-        if name != without
+        if name not in without
     }
     print(json.dumps(plain, indent=2))
+
+
+def print_audit_json(result: "Audit | ImageAudit", *without: str) -> None:
+    gates = [dataclasses.asdict(each) for each in result.gates]
+    print_json(vars(result) | {"gates": gates, "passed": result.passed}, without=without)
+
+
+def end_audit(result: "Audit | ImageAudit", file: str, out: object, *, json_output: bool) -> int:
+    """Say how each gate ended and where the report and its `file` are, and return the exit status."""
+    for gate in result.gates:
+        say(gate.sentence, stderr=json_output, bold=True)
+    if out:
+        say(f"Wrote report.html and {file} to {out}", stderr=True)
+    return int(result.passed is False)

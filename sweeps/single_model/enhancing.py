@@ -12,8 +12,9 @@ from analysis.report.sections.enhancement import METHOD, QUALITIES, describe_cha
 from dlqa_core.auditing.image_enhancing import doubts_after, epsilon_of, require_gradients, with_backed_validation
 from dlqa_core.auditing.image_robustness import on_small_epsilon
 from dlqa_core.auditing.images import ImageSubject
-from dlqa_core.auditing.preparing import TableRoles
+from dlqa_core.auditing.preparing import ModelUse
 from dlqa_core.auditing.retraining import table_subject
+from dlqa_core.auditing.roles import TableRoles
 from dlqa_core.base.errors import InputError, Undefined, unknown
 from dlqa_core.base.identity import digest
 from dlqa_core.base.methods import Method
@@ -148,11 +149,14 @@ def _images(
 
 def _table(data: str, form: Format, roles: ColumnRoles, model: dict[str, Any], seed: int) -> tuple[Subject, list[str]]:
     """Return the subject to retrain on a table, and notes on it."""
+    if roles.label is None:
+        raise InputError("Retraining on a table needs --label.")
     table, columns = read_with_roles(data, form, roles)
-    prepared = prepared_with_model(table, TableRoles(**columns), seed, **model)
+    prepared = prepared_with_model(table, TableRoles(**columns), ModelUse(**model), seed)
     if prepared.doubts:
         raise InputError(f"The model cannot be enhanced. {prepared.doubts[0]}")
-    return table_subject(prepared.model, prepared.rows), [prepared.model.description, *prepared.notes]
+    subject = table_subject(prepared)
+    return subject, [prepared.model.description, *prepared.notes, *subject.data.remarks]
 
 
 def _enhanced(

@@ -9,7 +9,14 @@ from sweeps.reporting.saving import as_npz, write_files
 from sweeps.single_model.results import ImageAudit
 
 _TILES_PER_ATTACK = 6
-_ATTACKS = "Each attack on its own. By default, margin_pgd and square attack only what withstood those above them."
+_METHOD = (
+    "An attack looks for a small change to an image that makes the model wrong. Epsilon is the largest change of a "
+    "pixel, as a share of its range. The robust accuracy is the share of images that the model still gets right."
+)
+_ATTACKS = (
+    "Each attack on its own. fgsm takes one step along the model's gradient, and pgd and margin_pgd take many; square "
+    "tries random patches. By default, the last two attack only what withstood those above them."
+)
 
 
 def findings(result: ImageAudit) -> list[str]:
@@ -32,9 +39,9 @@ def other_notes(result: ImageAudit) -> list[str]:
 
 def write_image_audit(result: ImageAudit, out: Path) -> None:
     from analysis.report import figures
-    from analysis.report.build import PAGE, render
     from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
     from analysis.report.pictures import Tile, gallery
+    from sweeps.single_model.filed_report import filed_page
 
     failures, (low, high) = result.failures, result.bounds
     tiles = {
@@ -62,9 +69,27 @@ def write_image_audit(result: ImageAudit, out: Path) -> None:
             else "None was found."
         )
     how = "Each failure stands to the right of the image that it was made from. failures.npz has them all, exactly."
-    sections = [
-        Section("found", "Robustness", "", Answer(findings(result), blocks)),
-        Section("notes", "Notes", "", Answer(other_notes(result))),
+    evidence = [
+        Section("attacks", "Attacks", _METHOD, Answer(blocks=blocks)),
         Section("examples", "Examples", how, Answer(blocks=[examples])),
     ]
-    write_files(out, {"failures.npz": as_npz(failures), PAGE: render("Audit", sections, exports=False)[PAGE]})
+    page = filed_page(
+        result,
+        kind="Robustness",
+        summary=f"Under attack, its accuracy goes from {result.accuracy:.0%} to {result.robust_accuracy:.0%} at most.",
+        findings=findings(result),
+        facts={"Images": f"{result.inputs:,}", "Epsilon": f"{result.epsilon:g}", "Pixels": f"{low:g} to {high:g}"},
+        evidence=evidence,
+        next_steps=_next_steps(result),
+        notes=other_notes(result),
+    )
+    write_files(out, {"failures.npz": as_npz(failures), **page})
+
+
+def _next_steps(result: ImageAudit) -> list[str]:
+    steps = ["Settle the doubts in the findings first, and run the audit again."] if result.doubts else []
+    if result.robust_accuracy < result.accuracy:
+        steps.append("Train the model further on its failures, as dlqa enhance does.")
+    if result.robust_accuracy:
+        steps.append("Before relying on the figure, confirm it with a slower attack, such as --attack autoattack.")
+    return [*steps, "Run the audit again whenever the model or its data changes."]

@@ -1,5 +1,6 @@
 """`audit_images` tests the robustness of one model, with no sweep."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,9 @@ from numpy.typing import NDArray
 from dlqa_core.auditing.familiarity import fit_detector
 from dlqa_core.auditing.image_robustness import MeasuredRobustness, RobustnessTest, default_attacks, on_small_epsilon
 from dlqa_core.auditing.images import doubts_about
-from dlqa_core.auditing.intervals import wilson_interval
 from dlqa_core.base.errors import InputError, Undefined
 from dlqa_core.base.identity import digest
+from dlqa_core.base.intervals import wilson_interval
 from dlqa_core.base.user_code import blaming_model
 from dlqa_core.data.images import Images
 from dlqa_core.data.raw_images import ImageFormat
@@ -22,8 +23,10 @@ from dlqa_core.generators.attacks.base import Attack
 from dlqa_core.generators.attacks.runner import AttackResult, AttackRunner
 from dlqa_core.harness.subject import Subject
 from sweeps.reporting.saving import require_free
+from sweeps.single_model.gates import ROBUSTNESS, robustness_outcome
 from sweeps.single_model.image_audit_output import write_image_audit
 from sweeps.single_model.image_subjects import ImageFiles, with_images
+from sweeps.single_model.provenance import provenance_of
 from sweeps.single_model.results import ImageAudit
 from sweeps.single_model.user_model import detector_from
 from sweeps.studyfile.entries import method_from_text
@@ -39,6 +42,7 @@ def audit_images(
     epsilon: float | None = None,
     attacks: str | Sequence[str] = (),
     inputs: int = 1000,
+    min_robust_accuracy: float | None = None,
     detector: str = "mahalanobis",
     label: str | None = None,
     size: int | tuple[int, int] | None = None,
@@ -52,6 +56,8 @@ def audit_images(
 
     `model` and `preprocess` are objects, or are named as on the command line. With no model, one is trained.
     """
+    arguments = dict(locals())
+    ROBUSTNESS.check(min_robust_accuracy)
     AttackRunner(epsilon=epsilon or 0, inputs=inputs)
     named = (method_from_text([Attack], text) for text in ([attacks] if isinstance(attacks, str) else attacks))
     chosen = {each.alias: each.method for each in named}
@@ -82,6 +88,8 @@ def audit_images(
                 )
         except Undefined as cause:
             raise InputError(f"The model cannot be attacked: {str(cause).removeprefix('skipped: ')}.") from cause
+    gates = [] if min_robust_accuracy is None else [robustness_outcome(result, min_robust_accuracy)]
+    result = dataclasses.replace(result, gates=gates, provenance=provenance_of(audit_images, arguments))
     if out is not None:
         write_image_audit(result, Path(out).expanduser())
     return result
@@ -124,6 +132,12 @@ def _findings(
         curve=pd.DataFrame(measured.curve.items(), columns=["epsilon", "robust_accuracy"]),
         failures=_as_arrays(subject, measured.by_attack),
         doubts=doubts,
+        not_tested=[
+            "Each pixel was changed by at most epsilon. Larger changes, and other kinds such as blur, rotation or "
+            "another camera, were not tried.",
+            "A stronger attack may find more, so the robust accuracy is an upper bound.",
+            "Fairness between groups was not tested.",
+        ],
     )
 
 

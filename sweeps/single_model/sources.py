@@ -35,14 +35,26 @@ def table_options(roles: ColumnRoles, form: Format) -> dict[str, Any]:
     return {"positive": roles.positive, "drop": roles.drop, "freeze": roles.freeze, **dataclasses.asdict(form)}
 
 
-def read_with_roles(data: str, form: Format, roles: ColumnRoles) -> tuple[UserTable, dict[str, Any]]:
-    """Return the table, and the arguments of `audit` that describe its columns."""
-    if lacking := [f"--{name}" for name in ("label", "positive", "sensitive") if getattr(roles, name) in (None, [])]:
-        raise InputError(f"A table needs {' and '.join(lacking)}.")
+def read_with_roles(
+    data: str, form: Format, roles: ColumnRoles, swap: Sequence[str] = ()
+) -> tuple[UserTable, dict[str, Any]]:
+    """Return the table, and the arguments of `audit` that describe its columns. `swap` has texts like `COL:FILE`."""
+    if not roles.sensitive and not swap:
+        raise InputError("A table needs --sensitive.")
     named = [each.rpartition(":")[0] or each for each in roles.sensitive]
-    table = UserTable.of_file(Path(data).expanduser(), form, [str(roles.label), *named, *roles.drop])
+    expected = [*filter(None, [roles.label]), *named, *(each.partition(":")[0] for each in swap), *roles.drop]
+    table = UserTable.of_file(Path(data).expanduser(), form, expected)
     cuts = dict(_with_cuts(each, table.names) for each in roles.sensitive)
-    return table, roles._asdict() | {"sensitive": list(cuts), "cuts": cuts}
+    terms = dict(_with_file(each, table.names) for each in swap)
+    return table, roles._asdict() | {"sensitive": list(cuts), "cuts": cuts, "swap": terms}
+
+
+def _with_file(given: str, columns: Sequence[str]) -> tuple[str, str]:
+    """Split text such as `review:terms.csv` into a column and a file, either of which may hold a colon."""
+    name = max((each for each in columns if given.startswith(f"{each}:")), key=len, default=given.partition(":")[0])
+    if not name or not given[len(name) + 1 :]:
+        raise InputError(f"--swap {given!r} should be a column and a file of terms, as in review:terms.csv.")
+    return name, given[len(name) + 1 :]
 
 
 def _with_cuts(given: str, columns: Sequence[str]) -> tuple[str, list[float] | str]:

@@ -48,14 +48,14 @@ def table_candidates(
             known.loc[has_label, list(given.values())], others[list(given)].rename(columns=given), file
         )
         both, readings, notes = training, {}, []
-        whole = dataclasses.replace(whole, levels={name: own for name, own in whole.levels.items() if name in frame})
+        whole = dataclasses.replace(whole, levels={name: each for name, each in whole.levels.items() if name in frame})
     options = model | dict(zip(("model", "preprocess"), loaded(model["model"], model["preprocess"]), strict=True))
     with blaming_model():
         layouts, answers = layouts_for(whole, [label, *dropped]), known.loc[has_label, label]
-        subject, matched = numbered_subject(
+        subject, own, matched = numbered_subject(
             frame, readings, layouts, answers, roles.positive, is_regression=is_regression, **options
         )
-    notes = [*matched.model.doubts, *matched.model.notes, *matched.notes, *notes]
+    notes = [*own.doubts, *own.notes, *matched.notes, *notes]
     if readings:
         notes += notes_on_file(both, matched.with_gaps)
     if matched.filled:

@@ -9,6 +9,7 @@ from dlqa_core.base.user_code import blaming, is_reference, load_together
 from dlqa_core.metrics.detectors.base import Detector
 from dlqa_core.metrics.detectors.mahalanobis import Mahalanobis
 from dlqa_core.models.user.exported import load_exported
+from dlqa_core.models.user.onnx_models import load_onnx
 from sweeps.studyfile.entries import method_from_text
 
 
@@ -41,16 +42,16 @@ def loaded(*given: Any) -> list[Any]:
 
 def _exported(path: Path) -> Any:
     if not path.is_file():
-        raise InputError(
-            f"There is no file {path}. Name a model as file.py:name, module:name or an exported .pt2 file."
-        )
+        raise InputError(f"There is no file {path}. Name a model as file.py:name, module:name or a .pt2 or .onnx file.")
     if path.suffix == ".py":
         raise InputError(f"Say which object of {path} is meant, as {path}:name.")
     if path.suffix == ".safetensors":
         raise InputError(f"{path} holds only weights. Load them into their module in a Python file, and name that.")
+    if path.suffix.lower() == ".onnx":
+        return load_onnx(path)
     if path.suffix != ".pt2" or not zipfile.is_zipfile(path):
         raise InputError(
-            f"{path} is not a .pt2 file from torch.export, and other saved models can run code as they load. "
+            f"{path} is neither ONNX nor a .pt2 file, and other saved models can run code as they load. "
             "If you trust it, load it in a Python file of your own, and name that as file.py:name."
         )
     with blaming(f"Loading {path}"):

@@ -17,7 +17,7 @@ PANDAS_MISSING = [
     *("", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"),
     *("<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"),
 ]
-_PLAIN_NUMBER = r"\s*(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)?\s*"
+_PLAIN_NUMBER = r"^\s*(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)?\s*$"
 _LEADING_ZERO = r"^[-+]?0\d"
 
 
@@ -62,8 +62,8 @@ def _of_numbers(tidy: pd.Series, written: pd.Series, missing: Sequence[str]) -> 
     text = written
     if tidy.hasnans:
         text = written.mask(written.str.strip().isin(["", *missing]) | written.isin(PANDAS_MISSING))
-    is_plain = text.str.fullmatch(_PLAIN_NUMBER, na=True).all() and not loses_digits(tidy, written)
-    kind: Kind = "digits" if is_plain else "text"
+    is_plain = pc.all(pc.match_substring_regex(pc.unique(pa.array(text)), _PLAIN_NUMBER), min_count=0).as_py()
+    kind: Kind = "digits" if is_plain and not loses_digits(tidy, written) else "text"
     readings = [ColumnReading("tidy", tidy), ColumnReading(kind, text)]
     if not text.equals(text.str.strip()):
         readings.append(ColumnReading(kind, text.str.strip()))

@@ -92,10 +92,12 @@ def _interpret_part(
     truth: NDArray[Any] | None,
 ) -> Interpretation:
     values = as_array(outputs)
-    form = form or _guess_form(values, labels)
+    form = form or _guess_form_with_threshold(values, labels, truth)
     if isinstance(outputs, pd.DataFrame) and values.ndim == 2 and labels.positions(list(outputs.columns)):
         names = list(outputs.columns)
-    if classes is not None:
+    if form == "estimates":
+        readers = [ClassOutputReader(form, labels, 2, (0, 1))]
+    elif classes is not None:
         readers = [_reader_as_told(values, form, labels, classes)]
     elif form == "classes":
         readers = _readers_of_predictions(values, labels, truth)
@@ -103,7 +105,7 @@ def _interpret_part(
         readers = _readers_of_scores(values, form, labels, names, truth)
     rows = len(values if truth is None else truth)
     first, *others = (Interpretation(part, each, classes_of(each(values, rows))) for each in readers)
-    if first.reader.class_count == 2 < len(labels.words):
+    if first.reader.class_count == 2 < len(labels.words) and not labels.threshold:
         positives = " or ".join(labels.words[each] for each in labels.positives)
         first.notes.append(
             f"The model has two classes and the label has {len(labels.words)} values, so its positive class is taken "
@@ -123,15 +125,22 @@ def _checked_against_labels(first: Interpretation, others: list[Interpretation],
             f"The model's classes were taken to be in the order {_in_words(best.reader, best.reader.order)}, in which "
             "it is clearly more accurate. --classes gives the order."
         )
-    relabelling = _best_relabelling(chosen.predicted, expected, chosen.reader.class_count)
-    if is_clearly_better(relabelling[chosen.predicted], chosen.predicted, expected):
-        order = relabelling[list(chosen.reader.order or range(len(relabelling)))].tolist()
-        how_bad = "worse than chance" if chosen.reader.class_count == 2 else "badly"
-        chosen.doubts.append(
-            f"The model does {how_bad}, and would do clearly better if its classes were in the order "
-            f"{_in_words(chosen.reader, order)}. Check which class each output is about, and give --classes."
-        )
+    chosen.doubts += doubts_on_order(chosen.reader, chosen.predicted, truth)
     return chosen
+
+
+def doubts_on_order(reader: ClassOutputReader, predicted: NDArray[np.int64], truth: NDArray[Any]) -> list[str]:
+    """Doubt the order of the classes, if the predictions would be clearly more accurate in any other."""
+    expected = reader.labels.as_classes(truth, reader.class_count)
+    relabelling = _best_relabelling(predicted, expected, reader.class_count)
+    if not is_clearly_better(relabelling[predicted], predicted, expected):
+        return []
+    order = relabelling[list(reader.order or range(len(relabelling)))].tolist()
+    how_bad = "worse than chance" if reader.class_count == 2 else "badly"
+    return [
+        f"The model does {how_bad}, and would do clearly better if its classes were in the order "
+        f"{_in_words(reader, order)}. Check which class each output is about, and give --classes."
+    ]
 
 
 def _best_relabelling(predicted: NDArray[Any], expected: NDArray[Any], count: int) -> NDArray[np.int64]:
@@ -156,6 +165,23 @@ def _in_words(reader: ClassOutputReader, order: Sequence[int] | None) -> str:
         words = [" or ".join(np.array(words)[sides == side]) for side in (0, 1)]
     shown = [words[each] for each in order or range(len(words))]
     return ", ".join(shown[:_MOST_WORDS_SHOWN]) + (", ..." if len(shown) > _MOST_WORDS_SHOWN else "")
+
+
+def _guess_form_with_threshold(values: Any, labels: Labels, truth: NDArray[Any] | None) -> str:
+    """Guess the form. Under a threshold, numbers may be estimates of the label, if that fits the labels best."""
+    form = _guess_form(values, labels)
+    if labels.threshold is None or values.ndim > 1 or any(isinstance(each, str) for each in _distinct(values)):
+        return form
+    if truth is None or (truth == UNLABELLED).all():
+        return "estimates"
+    if form == "classes":
+        is_known = labels.positions(_distinct(values)) or _are_numbers_below(_distinct(values), len(labels.words))
+        return form if is_known else "estimates"
+    numbers, expected = as_tensor(values).cpu().double().numpy(), labels.as_classes(truth, 2)
+    as_estimates = balanced_accuracy(labels.threshold.holds(numbers), expected)
+    if form == "probabilities":
+        return "estimates" if as_estimates > balanced_accuracy(numbers > 0.5, expected) else form
+    return "estimates" if as_estimates >= balanced_accuracy(numbers > 0, expected) else form
 
 
 def _guess_form(values: Any, labels: Labels) -> str:

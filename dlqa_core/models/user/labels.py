@@ -3,12 +3,14 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dlqa_core.data.names import spelling
+from dlqa_core.base.errors import InputError, at
+from dlqa_core.data.names import match_name, spelling
+from dlqa_core.data.threshold import Threshold
 
 UNLABELLED = -1
 _FALSE_AND_TRUE = [["0", "1"], ["false", "true"], ["-1", "1"]]
@@ -36,6 +38,21 @@ class Labels:
     positives: tuple[int, ...]
     # Further orders in which a model's outputs may stand, such as that of an ordered category.
     other_orders: tuple[tuple[int, ...], ...] = ()
+    # The rule that says which are positive, if the user gave one.
+    threshold: Threshold | None = None
+
+    @classmethod
+    def of_threshold(cls, threshold: Threshold) -> Self:
+        return cls((str(threshold.opposite), str(threshold)), (1,), threshold=threshold)
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """Return the names of the negative class and of the positive one."""
+        if self.threshold:
+            return str(self.threshold.opposite), str(self.threshold)
+        positive = " or ".join(self.words[each] for each in self.positives)
+        others = [word for position, word in enumerate(self.words) if position not in self.positives]
+        return others[0] if len(others) == 1 else f"not {positive}", positive
 
     def positions(self, values: Sequence[object]) -> list[int] | None:
         """Return each value's position among the labels, or None unless every value is a label."""
@@ -49,6 +66,24 @@ class Labels:
         if class_count > 2:
             return positions
         return np.where(positions == UNLABELLED, UNLABELLED, np.isin(positions, self.positives))
+
+
+def labels_with(values: Sequence[object], positives: Sequence[object], name: str = "the model's classes") -> Labels:
+    """Return labels of these distinct values. With no `positives`, only a pair such as 0 and 1 has a positive one."""
+    labels = Labels(tuple(map(spelling, values)), ())
+    if not positives and not is_false_and_true(sorted(labels.words)):
+        shown = ", ".join(labels.words[:10]) + (", ..." if len(values) > 10 else "")
+        raise InputError(f"Say with --positive which of {name} is the positive class: {shown}.")
+    chosen = set()
+    for value in positives or [max(labels.words)]:
+        with at("positive"):
+            found = labels.positions([value])
+            chosen.add(
+                found[0] if found else labels.words.index(match_name(f"value of {name}", spelling(value), labels.words))
+            )
+    if len(chosen) == len(values):
+        raise InputError(f"Some values of {name} must be positive, and some not.", "positive")
+    return Labels(labels.words, tuple(sorted(chosen)))
 
 
 def _weights(truth: NDArray[Any]) -> NDArray[np.float64]:

@@ -13,7 +13,7 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.data.regression import Regression
 from dlqa_core.models.user.labels import Labels
 
-FORMS = ("logits", "probabilities", "log_probabilities", "classes")
+FORMS = ("logits", "probabilities", "log_probabilities", "classes", "estimates")
 # Half precision leaves probabilities this far outside 0 to 1.
 ROUNDING = 1e-3
 _TINY = 1e-30
@@ -43,6 +43,8 @@ class ClassOutputReader:
             raise InputError(f"For {rows:,} rows, the model returned something shaped {tuple(values.shape)}.")
         if self.form == "classes":
             return self._from_classes(np.asarray(values.cpu() if isinstance(values, Tensor) else values))
+        if self.form == "estimates":
+            return self._from_estimates(as_tensor(values).double())
         scores = self._logits(as_tensor(values))
         assert self.order is not None
         if self.class_count == 2:
@@ -57,10 +59,18 @@ class ClassOutputReader:
         order = torch.tensor(self.order, device=scores.device)
         return never.expand(rows, self.class_count).index_copy(1, order, scores).float()
 
+    def numbers(self, scores: Tensor) -> Tensor:
+        """Turn its logits back into the model's estimates, or else into the probability of the positive class."""
+        if self.form == "estimates" and (threshold := self.labels.threshold):
+            return threshold.value + threshold.sign * scores.double()
+        if scores.ndim == 1:
+            return scores.double().sigmoid()
+        return scores.double().softmax(dim=1)[:, list(self.labels.positives)].sum(dim=1)
+
     @property
     def _widths(self) -> tuple[int | None, ...]:
         """Return the numbers of outputs that it can read. None is one value per row."""
-        if self.form == "classes" or self.order is None:
+        if self.form in ("classes", "estimates") or self.order is None:
             return (None,)
         return (None, 2) if len(self.order) == 2 else (len(self.order),)
 
@@ -75,6 +85,14 @@ class ClassOutputReader:
             )
         logs = probabilities.clamp(min=self.smallest_probability).log()
         return logs if logs.ndim == 2 else logs - (1 - probabilities).clamp(min=self.smallest_probability).log()
+
+    def _from_estimates(self, estimates: Tensor) -> Tensor:
+        """Return by how much each estimate of the label passes the threshold."""
+        threshold = self.labels.threshold
+        if threshold is None:
+            raise InputError("Estimates need a rule that says which are positive, such as --positive '>=70'.")
+        margins = (threshold.sign * (estimates - threshold.value)).float()
+        return margins + _TINY * threshold.holds(estimates)
 
     def _from_classes(self, values: NDArray[Any]) -> Tensor:
         """Turn predicted classes into stand-ins for logits: 1 and -1 for two classes, and one-hot rows for more."""
@@ -120,6 +138,21 @@ def as_tensor(values: Any) -> Tensor:
         return torch.tensor(np.array(values, dtype=float))
     except (ValueError, TypeError) as error:
         raise InputError(f"The model's outputs should be numbers here, but: {error}") from error
+
+
+class NumberOutputReader:
+    """A number output reader takes a model's one output as it is, such as a price or a score."""
+
+    form = "numbers"
+
+    def __call__(self, outputs: Any, rows: int) -> Tensor:
+        values = as_array(outputs)
+        if tuple(values.shape) != (rows,):
+            raise InputError(f"For {rows:,} rows, the model returned something shaped {tuple(values.shape)}.")
+        return as_tensor(values).double()
+
+    def numbers(self, scores: Tensor) -> Tensor:
+        return scores
 
 
 class RegressionOutputReader:

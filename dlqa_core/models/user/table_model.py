@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import dataclasses
-import time
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,16 +23,25 @@ from dlqa_core.models.fitting import fit
 from dlqa_core.models.output_parts import Part, output_part, output_parts
 from dlqa_core.models.runner import Runner
 from dlqa_core.models.space import Recipe
+from dlqa_core.models.user.calling import ModelCaller, joined
 from dlqa_core.models.user.decisions import Decisions, one_against_rest
 from dlqa_core.models.user.interpreting import Interpretation, interpret
 from dlqa_core.models.user.labels import Labels
-from dlqa_core.models.user.outputs import ClassOutputReader, RegressionOutputReader, classes_of
+from dlqa_core.models.user.onnx_models import OnnxClassifier
+from dlqa_core.models.user.outputs import (
+    ClassOutputReader,
+    NumberOutputReader,
+    RegressionOutputReader,
+    as_array,
+    as_tensor,
+    classes_of,
+)
+from dlqa_core.models.user.predicted_labels import UnknownLabels
 
 Preprocess = Callable[[pd.DataFrame], Any]
 
 PROBE_ROWS = 2000
-# A call that fails is made again. Where the cause may be the network, it is made after each of these pauses in seconds.
-_PAUSES = (0, 0.2, 1.0)
+_PROBABILITY_FORMS = ("logits", "probabilities", "log_probabilities")
 
 
 class UserModel:
@@ -46,53 +55,87 @@ class UserModel:
         self,
         model: Any,
         probe: pd.DataFrame,
-        labels: Labels | Regression,
+        labels: Labels | UnknownLabels | Regression | None,
         *,
         preprocess: Preprocess | None,
         outputs: str | None,
         classes: Sequence[object] | None = None,
         truth: NDArray[Any] | None = None,
         wants_confidence: bool = False,
+        wants_number: bool = False,
+        caller: ModelCaller | None = None,
     ) -> None:
         """Try the model on `probe`, to learn how to read its outputs. `classes` and `truth` are as for `interpret`.
 
-        With `wants_confidence`, even the smallest probabilities stay apart.
+        With `wants_confidence`, even the smallest probabilities stay apart. With `wants_number`, or with no `labels`,
+        one output that is no probability is taken as it is.
         """
         self.runner = Runner(model) if isinstance(model, nn.Module) else None
-        self.preprocess, self._model = preprocess, model
+        self.preprocess, self._model, self.caller = preprocess, model, caller or ModelCaller()
         self.notes: list[str] = []
         self.doubts: list[str] = []
         self._part: Part = None
         self._decisions: Decisions | None = None
-        self._follows_decisions = False
-        methods = ["predict"] if isinstance(labels, Regression) else ["predict_proba", "decision_function", "predict"]
+        # Whether `predict` decides the classes in its scores.
+        self.follows_decisions = False
+        methods = ["predict_proba", "decision_function", "predict"]
+        if labels is None or isinstance(labels, Regression):
+            methods = ["predict"]
         method = next((name for name in methods if hasattr(model, name) and not self.runner), None)
         self._score = getattr(model, method) if method else model
+        if isinstance(model, OnnxClassifier) and len(methods) > 1:
+            self._score, method = model, "__call__"
         if isinstance(model, type) or not callable(self._score):
             raise InputError(
                 "The model must be a trained nn.Module, an object with predict_proba, or a function of a DataFrame, "
                 f"not {'the class ' + model.__name__ if isinstance(model, type) else 'a ' + type(model).__name__}."
             )
         if self.runner:
-            self.runner.avoid_lone_rows()
-        self.reader: ClassOutputReader | RegressionOutputReader
+            self.runner.most_rows = min(self.runner.most_rows, self.caller.rows_per_call or sys.maxsize)
+            if self.runner.most_rows > 1:
+                self.runner.avoid_lone_rows()
+        if method == "decision_function" and getattr(_last_step(model), "decision_function_shape", "") == "ovo":
+            self._score = lambda inputs: one_against_rest(model.decision_function(inputs))
+        self.reader: ClassOutputReader | RegressionOutputReader | NumberOutputReader
+        parts = {} if isinstance(labels, Regression) else self._parts(probe)
         if isinstance(labels, Regression):
             self.reader = RegressionOutputReader(1, labels)
+        elif labels is None or (wants_number and not _are_about_classes(parts, labels)):
+            if len(parts) > 1:
+                raise InputError("To have its number audited, the model must return one array, not several.")
+            self.reader, self._part = NumberOutputReader(), next(iter(parts))
+            if self.runner:
+                self.runner.part = self._part
         else:
-            self.reader = self._class_reader(probe, labels, method, outputs, classes, truth)
+            self.reader = self._class_reader(probe, parts, labels, method, outputs, classes, truth)
+            if wants_number and self.reader.form == "classes":
+                if not self.reader.labels.threshold:
+                    raise InputError("--tolerance is for a model that returns a number, but this one returns classes.")
+                self.reader = ClassOutputReader("estimates", self.reader.labels, 2, (0, 1))
             if wants_confidence:
                 self.reader = dataclasses.replace(self.reader, smallest_probability=1e-300)
-                self._follows_decisions = self._decisions is not None
-        if not torch.allclose(self.scores(probe), self.scores(probe), atol=1e-4, equal_nan=True):
+                self.follows_decisions = self._decisions is not None
+        self.gives_probabilities = self.reader.form in _PROBABILITY_FORMS and method != "decision_function"
+        is_read = parts and not self.runner and not self.follows_decisions
+        self.probe_scores = self.reader(parts[self._part], len(probe)) if is_read else self.scores(probe)
+        if not torch.allclose(self.probe_scores, self.scores(probe), atol=1e-4, equal_nan=True):
             raise InputError(
                 "The model gives different outputs for the same rows, so chance would pass for discrimination. "
                 "Switch off its randomness, such as dropout that ignores evaluation mode."
             )
 
+    def _parts(self, probe: pd.DataFrame) -> dict[Part, Any]:
+        if self.runner:
+            self.caller.spend(len(probe))
+            return dict(self.runner.output_parts(self._inputs(probe)))
+        batches = [output_parts(self._ask(self._score, each), len(each)) for each in self.caller.batches(probe)]
+        return {part: joined([each[part] for each in batches]) for part in batches[0]}
+
     def _class_reader(
         self,
         probe: pd.DataFrame,
-        labels: Labels,
+        parts: dict[Part, Any],
+        labels: Labels | UnknownLabels,
         method: str | None,
         outputs: str | None,
         classes: Sequence[object] | None,
@@ -100,17 +143,17 @@ class UserModel:
     ) -> ClassOutputReader:
         """Choose how to read a classifier's outputs, and check that against its own `predict`."""
         names = getattr(self._model, "classes_", None)
-        if method == "decision_function" and getattr(_last_step(self._model), "decision_function_shape", "") == "ovo":
-            self._score = lambda inputs: one_against_rest(self._model.decision_function(inputs))
+        if isinstance(labels, UnknownLabels):
+            labels, truth = labels.of_model(parts, names if classes is None else classes), None
+            if labels.threshold and names is None:
+                outputs = outputs or "estimates"
         form = {"predict_proba": outputs or "probabilities", "decision_function": "logits"}.get(method or "", outputs)
-        if self.runner:
-            parts: dict[Part, Any] = dict(self.runner.output_parts(self._inputs(probe)))
-        else:
-            parts = output_parts(self._ask(self._score, probe), len(probe))
         found = interpret(parts, labels, form, names=names, classes=classes, truth=truth)
         if self.runner:
             self.runner.part = found.part
-            self.runner.detect_logits(self._inputs(probe))
+            if found.reader.form != "estimates":
+                self.caller.spend(min(len(probe), self.runner.most_rows))
+                self.runner.detect_logits(self._inputs(probe))
             if self.runner.gives_logits:
                 found.reader = dataclasses.replace(found.reader, form="logits")
         else:
@@ -118,7 +161,7 @@ class UserModel:
             scores = found.reader(parts[found.part], len(probe))
             if form is None and found.reader.form == "logits":
                 _require_plausible_logits(scores)
-            if method in ("predict_proba", "decision_function") and hasattr(self._model, "predict"):
+            if method not in (None, "predict") and hasattr(self._model, "predict"):
                 self._compare_with_predict(probe, scores, found, classes, truth)
         self.notes += found.notes
         self.doubts += found.doubts
@@ -133,7 +176,7 @@ class UserModel:
         truth: NDArray[Any] | None,
     ) -> None:
         """Let `predict` decide the classes, since a model with its own threshold does not predict the likeliest."""
-        predictions, reader = self._ask(self._model.predict, probe), found.reader
+        predictions, reader = self._outputs(self._model.predict, probe), found.reader
         # It may predict the labels themselves, or number the classes as the outputs do.
         by_number = dataclasses.replace(reader, form="classes")
         with contextlib.suppress(InputError):
@@ -147,8 +190,8 @@ class UserModel:
                 return
             raise
         self._decisions = Decisions.fitted(by_number, scores, decided)
-        self._follows_decisions = bool((classes_of(scores) != decided).any())
-        if self._follows_decisions:
+        self.follows_decisions = bool((classes_of(scores) != decided).any())
+        if self.follows_decisions:
             found.notes.append(
                 "The model's `predict` does not always give its likeliest class, so `predict` was tested."
             )
@@ -161,7 +204,14 @@ class UserModel:
         """Return scores that give the classes which the model really predicts, and that may tell no more than that."""
         if self._decisions is None:
             return self.scores(frame)
-        return self._read(self._decisions.reader, self._model.predict, frame)
+        return self._decisions.reader(self._outputs(self._model.predict, frame), len(frame))
+
+    def numbers(self, frame: pd.DataFrame) -> Tensor:
+        """Return the model's one number for each row: its score, or its probability of the positive class."""
+        assert not isinstance(self.reader, RegressionOutputReader)
+        if self.runner:
+            return self.reader.numbers(self.scores(frame))
+        return self.reader.numbers(self.reader(self._outputs(self._score, frame, self._part), len(frame)))
 
     def scores(self, frame: pd.DataFrame) -> Tensor:
         with torch.no_grad():
@@ -170,38 +220,29 @@ class UserModel:
     def trace_frame(self, frame: pd.DataFrame) -> tuple[Tensor, list[Tensor]]:
         if self.runner:
             return self.trace(self._inputs(frame), len(frame))
-        scores = self._read(self.reader, self._score, frame, self._part)
-        if self._decisions and self._follows_decisions:
+        scores = self.reader(self._outputs(self._score, frame, self._part), len(frame))
+        if self._decisions and self.follows_decisions:
             scores = self._decisions.imposed_on(scores, classes_of(self.decisions(frame)))
         return scores, []
 
     def trace(self, inputs: Tensor, rows: int) -> tuple[Tensor, list[Tensor]]:
         """Run the user's module on inputs that are ready for it."""
         assert self.runner is not None
+        self.caller.spend(rows)
         outputs, layers = self.runner(inputs)
         return self.reader(outputs, rows), layers
 
-    def _read(
-        self, reader: Callable[[Any, int], Tensor], function: Any, frame: pd.DataFrame, part: Part = None
-    ) -> Tensor:
+    def _outputs(self, function: Any, frame: pd.DataFrame, part: Part = None) -> Any:
+        """Return one part of the function's outputs for all the rows."""
+        if len(frame) > 1 or self.caller.rows_per_call == 1:
+            return joined([output_part(self._ask(function, each), part) for each in self.caller.batches(frame)])
         # A final `squeeze` would take the batch dimension from a lone row.
-        rows = frame.iloc[[0, 0]] if len(frame) == 1 else frame
-        if len(frame) == 1 and isinstance(frame.index, pd.RangeIndex):
-            rows = rows.reset_index(drop=True)
-        return reader(output_part(self._ask(function, rows), part), len(rows))[: len(frame)]
+        twice = frame.iloc[[0, 0]]
+        twice = twice.reset_index(drop=True) if isinstance(frame.index, pd.RangeIndex) else twice
+        return as_array(self._outputs(function, twice, part))[:1]
 
-    def _ask(self, function: Any, frame: pd.DataFrame) -> Any:
-        """Call the model, and call it again if it fails, so that a passing fault is taken for no more than that."""
-        for attempt, pause in enumerate(_PAUSES):
-            try:
-                return call_model(function, self._inputs(frame))
-            except InputError:
-                raise
-            except Exception as error:
-                if attempt and not isinstance(error, OSError):
-                    raise
-            time.sleep(pause)
-        return call_model(function, self._inputs(frame))
+    def _ask(self, function: Any, batch: pd.DataFrame) -> Any:
+        return self.caller.call(lambda rows: call_model(function, self._inputs(rows)), batch)
 
     def retrained(self, frame: pd.DataFrame, labels: np.ndarray, recipe: Recipe, seed: str) -> "UserModel":
         """Return a copy whose module has been trained further."""
@@ -249,6 +290,17 @@ def _last_step(model: Any) -> Any:
     return _last_step(model.steps[-1][1]) if hasattr(model, "steps") else model
 
 
+def _are_about_classes(parts: dict[Part, Any], labels: Labels | UnknownLabels) -> bool:
+    """Return whether outputs that are audited as numbers also decide classes: by a threshold, or as probabilities."""
+    values = as_array(next(iter(parts.values())))
+    if len(parts) > 1 or values.ndim > 1:
+        return True
+    if isinstance(labels, UnknownLabels) and not labels.positives:
+        return False
+    numbers = as_tensor(values)
+    return bool(labels.threshold) or bool(((numbers >= 0) & (numbers <= 1)).all())
+
+
 def _require_plausible_logits(scores: Tensor) -> None:
     """Raise `InputError` if scores that were taken for logits do not look like logits.
 
@@ -260,7 +312,8 @@ def _require_plausible_logits(scores: Tensor) -> None:
     if mostly_chances or min((scores > 0).float().mean(), (scores < 0).float().mean()) < 0.01:
         raise InputError(
             f"It is unclear what the model's outputs are: they run from {scores.min():.3g} to {scores.max():.3g}. "
-            "Say so with --outputs, where logits are cut at 0, or give a function that returns the predicted class."
+            "Say so with --outputs, where logits are cut at 0, or give a function that returns the predicted class. "
+            "To audit a score or a regression, give --tolerance."
         )
 
 

@@ -39,7 +39,7 @@ def biased(frame):
 
 
 def assert_pairs_reproduce(pairs, predict, data, sensitive=("region",)):
-    inputs = pairs.drop(columns=["pair", "prediction"])
+    inputs = pairs[pairs.columns[: pairs.columns.get_loc("pair")]]
     first, second = inputs[::2].reset_index(drop=True), inputs[1::2].reset_index(drop=True)
     assert len(pairs)
     assert pairs["pair"].tolist() == np.repeat(np.arange(len(first)) + 1, 2).tolist()
@@ -223,7 +223,8 @@ def test_the_gate_and_the_json(command):
     assert json.loads(over.stdout).items() >= {"rows": 600, "discriminated_rows": BAND.sum(), "passed": False}.items()
     blind = command("--model", "models:blind", "--max-discriminated-percent", 0)
     assert blind.returncode == 0
-    assert "passes this test trivially. Proxies for them were not tested" in blind.stdout
+    assert "passes this test trivially" in blind.stdout
+    assert "This gate does not test gaps between groups" in blind.stdout
 
 
 def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_result(command, tmp_path):
@@ -233,8 +234,9 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_result(command, tmp_pat
     clean, saved = (
         command("--model", "models.py:biased", "--json", data=name).stdout for name in ("loans.csv", "untidy.csv")
     )
-    assert json.loads(clean) | {"notes": []} == json.loads(saved) | {"notes": []}
-    assert any("In region, 'NORTH' is read as 'north'" in note for note in json.loads(saved)["notes"])
+    of_the_file = dict.fromkeys(["notes", "provenance", "queries"])
+    assert json.loads(clean) | of_the_file == json.loads(saved) | of_the_file
+    assert any("In region, 'WEST' is read as 'west'" in note for note in json.loads(saved)["notes"])
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_a_model_that_predicts_one_class_is_not_vouched_for():
 
 
 def test_an_error_of_dlqas_own_is_not_blamed_on_the_model(monkeypatch):
-    monkeypatch.setattr(flip_test, "_donors", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(flip_test, "_combinations", lambda *arguments: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         audit(LOANS, **ROLES, model=lambda rows: rows["income"] > 0)
     with pytest.raises(InputError, match=r"The model failed.*ZeroDivisionError"):

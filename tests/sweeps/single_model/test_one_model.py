@@ -219,7 +219,7 @@ def test_prioritising_a_regression_gives_estimates_in_the_targets_units(own, cli
     [
         (["audit", "scans", "--positive", "1"], "--positive is for tables, but scans holds images"),
         (["audit", "loans.csv", "--epsilon", "0.1"], "--epsilon is for images"),
-        (["audit", "loans.csv", "--label", "repaid"], "needs --positive and --sensitive"),
+        (["audit", "loans.csv", "--label", "repaid"], "needs --sensitive"),
         (["audit", "digit"], "Did you mean 'digits'"),
         (["audit", "scans", "--epsilon", "8"], "a share of a pixel's range"),
         (["audit", "scans", "--attack", "pdg"], "Did you mean 'pgd'"),

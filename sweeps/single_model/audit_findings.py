@@ -1,0 +1,171 @@
+"""Put the findings of an audit of a table into sentences."""
+
+import pandas as pd
+
+from dlqa_core.metrics.group_fairness import (
+    LARGE_DIFFERENCE,
+    ODDS_DIFFERENCE,
+    OUTPUT_DIFFERENCE,
+    PARITY_DIFFERENCE,
+    PARITY_RATIO,
+    SMALL_RATIO,
+    worst_gap,
+)
+from sweeps.single_model.results import Audit
+
+_MOST_PROXIES_NAMED = 3
+_RIGHT_ROWS = {"true_positive_rate": "truly positive", "false_positive_rate": "truly negative"}
+
+
+def findings(result: Audit) -> list[str]:
+    """Return the main findings. Doubts come first, and then any large gap between groups."""
+    doubts = [f"dlqa cannot vouch for these figures. {doubt}" for doubt in result.doubts]
+    between, within = [*on_groups(result), *on_proxies(result)], [*on_twins(result), *on_searches(result)]
+    return [*doubts, *between, *within] if has_large_gap(result) else [*doubts, *within, *between]
+
+
+def other_notes(result: Audit) -> list[str]:
+    """Return the notes that the findings do not give already."""
+    return [note for note in result.notes if note not in result.doubts]
+
+
+def summary(result: Audit) -> str:
+    """Say in plain words, and with no figure, how the model treats the groups."""
+    found = []
+    if has_large_gap(result):
+        found.append("Its results differ widely between groups.")
+    if result.discriminated_rows:
+        found.append("It treats some rows differently when only their sensitive values change.")
+    elif result.idis or result.input_space_percent:
+        found.append("It treats some made-up rows differently when only their sensitive values change.")
+    return " ".join(found) or "No unequal treatment stood out in these tests, which is no proof of fairness."
+
+
+def has_large_gap(result: Audit) -> bool:
+    return any(is_large for is_large, _ in _group_findings(result))
+
+
+def on_groups(result: Audit) -> list[str]:
+    return [text for _, text in sorted(_group_findings(result), key=lambda each: not each[0])]
+
+
+def _group_findings(result: Audit) -> list[tuple[bool, str]]:
+    """Return a sentence on the worst gap of each kind, with whether that gap is large."""
+    gaps, found = result.group_gaps, []
+    if (gap := worst_gap(gaps, OUTPUT_DIFFERENCE)) is not None and result.tolerance is not None:
+        lowest, highest = _rates(result, gap)
+        text = (
+            f"The model's mean output is {lowest:,.4g} for {gap['lowest']} and {highest:,.4g} for {gap['highest']}: "
+            f"a difference of {_with_interval(gap)}."
+        )
+        found.append((gap["value"] > result.tolerance and gap["low"] > 0, text))
+    if (gap := worst_gap(gaps, PARITY_RATIO)) is not None:
+        lowest, highest = _rates(result, gap)
+        text = (
+            f"The model predicts {_positive(result)} for {lowest:.1%} of {gap['lowest']} and {highest:.1%} of "
+            f"{gap['highest']}: a demographic parity ratio of {_with_interval(gap)}."
+        )
+        is_large = gap["value"] < SMALL_RATIO or getattr(result, PARITY_DIFFERENCE) > LARGE_DIFFERENCE
+        found.append((is_large, text + _caveats(gap, is_large and gap["high"] >= 1)))
+    if (gap := worst_gap(gaps, ODDS_DIFFERENCE)) is not None:
+        lowest, highest = _rates(result, gap)
+        text = (
+            f"Among {_RIGHT_ROWS[gap['rate']]} rows, the model predicts {_positive(result)} for {lowest:.1%} of "
+            f"{gap['lowest']} and {highest:.1%} of {gap['highest']}: an equalized odds difference of "
+            f"{_with_interval(gap)}."
+        )
+        is_large = gap["value"] > LARGE_DIFFERENCE
+        found.append((is_large, text + _caveats(gap, is_large and gap["low"] <= 0)))
+    if (gap := worst_gap(gaps, "mean_absolute_error_difference")) is not None:
+        lowest, highest = _rates(result, gap)
+        text = f"Its mean absolute error is {lowest:,.4g} for {gap['lowest']} and {highest:,.4g} for {gap['highest']}."
+        found.append((False, text))
+    return found
+
+
+def _positive(result: Audit) -> str:
+    return f"“{result.provenance['positive']}”"
+
+
+def _rates(result: Audit, gap: "pd.Series") -> list[float]:
+    rates = result.group_rates
+    own = rates[(rates["by"] == gap["by"]) & (rates["rate"] == gap["rate"])].set_index("group")["value"]
+    return [own[gap["lowest"]], own[gap["highest"]]]
+
+
+def _with_interval(gap: "pd.Series") -> str:
+    interval = "" if pd.isna(gap["high"]) else f" (95% interval: {gap['low']:,.3g} to {gap['high']:,.3g})"
+    return f"{gap['value']:,.3g}{interval}"
+
+
+def _caveats(gap: "pd.Series", may_be_chance: bool) -> str:
+    text = " With so few rows, that may be chance." if may_be_chance else ""
+    if gap["note"]:
+        text += f" {gap['note'][0].upper()}{gap['note'][1:]}."
+    return text
+
+
+def on_proxies(result: Audit) -> list[str]:
+    """Name the strongest proxies for each sensitive column that has any."""
+    found = []
+    for by, own in result.proxies.groupby("by", sort=False):
+        first, *others = own.head(_MOST_PROXIES_NAMED).to_dict("records")
+        more = ", ".join(f"{each['column']} ({each['share_of_gap']:.0%})" for each in others)
+        found.append(
+            f"The strongest proxy for {by} is {first['column']}: {first['share_of_gap']:.0%} of the gap goes when it "
+            "is shuffled across the groups." + (f" Next: {more}." if more else "")
+        )
+    return found
+
+
+def on_twins(result: Audit) -> list[str]:
+    """Say how many real rows are treated differently from their twins."""
+    if result.withheld == result.sensitive:
+        return [f"The model does not get {' or '.join(result.withheld)}, so no prediction changes with that alone."]
+    change = "get another prediction" if result.tolerance is None else f"move by more than {result.tolerance:g}"
+    text = (
+        f"{result.discriminated_rows:,} of {result.tested_rows:,} real rows ({result.discriminated_percent:.3g}%) "
+        f"{change} when only their sensitive columns change."
+    )
+    if result.tolerance is not None:
+        text += (
+            f" The output moves by {result.mean_change:,.4g} on average, and by {result.largest_change:,.4g} at most."
+        )
+    return [text]
+
+
+def on_searches(result: Audit) -> list[str]:
+    found, (low, high) = [], result.input_space_interval
+    if result.input_space_draws:
+        found.append(
+            f"So does {result.input_space_percent:.3g}% of the input space (95% interval: {low:.3g}% to {high:.3g}%, "
+            f"from {result.input_space_draws:,} uniform draws)."
+        )
+    if len(result.generators):
+        checks = result.generators["checks"].max()
+        found.append(f"The generators found {result.idis:,} distinct discriminatory inputs, in {checks:,} checks each.")
+    return found
+
+
+def next_steps(result: Audit) -> list[str]:
+    """Suggest what to do about what was found, and about what was not tested."""
+    steps = ["Settle the doubts in the findings first, and run the audit again."] if result.doubts else []
+    if len(result.proxies):
+        steps.append(
+            f"Decide whether {result.proxies['column'].iloc[0]} is a legitimate ground for this decision. If it is "
+            "not, train the model without it, and audit again: another column may take its place."
+        )
+    elif has_large_gap(result) and any(each.startswith("Proxies were not") for each in result.not_tested):
+        steps.append("Allow more queries, beyond the real rows, to learn which columns carry the gap.")
+    if has_large_gap(result):
+        steps.append("Look at whether the labels hold the same gap, and at how the training rows were collected.")
+    if result.discriminated_rows or result.idis:
+        steps.append(
+            "To end the direct effect of the sensitive values, keep them from the model, or train it on twins with "
+            "equal labels, as dlqa enhance does for a PyTorch module."
+        )
+    if result.group_rates["too_small"].any():
+        steps.append("Collect more rows for the groups that are too small to judge.")
+    if not result.gates:
+        steps.append("Agree on limits, and set them as gates, such as --min-parity-ratio 0.8.")
+    return [*steps, "Run the audit again whenever the model or its data changes."]
