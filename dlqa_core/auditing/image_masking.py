@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from dlqa_core.base.rng import TorchRng
-from dlqa_core.base.rowwise import norms
+from dlqa_core.base.rowwise import choose, norms
+from dlqa_core.generators.attacks.finite_differences import nudges
 from dlqa_core.harness.judge import rounding_allowance
 from dlqa_core.harness.losses import cross_entropy, margin, margin_loss, of_class
 from dlqa_core.harness.model_under_test import ModelUnderTest, lead
@@ -15,6 +16,8 @@ _USUAL_LEADS = (0.1, 36.0)
 _STEP_SIZES = (1e-4, 1e-3, 4e-3, 0.016, 0.06)
 _LEAST_CORRELATION, _LEAST_IN_LOW_PRECISION = 0.95, 0.8
 _DIFFERENCES, _NUDGES, _SHARE_NUDGED = 128, 8, 0.05
+_HALVINGS = 16
+_SUMS, _TERMS = 64, 16
 
 
 class ModelProbe:
@@ -43,6 +46,36 @@ class ModelProbe:
             is_nudged = (draws <= draws.amin(dim=1, keepdim=True).clamp(min=_SHARE_NUDGED)).view_as(signs)
             unchanged += self._margins(self._moved(torch.where(is_nudged, -signs, signs))) == before
         return share_of(unchanged > _NUDGES / 2)
+
+    def jumping_outputs(self, others: Tensor) -> float:
+        """Return the share whose margin gives no warning of the boundary, on the way to one of the `others`."""
+        differs = self._model.scores(others).argmax(dim=1) != self._labels.unsqueeze(1)
+        if not (rows := differs.any(dim=1)).any():
+            return 0.0
+        inside, outside, labels = self._seeds[rows], others[differs[rows].byte().argmax(dim=1)], self._labels[rows]
+        first = margin(self._model.scores(inside), labels)
+        for _ in range(_HALVINGS):
+            middle = (inside + outside) / 2
+            is_right = self._model.scores(middle).argmax(dim=1) == labels
+            inside, outside = choose(is_right, middle, inside), choose(is_right, outside, middle)
+        return share_of(margin(self._model.scores(inside), labels) > first / 2)
+
+    def hides_single_values(self) -> bool:
+        """Return whether the effects of changing single values fail to add up to that of changing them together."""
+        sums, wholes = [], []
+        for turn in range(_SUMS):
+            image, label = self._nearby[turn % len(self._labels)], self._labels[turn % len(self._labels)]
+            places = self._rng.permutation(image.numel())[:_TERMS, None]
+            singles = image.new_zeros(len(places), image.numel())
+            singles.scatter_(1, places, nudges(image, self._epsilon).flatten()[places])
+            changes = torch.cat([0 * singles[:1], singles.sum(dim=0, keepdim=True), singles])
+            scores = self._model.scores(image + changes.view(-1, *image.shape)).double()
+            leads = scores[:, label] - scores[:, scores[0].index_fill(0, label, -torch.inf).argmax()]
+            wholes.append(leads[1] - leads[0])
+            sums.append((leads[2:] - leads[0]).sum())
+        return (
+            not torch.corrcoef(torch.stack([torch.stack(sums), torch.stack(wholes)]))[0, 1] >= _LEAST_IN_LOW_PRECISION
+        )
 
     def _margins(self, inputs: Tensor) -> Tensor:
         return margin(self._model.scores(inputs), self._labels)

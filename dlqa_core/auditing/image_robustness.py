@@ -1,14 +1,17 @@
 """Measure one model's robust accuracy, and check that its attacks did not fail for some other reason."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dlqa_core.auditing.image_masking import ModelProbe, share_of
 from dlqa_core.data.images import Images
 from dlqa_core.generators.attacks.base import Attack
+from dlqa_core.generators.attacks.finite_differences import FiniteDifferences
 from dlqa_core.generators.attacks.gradient_sign import Fgsm, Pgd
 from dlqa_core.generators.attacks.margin_pgd import MarginPgd
 from dlqa_core.generators.attacks.runner import AttackResult, AttackRunner
@@ -22,6 +25,10 @@ _CURVE = (0.25, 0.5, 2.0)
 _SHORT_SQUARE, _CURVE_SQUARE = Square(steps=300), Square(steps=500)
 _LONG_MARGIN = MarginPgd(steps=50, targets=9)
 _MOST_CHECKED, _MOST_UNBOUNDED = 100, 32
+# In an image of more values, the square attack falls behind gradients, and finite differences cost too much.
+_MOST_FOR_SQUARE, _MOST_FOR_DIFFERENCES = 1024, 4096
+_LET_IT_RETURN_LOGITS = "Let it return logits, and not classes or rounded or saturated probabilities."
+_GIVE_GRADIENTS = "Audit the PyTorch module that it was made from, in floating point."
 ODD_SCALE = "The scale or offset of the model's outputs blunts the search"
 
 
@@ -35,10 +42,12 @@ class MeasuredRobustness:
     notes: list[str]
     # Reasons to think that the true robust accuracy is lower.
     doubts: list[str]
+    # What the default attacks would leave, going by a sample, if that is clearly less than the named ones left.
+    estimate: float | None = None
 
 
 def default_attacks(subject: Subject[Images]) -> dict[str, Attack]:
-    """Return the attacks that go first if none is named. Without gradients, all is left to the square attack."""
+    """Return the attacks that go first if none is named. Without gradients, that is the square attack."""
     return {"fgsm": Fgsm(), "pgd": Pgd()} if "backpropagation" in subject.offers else {"square": Square()}
 
 
@@ -59,6 +68,7 @@ class RobustnessTest:
     def __init__(self, subject: Subject[Images], epsilon: float, inputs: int, seed: str) -> None:
         self._subject, self._epsilon, self._inputs, self._seed = subject, epsilon, inputs, seed
         self._has_gradients = "backpropagation" in subject.offers
+        self._values = math.prod(subject.data.input_shape)
         unattacked = self._run(Fgsm(), epsilon=0)
         self._rows, self._is_right = unattacked.rows, unattacked.is_right
         self._standing = self._is_right
@@ -66,18 +76,18 @@ class RobustnessTest:
 
     def measure(self, attacks: Mapping[str, Attack] | None = None, *, with_curve: bool = True) -> MeasuredRobustness:
         """Run the attacks that are named and check their figure, or else run the default ones and back them up."""
-        notes: list[str] = []
+        estimate = None
         if attacks:
             for name, attack in attacks.items():
                 self._count(name, self._run(attack))
-            curve_attack, (signs, notes) = self._best_cheap(attacks), self._check_named()
+            curve_attack, (signs, estimate) = self._best_cheap(attacks), self._check_named()
         else:
             curve_attack, signs = self._attack_by_default()
         curve = self._curve(curve_attack, _CURVE if with_curve else (), exactly=not attacks)
         if curve[self._epsilon]:
-            return MeasuredRobustness(self._by_attack, curve, notes, signs)
+            return MeasuredRobustness(self._by_attack, curve, [], signs, estimate)
         # Every image has a failure that the judge confirmed, so the figure is exact.
-        return MeasuredRobustness(self._by_attack, curve, signs + notes, [])
+        return MeasuredRobustness(self._by_attack, curve, signs, [])
 
     def _run(
         self, attack: Attack, among: Tensor | None = None, *, epsilon: float | None = None, exactly: bool = False
@@ -100,7 +110,9 @@ class RobustnessTest:
         """Run the default attacks, and return the one that suits the curve with any signs that they failed."""
         if not self._has_gradients:
             self._back_up(Square(), self._standing)
-            return _CURVE_SQUARE, self._signs_in_outputs() + self._sign_without_bound()
+            if self._values <= _MOST_FOR_DIFFERENCES and self._standing.any():
+                self._back_up(FiniteDifferences(), self._standing)
+            return _CURVE_SQUARE, self._signs_in_outputs() or self._sign_without_bound()
         for name, attack in default_attacks(self._subject).items():
             self._count(name, self._run(attack))
         after_pgd = self._standing
@@ -123,15 +135,17 @@ class RobustnessTest:
         is_pgd_enough = share_of(after_pgd & ~after_margin) <= TOLERANCE
         return Pgd() if is_pgd_enough else MarginPgd(), self._signs_in_outputs()
 
-    def _check_named(self) -> tuple[list[str], list[str]]:
-        """Try the backing attacks on some of what withstood the named ones, and return doubts and notes."""
+    def _check_named(self) -> tuple[list[str], float | None]:
+        """Try the backing attacks on some of what withstood the named ones, and return doubts and an estimate."""
         checked = _some_of(self._standing, _MOST_CHECKED)
         if not self._epsilon or not checked.any():
-            return [], []
+            return [], None
         figure, left = share_of(self._standing), checked
         signs = self._signs_in_outputs() + self._signs_in_gradients()
         if self._has_gradients:
             left = left & self._run(MarginPgd(), left).withstood
+        elif self._values <= _MOST_FOR_DIFFERENCES:
+            left = left & self._run(FiniteDifferences(), left, exactly=True).withstood
         after_square = left & self._run(_SHORT_SQUARE, left, exactly=True).withstood
         if self._has_gradients and not signs:
             left = left & self._run(_LONG_MARGIN, left & ~after_square).withstood
@@ -139,11 +153,10 @@ class RobustnessTest:
         signs = signs or self._sign_without_bound()
         estimate = figure * _ratio(after_square, checked)
         if figure - estimate <= TOLERANCE:
-            return signs, []
-        lower = f"the default attacks would leave a robust accuracy of about {estimate:.0%}. Leave out --attack."
+            return signs, None
         if (probe := self.probe()) and probe.has_odd_scale():
-            return [*signs, f"{ODD_SCALE}: {lower}"], []
-        return signs, [f"On a sample, {lower}"]
+            signs.append(f"{ODD_SCALE} for failures, in the attacks that were named.")
+        return signs, estimate
 
     def probe(self) -> ModelProbe | None:
         """Return a probe around some of the images that still stand, or None if there is nothing to find out."""
@@ -165,8 +178,28 @@ class RobustnessTest:
         if not self._has_gradients and self._matters(share := probe.flat_outputs()):
             return [
                 f"The model has no gradients, and its outputs do not move near {share:.0%} of the images that "
-                "withstood, so the attack had nothing to follow. Let it return logits, and not classes or rounded or "
-                "saturated probabilities."
+                f"withstood, so the attack had nothing to follow. {_LET_IT_RETURN_LOGITS}"
+            ]
+        test = self._subject.data.test
+        others = self._subject.model.as_inputs(test.take(np.arange(min(len(test), _MOST_CHECKED))).inputs)
+        if (share := probe.jumping_outputs(others)) > 0.5:
+            return [
+                f"The model's outputs jump from one class to another with no warning, for {share:.0%} of the images "
+                f"that withstood, so the attacks had nothing to follow. {_LET_IT_RETURN_LOGITS}"
+            ]
+        return [] if self._has_gradients else self._signs_of_size(probe)
+
+    def _signs_of_size(self, probe: ModelProbe) -> list[str]:
+        """Return a sign if the images are too large for the attacks that need no gradients."""
+        if self._values > _MOST_FOR_DIFFERENCES:
+            return [
+                f"The model has no gradients, and attacks without them can miss many failures in images of more than "
+                f"{_MOST_FOR_DIFFERENCES:,} values. These have {self._values:,}. {_GIVE_GRADIENTS}"
+            ]
+        if self._values > _MOST_FOR_SQUARE and probe.hides_single_values():
+            return [
+                "The model has no gradients, and its outputs are too coarse to estimate them from, as when it is "
+                f"quantised. {_GIVE_GRADIENTS}"
             ]
         return []
 

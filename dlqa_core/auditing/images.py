@@ -18,6 +18,7 @@ from dlqa_core.models.user.image_labelled import LabelledImageNetwork
 
 _TRAINING_STEPS, _MOST_EPOCHS = 1000, 50
 _SAMPLE = 500
+NARROW_RANGE = "The images use at most half of their range"
 
 
 class ImageSubject(NamedTuple):
@@ -37,11 +38,25 @@ def own_image_subject(
         f"The model got images shaped {images.input_shape} with pixels from {images.bounds[0]:g} to "
         f"{images.bounds[1]:g}, and its outputs were read as {network.reader.form.replace('_', ' ')}."
     ]
+    notes += _on_narrow_range(images)
     doubts = []
     if not images.regression:
         images, notes, doubts = network.relabelled(images), notes + network.notes, network.doubts
     tested = ModelUnderTest(network, images.input_shape, network.device)
     return ImageSubject(Subject(tested, images, images.train), notes, doubts)
+
+
+def _on_narrow_range(images: Images) -> list[str]:
+    """Return a sentence if the bounds are far wider than the pixels, which then may not be on the model's scale."""
+    pixels, (low, high) = images.test.inputs, images.bounds
+    darkest, lightest = np.array([pixels.min(), pixels.max()]) / (255 if pixels.dtype == np.uint8 else 1)
+    if lightest - darkest > 0.5:
+        return []
+    return [
+        f"{NARROW_RANGE}: the model got pixels from {low + darkest * (high - low):.4g} to "
+        f"{low + lightest * (high - low):.4g}, where --bounds puts black at {low:g} and white at {high:g}. Epsilon is "
+        "a share of the whole range. Values that lie within the bounds are not rescaled."
+    ]
 
 
 def trained_image_subject(images: Images, seed: int, dropout: float = 0.0) -> ImageSubject:

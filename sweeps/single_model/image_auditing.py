@@ -24,7 +24,7 @@ from dlqa_core.generators.attacks.runner import AttackResult, AttackRunner
 from dlqa_core.harness.subject import Subject
 from sweeps.reporting.saving import require_free
 from sweeps.single_model.gates import ROBUSTNESS, robustness_outcome
-from sweeps.single_model.image_audit_output import write_image_audit
+from sweeps.single_model.image_audit_output import NO_GRADIENTS, ON_A_SAMPLE, write_image_audit
 from sweeps.single_model.image_subjects import ImageFiles, with_images
 from sweeps.single_model.provenance import provenance_of
 from sweeps.single_model.results import ImageAudit
@@ -76,7 +76,13 @@ def audit_images(
             fitted_detector, on_familiarity = fit_detector(subject, chosen_detector)
             measured = RobustnessTest(subject, epsilon, inputs, digest("audit", seed)).measure(chosen)
             notes += on_familiarity + _notes_on_attacks(subject, chosen, measured, epsilon)
-            result = _findings(subject, measured, epsilon, notes, [*doubts, *doubts_about(subject), *measured.doubts])
+            doubts += [*doubts_about(subject), *measured.doubts]
+            if measured.estimate is not None:
+                lower = f"{ON_A_SAMPLE} a robust accuracy of about {measured.estimate:.0%}. Leave out --attack."
+                # A gate must not pass by the choice of a weak attack.
+                decides = measured.estimate < (min_robust_accuracy or 0) <= measured.curve[epsilon]
+                (doubts if decides else notes).append(lower)
+            result = _findings(subject, measured, epsilon, notes, doubts)
             if fitted_detector:
                 scores = fitted_detector.scores(_in_unit_range(subject, result.failures["images"]))
                 is_familiar = fitted_detector.is_familiar(scores).cpu().numpy()
@@ -104,6 +110,8 @@ def _notes_on_attacks(
     subject: Subject[Images], named: dict[str, Attack], measured: MeasuredRobustness, epsilon: float
 ) -> list[str]:
     notes = [*on_small_epsilon(epsilon, subject.data.bounds), *measured.notes]
+    if "backpropagation" not in subject.offers:
+        notes.append(NO_GRADIENTS)
     notes += [f"{name}: {note}." for name, each in measured.by_attack.items() for note in each.notes]
     if measured.curve[epsilon] and epsilon and all(each.name != "autoattack" for each in named.values()):
         stronger = " --attack autoattack is stronger, and far slower." if "backpropagation" in subject.offers else ""
@@ -133,8 +141,8 @@ def _findings(
         failures=_as_arrays(subject, measured.by_attack),
         doubts=doubts,
         not_tested=[
-            "Each pixel was changed by at most epsilon. Larger changes, and other kinds such as blur, rotation or "
-            "another camera, were not tried.",
+            "The robust accuracy holds for changes of up to epsilon in each pixel. Other kinds of change, such as "
+            "blur, rotation or another camera, were not tried.",
             "A stronger attack may find more, so the robust accuracy is an upper bound.",
             "Fairness between groups was not tested.",
         ],

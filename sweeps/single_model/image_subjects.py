@@ -18,6 +18,7 @@ from dlqa_core.data.raw_images import ImageFormat, RawImages, converted
 from dlqa_core.data.regression import Task
 from dlqa_core.models.user.image_architectures import saved_module
 from dlqa_core.models.user.image_classes import ImageClasses
+from dlqa_core.models.user.onnx_models import OnnxModel
 from dlqa_core.models.weights import read_weights_file
 from sweeps.single_model.user_model import loaded, require_model_for
 
@@ -62,6 +63,9 @@ def with_images(
     saved = read_weights_file(Path(model).expanduser()) if is_saved else None
     model, preprocess = loaded(None if saved else model, preprocess)
     raw = read_raw_images(given.source, given.image_format, given.root, keeps_depth=True)
+    if isinstance(model, OnnxModel) and model.takes_bytes and not preprocess and given.image_format.bounds == (0, 1):
+        # Only now, since the files' own values may well run from 0 to 1.
+        given = dataclasses.replace(given, image_format=dataclasses.replace(given.image_format, bounds=(0, 255)))
     only_to_test = only_to_test and model is not None
 
     def attempt(channels: int) -> ImageSubject:

@@ -83,7 +83,9 @@ def interpret_image_outputs(
         key=lambda each: (each.placement.how != "", each.accuracy, each.placement.count == len(classes.words)),
     )
     words = best.placement.words
-    alike = {part: parts[part] for part, each in placed.items() if each.placement.count == len(words)}
+    # Of equally accurate parts the first is read, and probabilities round away what an attack follows.
+    in_order = sorted(placed, key=lambda part: bool(((parts[part] >= 0) & (parts[part] <= 1)).all()))
+    alike = {part: parts[part] for part in in_order if placed[part].placement.count == len(words)}
     found = interpret(alike, Labels(words, (1,)), form, classes=words, truth=best.placement.of(truth))
     if len(parts) > len(alike) == 1:
         name = f"output {found.part + 1}" if isinstance(found.part, int) else f"its {found.part!r}"

@@ -14,7 +14,7 @@ from dlqa_core.data.table import Split
 from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.output_parts import Part
 from dlqa_core.models.user.image_classes import ImageClasses, interpret_image_outputs
-from dlqa_core.models.user.image_model import UserImageNetwork
+from dlqa_core.models.user.image_model import UserImageNetwork, without_positions
 from dlqa_core.models.user.outputs import ClassOutputReader
 
 _SAMPLE = 500
@@ -44,9 +44,11 @@ class LabelledImageNetwork(UserImageNetwork):
     def _parts(self, inputs: Tensor) -> dict[Part, Tensor]:
         """Return the model's outputs, without any feature maps among them."""
         parts = self.runner.output_parts(self._given(as_floats(inputs).to(self.device)))
+        parts = {part: without_positions(each) for part, each in parts.items()}
         return {part: each for part, each in parts.items() if each.ndim <= 2} or parts
 
     def _logits(self, outputs: Tensor) -> Tensor:
+        outputs = without_positions(outputs)
         if (
             outputs.dtype == torch.float64
             and outputs.ndim == 2

@@ -64,7 +64,7 @@ class UserImageNetwork(ImageNetwork):
                 self.reader = RegressionOutputReader(len(images.label.words), images.regression if is_trained else None)
             else:
                 self.reader = self._class_reader(images, probe, outputs or None, is_trained)
-            first = self.runner.outputs(self._given(probe))
+            first = without_positions(self.runner.outputs(self._given(probe)))
             self.reader(first, len(probe))
             self._rounding = _rounding_of(first)
             self._require_deterministic(probe)
@@ -74,7 +74,7 @@ class UserImageNetwork(ImageNetwork):
     def _class_reader(self, images: Images, probe: Tensor, form: str | None, is_trained: bool) -> ClassOutputReader:
         """Choose how to read a classifier whose outputs are in the order of the images' classes."""
         self.runner.detect_logits(self._given(probe))
-        first = self.runner.outputs(self._given(probe))
+        first = without_positions(self.runner.outputs(self._given(probe)))
         # An untrained network's logits are small, and could pass for probabilities.
         if self.runner.gives_logits or (form is None and not is_trained):
             form = "logits"
@@ -94,7 +94,7 @@ class UserImageNetwork(ImageNetwork):
         return self.runner.as_input(inputs)
 
     def _logits(self, outputs: Tensor) -> Tensor:
-        return self.reader(outputs, len(outputs)).to(outputs.device)
+        return self.reader(without_positions(outputs), len(outputs)).to(outputs.device)
 
     def _require_deterministic(self, probe: Tensor) -> None:
         """Raise `InputError` if an image's output changes between calls, or with the other images in its batch."""
@@ -142,6 +142,11 @@ class UserImageNetwork(ImageNetwork):
     ) -> tuple[Tensor, list[Tensor], dict[int, Tensor]]:
         with torch.set_grad_enabled(torch.is_grad_enabled() and inputs.requires_grad):
             return super().trace_with_norms(inputs, wanted)
+
+
+def without_positions(outputs: Tensor) -> Tensor:
+    """Flatten outputs shaped (rows, classes, 1, 1), as a network gives them that ends by pooling."""
+    return outputs.flatten(1) if outputs.ndim > 2 and outputs.shape[2:].numel() == 1 else outputs
 
 
 def _rounding_of(outputs: Tensor) -> float:

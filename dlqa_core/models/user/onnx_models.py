@@ -41,6 +41,10 @@ class OnnxModel:
         self._session, self._inputs = session, session.get_inputs()
         self._outputs = [each.name for each in session.get_outputs()]
 
+    @property
+    def takes_bytes(self) -> bool:
+        return bool(self._inputs[0].type == "tensor(uint8)")
+
     def __call__(self, rows: Any) -> Any:
         outputs = self._run(rows, self._outputs)
         return outputs[0] if len(outputs) == 1 else dict(zip(self._outputs, outputs, strict=True))
@@ -53,6 +57,9 @@ class OnnxModel:
         # A file with a fixed batch size gets whole batches, of which the last is padded with copies of a row.
         batches = np.minimum(np.arange(-(-count // size) * size), count - 1).reshape(-1, size)
         answers = [self._session.run(outputs, {name: each[own] for name, each in feed.items()}) for own in batches]
+        if size == 1 and isinstance(rows, Tensor) and rows.ndim == 4:
+            # A final `squeeze` takes the batch dimension from a lone image.
+            answers = [[each if np.shape(each)[:1] == (1,) else each[None] for each in own] for own in answers]
         return [_joined(list(each))[:count] for each in zip(*answers, strict=True)]
 
     def _feed(self, rows: Any) -> dict[str, NDArray[Any]]:

@@ -13,6 +13,7 @@ from dlqa_core.data.table_files import Format
 from dlqa_core.generators.attacks.square import Square
 from sweeps import audit_images
 from sweeps.single_model.enhancing import enhance
+from sweeps.single_model.image_audit_output import findings
 from sweeps.single_model.roles import ColumnRoles
 
 EPSILON = 0.06
@@ -72,6 +73,8 @@ HARMLESS = {
     "features first": lambda f, x: (x.flatten(1)[:, :4], x * 2, f(x)),
     "squeezed": lambda f, x: f(x).squeeze(),
     "through NumPy": lambda f, x: f(x).detach().numpy(),
+    "probabilities first": lambda f, x: ((300 * f(x)).softmax(dim=1), f(x)),
+    "pooled": lambda f, x: f(x)[:, :, None, None],
 }
 MASKING = {
     "NaN gradients": lambda f, x: f(torch.where(x < 2, x, (x - 2).sqrt())),
@@ -110,6 +113,25 @@ def test_gradients_that_are_true_but_lead_nowhere_are_found_out(tmp_path):
     assert slow.doubts or slow.robust_accuracy == pytest.approx(linear.robust_accuracy(), abs=0.05)
     fast = linear.audit(lambda images: linear(images + 0.002 * (5000 * images).sin()))
     assert "a short attack without them broke" in fast.doubts[0]
+
+
+def test_outputs_that_hide_how_near_the_boundary_is_are_doubted(tmp_path):
+    linear = Linear(0, tmp_path)
+    found = linear.audit(lambda x: nn.functional.one_hot(linear(x).argmax(dim=1), 4) + 0.01 * linear(x.flip(3)))
+    assert any("jump from one class to another" in doubt for doubt in found.doubts)
+
+
+def test_a_gate_does_not_pass_by_the_choice_of_a_weak_attack(tmp_path):
+    linear, weak = Linear(0, tmp_path), "{name: pgd, steps: 1}"
+    lenient = linear.audit(attacks=weak, min_robust_accuracy=0.1)
+    assert (lenient.passed, "the default attacks would leave" in findings(lenient)[-1]) == (True, True)
+    strict = linear.audit(attacks=weak, min_robust_accuracy=linear.robust_accuracy() + 0.1)
+    assert (strict.passed, strict.robust_accuracy > strict.gates[0].limit) == (False, True)
+
+
+def test_bounds_far_wider_than_the_pixels_are_among_the_findings(tmp_path):
+    linear = Linear(0, tmp_path)
+    assert "--bounds puts black at 0 and white at 255" in findings(linear.audit(bounds=(0, 255)))[-1]
 
 
 def test_a_model_that_no_epsilon_breaks_is_doubted(tmp_path):
