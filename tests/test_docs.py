@@ -41,6 +41,7 @@ from torch import nn
 frame = pd.read_csv(Path(__file__).with_name("loans.csv"))
 coding = make_column_transformer((OneHotEncoder(), ["gender"]), ("passthrough", ["income", "age"]))
 pipeline = make_pipeline(coding, LogisticRegression()).fit(frame[["income", "gender", "age"]], frame["repaid"])
+valuer = lambda rows: rows["age"] + rows["gender"]
 torch.manual_seed(0)
 net = nn.Sequential(nn.Flatten(), nn.Linear(64, 16), nn.ReLU(), nn.Linear(16, 10))
 scorer = nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 1))

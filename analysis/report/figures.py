@@ -218,6 +218,12 @@ def intervals(points: pd.DataFrame, title: str, *, are_shares: bool) -> Figure:
     if are_shares:
         axes.set_xlim(0, 1)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
+    elif not points["is_faint"].all():
+        # A faint point's long line would squeeze all the others.
+        ends = pd.concat([points["value"], *(points.loc[~points["is_faint"], end] for end in ("low", "high"))])
+        margin = 0.1 * (ends.max() - ends.min())
+        if margin > 0:
+            axes.set_xlim(ends.min() - margin, ends.max() + margin)
     figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
     return figure
 

@@ -84,6 +84,11 @@ class TableMatcher:
         if frame is not first:
             model = self._accepted(_fill(frame, gaps), layout)
         gaps = [name for name in gaps if frame[name].hasnans]
+        if made := [name for name in frame.select_dtypes("category") if self._own[name].dtype != "category"]:
+            self._notes.append(
+                f"The model takes no text, so it got {', '.join(name for name in made if name in layout.columns)} as "
+                "categories, in sorted order. If it knows them by number, give the same ones with --preprocess."
+            )
         if layout is not layouts[0]:
             self._notes.append("The model does not take the table's own index, so it got plain row numbers.")
         return model, TableForm(_fill(frame, gaps), layout, gaps, frame, self._notes)
@@ -130,6 +135,10 @@ class TableMatcher:
             yield self._frame_with({name: reading.values})
         if len(singles) > 1:
             yield self._frame_with({name: each.values for name, each in singles if each.kind in ("text", "digits")})
+        # XGBoost and LightGBM take text only as categories.
+        likeliest = self._frame_with({})
+        if text := [name for name, values in likeliest.items() if pd.api.types.is_string_dtype(values)]:
+            yield likeliest.astype(dict.fromkeys(text, "category"))
 
     def _frame_with(self, changes: dict[str, pd.Series]) -> pd.DataFrame:
         columns = dict(self._own.items()) | {name: own[0].values for name, own in self._readings.items()}

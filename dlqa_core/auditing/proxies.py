@@ -40,9 +40,21 @@ def find_proxies(model: AuditedModel, gaps: pd.DataFrame, answers: NDArray[Any],
     records: list[tuple[Any, ...]] = []
     for gap in gaps.itertuples():
         if not records or len(groupings[gap.by].columns) == 1:
-            records += _proxies_of(model, groupings[gap.by], (gap.lowest, gap.highest), outcomes, seed)
+            # The groups furthest apart may be too small to show what the gap between larger ones does.
+            for ends in dict.fromkeys([(gap.lowest, gap.highest), _clearest_pair(groupings[gap.by], outcomes)]):
+                records += _proxies_of(model, groupings[gap.by], ends, outcomes, seed)
     proxies = pd.DataFrame(records, columns=COLUMNS)
-    return proxies.iloc[np.argsort(proxies["gap_when_shuffled"] - proxies["gap"], kind="stable")].reset_index(drop=True)
+    strongest_first = np.argsort(proxies["gap_when_shuffled"] - proxies["gap"], kind="stable")
+    return proxies.iloc[strongest_first].drop_duplicates(["column", "by"], ignore_index=True)
+
+
+def _clearest_pair(grouping: Grouping, outcomes: NDArray[np.float64]) -> tuple[str, str]:
+    """Return the lower and the higher of the two groups whose gap is the most standard errors wide."""
+    members = grouping.members()
+    means, sizes = np.array([(outcomes[rows].mean(), len(rows)) for rows in members.values()]).T
+    widths = (means - means[:, None]) / np.sqrt(1 / sizes + 1 / sizes[:, None])
+    lower, higher = np.unravel_index(widths.argmax(), widths.shape)
+    return list(members)[lower], list(members)[higher]
 
 
 def _proxies_of(

@@ -38,8 +38,8 @@ class Searches:
     generators: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=GENERATOR_COLUMNS))
     pairs: GeneratedPairs | None = None
     # The percentage of uniform draws that are IDIs, with its 95% Wilson interval.
-    percent: float = 0.0
-    interval: tuple[float, float] = (0.0, 100.0)
+    percent: float | None = None
+    interval: tuple[float, float] | None = None
     draws: int = 0
     notes: list[str] = field(default_factory=list)
 

@@ -51,9 +51,13 @@ class SwappedColumn:
 def read_terms(given: Terms) -> dict[str, list[str]]:
     """Return each group's terms, with an empty one where a group has no counterpart to the others'."""
     if isinstance(given, str | Path):
-        table = open_table(Path(given).expanduser(), Format(header=1), is_text=lambda name: True).written
+        # Read with no header, since a line that repeats the header would be dropped, and here it holds terms.
+        lines = open_table(Path(given).expanduser(), Format(header=0), is_text=lambda name: True).written
+        table = lines.iloc[min(1, len(lines) - 1) :].set_axis(lines.iloc[0].str.strip(), axis=1)
     else:
         table = pd.DataFrame({name: pd.Series(own) for name, own in given.items()})
+    if table.columns.has_duplicates:
+        raise InputError("Two groups in the table of terms have the same name.")
     table = table.rename(columns=str).astype("str").fillna("").apply(lambda column: column.str.strip())
     terms = {name: own.tolist() for name, own in table.items()}
     if [name.casefold() for name in terms] == ["group", "term"]:
@@ -84,6 +88,12 @@ def swapped_column(values: pd.Series, terms: dict[str, list[str]]) -> SwappedCol
             f"No text in {name} holds a term that can be swapped, such as {next(iter(terms.values()))[0]!r}."
         )
     note = f"{count:,} of the {len(values):,} texts in {name} hold terms that were swapped, between {', '.join(terms)}."
+    listed = {term.casefold() for own in terms.values() for term in own}
+    texts_joined = "\n".join(each for each in distinct if isinstance(each, str))
+    if unlisted := [
+        group for group in terms if group.casefold() not in listed and re.search(_pattern_of(group), texts_joined)
+    ]:
+        note += f" The texts hold {unlisted[0]!r}, which names a group but is not among its terms, so it was left."
     return SwappedColumn(name, tuple(terms), groups, texts, note)
 
 

@@ -12,13 +12,15 @@ from dlqa_core.metrics.group_fairness import FEWEST_ROWS, RowValues, first_few
 def untested_in_groups(prepared: PreparedTable, gaps: pd.DataFrame, values: RowValues) -> list[str]:
     """Return a sentence for each comparison of groups that was not made."""
     groupings = prepared.model.rows.groupings
-    found = [f"Groups were compared only by {', '.join(each.name for each in groupings)}, and only on these rows."]
+    found = [f"Groups were compared only by {' and '.join(each.name for each in groupings)}, and only on these rows."]
     if prepared.columns.label is None:
         found.append("There is no label, so errors were not measured.")
     else:
         found.append("The labels were taken as true. If they are biased, equal errors are not fairness.")
         if "selection_rate" in values and not {"calibration_error", "mean_output"} & set(values):
             found.append("Calibration was not measured, since the model gave no probabilities for the real rows.")
+    if "mean_output" in values and prepared.model.tolerance is None:
+        found.append("Twins were compared by the rule alone. To test how far the number moves, give --tolerance.")
     if small := list(dict.fromkeys(group for groups in gaps["too_small"] for group in groups)):
         found.append(f"These groups have under {FEWEST_ROWS} rows, which is too few to judge: {first_few(small)}.")
     for each in prepared.model.rows.sensitive:

@@ -158,7 +158,10 @@ def _gap(measure: str, members: Mapping[str, NDArray[np.int64]], values: RowValu
 
 
 def _estimate(rate: str, values: NDArray[np.float64], confidence: float) -> IntervalEstimate:
-    return estimate_share(values, confidence) if rate in SHARES else estimate_mean(values, confidence)
+    if rate in SHARES:
+        return estimate_share(values, confidence)
+    found = estimate_mean(values, confidence)
+    return IntervalEstimate(*np.clip(found, -1, 1).tolist()) if rate == "calibration_error" else found
 
 
 def _known(values: NDArray[np.float64]) -> NDArray[np.float64]:

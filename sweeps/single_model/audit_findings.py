@@ -78,13 +78,16 @@ def _group_findings(result: Audit) -> list[tuple[bool, str]]:
         found.append((is_large, text + _caveats(gap, is_large and gap["low"] <= 0)))
     if (gap := worst_gap(gaps, "mean_absolute_error_difference")) is not None:
         lowest, highest = _rates(result, gap)
-        text = f"Its mean absolute error is {lowest:,.4g} for {gap['lowest']} and {highest:,.4g} for {gap['highest']}."
-        found.append((False, text))
+        text = f"{lowest:,.4g} for {gap['lowest']} and {highest:,.4g} for {gap['highest']}"
+        found.append((False, f"The model's mean absolute error is {text}."))
     return found
 
 
 def _positive(result: Audit) -> str:
-    return f"“{result.provenance['positive']}”"
+    label, positive = result.provenance["label"], result.provenance["positive"]
+    if label is None:
+        return f"the class {positive}"
+    return f"{label} {positive}" if positive.startswith(("<", ">")) else f"{label} = {positive}"
 
 
 def _rates(result: Audit, gap: "pd.Series") -> list[float]:
@@ -112,8 +115,9 @@ def on_proxies(result: Audit) -> list[str]:
         first, *others = own.head(_MOST_PROXIES_NAMED).to_dict("records")
         more = ", ".join(f"{each['column']} ({each['share_of_gap']:.0%})" for each in others)
         found.append(
-            f"The strongest proxy for {by} is {first['column']}: {first['share_of_gap']:.0%} of the gap goes when it "
-            "is shuffled across the groups." + (f" Next: {more}." if more else "")
+            f"The strongest proxy for {by} is the column {first['column']}: {first['share_of_gap']:.0%} of the gap "
+            f"between {first['lowest']} and {first['highest']} goes when its values are shuffled across the two."
+            + (f" Next: {more}." if more else "")
         )
     return found
 
@@ -135,15 +139,16 @@ def on_twins(result: Audit) -> list[str]:
 
 
 def on_searches(result: Audit) -> list[str]:
-    found, (low, high) = [], result.input_space_interval
-    if result.input_space_draws:
+    found = []
+    if result.input_space_draws and result.input_space_interval:
+        low, high = result.input_space_interval
         found.append(
-            f"So does {result.input_space_percent:.3g}% of the input space (95% interval: {low:.3g}% to {high:.3g}%, "
-            f"from {result.input_space_draws:,} uniform draws)."
+            f"So does {result.input_space_percent:.3g}% of the input space, which is every combination of the columns' "
+            f"values (95% interval: {low:.3g}% to {high:.3g}%, from {result.input_space_draws:,} uniform draws)."
         )
     if len(result.generators):
-        checks = result.generators["checks"].max()
-        found.append(f"The generators found {result.idis:,} distinct discriminatory inputs, in {checks:,} checks each.")
+        tries = result.generators["checks"].sum()
+        found.append(f"A search among made-up rows found {result.idis:,} distinct such rows in {tries:,} tries.")
     return found
 
 
@@ -152,8 +157,8 @@ def next_steps(result: Audit) -> list[str]:
     steps = ["Settle the doubts in the findings first, and run the audit again."] if result.doubts else []
     if len(result.proxies):
         steps.append(
-            f"Decide whether {result.proxies['column'].iloc[0]} is a legitimate ground for this decision. If it is "
-            "not, train the model without it, and audit again: another column may take its place."
+            f"Decide whether the column {result.proxies['column'].iloc[0]} is a legitimate ground for this decision. "
+            "If it is not, train the model without it, and audit again: another column may take its place."
         )
     elif has_large_gap(result) and any(each.startswith("Proxies were not") for each in result.not_tested):
         steps.append("Allow more queries, beyond the real rows, to learn which columns carry the gap.")

@@ -50,7 +50,8 @@ def measure(
     gaps, groups = group_gaps(rows.groupings, values), group_table(prepared, predictions.classes, values, flips)
     worst = {name: worst_gap(gaps, name) for name in MAIN_MEASURES}
     proxies = _proxies(model, gaps, flips, use, seed)
-    found, can_search = Searches(), any(rows.reaches_model(each.name) for each in rows.sensitive)
+    can_search = any(rows.reaches_model(each.name) for each in rows.sensitive)
+    found = Searches() if rows.varied else Searches(percent=0.0, interval=(0.0, 0.0))
     if can_search and not use.real_rows_only:
         found = search_beyond(model, checks, seed, detector, stages.start)
     stages.start("pairs")
@@ -74,7 +75,7 @@ def measure(
         discriminated_rows=int(is_discriminated.sum()),
         discriminated_percent=100 * float(is_discriminated[flips.is_tested].mean()),
         input_space_percent=found.percent,
-        input_space_interval=found.interval if can_search else (0.0, 0.0),
+        input_space_interval=found.interval,
         input_space_draws=found.draws,
         idis=found.idis,
         accuracy=None if np.isnan(accuracy) else float(accuracy),

@@ -127,10 +127,10 @@ def _proxies(result: Audit) -> Section:
     table = pd.DataFrame(
         {
             "column": proxies["column"],
-            "between": proxies["lowest"] + " and " + proxies["highest"],
             "AUC": proxies["auc"],
             "gap": proxies["gap"],
-            "gap when shuffled": proxies["gap_when_shuffled"],
+            "when shuffled": proxies["gap_when_shuffled"],
+            "between": proxies["lowest"] + " and " + proxies["highest"],
         }
     )
     rate = "selection rate" if result.tolerance is None else "mean output"
@@ -158,8 +158,8 @@ def _twins(result: Audit) -> Section:
         table = table.rename(columns=_SEARCH_COLUMNS)
         table.insert(0, "generator", result.generators["generator"].replace(_GENERATORS))
         caption = (
-            "The input space is every combination of the columns' values, whether or not anyone has it. A generator "
-            "searches it for discriminatory rows. A familiar one looks like the real rows."
+            "A generator makes up rows, which no one need really have, in search of discriminatory ones. A familiar "
+            "one looks like the real rows."
         )
         blocks += [*on_searches(result), TableBlock("generators", caption, table)]
     return Section("twins", "Direct discrimination", method, Answer(blocks=blocks))
@@ -181,8 +181,8 @@ def _example(pair: pd.DataFrame, origin: Any) -> list[Block]:
     shown, same = words.loc[:, differs], words.loc[0, ~differs]
     caption = f"Pair {origin.pair}: row {origin.source_row:,} of the data."
     if origin.source == "generated":
-        apart = f"{origin.distance} column{'s' * (origin.distance != 1)}"
-        caption = f"Pair {origin.pair}: a made-up row, {apart} away from row {origin.source_row:,}."
+        apart = f" in all but {origin.distance} of its columns" if origin.distance else ""
+        caption = f"Pair {origin.pair}: a made-up row that is like row {origin.source_row:,}{apart}."
     marked = frozenset((row, name) for row in (0, 1) for name in shown)
     blocks: list[Block] = [TableBlock("pair", caption, shown, marked=marked)]
     if len(same):

@@ -1,8 +1,9 @@
 """`audit` tests one model for fairness on one table, with no sweep."""
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from dlqa_core.base.errors import InputError, require
 from dlqa_core.base.user_code import blaming_model
 from dlqa_core.data.table_files import Format
 from dlqa_core.data.user_table import UserTable
-from dlqa_core.models.user.calling import OutOfQueries
+from dlqa_core.models.user.calling import OutOfQueries, http_status
 from sweeps.reporting.saving import require_free
 from sweeps.single_model.audit_measuring import STAGES, measure
 from sweeps.single_model.audit_output import write_audit
@@ -87,14 +88,11 @@ def audit(
         data = UserTable.of_file(Path(data).expanduser(), form, expected)
     else:
         arguments["data"] = data.file.path if data.file else data.frame
-    with showing_stages(STAGES) as stages, blaming_model():
-        try:
-            stages.start("trying the model")
-            prepared = prepared_with_model(data, roles, use, seed)
-            _require_classes_for(limits, prepared)
-            result = measure(prepared, use, checks, seed, chosen_detector, stages)
-        except OutOfQueries:
-            raise InputError(f"--max-queries {max_queries:,} ran out before the real rows were tested.") from None
+    with showing_stages(STAGES) as stages, _explaining_limits(use), blaming_model():
+        stages.start("trying the model")
+        prepared = prepared_with_model(data, roles, use, seed)
+        _require_classes_for(limits, prepared)
+        result = measure(prepared, use, checks, seed, chosen_detector, stages)
     labels = prepared.model.reader.labels if prepared.model.reader else None
     record = provenance_of(audit, arguments, label=prepared.columns.label, positive=labels.sides[1] if labels else None)
     result = dataclasses.replace(result, gates=table_outcomes(result, limits), provenance=record)
@@ -108,6 +106,19 @@ def prepared_with_model(table: UserTable, roles: TableRoles, use: ModelUse, seed
     require_model_for(use.model, use.preprocess, use.outputs, use.classes)
     model, preprocess = loaded(use.model, use.preprocess)
     return prepare_table(table, roles, dataclasses.replace(use, model=model, preprocess=preprocess), seed)
+
+
+@contextlib.contextmanager
+def _explaining_limits(use: ModelUse) -> Iterator[None]:
+    """Name the option that may help when a call to the model fails, or is one too many."""
+    try:
+        yield
+    except OutOfQueries:
+        raise InputError(f"--max-queries {use.max_queries:,} ran out before the real rows were tested.") from None
+    except InputError as error:
+        if http_status(error.__cause__) is None or use.rows_per_call:
+            raise
+        raise InputError(f"{error}. If it limits its batch, give --rows-per-call.") from error.__cause__
 
 
 def _check(arguments: dict[str, Any], limits: dict[AuditGate, float]) -> None:

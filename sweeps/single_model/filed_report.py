@@ -21,15 +21,10 @@ def filed_page(
 ) -> dict[str, bytes]:
     """Return the page by its file name. `kind` begins its title, and `facts` say what only this kind of audit has."""
     record = result.provenance
-    gates = {
-        f"{GATES[each.gate].title} ({GATES[each.gate].flag} {each.limit:g})": each.sentence for each in result.gates
-    }
+    gates = FactsBlock({GATES[each.gate].title: each.sentence for each in result.gates})
+    on_gates = Section("gates", "Gates", "A gate is a limit on one figure.", Answer(blocks=[gates]))
     sections = [
-        *(
-            [Section("gates", "Gates", "A gate is a limit on one figure.", Answer(blocks=[FactsBlock(gates)]))]
-            if gates
-            else []
-        ),
+        *([on_gates] if result.gates else []),
         Section("findings", "Findings", "", Answer(findings)),
         Section("tested", "What was tested", "", Answer(blocks=_tested(result, facts))),
         *evidence,

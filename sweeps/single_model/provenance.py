@@ -1,8 +1,10 @@
 """Record what an audit was run on and how, so that a reviewer can identify it and run it again."""
 
+import ast
 import datetime
 import hashlib
 import inspect
+import os
 import platform
 import sys
 from collections.abc import Callable, Mapping
@@ -68,7 +70,19 @@ def _hashes(given: Any) -> dict[str, str]:
         files = sorted(each for each in path.rglob("*") if each.is_file())
         listing = "".join(f"{_hash_of(each)}  {each.relative_to(path).as_posix()}\n" for each in files)
         return {name: hashlib.sha256(listing.encode(errors="surrogateescape")).hexdigest()}
-    return {name: _hash_of(path)} if path.is_file() else {}
+    if not path.is_file():
+        return {}
+    return {name: _hash_of(path), **{each: _hash_of(own) for each, own in _files_named_in(path).items()}}
+
+
+def _files_named_in(source: Path) -> dict[str, Path]:
+    """Return the files whose names stand in a Python file, since that is where it loads a model's weights from."""
+    if source.suffix != ".py":
+        return {}
+    texts = [node.value for node in ast.walk(ast.parse(source.read_bytes())) if isinstance(node, ast.Constant)]
+    places = [(each, folder / each) for each in texts if isinstance(each, str) for folder in (source.parent, Path())]
+    # Unlike `Path.is_file`, this takes any text.
+    return {name: path for name, path in places if os.path.isfile(path)}  # noqa: PTH113
 
 
 def _hash_of(path: Path) -> str:

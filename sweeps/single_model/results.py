@@ -40,8 +40,8 @@ class Audit(_AnyAudit):
     rows: int
     discriminated_rows: int
     discriminated_percent: float
-    input_space_percent: float
-    input_space_interval: tuple[float, float]
+    input_space_percent: float | None
+    input_space_interval: tuple[float, float] | None
     input_space_draws: int
     idis: int
     accuracy: float | None

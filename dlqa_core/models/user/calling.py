@@ -69,13 +69,18 @@ class ModelCaller:
                 failures += 1
 
     def _pauses(self, error: Exception) -> Sequence[float]:
-        # As urllib, requests and httpx give it.
-        status = getattr(error, "code", None) or getattr(getattr(error, "response", None), "status_code", None)
+        status = http_status(error)
         if status in range(400, 500) and status not in _PASSING_HTTP_STATUSES:
             return ()
         if not self.is_probing or status in _PASSING_HTTP_STATUSES:
             return _PAUSES
         return _NETWORK_PAUSES_WHILE_PROBING if status or isinstance(error, OSError) else _PAUSES_WHILE_PROBING
+
+
+def http_status(error: BaseException | None) -> int | None:
+    """Return the status of a failed request, as urllib, requests and httpx give it, or None for any other error."""
+    status = getattr(error, "code", None) or getattr(getattr(error, "response", None), "status_code", None)
+    return status if isinstance(status, int) and status >= 400 else None
 
 
 def joined(outputs: Sequence[Any]) -> Any:

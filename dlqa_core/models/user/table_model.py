@@ -15,7 +15,6 @@ from torch import Tensor, nn
 
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.user_code import call_model
-from dlqa_core.data.names import match_name
 from dlqa_core.data.regression import Regression
 from dlqa_core.data.table import Split
 from dlqa_core.models.base import Network, TrainingSpec
@@ -25,6 +24,7 @@ from dlqa_core.models.runner import Runner
 from dlqa_core.models.space import Recipe
 from dlqa_core.models.user.calling import ModelCaller, joined
 from dlqa_core.models.user.decisions import Decisions, one_against_rest
+from dlqa_core.models.user.feature_names import with_own_columns
 from dlqa_core.models.user.interpreting import Interpretation, interpret
 from dlqa_core.models.user.labels import Labels
 from dlqa_core.models.user.onnx_models import OnnxClassifier
@@ -83,6 +83,8 @@ class UserModel:
             methods = ["predict"]
         method = next((name for name in methods if hasattr(model, name) and not self.runner), None)
         self._score = getattr(model, method) if method else model
+        if method == "predict" and hasattr(model, "inplace_predict"):  # an XGBoost booster's takes only a DMatrix
+            self._score = model.inplace_predict
         if isinstance(model, OnnxClassifier) and len(methods) > 1:
             self._score, method = model, "__call__"
         if isinstance(model, type) or not callable(self._score):
@@ -261,16 +263,7 @@ class UserModel:
         inputs = call_model(self.preprocess, frame.copy()) if self.preprocess else frame.copy()
         if self.runner:
             return call_model(self.runner.as_input, _numbers(inputs))
-        if not isinstance(inputs, pd.DataFrame):
-            return inputs
-        if hasattr(self._model, "feature_names_in_"):
-            wanted = list(self._model.feature_names_in_)
-            names = dict(zip(map(str, inputs.columns), inputs.columns, strict=True))
-            given = [
-                name if name in names else match_name("column that the model needs:", name, names) for name in wanted
-            ]
-            return inputs[[names[each] for each in given]].set_axis(wanted, axis=1)
-        return inputs.to_numpy() if hasattr(self._model, "n_features_in_") else inputs
+        return with_own_columns(self._model, inputs) if isinstance(inputs, pd.DataFrame) else inputs
 
 
 class _PreparedInputsNetwork(Network):
