@@ -88,6 +88,13 @@ class Layout:
     def shared(self) -> Path:
         return self.store / "shared"
 
+    def checkpoint(self, training_id: str) -> Path:
+        """Return the file with the latest state of an unfinished training, such as that of the model with this id."""
+        return self.store / "checkpoints" / f"{training_id}.safetensors"
+
+    def checkpoints(self) -> list[Path]:
+        return sorted(self.checkpoint("").parent.glob("[!.]*.safetensors"))
+
     def samples(self, name: str) -> Path:
         return self.store / "samples" / name
 

@@ -20,6 +20,7 @@ from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.harness.health import DIVERGED, Health, examine
 from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.models.base import Architecture, Network, TrainingSpec
+from dlqa_core.models.checkpoints import Checkpoints
 from dlqa_core.models.space import Recipe
 
 # What stands for a procedure in the rows about a model itself.
@@ -81,13 +82,17 @@ class TrainedModel:
 
 
 def train_models(
-    architecture: Architecture, data: Data, configs: Sequence[ModelConfig], device: torch.device
+    architecture: Architecture,
+    data: Data,
+    configs: Sequence[ModelConfig],
+    device: torch.device,
+    checkpoints: Checkpoints | None = None,
 ) -> list[TrainedModel]:
-    """Train one model per config as a stack, and examine each on the test split."""
-    specs = [TrainingSpec(each.recipe, each.data(data), each.seed) for each in configs]
+    """Train one model per config as a stack, and examine each on the test split. `checkpoints` suit a stack of one."""
+    specs = [TrainingSpec(each.recipe, each.data(data), each.seed, checkpoints) for each in configs]
     started = clock(device)
     networks = architecture.train(data, specs, device)
-    seconds = (clock(device) - started) / len(specs)
+    seconds = (clock(device) - started) / len(specs) + (checkpoints.earlier_seconds if checkpoints else 0)
     trained = []
     for config, spec, network in zip(configs, specs, networks, strict=True):
         health = examine(ModelUnderTest(network, data.input_shape, device), data.test, data.regression)
@@ -100,14 +105,19 @@ def train_models(
 
 
 def score_recipes(
-    architecture: Architecture, data: Data, recipes: Sequence[Recipe], seeds: Sequence[str], device: torch.device
+    architecture: Architecture,
+    data: Data,
+    recipes: Sequence[Recipe],
+    seeds: Sequence[str],
+    device: torch.device,
+    checkpoints: Checkpoints | None = None,
 ) -> list[Health]:
     """Score recipes for tuning: train on 80% of the baseline data, and examine on the rest.
 
     The test rows play no part.
     """
     fitting, validation = balanced_parts(data, TUNING_SHARE)
-    specs = [TrainingSpec(recipe, fitting, seed) for recipe, seed in zip(recipes, seeds, strict=True)]
+    specs = [TrainingSpec(recipe, fitting, seed, checkpoints) for recipe, seed in zip(recipes, seeds, strict=True)]
     networks = architecture.train(data, specs, device)
     return [
         examine(ModelUnderTest(network, data.input_shape, device), validation, data.regression) for network in networks

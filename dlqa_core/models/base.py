@@ -12,6 +12,7 @@ from typing_extensions import TypeVar
 
 from dlqa_core.base.methods import Method
 from dlqa_core.data.table import Modality, Split
+from dlqa_core.models.checkpoints import Checkpoints
 from dlqa_core.models.space import Hyperparameter, Recipe
 
 # The kind of data that an architecture takes.
@@ -103,6 +104,8 @@ class TrainingSpec:
     recipe: Recipe
     data: Split
     seed: str
+    # They let a long training resume, and do not change its result.
+    checkpoints: Checkpoints | None = None
 
 
 @dataclass(frozen=True)

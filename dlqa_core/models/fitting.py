@@ -6,11 +6,17 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from dlqa_core.base.identity import random_stream, torch_seed
+from dlqa_core.base.rng import TorchRng
+from dlqa_core.models.augmentation import augmented
 from dlqa_core.models.base import Network, TrainingSpec
+from dlqa_core.models.early_stopping import hold_out, restore_state
+from dlqa_core.models.loop_state import LoopState
+from dlqa_core.models.schedules import rate_share
 from dlqa_core.models.space import Recipe
 from dlqa_core.models.trades import Trades
 
@@ -46,28 +52,83 @@ def fit_new(
 
 
 def fit(network: Network, spec: TrainingSpec, device: torch.device, trades: Trades | None = None) -> Network:
-    """Train the network in place, stopping early if its loss becomes NaN, and return it in evaluation mode."""
-    recipe, order = spec.recipe, random_stream("order", spec.seed)
-    inputs, labels = (
-        torch.from_numpy(np.require(each, requirements="W")).to(device) for each in (spec.data.inputs, spec.data.labels)
-    )
-    inputs = inputs.float() if inputs.dtype == torch.int16 else inputs
-    network = network.placed(device).train()
-    optimiser = _optimiser(network, recipe, _MOMENTUM_FOR_IMAGES if inputs.ndim > 2 else 0)
+    """Train the network in place, and return it in evaluation mode.
+
+    Training ends early if its loss becomes NaN, or if the recipe's `patience` runs out. With `patience`, the network is
+    left as it was after its best epoch.
+    """
+    epochs, patience = spec.recipe["epochs"], spec.recipe.get("patience", 0)
+    loop = _Loop(network.placed(device).train(), spec, device, trades)
+    state = loop.state
+    checkpoints = spec.checkpoints if spec.checkpoints and spec.checkpoints.claim() else None
     with seeded(spec.seed, device), torch.enable_grad():
-        for _ in range(recipe["epochs"]):
-            loss = inputs.new_zeros(())
-            for rows in torch.from_numpy(order.permutation(len(labels))).to(device).split(recipe["batch_size"]):
-                if len(rows) > 1 or recipe["batch_size"] == 1:  # batch norm cannot train on one row left over
-                    batch = as_floats(inputs[rows])
-                    logits = network(batch)
-                    loss = _loss(logits, labels[rows]) + (trades.penalty(network, batch, logits) if trades else 0)
-                    loss.backward()
-                    optimiser.step()
-                    optimiser.zero_grad()
-            if math.isnan(loss.item()):
+        done = state.restore(checkpoints.resumed) if checkpoints and checkpoints.resumed else 0
+        for epoch in range(done + 1, epochs + 1):
+            if math.isnan(loop.train_epoch(epoch)):
                 break
+            if patience:
+                state.best.consider(network, epoch, loop.held_out_loss())
+                if epoch - state.best.number >= patience:
+                    break
+            if checkpoints and epoch < epochs:
+                checkpoints.offer(epoch, epochs, state.captured)
+    if state.best.state:
+        restore_state(network, state.best.state)
     return network.eval()
+
+
+class _Loop:
+    """The loop holds a training's rows on the device, and runs one epoch at a time."""
+
+    def __init__(self, network: Network, spec: TrainingSpec, device: torch.device, trades: Trades | None) -> None:
+        self._network, self._spec, self._device, self._trades = network, spec, device, trades
+        inputs, self._labels = (
+            torch.from_numpy(np.require(each, requirements="W")).to(device)
+            for each in (spec.data.inputs, spec.data.labels)
+        )
+        self._inputs = inputs.float() if inputs.dtype == torch.int16 else inputs
+        every = np.arange(len(spec.data))
+        self._rows, self._held_out = (
+            hold_out(spec.data, spec.seed) if spec.recipe.get("patience") else (every, every[:0])
+        )
+        optimiser = _optimiser(network, spec.recipe, _MOMENTUM_FOR_IMAGES if inputs.ndim > 2 else 0)
+        self.state = LoopState(network, optimiser, random_stream("order", spec.seed), device)
+
+    def train_epoch(self, epoch: int) -> float:
+        """Train on each row once, and return the last batch's loss. Epochs count from 1."""
+        recipe, optimiser = self._spec.recipe, self.state.optimiser
+        augmentation, schedule = recipe.get("augmentation", "none"), recipe.get("schedule", "constant")
+        rng = TorchRng(self._device, "augmentation", self._spec.seed, epoch)
+        batches = self._batches(self._rows[self.state.order.permutation(len(self._rows))])
+        loss = self._inputs.new_zeros(())
+        for step, rows in enumerate(batches, start=(epoch - 1) * len(batches)):
+            if len(rows) > 1 or recipe["batch_size"] == 1:  # batch norm cannot train on one row left over
+                share = rate_share(schedule, step, recipe["epochs"] * len(batches))
+                optimiser.param_groups[0]["lr"] = share * recipe["learning_rate"]
+                loss = self._training_loss(as_floats(augmented(self._inputs[rows], augmentation, rng)), rows)
+                loss.backward()
+                optimiser.step()
+                optimiser.zero_grad()
+        return loss.item()
+
+    def held_out_loss(self) -> float:
+        """Return the mean loss on the held-out rows, in evaluation mode and without augmentation."""
+        self._network.eval()
+        with torch.no_grad():
+            sums = [
+                len(rows) * _loss(self._network(as_floats(self._inputs[rows])), self._labels[rows])
+                for rows in self._batches(self._held_out)
+            ]
+        self._network.train()
+        return torch.stack(sums).sum().item() / len(self._held_out)
+
+    def _training_loss(self, batch: Tensor, rows: Tensor) -> Tensor:
+        logits = self._network(batch)
+        penalty = self._trades.penalty(self._network, batch, logits) if self._trades else 0
+        return _loss(logits, self._labels[rows]) + penalty
+
+    def _batches(self, rows: NDArray[np.int64]) -> tuple[Tensor, ...]:
+        return torch.from_numpy(rows).to(self._device).split(self._spec.recipe["batch_size"])
 
 
 def _optimiser(network: Network, recipe: Recipe, momentum: float) -> torch.optim.Optimizer:

@@ -11,9 +11,11 @@ from torch import nn
 
 from dlqa_core.base.errors import InputError, unknown
 from dlqa_core.data.images import Images
+from dlqa_core.models.augmentation import AUGMENTATIONS
 from dlqa_core.models.base import Architecture, Network, Size, TrainingSpec
 from dlqa_core.models.fitting import fit_new
 from dlqa_core.models.image_network import ImageNetwork
+from dlqa_core.models.schedules import SCHEDULES
 from dlqa_core.models.space import Choices, Hyperparameter, Range, Recipe
 from dlqa_core.models.trades import Trades
 
@@ -24,6 +26,10 @@ _HYPERPARAMETERS = (
     Hyperparameter("batch_size", 64, Choices((32, 64, 128, 256)), Range(1, 65_536)),
     Hyperparameter("epochs", 10, Range(5, 20), Range(1, 100_000)),
     Hyperparameter("optimiser", "adam", _OPTIMISERS, _OPTIMISERS),
+    Hyperparameter("augmentation", "none", Choices(("none",)), Choices(AUGMENTATIONS), is_optional=True),
+    Hyperparameter("schedule", "constant", Choices(("constant",)), Choices(tuple(SCHEDULES)), is_optional=True),
+    # Of early stopping, in epochs. With 0 there is none.
+    Hyperparameter("patience", 0, Choices((0,)), Range(0, 100_000), is_optional=True),
 )
 _sizes: dict[Hashable, Size] = {}
 

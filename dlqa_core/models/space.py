@@ -84,13 +84,15 @@ def read_range(name: str, given: Mapping[str, Any], value: Callable[[object], An
 class Hyperparameter:
     """A hyperparameter is one entry of a recipe, with the values that it may take.
 
-    `default` is its value in an untuned model, `space` is explored, and a study must stay in `legal`.
+    `default` is its value in an untuned model, `space` is explored, and a study must stay in `legal`. One that
+    `is_optional` is in no space and no recipe unless a study gives it, so it changes no other study's identities.
     """
 
     name: str
     default: Any
     space: Dimension
     legal: Dimension
+    is_optional: bool = False
 
     def value(self, given: object) -> Any:
         """Check that a value is legal, and return it in this hyperparameter's type."""
@@ -120,7 +122,9 @@ class Space:
 
     def __init__(self, hyperparameters: Sequence[Hyperparameter], given: Mapping[str, Any]) -> None:
         self._hyperparameters = {each.name: each for each in hyperparameters}
-        self.dimensions = {each.name: each.space for each in hyperparameters}
+        self.dimensions = {
+            each.name: each.space for each in hyperparameters if not each.is_optional or each.name in given
+        }
         for name, dimension in given.items():
             with at(name):
                 self.dimensions[name] = self._named(name).dimension(dimension)
@@ -146,7 +150,7 @@ class Space:
 
     @property
     def default_recipe(self) -> Recipe:
-        return {name: each.default for name, each in self._hyperparameters.items()} | self.fixed
+        return {name: self._hyperparameters[name].default for name in self.dimensions} | self.fixed
 
     def sample(self, count: int, random: np.random.Generator) -> list[Recipe]:
         return [self.default_recipe | values for values in spread_over(self.free, count, random)]

@@ -1,5 +1,6 @@
 """The Ray actor is a thin shell around a `Worker`, and outlives the trials that it serves."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,8 +8,11 @@ import ray
 import torch
 from ray import tune
 
-from sweeps.worker.jobs import Job
+from sweeps.worker.jobs import Job, JobReport
 from sweeps.worker.worker import Worker
+
+# Among a payload's objects, the key of the checkpoint that its job resumes from.
+CHECKPOINT = "checkpoint"
 
 
 @dataclass
@@ -42,8 +46,13 @@ class Actor(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         payload = new_config["payload"]
-        self._reports = self._worker.work(payload.job, lambda key: ray.get(payload.objects[key]))
+        self._reports = self._work(payload)
         return True
+
+    def _work(self, payload: JobPayload) -> Iterator[JobReport]:
+        assert payload.job is not None
+        checkpoint = ray.get(payload.objects[CHECKPOINT]) if CHECKPOINT in payload.objects else None
+        yield from self._worker.work(payload.job, lambda key: ray.get(payload.objects[key]), checkpoint)
 
     def step(self) -> dict[str, Any]:
         report = next(self._reports)

@@ -1,7 +1,7 @@
 """Show a study's progress on standard error."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -23,6 +23,14 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def _epochs(trainings: Sequence[tuple[int, int]]) -> str:
+    """Say how far the long trainings under way are, if there are any."""
+    if not trainings:
+        return ""
+    done, epochs = map(sum, zip(*trainings, strict=True))
+    return f", {done:,}/{epochs:,} epochs" + (f" of {len(trainings):,} models" if len(trainings) > 1 else "")
+
+
 @contextmanager
 def showing_progress(progress: ProgressCounts, console: Console) -> Iterator[Callable[[], None]]:
     """Yield a function to call often: it moves a bar on a terminal, and prints a line now and then elsewhere."""
@@ -33,8 +41,9 @@ def showing_progress(progress: ProgressCounts, console: Console) -> Iterator[Cal
         counts = f"{progress.cells_done:,}/{progress.cells:,} cells" + (
             f", {len(progress.failed):,} failed" if progress.failed else ""
         )
+        counts += _epochs(list(progress.epochs.values()))
         if first_result is None:
-            return f"{counts}, starting"
+            return f"{counts}, {'working' if progress.epochs else 'starting'}"
         elapsed, done = time.monotonic() - first_result[0], progress.seconds_done - first_result[1]
         if not done or (
             done < _SHARE_BEFORE_ESTIMATE * progress.seconds_expected and elapsed < _SECONDS_BEFORE_ESTIMATE

@@ -13,7 +13,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from sweeps.execution.actor import Actor, JobPayload
+from sweeps.execution.actor import CHECKPOINT, Actor, JobPayload
 from sweeps.execution.cluster import Cluster
 from sweeps.scheduling.scheduler import Scheduler
 from sweeps.worker.jobs import Job, JobReport, ModelJob
@@ -93,6 +93,8 @@ class Driver:
         objects: dict[str, Any] = {job.data_id: self._datasets[job.data_id]}
         if isinstance(job, ModelJob):
             objects |= {key: ray.put(self._content(key)) for key in (job.model_id, *job.shared.values())}
+        if checkpoint := self._scheduler.checkpoints.resume(job):
+            objects[CHECKPOINT] = ray.put(checkpoint)
         self._payloads[trial_id] = JobPayload(job, objects)
         self._last_issued, self._most_running = time.monotonic(), max(self._most_running, running + 1)
         return {"payload": self._payloads[trial_id]}

@@ -25,8 +25,8 @@ def after_death(
 ) -> RetryDecision:
     """Decide whether to repeat a job whose worker died, to split it, or to fail it or its current batch.
 
-    The worker had `reported` that many batches. It died `silent_seconds` after its last word or, if that is None, never
-    started.
+    The worker had `reported` that many batches or checkpoints. It died `silent_seconds` after its last word or, if
+    that is None, never started.
     """
     # A worker that cannot start says more about its node than about the job.
     deaths = (0 if reported else earlier_deaths) + (0.25 if silent_seconds is None else 1)

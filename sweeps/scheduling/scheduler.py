@@ -19,6 +19,7 @@ from dlqa_core.models.space import Recipe
 from sweeps.planning.estimate import GridEstimate, search_seconds, stacks
 from sweeps.planning.grid import Grid, PlannedModel
 from sweeps.planning.plan import Plan
+from sweeps.scheduling.checkpoints import CheckpointTracker
 from sweeps.scheduling.chunking import cells_jobs
 from sweeps.scheduling.prerequisites import PrerequisiteTracker
 from sweeps.scheduling.retries import after_death
@@ -49,10 +50,11 @@ class Scheduler:
         self._store, self._study = store, plan.study
         self.pending = PendingWork(store, plan.study.stopping)
         self.progress = self.pending.progress
+        self.checkpoints = CheckpointTracker(store.layout, self.progress)
         self._estimates: dict[Grid, GridEstimate] = {}
         self._queue: list[tuple[int, float, int, Job | PendingModel]] = []
         self._turns = itertools.count()
-        # For each job that is out, how many of its batches have been reported.
+        # For each job that is out, how many of its batches or checkpoints have been reported.
         self._running: dict[Job, int] = {}
         self._deaths: dict[Job, float] = {}
         # By model.
@@ -64,6 +66,7 @@ class Scheduler:
         self._search_seconds = {each: sum(search_seconds(each.space)) for each in self._search_runs}
         self._admit(plan.grids)
         self._advance_searches()
+        self._tidy()
 
     @property
     def is_finished(self) -> bool:
@@ -110,9 +113,13 @@ class Scheduler:
             self._prerequisites.add(job, report.built)
         elif report.results or report.scores:
             self._release_after(job, report)
+        self._running[job] += report.checkpoint is not None
+        self.checkpoints.receive(job, report)
         if report.last:
             del self._running[job]
             self._deaths.pop(job, None)
+        if report.results:
+            self._tidy()
 
     def lose(self, job: Job, cause: str, silent_seconds: float | None = 0) -> None:
         """Handle the death of a job's worker, so that what is left is done again.
@@ -124,6 +131,11 @@ class Scheduler:
         for again in decision.jobs:
             self._deaths[again] = decision.deaths
             self._push(_TUNING, again.seconds, again)
+
+    def _tidy(self) -> None:
+        """Once the study is complete, remove the checkpoints that an earlier study or a crash has left behind."""
+        if self.is_finished and not self.progress.failed:
+            self.checkpoints.clear()
 
     def _admit(self, grids: list[Grid]) -> bool:
         """Queue the work that the grids lack, and return whether there is any."""

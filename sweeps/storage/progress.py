@@ -15,6 +15,8 @@ class ProgressCounts:
         self.cells = self.cells_left = 0
         self.failed: set[tuple[str, str]] = set()
         self.failed_models: set[str] = set()
+        # For each long training under way, by its id, the epochs that are done and the most that there will be.
+        self.epochs: dict[str, tuple[int, int]] = {}
         self.seconds_done = self.seconds_expected = 0.0
         self.spent: dict[Hashable, float] = defaultdict(float)
         self._expected: dict[Hashable, float] = defaultdict(float)

@@ -1,15 +1,22 @@
 """A job is what the driver asks of a worker, and reports are what comes back. One job is one Ray Tune trial."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
+from dlqa_core.base.identity import digest
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.outcome import Outcome
 from dlqa_core.experiments.training import ModelConfig
 from dlqa_core.harness.health import Health, Status
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.models.base import Architecture
+from dlqa_core.models.checkpoints import Checkpoint
+from dlqa_core.models.for_images import ImageArchitecture
 from dlqa_core.models.space import Recipe
+
+# A training that is shorter than this makes no checkpoint.
+SECONDS_BETWEEN_CHECKPOINTS = 10.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,6 +29,24 @@ class Job:
     seconds: float
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StackJob(Job, ABC):
+    """A stack job trains networks together. A network for images trains alone, and reports checkpoints."""
+
+    checkpoint_interval: float = field(default_factory=lambda: SECONDS_BETWEEN_CHECKPOINTS)
+
+    @property
+    @abstractmethod
+    def recipes(self) -> dict[str, Recipe]:
+        """Return each network's recipe, by an identity of its training."""
+
+    @property
+    def checkpoint_id(self) -> str | None:
+        """Return the id under which the job's checkpoint is stored, or None if it makes none."""
+        is_resumable = isinstance(self.architecture, ImageArchitecture) and len(self.recipes) == 1
+        return next(iter(self.recipes)) if is_resumable else None
+
+
 @dataclass(frozen=True)
 class Candidate:
     """A candidate is a tuning trial's recipe, with its epochs cut to those of a rung."""
@@ -32,21 +57,29 @@ class Candidate:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class TuningJob(Job):
+class TuningJob(StackJob):
     """A tuning job trains and scores one stack of candidates."""
 
     tuning_id: str
     candidates: list[Candidate]
 
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        return {f"{self.tuning_id}-{digest(each.seed, each.recipe)}": each.recipe for each in self.candidates}
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class TrainingJob(Job):
+class TrainingJob(StackJob):
     """A training job trains one stack of models together."""
 
     # One stack, by model id.
     models: dict[str, ModelConfig]
     # Of a planned stack that kept killing its worker.
     is_part: bool = False
+
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        return {model_id: config.recipe for model_id, config in self.models.items()}
 
 
 @dataclass(frozen=True)
@@ -119,6 +152,7 @@ class JobReport:
     results: list[CellResult] = field(default_factory=list)
     weights: dict[str, bytes] = field(default_factory=dict)
     built: bytes | None = None
+    checkpoint: Checkpoint | None = None
     scores: list[Health] = field(default_factory=list)
     failures: list[JobFailure] = field(default_factory=list)
     # For the user, such as a fallback that was taken.

@@ -20,6 +20,7 @@ from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.prerequisites import packed, unpacked
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import Origin
+from dlqa_core.models.checkpoints import Checkpoint, Checkpoints
 from dlqa_core.models.weights import read_weights, weights_file
 from sweeps.worker.environment import describe_environment
 from sweeps.worker.jobs import (
@@ -32,10 +33,12 @@ from sweeps.worker.jobs import (
     JobReport,
     ModelJob,
     RunBatch,
+    StackJob,
     TrainingJob,
     TuningJob,
 )
 from sweeps.worker.limits import TimeLimitPassed, free_memory, in_halves, is_out_of_memory, time_limit
+from sweeps.worker.relay import relayed
 
 T = TypeVar("T")
 _SECONDS_PER_REPORT = 1.0
@@ -43,6 +46,8 @@ _MOST_LOADED_MODELS = 4
 
 # Gives a dataset, the weights of a model or a prerequisite, by its id. It is not asked for what is still loaded.
 Fetch = Callable[[str], Any]
+# Gives the checkpoints for one attempt at a training.
+NewCheckpoints = Callable[[], Checkpoints | None]
 
 
 class Worker:
@@ -54,17 +59,17 @@ class Worker:
         self._subjects: OrderedDict[str, Subject] = OrderedDict()
         # Now, so that it describes the code that was imported even if the files are later replaced.
         self._environment = describe_environment(device)
-        # One thread, since a parallel sum's order would make results depend on the machine's load.
-        torch.set_num_threads(1)
-        # Weight decay drives idle weights into subnormal numbers, which a CPU computes many times slower.
-        torch.set_flush_denormal(True)
+        _configure_thread()
         # By default a GPU's convolutions round to ten bits, far more coarsely than the judge and the metrics allow for.
         torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
 
-    def work(self, job: Job, fetch: Fetch) -> Iterator[JobReport]:
-        """Do a job, and yield its reports. An error in the work itself is reported as a failure."""
+    def work(self, job: Job, fetch: Fetch, checkpoint: bytes | None = None) -> Iterator[JobReport]:
+        """Do a job, and yield its reports. An error in the work itself is reported as a failure.
+
+        A training resumes from `checkpoint`, which is the content of the latest one that the job reported.
+        """
         started = time.perf_counter()
-        for report in self._reports(job, fetch):
+        for report in self._reports(job, fetch, checkpoint):
             report.environment = self._environment
             report.worker = {
                 "worker": f"{socket.gethostname()}:{os.getpid()}",
@@ -74,44 +79,70 @@ class Worker:
             yield report
             started = time.perf_counter()
 
-    def _reports(self, job: Job, fetch: Fetch) -> Iterator[JobReport]:
+    def _reports(self, job: Job, fetch: Fetch, checkpoint: bytes | None) -> Iterator[JobReport]:
         if self._data is None or self._data.identity != job.data_id:
             self._data = fetch(job.data_id)
         assert self._data is not None
         if isinstance(job, CellsJob):
             yield from self._run_cells(job, self._loader(job, self._data, fetch))
-            return
-        report, load = JobReport(), self._loader(job, self._data, fetch) if isinstance(job, BuildJob) else None
+        elif isinstance(job, StackJob) and job.checkpoint_id:
+            yield from relayed(functools.partial(self._resumable, job, self._data, fetch, checkpoint))
+        else:
+            yield self._only_report(job, self._data, fetch, lambda: None)
+
+    def _resumable(
+        self, job: StackJob, data: Data, fetch: Fetch, latest: bytes | None, send: Callable[[JobReport], None]
+    ) -> JobReport:
+        """Train from the latest checkpoint, `send` a report with each new one, and return the last report."""
+
+        def keep(checkpoint: Checkpoint) -> None:
+            nonlocal latest
+            latest = checkpoint.content
+            send(JobReport(last=False, checkpoint=checkpoint))
+
+        def new_checkpoints() -> Checkpoints:
+            checkpoints = Checkpoints(latest, keep, job.checkpoint_interval)
+            if checkpoints.is_damaged:
+                send(JobReport(last=False, notices={"A checkpoint is damaged, so its training starts again."}))
+            return checkpoints
+
+        _configure_thread()
+        return self._only_report(job, data, fetch, new_checkpoints)
+
+    def _only_report(self, job: Job, data: Data, fetch: Fetch, checkpoints: NewCheckpoints) -> JobReport:
+        """Do a job whose results all come at its end."""
+        report, load = JobReport(), self._loader(job, data, fetch) if isinstance(job, BuildJob) else None
         try:
             if isinstance(job, BuildJob) and load:
                 subject = load()
                 report.built = self._within_memory(job, subject, report, lambda: packed(job.prerequisite, subject))
             elif isinstance(job, TuningJob):
-                self._tune(job, self._data, report)
+                self._tune(job, data, report, checkpoints)
             elif isinstance(job, TrainingJob):
-                self._train(job, self._data, report)
+                self._train(job, data, report, checkpoints)
         except Exception as error:
             report = JobReport(failures=[JobFailure(_cause(error), traceback.format_exc())])
-        yield report
+        return report
 
     def _halving_stack(self, report: JobReport) -> None:
         """Unload the models to make room, and tell the user that stacks have become smaller."""
         self._subjects.clear()
         report.notices.add("A worker ran out of memory, and trains its models in smaller stacks.")
 
-    def _tune(self, job: TuningJob, data: Data, report: JobReport) -> None:
+    def _tune(self, job: TuningJob, data: Data, report: JobReport, checkpoints: NewCheckpoints) -> None:
         def score(candidates: Sequence[Candidate]) -> list[Health]:
             recipes, seeds = [each.recipe for each in candidates], [each.seed for each in candidates]
-            return score_recipes(job.architecture, data, recipes, seeds, self.device)
+            return score_recipes(job.architecture, data, recipes, seeds, self.device, checkpoints())
 
         report.scores = in_halves(job.candidates, score, lambda: self._halving_stack(report))
 
-    def _train(self, job: TrainingJob, data: Data, report: JobReport) -> None:
+    def _train(self, job: TrainingJob, data: Data, report: JobReport, checkpoints: NewCheckpoints) -> None:
         def train(model_ids: Sequence[str]) -> list[tuple[str, TrainedModel]]:
             """Train the models. One that raises is narrowed down by halves, so that it does not fail its stack."""
             try:
                 configs = [job.models[model_id] for model_id in model_ids]
-                return list(zip(model_ids, train_models(job.architecture, data, configs, self.device), strict=True))
+                trained = train_models(job.architecture, data, configs, self.device, checkpoints())
+                return list(zip(model_ids, trained, strict=True))
             except Exception as error:
                 if is_out_of_memory(error):
                     raise
@@ -200,6 +231,14 @@ class Worker:
             self._subjects[job.model_id] = Subject(model, data, job.config.data(data), _origin(job, job.config))
         self._subjects.move_to_end(job.model_id)
         return self._subjects[job.model_id]
+
+
+def _configure_thread() -> None:
+    """Make the settings that PyTorch keeps for each thread."""
+    # One thread, since a parallel sum's order would make results depend on the machine's load.
+    torch.set_num_threads(1)
+    # Weight decay drives idle weights into subnormal numbers, which a CPU computes many times slower.
+    torch.set_flush_denormal(True)
 
 
 def _origin(job: Job, config: ModelConfig) -> Origin:

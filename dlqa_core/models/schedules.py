@@ -1,0 +1,18 @@
+"""A schedule gives the share of the recipe's learning rate that applies at each point of a training."""
+
+import math
+from collections.abc import Callable
+
+_WARM_UP = 0.25
+
+# Each takes the share of the steps that is done. They have no state, so a resumed training needs to restore none.
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "constant": lambda done: 1.0,
+    "one_cycle": lambda done: min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)),
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+}
+
+
+def rate_share(schedule: str, step: int, steps: int) -> float:
+    """Return the share of the learning rate for a step, counted from 0. It is taken mid-step, so it is never 0."""
+    return SCHEDULES[schedule]((step + 0.5) / steps)
