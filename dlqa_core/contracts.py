@@ -1,4 +1,4 @@
-"""Check the contracts that every generator, metric and context must keep, whether it is built in or the user's."""
+"""Check the contracts that every generator, metric, context and mitigation must keep, built in or the user's."""
 
 import functools
 import json
@@ -27,8 +27,11 @@ from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.coverage.criteria import NO_TARGET, CellIndex, CellMask
 from dlqa_core.metrics.coverage.nc import NeuronCoverage
 from dlqa_core.models.base import TrainingSpec
+from dlqa_core.models.mitigations.base import Mitigation
+from dlqa_core.models.mitigations.mitigated import Mitigated
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.space import Space
+from dlqa_core.models.weights import read_weights, weights_file
 
 # Each promise, and whether it was kept.
 ContractResults = Iterator[tuple[str, bool]]
@@ -47,11 +50,12 @@ def contract_results(method: Method) -> ContractResults:
         Generator: _of_generator,
         Metric: _of_metric,
         Context: _of_context,
+        Mitigation: _of_mitigation,
     }
     check = next((each for family, each in checks.items() if isinstance(method, family)), None)
     if check is None:
         raise InputError(
-            f"There are contracts for a Generator, Metric or Context, but not for {type(method).__name__}."
+            f"There are contracts for a Generator, Metric, Context or Mitigation, but not for {type(method).__name__}."
         )
     try:
         with blaming("it"):
@@ -122,6 +126,25 @@ def _of_metric(metric: Metric) -> ContractResults:
     yield "its adequacy is in range", 0 <= whole[0] <= (1 if metric.unit == "share" else np.inf)
     yield "fitting it again gives the same coverage", adequacy(64) == whole
     yield "batches of 1 and of 64 give the same coverage", adequacy(1) == whole
+
+
+def _of_mitigation(mitigation: Mitigation) -> ContractResults:
+    subject, cpu = _subject(), torch.device("cpu")
+    table, architecture = subject.data, Mitigated(architecture=Mlp(hidden=(8,)), mitigation=mitigation)
+    recipe = Space(architecture.hyperparameters(), {"epochs": 3, "learning_rate": 0.01}).default_recipe
+    before, inputs = pickle.dumps(subject.training), subject.model.as_inputs(table.test.inputs)
+    first, second = (architecture.train(table, [TrainingSpec(recipe, subject.training, "a")], cpu)[0] for _ in range(2))
+    loaded = architecture.build(table, recipe).load_weights(read_weights(weights_file(first.weights())))
+    with torch.no_grad():
+        logits, again, stored, alone = (
+            each.eval()(rows)
+            for each, rows in ((first, inputs), (second, inputs), (loaded, inputs), (first, inputs[5:9]))
+        )
+    yield "it gives one finite logit for each row", logits.shape == (len(inputs),) and bool(logits.isfinite().all())
+    yield "the same seed gives the same model", torch.equal(again, logits)
+    yield "the stored model is the trained one", torch.allclose(stored, logits, atol=1e-4)
+    yield "a row's logit does not depend on the others", torch.allclose(alone, logits[5:9], atol=1e-4)
+    yield "it leaves the training rows as they were", pickle.dumps(subject.training) == before
 
 
 def _of_context(context: Context) -> ContractResults:

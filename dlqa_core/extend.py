@@ -1,4 +1,4 @@
-"""Import these names to write a generator, metric or context of your own. See docs/own-methods.md."""
+"""Import these names to write a generator, metric, context or mitigation of your own. See docs/own-methods.md."""
 
 from dlqa_core.base.errors import Undefined
 from dlqa_core.contexts.base import Context
@@ -7,5 +7,16 @@ from dlqa_core.data.table import Split
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.coverage.criteria import CellIndex, CellMask
+from dlqa_core.models.mitigations.base import Mitigation
 
-__all__ = ["CellIndex", "CellMask", "Context", "Generator", "Metric", "Split", "Undefined", "check_method"]
+__all__ = [
+    "CellIndex",
+    "CellMask",
+    "Context",
+    "Generator",
+    "Metric",
+    "Mitigation",
+    "Split",
+    "Undefined",
+    "check_method",
+]

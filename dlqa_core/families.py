@@ -17,9 +17,11 @@ from dlqa_core.metrics.novelty.base import Novelty
 from dlqa_core.metrics.prioritisers.base import Prioritiser
 from dlqa_core.metrics.selectors.base import Selector
 from dlqa_core.models.base import Architecture
+from dlqa_core.models.mitigations.base import Mitigation
 
 FAMILIES: tuple[type[Method], ...] = (
     Architecture,
+    Mitigation,
     Context,
     Experiment,
     Generator,

@@ -39,7 +39,7 @@ class Summary:
 def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
     """Yield a summary for each dataset, model, experiment and variant that has headline measures.
 
-    Diverged and one-class models are left out: they find nothing, which would pass for fairness.
+    Unusable models are left out: finding nothing in them would pass for fairness.
     """
     headlines = {measure for measures in folder.procedures["headline"] for measure in measures}
     results = results[results["measure"].isin([*headlines, "accuracy"]) & (results["status"] == "ok")]

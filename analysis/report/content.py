@@ -75,7 +75,7 @@ class Answer:
 class Section:
     """A section poses one question in its `title`, explains its `method` and gives the `answer`.
 
-    `name` begins the names of its files. `with_unusable` is the answer with diverged and one-class models.
+    `name` begins the names of its files. `with_unusable` is the answer with the unusable models too.
     """
 
     name: str

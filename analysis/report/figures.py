@@ -228,6 +228,26 @@ def intervals(points: pd.DataFrame, title: str, *, are_shares: bool) -> Figure:
     return figure
 
 
+def effects(points: pd.DataFrame, panel: str, name: str) -> Figure:
+    """Draw each `effect` on a line from `low` to `high`, beside a line at 0. The other arguments name columns."""
+    names, groups = list(dict.fromkeys(points[name])), list(points.groupby(panel, sort=False))[:MOST_PANELS]
+    columns = min(4, len(groups))
+    rows = math.ceil(len(groups) / columns)
+    figure = Figure((2 + 1.9 * columns, rows * (0.7 + 0.24 * len(names))), layout="constrained")
+    grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    for axes, (title, own) in zip(grid, groups, strict=False):
+        heights = own[name].map(names.index)
+        axes.axvline(0, color="#505a64", linewidth=0.8)
+        axes.hlines(heights, own["low"], own["high"], _COLOURS[0])
+        axes.scatter(own["effect"], heights, 22, _COLOURS[0])
+        axes.set_title(short(title))
+    for axes in grid[len(groups) :]:
+        axes.set_visible(False)
+    grid[0].set_yticks(range(len(names)), map(short, names))
+    grid[0].set_ylim(len(names) - 0.5, -0.5)
+    return figure
+
+
 def histograms(points: pd.DataFrame, x_label: str, *, columns: int) -> Figure:
     """Draw histograms from the columns `panel`, `series` and `value`. The outer bins gather the furthest values."""
     series = list(points["series"].unique())

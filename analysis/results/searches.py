@@ -22,6 +22,7 @@ _STATES = {
     "stopped": "stopped early as hopeless",
     "inaccurate": "fell short in accuracy",
     "one_class": "predicted one class",
+    "chance": "were no better than chance",
     "diverged": "diverged",
     "undefined": "had no value",
     "failed": "failed",

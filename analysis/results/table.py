@@ -23,7 +23,7 @@ _DEFAULTS |= {"setting": 0, "replica": 0, "run": 0, "status": "ok"}
 _NUMBERED = ("setting", "replica", "run")
 _ATTRIBUTE = "dlqa"
 
-UNUSABLE = ["diverged", "one_class"]
+UNUSABLE = ["diverged", "one_class", "chance"]
 # Columns with such names number the rows of a file. They are neither methods nor measures.
 ROW_NUMBERS = re.compile(
     r"(run|seed|fold|trial|rep|repeat|repetition|replica|setting|iteration|index|id|row)([ _]?(id|no|number))?", re.I

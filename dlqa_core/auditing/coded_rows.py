@@ -1,5 +1,6 @@
 """Generators move in codes, so an audit that searches needs its rows coded, and a way back from codes to rows."""
 
+import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from dlqa_core.auditing.label_column import LabelColumn
 from dlqa_core.auditing.plain_values import taken
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.auditing.sensitive import OWN
-from dlqa_core.data.coding import first_rows_with
+from dlqa_core.data.coding import Column, extent_of, first_rows_with
 from dlqa_core.data.declaration import Partition
 from dlqa_core.data.loading import table_from_frame
 
@@ -46,6 +47,7 @@ class CodedRows:
             freeze=freeze,
             seed=seed,
         )
+        self.table = dataclasses.replace(self.table, columns=tuple(map(self._in_real_values, self.table.columns)))
         self.codes = np.concatenate([self.table.train.inputs, self.table.test.inputs])[self.table.positions.argsort()]
         # For each of the frame's columns, its coded column. An index that is not coded is left out.
         self.sources = {name: at for at, each in enumerate(self.table.columns) for name in rows.members[each.name]}
@@ -55,6 +57,15 @@ class CodedRows:
             tried[each.name] if each.name in tried else first_rows_with(rows.plain[each.name].values, each.values)
             for each in self.table.columns
         ]
+
+    def _in_real_values(self, column: Column) -> Column:
+        """Say which real values a sensitive column's codes stand for, so that saved weights can be given real rows."""
+        sensitive = next((each for each in self.rows.sensitive if each.name == column.name), None)
+        if sensitive is None:
+            return column
+        values = self.rows.plain[column.name].values
+        members = [values[sensitive.codes == code] for code in range(sensitive.count)]
+        return Column(column.name, column.words, tuple(values.iloc[sensitive.tried_rows]), **extent_of(members))
 
     def twins(self, rows: NDArray[np.int64], choices: NDArray[np.int64]) -> NDArray[Any]:
         """Return the codes of the rows that `Rows.twins` gives."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,9 @@ class Column:
     name: str
     words: tuple[str, ...]
     values: tuple[object, ...]
+    # Where a code stands for several values: the largest number in its range, or else the values themselves.
+    largest: tuple[float, ...] = ()
+    members: tuple[tuple[object, ...], ...] = ()
 
     @cached_property
     def real_values(self) -> Any:
@@ -69,7 +73,7 @@ def code_feature(values: pd.Series, training: NDArray[np.int64], *, categorical:
     ]
     # Renumbered, since a bin that no row falls in would be a code with no meaning.
     codes = np.searchsorted(typical.index, bins)
-    return _with_missing(values, words, typical.tolist(), codes)
+    return _with_missing(values, words, typical.tolist(), codes, largest=tuple(known.max().tolist()))
 
 
 def code_groups(values: pd.Series, partition: Partition) -> tuple[Column, Codes]:
@@ -88,7 +92,14 @@ def code_groups(values: pd.Series, partition: Partition) -> tuple[Column, Codes]
     is_range = _needs_bins(values)
     real = [(rows.quantile([0.5], interpolation="lower") if is_range else rows.mode()).tolist()[0] for rows in members]
     typical = words if partition.source else real
-    return _with_missing(values.rename(partition.name), words, typical, codes)
+    return _with_missing(values.rename(partition.name), words, typical, codes, **extent_of(members))
+
+
+def extent_of(members: Sequence[pd.Series]) -> dict[str, Any]:
+    """Return a `Column`'s `largest` if its codes' values lie in consecutive ranges, and else its `members`."""
+    if pd.api.types.is_numeric_dtype(members[0]) and all(low.max() < high.min() for low, high in pairwise(members)):
+        return {"largest": tuple(float(each.max()) for each in members)}
+    return {"members": tuple(tuple(each.unique().tolist()) for each in members)}
 
 
 def first_rows_with(values: pd.Series, wanted: Sequence[object]) -> NDArray[np.int64]:
@@ -112,13 +123,13 @@ def _code_categories(values: pd.Series) -> tuple[Column, Codes]:
 
 
 def _with_missing(
-    values: pd.Series, words: list[str], typical: list[object] | list[str], codes: Codes
+    values: pd.Series, words: list[str], typical: list[object] | list[str], codes: Codes, **extent: Any
 ) -> tuple[Column, Codes]:
     """Return the column and its codes, with one more code at the end if any value is missing."""
     missing = values.isna().to_numpy()
     if not missing.any():
-        return Column(str(values.name), tuple(words), tuple(typical)), codes
-    column = Column(str(values.name), (*words, MISSING), (*typical, None))
+        return Column(str(values.name), tuple(words), tuple(typical), **extent), codes
+    column = Column(str(values.name), (*words, MISSING), (*typical, None), **extent)
     return column, np.where(missing, len(words), codes)
 
 

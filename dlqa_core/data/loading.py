@@ -216,6 +216,7 @@ def _code_table(
         positions=frame.index.to_numpy()[np.concatenate([train, test])],
         remarks=tuple(remarks),
         regression=regression,
+        categorical=tuple(at for at, name in enumerate(coded) if name in roles.categorical),
     )
 
 

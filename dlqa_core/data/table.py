@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -34,6 +35,8 @@ class Split:
     groups: NDArray[np.int16] | None = None
     # Where a context has relabelled rows within strata, what the labels were.
     former_labels: NDArray[Any] | None = None
+    # How much each row counts in training, where a mitigation says so.
+    weights: NDArray[Any] | None = None
 
     @property
     def true_labels(self) -> NDArray[Any]:
@@ -44,7 +47,7 @@ class Split:
         return len(self.labels)
 
     def take(self, rows: NDArray[np.int64]) -> "Split":
-        extras = (None if each is None else each[rows] for each in (self.groups, self.former_labels))
+        extras = (None if each is None else each[rows] for each in (self.groups, self.former_labels, self.weights))
         return Split(self.inputs[rows], self.labels[rows], *extras)
 
 
@@ -74,6 +77,8 @@ class Table:
     regression: Regression | None = None
     # Where one-hot groups are coded as one column each: by original column, its coded column and its value per code.
     originals: Mapping[str, tuple[int, Any]] | None = None
+    # Columns whose numbers only name categories.
+    categorical: tuple[int, ...] = ()
 
     def describe(self, codes: ArrayLike) -> pd.DataFrame:
         """Return coded rows in words: a category's name, or the range of a bin such as `23 to 27`."""
@@ -98,6 +103,16 @@ class Table:
     def highest(self) -> NDArray[np.int64]:
         """Return the largest code of each column."""
         return np.array([len(column.words) - 1 for column in self.columns])
+
+    @cached_property
+    def categories(self) -> frozenset[int]:
+        """Return the columns whose codes stand for categories, and not for numbers. Sensitive ones do."""
+        text = [
+            at
+            for at, column in enumerate(self.columns)
+            if any(isinstance(each, bool) or not isinstance(each, Real | None) for each in column.values)
+        ]
+        return frozenset([*self.sensitive, *self.categorical, *text])
 
     @property
     def input_shape(self) -> tuple[int, ...]:

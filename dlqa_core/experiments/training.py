@@ -17,7 +17,7 @@ from dlqa_core.contexts.strata import Strata, can_reassign_groups
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table import Split, Table
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
-from dlqa_core.harness.health import DIVERGED, Health, examine
+from dlqa_core.harness.health import DIVERGED, Health, assess
 from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.models.base import Architecture, Network, TrainingSpec
 from dlqa_core.models.checkpoints import Checkpoints
@@ -28,13 +28,19 @@ TRAINING = "training"
 
 TUNING_SHARE = 0.8
 
+_SKILLS = (
+    Measure("auc", "share", "higher", "AUC"),
+    Measure("balanced_accuracy", "share", "higher", "balanced accuracy"),
+    Measure("majority_accuracy", "share", None, "accuracy of the majority class"),
+)
+
 
 def measures(data: Data) -> list[Measure]:
     """Return the measures that are recorded about a trained model itself."""
     common = [Measure("accuracy", "share", "higher", "accuracy"), SECONDS]
     if data.regression:
         return [*common, Measure("mean_absolute_error", "the target's", "lower", "mean absolute error")]
-    return common
+    return [*common, *_SKILLS]
 
 
 @dataclass(frozen=True)
@@ -95,11 +101,14 @@ def train_models(
     seconds = (clock(device) - started) / len(specs) + (checkpoints.earlier_seconds if checkpoints else 0)
     trained = []
     for config, spec, network in zip(configs, specs, networks, strict=True):
-        health = examine(ModelUnderTest(network, data.input_shape, device), data.test, data.regression)
+        health, skill = assess(ModelUnderTest(network, data.input_shape, device), data.test, data.regression)
         cause = DIVERGED if health.accuracy is None else None
         rows = [Row(0, "accuracy", health.accuracy, cause), Row(0, "seconds", seconds)]
         if data.regression:
             rows.append(Row(0, "mean_absolute_error", health.loss and health.loss * data.regression.half_range, cause))
+        else:
+            cause = None if skill else cause or "the test rows have only one class"
+            rows += [Row(0, each.name, skill and getattr(skill, each.name), cause) for each in _SKILLS]
         trained.append(TrainedModel(network, health, Outcome(rows, {"settings": _parameters(data, config, spec)})))
     return trained
 
@@ -120,7 +129,8 @@ def score_recipes(
     specs = [TrainingSpec(recipe, fitting, seed, checkpoints) for recipe, seed in zip(recipes, seeds, strict=True)]
     networks = architecture.train(data, specs, device)
     return [
-        examine(ModelUnderTest(network, data.input_shape, device), validation, data.regression) for network in networks
+        assess(ModelUnderTest(network, data.input_shape, device), validation, data.regression)[0]
+        for network in networks
     ]
 
 

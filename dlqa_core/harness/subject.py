@@ -103,7 +103,7 @@ class Subject(Generic[D]):
         return self.remember("blind", make)
 
     def weights_file(self) -> bytes:
-        return weights_file(self.model.weights(), self.origin.written() if self.origin else None)
+        return weights_file(self.model.weights(), self.origin.written(self.data) if self.origin else None)
 
     def retrained(self, inputs: Tensor, labels: Tensor, recipe: Recipe, seed: str) -> Self:
         """Return a subject whose model has been trained further, on its own rows together with these."""

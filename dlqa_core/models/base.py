@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from typing_extensions import TypeVar
 
 from dlqa_core.base.methods import Method
-from dlqa_core.data.table import Modality, Split
+from dlqa_core.data.stored_coding import written_coding
+from dlqa_core.data.table import Modality, Split, Table
 from dlqa_core.models.checkpoints import Checkpoints
 from dlqa_core.models.space import Hyperparameter, Recipe
 
@@ -137,6 +138,28 @@ class Architecture(Method, ABC, Generic[D]):
     is_trained_here: ClassVar[bool] = True
     modality: ClassVar[Modality] = "tables"
 
+    @property
+    def plain(self) -> "Architecture[D]":
+        """Return the architecture without any mitigation, which is the one that is tuned."""
+        return self
+
+    @property
+    def reads_real_values(self) -> bool:
+        """Return whether its models depend on the real value behind each code of a table, and not only on the codes."""
+        return False
+
+    def written(self) -> dict[str, Any]:
+        """Return the architecture as plain values, to be noted beside saved weights."""
+        return {"model": self.name, **self.parameters()}
+
+    def named_spaces(self) -> Mapping[str, Mapping[str, Any]]:
+        """Return the spaces that a study can name, each as the `hyperparameters` that it stands for."""
+        return {}
+
+    def untrained(self, data: D, spec: TrainingSpec) -> Network | None:
+        """Return the network with which training would begin, or None if it is not trained by gradients."""
+        return None
+
     @abstractmethod
     def hyperparameters(self) -> tuple[Hyperparameter, ...]: ...
 
@@ -172,6 +195,7 @@ class Origin:
     recipe: Recipe
     seed: str
 
-    def written(self) -> dict[str, Any]:
-        """Return the architecture and the recipe as plain values, to be noted beside saved weights."""
-        return {"model": self.architecture.name, **self.architecture.parameters(), **self.recipe}
+    def written(self, data: object) -> dict[str, Any]:
+        """Return the architecture, the recipe and any table's coding as plain values, to go beside saved weights."""
+        coding = {"table": written_coding(data)} if isinstance(data, Table) else {}
+        return coding | self.architecture.written() | self.recipe

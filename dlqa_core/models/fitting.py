@@ -87,11 +87,12 @@ class _Loop:
             for each in (spec.data.inputs, spec.data.labels)
         )
         self._inputs = inputs.float() if inputs.dtype == torch.int16 else inputs
+        self._weights = None if spec.data.weights is None else torch.tensor(spec.data.weights, device=device)
         every = np.arange(len(spec.data))
         self._rows, self._held_out = (
             hold_out(spec.data, spec.seed) if spec.recipe.get("patience") else (every, every[:0])
         )
-        optimiser = _optimiser(network, spec.recipe, _MOMENTUM_FOR_IMAGES if inputs.ndim > 2 else 0)
+        optimiser = optimiser_for(network, spec.recipe, _MOMENTUM_FOR_IMAGES if inputs.ndim > 2 else 0)
         self.state = LoopState(network, optimiser, random_stream("order", spec.seed), device)
 
     def train_epoch(self, epoch: int) -> float:
@@ -125,13 +126,15 @@ class _Loop:
     def _training_loss(self, batch: Tensor, rows: Tensor) -> Tensor:
         logits = self._network(batch)
         penalty = self._trades.penalty(self._network, batch, logits) if self._trades else 0
+        if self._weights is not None:
+            return binary_cross_entropy_with_logits(logits, self._labels[rows].float(), self._weights[rows])
         return _loss(logits, self._labels[rows]) + penalty
 
     def _batches(self, rows: NDArray[np.int64]) -> tuple[Tensor, ...]:
         return torch.from_numpy(rows).to(self._device).split(self._spec.recipe["batch_size"])
 
 
-def _optimiser(network: Network, recipe: Recipe, momentum: float) -> torch.optim.Optimizer:
+def optimiser_for(network: Network, recipe: Recipe, momentum: float = 0) -> torch.optim.Optimizer:
     parameters = [each.requires_grad_() for each in network.trainable()]
     rates = {"lr": recipe["learning_rate"], "weight_decay": recipe["l2"]}
     if recipe["optimiser"] == "sgd":

@@ -1,10 +1,10 @@
 """Define the fully connected network of the fairness study."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from dlqa_core.data.table import Table
 from dlqa_core.models.base import Architecture, Network, Size, TrainingSpec
 from dlqa_core.models.fitting import fit
 from dlqa_core.models.layers import ACTIVATIONS, INITIALISATIONS, initial_weights
+from dlqa_core.models.one_hot_coding import OneHotCoding, feature_count, require_few_features
 from dlqa_core.models.space import Choices, Hyperparameter, Range, Recipe
 from dlqa_core.models.stack import train_stack
 
@@ -38,30 +39,57 @@ _HYPERPARAMETERS = (
     _one_of("activation", *ACTIVATIONS),
 )
 
+# In the paper's space, which is the default, most networks learn nothing.
+_PRACTICAL = {
+    "learning_rate": {"min": 3e-4, "max": 3e-2},
+    "l2": {"min": 1e-5, "max": 1e-3},
+    "batch_size": [32, 64, 128, 256],
+    "epochs": {"min": 5, "max": 100},
+    "units": [16, 32, 64, 128],
+    "layers": {"min": 2, "max": 6},
+    "optimiser": "adam",
+    "initialisation": ["he", "xavier"],
+    "activation": ["relu", "tanh"],
+}
+
 # Past these, a stack no longer fits the processor's cache, or its copies of the data crowd the memory.
 _MOST_STACKED = 32
 _MOST_STACKED_WEIGHTS = 1_000_000
 _MOST_STACKED_ACTIVATIONS = 1_000_000
 _MOST_STACKED_CODES = 64_000_000
+_MOST_STACKED_FEATURES = 4000
 
 
 class MlpNetwork(Network):
-    """An MLP network divides each code by its column's largest, and maps the result to one output."""
+    """An MLP network divides each code by its column's largest, and maps the result to one output.
+
+    With a `one_hot` coding, it begins with that in place of the division.
+    """
 
     scale: Tensor
 
-    def __init__(self, highest: Sequence[int], hidden: Sequence[int], activation: str, dropout: float = 0) -> None:
+    def __init__(
+        self,
+        highest: Sequence[int],
+        hidden: Sequence[int],
+        activation: str,
+        dropout: float = 0,
+        one_hot: OneHotCoding | None = None,
+    ) -> None:
         super().__init__()
+        self.one_hot = one_hot
         self.register_buffer("scale", torch.tensor(highest, dtype=torch.float32).clamp(min=1))
         # Weights always come from training or from a file, so drawing them here would be wasted.
         with torch.device("meta"):
-            self.layers = nn.ModuleList(nn.Linear(*ends) for ends in pairwise([len(highest), *hidden, 1]))
+            self.layers = nn.ModuleList(
+                nn.Linear(*ends) for ends in pairwise([one_hot.width if one_hot else len(highest), *hidden, 1])
+            )
         self.activation, self.dropout = activation, dropout
 
     def trace(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         *hidden_layers, output_layer = self.layers
         activate = ACTIVATIONS[self.activation].in_place
-        values, hidden = inputs / self.scale, []
+        values, hidden = self.one_hot(inputs) if self.one_hot else inputs / self.scale, []
         for layer in hidden_layers:
             values = activate(layer(values))
             hidden.append(values)
@@ -86,6 +114,7 @@ class Mlp(Architecture[Table]):
     hidden: tuple[int, ...] | None = None
     # After each hidden layer. Such networks train one at a time.
     dropout: float = 0.0
+    coding: Literal["codes", "one_hot"] = "codes"
 
     def __post_init__(self) -> None:
         require(0 <= self.dropout < 1, "dropout", "at least 0 and below 1", self.dropout)
@@ -97,25 +126,38 @@ class Mlp(Architecture[Table]):
         replaced = ("units", "layers") if self.hidden else ()
         return tuple(each for each in _HYPERPARAMETERS if each.name not in replaced)
 
+    def named_spaces(self) -> Mapping[str, Mapping[str, Any]]:
+        return {"paper": {}, "practical": _PRACTICAL}
+
+    @property
+    def reads_real_values(self) -> bool:
+        return self.coding == "one_hot"
+
+    def check(self, data: Table) -> None:
+        if self.coding == "one_hot":
+            require_few_features(data)
+
     def build(self, data: Table, recipe: Recipe) -> MlpNetwork:
-        network = MlpNetwork(data.highest.tolist(), self._widths(recipe), recipe["activation"], self.dropout)
+        one_hot = OneHotCoding(data) if self.coding == "one_hot" else None
+        network = MlpNetwork(data.highest.tolist(), self._widths(recipe), recipe["activation"], self.dropout, one_hot)
         network.is_regression = bool(data.regression)
         return network
 
-    def _untrained(self, data: Table, spec: TrainingSpec) -> Network:
-        sizes = [len(data.columns), *self._widths(spec.recipe), 1]
-        weights = initial_weights(sizes, spec.recipe["initialisation"], spec.seed)
+    def untrained(self, data: Table, spec: TrainingSpec) -> Network:
+        weights = initial_weights(self._sizes(data, spec.recipe), spec.recipe["initialisation"], spec.seed)
         return self.build(data, spec.recipe).filled(
             (each.T.contiguous(), torch.zeros(each.shape[1])) for each in weights
         )
 
     def train(self, data: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
         if self.dropout:
-            return [fit(self._untrained(data, spec), spec, device) for spec in specs]
+            return [fit(self.untrained(data, spec), spec, device) for spec in specs]
         if len({len(spec.data) for spec in specs}) > 1:  # a context of the user's may leave rows out
             return [self.train(data, [spec], device)[0] for spec in specs]
         networks = [self.build(data, spec.recipe) for spec in specs]
-        trained = train_stack(networks[0].scale.to(device), self._widths(specs[0].recipe), specs)
+        one_hot, scale = networks[0].one_hot, networks[0].scale.to(device)
+        features = one_hot.to(device) if one_hot else lambda codes: codes / scale
+        trained = train_stack(features, self._sizes(data, specs[0].recipe), specs, device)
         return [network.filled(layers).to(device) for network, layers in zip(networks, trained, strict=True)]
 
     def shape(self, recipe: Recipe) -> Hashable:
@@ -127,11 +169,13 @@ class Mlp(Architecture[Table]):
         size = self.size(data, recipe)
         by_weights = _MOST_STACKED_WEIGHTS // size.weights
         by_activations = _MOST_STACKED_ACTIVATIONS // (size.neurons * recipe["batch_size"])
+        if self.coding == "one_hot":
+            by_activations = min(by_activations, _MOST_STACKED_FEATURES // feature_count(data))
         return max(1, min(_MOST_STACKED, by_weights, by_activations, _MOST_STACKED_CODES // data.train.inputs.size))
 
     def size(self, data: Table, recipe: Recipe) -> Size:
         widths = self._widths(recipe)
-        weights = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise([len(data.columns), *widths, 1]))
+        weights = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self._sizes(data, recipe)))
         return Size(weights, sum(widths), len(widths))
 
     def training_seconds(self, data: Table, recipe: Recipe, members: int) -> float:
@@ -142,6 +186,9 @@ class Mlp(Architecture[Table]):
         update = size.weights * (1.5e-9 if recipe["optimiser"] == "adam" else 0.7e-9)
         per_member = steps * update + rows * (size.weights * 1e-10 + size.neurons * 2e-9)
         return recipe["epochs"] * (steps * (size.layers + 2) * 4e-5 + members * per_member)
+
+    def _sizes(self, data: Table, recipe: Recipe) -> list[int]:
+        return [feature_count(data) if self.coding == "one_hot" else len(data.columns), *self._widths(recipe), 1]
 
     def _widths(self, recipe: Recipe) -> tuple[int, ...]:
         return self.hidden or (recipe["units"],) * recipe["layers"]

@@ -24,6 +24,12 @@ class Choices:
         """Return the value at a position from 0 to 1."""
         return self.values[min(int(position * len(self.values)), len(self.values) - 1)]
 
+    def nearest(self, value: Any) -> Any:
+        """Return the value if it is a choice, and else the nearest number or the first choice."""
+        if value not in self.values and all(isinstance(each, int | float) for each in (value, *self.values)):
+            return min(self.values, key=lambda each: abs(each - value))
+        return value if value in self.values else self.values[0]
+
     def written(self) -> Any:
         return list(self.values) if len(self.values) > 1 else self.values[0]
 
@@ -46,6 +52,9 @@ class Range:
         value = self.low * (top / self.low) ** position if self.log else self.low + position * (top - self.low)
         # Rounded, so that a setting's identity does not hang on the last bit of a machine's `pow`.
         return min(max(math.floor(value) if self.whole else float(f"{value:.12g}"), self.low), self.high)
+
+    def nearest(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
 
     def written(self) -> Any:
         return {"min": self.low, "max": self.high, "log": self.log}
@@ -151,6 +160,10 @@ class Space:
     @property
     def default_recipe(self) -> Recipe:
         return {name: self._hyperparameters[name].default for name in self.dimensions} | self.fixed
+
+    def clipped(self, recipe: Recipe) -> Recipe:
+        """Return the nearest recipe that lies in the space."""
+        return recipe | {name: dimension.nearest(recipe[name]) for name, dimension in self.dimensions.items()}
 
     def sample(self, count: int, random: np.random.Generator) -> list[Recipe]:
         return [self.default_recipe | values for values in spread_over(self.free, count, random)]

@@ -5,7 +5,7 @@ pass is written out, and one optimiser call updates every parameter in one flat 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -21,42 +21,51 @@ from dlqa_core.models.layers import ACTIVATIONS, initial_weights
 # Rows are gathered and scaled this many at a time per member, which is cheaper than batch by batch.
 _ROWS_PER_GATHER = 1024
 
+# From coded rows to what the first layer gets.
+Features = Callable[[Tensor], Tensor]
+
 
 def train_stack(
-    scale: Tensor, hidden: Sequence[int], specs: Sequence[TrainingSpec]
+    features: Features, sizes: Sequence[int], specs: Sequence[TrainingSpec], device: torch.device
 ) -> list[list[tuple[Tensor, Tensor]]]:
     """Train a network for each spec, and return each member's (weight, bias) per layer.
 
-    They are laid out as `nn.Linear` has them, on the device of `scale`. Members may differ in data, seed,
+    They are laid out as `nn.Linear` has them. `sizes` has the input's width too. Members may differ in data, seed,
     initialisation, learning rate and L2 weight.
     """
-    stack = _Stack([len(scale), *hidden, 1], specs, scale.device)
+    stack = _Stack(sizes, specs, device)
     optimiser = _Optimiser(stack, specs)
-    for epoch in _epochs(specs, scale):
-        for inputs, labels in epoch:
-            stack.backpropagate(inputs, labels)
+    for epoch in _epochs(specs, features, device):
+        for batch in epoch:
+            stack.backpropagate(*batch)
             optimiser.step()
         if stack.all_diverged():
             break
     return [stack.member(index) for index in range(len(specs))]
 
 
-def _epochs(specs: Sequence[TrainingSpec], scale: Tensor) -> Iterator[Iterator[tuple[Tensor, Tensor]]]:
-    """Yield each epoch's batches of scaled inputs and labels, both shaped (members, rows, ...)."""
+def _epochs(
+    specs: Sequence[TrainingSpec], features: Features, device: torch.device
+) -> Iterator[Iterator[tuple[Tensor, ...]]]:
+    """Yield each epoch's batches of features, labels and any weights of rows, all shaped (members, rows, ...)."""
     rows, batch_size = len(specs[0].data), specs[0].recipe["batch_size"]
-    inputs = torch.from_numpy(np.concatenate([spec.data.inputs for spec in specs])).to(scale.device)
-    labels = torch.from_numpy(np.concatenate([spec.data.labels for spec in specs])).to(scale.device)
+    inputs = torch.from_numpy(np.concatenate([spec.data.inputs for spec in specs])).to(device)
+    per_row = [np.concatenate([spec.data.labels for spec in specs])]
+    if any(spec.data.weights is not None for spec in specs):
+        per_row.append(
+            np.concatenate([np.ones(rows) if each.data.weights is None else each.data.weights for each in specs])
+        )
+    answers = [torch.from_numpy(each).float().to(device) for each in per_row]
     streams = [random_stream("order", spec.seed) for spec in specs]
 
-    def batches(order: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    def batches(order: Tensor) -> Iterator[tuple[Tensor, ...]]:
         for block in order.split(batch_size * math.ceil(_ROWS_PER_GATHER / batch_size), dim=1):
-            scaled = inputs.index_select(0, block.flatten()).view(*block.shape, -1) / scale
-            targets = labels[block].float().view(*block.shape, 1)
-            yield from zip(scaled.split(batch_size, dim=1), targets.split(batch_size, dim=1), strict=True)
+            parts = [features(inputs.index_select(0, block.flatten())), *(each[block] for each in answers)]
+            yield from zip(*(each.view(*block.shape, -1).split(batch_size, dim=1) for each in parts), strict=True)
 
     for _ in range(specs[0].recipe["epochs"]):
         order = np.stack([stream.permutation(rows) + member * rows for member, stream in enumerate(streams)])
-        yield batches(torch.from_numpy(order).to(scale.device))
+        yield batches(torch.from_numpy(order).to(device))
 
 
 class _Stack:
@@ -85,7 +94,7 @@ class _Stack:
         values = torch.tensor(per_member, device=self.parameters.device).view(-1, 1, 1)
         return torch.cat([values.expand(shape).flatten() for shape in self._shapes])
 
-    def backpropagate(self, inputs: Tensor, labels: Tensor) -> None:
+    def backpropagate(self, inputs: Tensor, labels: Tensor, row_weights: Tensor | None = None) -> None:
         """Fill `gradients` for each member's mean binary cross-entropy, or half squared error, on its own batch."""
         values = [inputs]
         for weights, biases in self._layers[:-1]:
@@ -93,6 +102,8 @@ class _Stack:
         weights, biases = self._layers[-1]
         outputs = torch.baddbmm(biases, values[-1], weights)
         error = (outputs if self._is_regression else outputs.sigmoid_()).sub_(labels).div_(inputs.shape[1])
+        if row_weights is not None:
+            error.mul_(row_weights)
         for depth in reversed(range(len(self._layers))):
             weight_gradients, bias_gradients = self._layer_gradients[depth]
             torch.bmm(values[depth].mT, error, out=weight_gradients)

@@ -58,7 +58,7 @@ def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
     if not summary.is_ranked:
         return
     compared = "each model's mean" if summary.unit == "model" else "single runs"
-    first = "finds the most" if summary.rival == "generator" and table["generator"].any() else "is best"
+    first = "finds the most" if summary.rival == "generator" and (table["generator"] != "").any() else "is best"
     yield f"Scott-Knott ranks of {ranked}, from {compared}; 1 {first}."
     if summary.unit == "model" and table.loc[table["rank"].notna(), "usable"].min() < FEWEST_FOR_TIES:
         yield f"With under {FEWEST_FOR_TIES} models, tiny gaps part ranks. The report gives their stability."
@@ -67,7 +67,7 @@ def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
     if (table["rank"].isna() & ~table["control"] & table["median"].notna()).any():
         yield "A rank needs two values: raise `settings` or `replicas`, or say `unit: run`."
     if (table["usable"] < table["models"]).any():
-        yield "Diverged and one-class models are left out: finding nothing in them is no merit."
+        yield "Diverged, one-class and chance models are left out: they have learnt nothing."
     if len(poor := table.loc[table["below_guessing"], "context"].unique()):
         yield f"Warning: models under {', '.join(poor)} are less accurate than always guessing the commonest class."
 

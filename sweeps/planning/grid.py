@@ -14,6 +14,7 @@ from dlqa_core.data.images import Data
 from dlqa_core.data.table import Table
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.training import ModelConfig
+from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Recipe
 from sweeps.planning.prerequisite_files import PrerequisiteFiles
 from sweeps.studyfile.combinations import NamedProcedure
@@ -67,6 +68,18 @@ class PlannedProcedure:
         return batches
 
 
+def architecture_identity(architecture: Architecture, data: Data) -> list[Any]:
+    """Return the architecture's part of a model's identity.
+
+    Some get the real value behind each code, which can change while the codes do not.
+    """
+    identity = architecture.identity()
+    if not isinstance(data, Table) or (architecture.is_trained_here and not architecture.reads_real_values):
+        return identity
+    values = [list(map(str, column.values)) for column in data.columns]
+    return [*identity, values, sorted(data.categories)] if architecture.reads_real_values else [*identity, values]
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """A grid is the work on one dataset and one model entry. Each of `models` with each of `procedures` is a cell."""
@@ -89,12 +102,7 @@ class Grid:
 
     @cached_property
     def _architecture(self) -> list[Any]:
-        """Return the architecture's part of a model's identity."""
-        identity = self.model.architecture.identity()
-        if isinstance(self.data, Table) and not self.model.architecture.is_trained_here:
-            # It gets the real value behind each code, which can change while the codes do not.
-            return [*identity, [list(map(str, column.values)) for column in self.data.columns]]
-        return identity
+        return architecture_identity(self.model.architecture, self.data)
 
     def planned_models(self, entry: ContextEntry, number: int, setting: Setting, repeat: int = 1) -> list[PlannedModel]:
         """Return the models of one setting, one per replica.

@@ -13,14 +13,14 @@ from dlqa_core.base.user_code import blaming
 from dlqa_core.contexts.base import Setting
 from dlqa_core.data.images import Data
 from dlqa_core.models.space import Range
-from sweeps.planning.grid import Grid, PlannedModel
+from sweeps.planning.grid import Grid, PlannedModel, architecture_identity
 from sweeps.planning.loading import load
 from sweeps.planning.prerequisite_files import PrerequisiteFiles
 from sweeps.planning.search_space import SearchSpace
 from sweeps.studyfile.bundled import find_study
 from sweeps.studyfile.reading import read_study
 from sweeps.studyfile.source import Source
-from sweeps.studyfile.study import ContextEntry, ModelEntry, Study
+from sweeps.studyfile.study import ContextEntry, ModelEntry, Study, Tuning
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +65,8 @@ def plan_study(name: str, data: Path | None = None) -> Plan:
         searches = [SearchSpace(study, study.search, grid) for grid in grids] if study.search else []
         _check_ranges(study, {alias for each in searches for alias in each.searched})
         _check_watched(study, grids)
+        for alias in (alias for alias, twin in study.plain_twins().items() if twin is None):
+            log.warning("%s has no plain twin to show its effect. List the model without its mitigation too.", alias)
         return Plan(study, grids, searches)
 
 
@@ -145,8 +147,11 @@ def _tuning_id(study: Study, data: Data, model: ModelEntry) -> str | None:
     """Return the identity of a model's tuning on the data, or None if nothing is tuned."""
     if not study.tuning.trials or not model.space.free:
         return None
-    search = study.tuning.trials, study.tuning.generation, _TUNING_REVISION
-    return digest(study.options.seed, data.identity, model.architecture.identity(), model.space.written(), search)
+    search: list[object] = [study.tuning.trials, study.tuning.generation, _TUNING_REVISION]
+    if study.tuning.objective != Tuning.objective:
+        search.append(study.tuning.objective)
+    architecture = architecture_identity(model.architecture.plain, data)
+    return digest(study.options.seed, data.identity, architecture, model.space.written(), search)
 
 
 def _models(study: Study, grid: Grid) -> Iterator[PlannedModel]:

@@ -18,6 +18,8 @@ def rung_sizes(tuning: Tuning) -> list[int]:
 
 def shortened(recipe: Recipe, rung: int) -> Recipe:
     """Return the recipe with its epochs cut to those of a rung. The last rung has them all."""
+    if not isinstance(recipe.get("epochs"), int):
+        return recipe
     return recipe | {"epochs": math.ceil(recipe["epochs"] / _REDUCTION ** (RUNGS - 1 - rung))}
 
 

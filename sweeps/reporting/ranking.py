@@ -57,7 +57,7 @@ def rank_file(
         raise unknown("variant", variant, VARIANTS)
     table = load_results(file) if file.is_dir() else _read(file, form, [*by, *within], values)
     if "status" in table and "status" not in [*by, *within] and not is_usable(table).all():
-        log.info("Left out %s rows of diverged and one-class models.", f"{(~is_usable(table)).sum():,}")
+        log.info("Left out %s rows of diverged, one-class and chance models.", f"{(~is_usable(table)).sum():,}")
         table = table[is_usable(table)]
     by, within = ([match_name("column", name, table.columns) for name in names] for names in (by, within))
     found = _from_long(table, by, values, within) if by else _from_wide(table, values, within)

@@ -8,6 +8,7 @@ decide what follows: more runs, or the next round of a search.
 import dataclasses
 import heapq
 import itertools
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -38,6 +39,8 @@ from sweeps.worker.jobs import (
     TrainingJob,
     TuningJob,
 )
+
+log = logging.getLogger(__name__)
 
 # Tuning holds up models, and models hold up cells. Within a stage, the longest job starts first.
 _TUNING, _TRAINING, _CELLS = range(3)
@@ -235,6 +238,9 @@ class Scheduler:
         if tuning.recipe is not None:
             self._store.save_record(self._store.layout.tuning(tuning_id), tuning.record)
             self.progress.expect(tuning_id, self.progress.spent[tuning_id])
+            if tuning.warning:
+                log.warning("%s: %s", " / ".join(first.names.values()), tuning.warning)
+                tuning.warning = None
             for grid in self._waiting.pop(tuning_id):
                 self._estimates[grid].tuned = tuning.recipe
                 self._expect(grid)

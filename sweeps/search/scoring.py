@@ -29,7 +29,7 @@ class Score(NamedTuple):
 def training_score(model: PlannedModel, space: SearchSpace, pending: PendingWork) -> Score:
     """Judge from its training alone whether a model is worth testing.
 
-    One that diverged or predicts one class finds nothing, which is no merit.
+    What is found in one that diverged, predicts one class or is at chance says nothing.
     """
     if (training := pending.values(model.id, None)) is None:
         return Score("failed", None)

@@ -7,7 +7,7 @@ from analysis.questions.intervals import Estimate
 from sweeps.planning.grid import PlannedModel, PlannedProcedure
 
 # Only the first two have values. A trial is `stopped` after its first runs, and `undefined` where its measure is.
-State = Literal["complete", "stopped", "inaccurate", "one_class", "diverged", "undefined", "failed"]
+State = Literal["complete", "stopped", "inaccurate", "one_class", "chance", "diverged", "undefined", "failed"]
 
 
 @dataclass(eq=False)

@@ -10,6 +10,8 @@ from dlqa_core.metrics.detectors.base import Detector
 from dlqa_core.metrics.detectors.mahalanobis import Mahalanobis
 from dlqa_core.models.user.exported import load_exported
 from dlqa_core.models.user.onnx_models import load_onnx
+from dlqa_core.models.user.saved_networks import saved_architecture, saved_model
+from dlqa_core.models.weights import read_weights_file
 from sweeps.studyfile.entries import method_from_text
 
 
@@ -31,8 +33,15 @@ def detector_from(text: str) -> Detector | None:
     return method_from_text([Detector], text).method
 
 
-def loaded(*given: Any) -> list[Any]:
-    """Return each object as it is, or load the one that a text or a path names."""
+def loaded(model: Any, preprocess: Any) -> list[Any]:
+    """Return the model and its preprocessing, each as it is or loaded from what a text or a path names."""
+    if isinstance(model, str | Path) and Path(model).suffix == ".safetensors":
+        content = read_weights_file(Path(model).expanduser())
+        if saved_architecture(content):
+            if preprocess is not None:
+                raise InputError(f"{model} codes its own rows, so it takes no --preprocess.")
+            return list(saved_model(content))
+    given = model, preprocess
     names = [str(each) for each in given if isinstance(each, str | Path)]
     specs = [name for name in names if is_reference(name) and not Path(name).expanduser().is_file()]
     found = {name: _exported(Path(name).expanduser()) for name in names if name not in specs}

@@ -24,6 +24,7 @@ def index_of(plan: Plan) -> dict[str, Any]:
             for entry in study.contexts
         ],
         "tunings": [grid.names | {"tuning_id": grid.tuning_id} for grid in plan.grids if grid.tuning_id],
+        "mitigations": [{"model": alias, "plain": twin} for alias, twin in study.plain_twins().items()],
         "searches": list(_searches(plan)),
         "models": [_model(grid, model) for grid in plan.grids for model in grid.models],
         "procedures": [

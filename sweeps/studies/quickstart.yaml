@@ -7,15 +7,14 @@ datasets:
 
 models:
   - name: mlp
-    hyperparameters:  # narrower than the paper's space, so that this takes minutes on a laptop
-      learning_rate: {min: 1e-4, max: 1e-1}
-      l2: {min: 1e-5, max: 1e-2}
+    space: practical  # in which networks learn
+    hyperparameters:  # narrower still, so that this takes a minute on a laptop
       batch_size: [64, 128, 256]
       epochs: {min: 10, max: 30}
       units: [16, 32, 64]
       layers: {min: 2, max: 4}
 
-tuning: {trials: 20}
+tuning: {trials: 20, objective: log_loss}
 
 contexts:
   baseline: {settings: 5}

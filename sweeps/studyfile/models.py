@@ -8,15 +8,21 @@ from dlqa_core.base.errors import InputError, Place, at, unknown
 from dlqa_core.base.user_code import is_reference, refer_to
 from dlqa_core.data.table import Modality
 from dlqa_core.models.base import Architecture
+from dlqa_core.models.mitigations.base import Mitigation
+from dlqa_core.models.mitigations.mitigated import Mitigated
 from dlqa_core.models.space import Space
 from dlqa_core.models.trades import Trades
+from dlqa_core.models.user.estimator_factory import estimator_factory
 from dlqa_core.models.user.image_architectures import FixedImageWeights, ImageFactory
 from dlqa_core.models.user.outputs import FORMS
+from dlqa_core.models.user.saved_networks import SavedWeights, saved_architecture
 from dlqa_core.models.user.table_architectures import Factory, FixedWeights
 from dlqa_core.models.weights import read_recipe, read_weights_file
 from sweeps.studyfile.entries import NamedMethod, alias_of, read_method, spelled_out
 from sweeps.studyfile.study import ModelEntry
 from sweeps.studyfile.values import as_mapping, convert, refuse_unknown_keys
+
+_COMMON_KEYS = ("hyperparameters", "space", "mitigation")
 
 
 def read_model(entry: object, place: Place, folder: Path, modalities: Sequence[Modality]) -> ModelEntry:
@@ -27,13 +33,39 @@ def read_model(entry: object, place: Place, folder: Path, modalities: Sequence[M
     if "weights" in given or is_reference(given["name"]):
         alias, architecture, resolved = _own_model(given, folder, modalities)
     else:
-        alias, architecture, resolved = read_method([Architecture], given, folder, other_keys=["hyperparameters"])
+        alias, architecture, resolved = read_method([Architecture], given, folder, other_keys=_COMMON_KEYS)
     if architecture.modality not in modalities:
         raise InputError(f"{alias} is a model for {architecture.modality}, and the study has none.")
+    with at("space"):
+        named = _named_space(architecture, given.get("space"))
     with at("hyperparameters"):
-        space = Space(architecture.hyperparameters(), as_mapping(given.get("hyperparameters") or {}, "{epochs: 10}"))
+        space = Space(architecture.hyperparameters(), named | _hyperparameters(given))
     resolved |= {"hyperparameters": space.written()}
+    if given.get("mitigation") not in (None, "none"):
+        with at("mitigation"):
+            if architecture.modality != "tables" or not architecture.is_trained_here:
+                raise InputError("A mitigation is for a model of tables that the study trains.")
+            mitigation = read_method([Mitigation], spelled_out(given["mitigation"]), folder)
+        architecture = Mitigated(architecture=architecture, mitigation=mitigation.method)
+        alias = alias_of(given, f"{alias}+{mitigation.alias}")
+        resolved |= {"alias": alias, "mitigation": mitigation.resolved}
     return ModelEntry(alias=alias, resolved=resolved, place=place, architecture=architecture, space=space)
+
+
+def _hyperparameters(given: dict[str, Any]) -> dict[str, Any]:
+    return as_mapping(given.get("hyperparameters") or {}, "{epochs: 10}")
+
+
+def _named_space(architecture: Architecture, name: object) -> dict[str, Any]:
+    """Return the dimensions that a space's name stands for, of those that the architecture has."""
+    if name is None:
+        return {}
+    if not (spaces := architecture.named_spaces()):
+        raise InputError("Only networks for tables have named spaces. Narrow this model's with `hyperparameters`.")
+    if convert(name, str, "space") not in spaces:
+        raise unknown("space", name, spaces)
+    dimensions = spaces[str(name)]
+    return {each.name: dimensions[each.name] for each in architecture.hyperparameters() if each.name in dimensions}
 
 
 def _own_model(given: dict[str, Any], folder: Path, modalities: Sequence[Modality]) -> NamedMethod:
@@ -44,7 +76,7 @@ def _own_model(given: dict[str, Any], folder: Path, modalities: Sequence[Modalit
         is_for_images = convert(given.get("for", modalities[0]), Modality, "kind of data") == "images"
     # A factory's module for tables is trained on codes, which leaves nothing to preprocess.
     can_preprocess = "weights" in given or is_for_images
-    valid_keys = ["name", "alias", "for", "hyperparameters", "outputs", "weights"]
+    valid_keys = ["name", "alias", "for", *_COMMON_KEYS, "outputs", "weights"]
     if can_preprocess:
         valid_keys.append("preprocess")
     if is_for_images and "weights" not in given:
@@ -64,13 +96,22 @@ def _own_model(given: dict[str, Any], folder: Path, modalities: Sequence[Modalit
     if "trades" in given:
         with at("trades"):
             parts["trades"] = convert(given["trades"], Trades | None, "trades")
+    if "weights" not in given and not is_for_images:
+        with at("hyperparameters"):
+            dimensions = _hyperparameters(given)
+        if estimator := estimator_factory(code["name"], dimensions, outputs):
+            return NamedMethod(alias, estimator, resolved)
     if "weights" not in given:
         return NamedMethod(alias, (ImageFactory if is_for_images else Factory)(**parts), resolved)
     with at("weights"):
         path = (folder / Path(convert(given["weights"], str, "weights")).expanduser()).resolve()
         weights = read_weights_file(path)
+        if not is_for_images and not code and saved_architecture(weights):
+            return NamedMethod(alias, SavedWeights(weights=weights), resolved | {"weights": str(path)})
         stands_alone = path.suffix == ".pt2" or (is_for_images and "name" not in code and bool(read_recipe(weights)))
         if ("name" in code) == stands_alone:
-            raise InputError("Give a .pt2 file alone, or a state file with the factory of its module as `name`.")
+            raise InputError(
+                "Give a .pt2 file alone, or dlqa's own weights, or a state file with its factory as `name`."
+            )
     fixed = (FixedImageWeights if is_for_images else FixedWeights)(weights=weights, **parts)
     return NamedMethod(alias, fixed, resolved | {"weights": str(path)})

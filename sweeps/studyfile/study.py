@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dlqa_core.base.errors import Place, require
+from dlqa_core.base.identity import digest
 from dlqa_core.contexts.base import Context
 from dlqa_core.data.declaration import Partition
 from dlqa_core.data.raw_images import ImageFormat
@@ -44,6 +45,8 @@ class Tuning:
     trials: int = 0
     # Optuna proposes this many recipes at a time, however many workers there are.
     generation: int = 10
+    # What the winner is best at, on rows that it was not trained on.
+    objective: Literal["accuracy", "log_loss"] = "accuracy"
 
     def __post_init__(self) -> None:
         require(0 <= self.trials <= MOST_TUNING_TRIALS, "trials", f"from 0 to {MOST_TUNING_TRIALS:,}", self.trials)
@@ -133,6 +136,13 @@ class Study:
         if self.stopping:
             content["runs"] = {key: value for key, value in vars(self.stopping).items() if value is not None}
         return content
+
+    def plain_twins(self) -> dict[str, str | None]:
+        """Return, by the alias of each mitigated model, that of the same model without the mitigation, or None."""
+        keys = {each.alias: digest(each.architecture.plain.identity(), each.space.written()) for each in self.models}
+        plain = {keys[each.alias]: each.alias for each in self.models if each.architecture.plain is each.architecture}
+        mitigated = [each.alias for each in self.models if each.architecture.plain is not each.architecture]
+        return {alias: plain.get(keys[alias]) for alias in mitigated}
 
     def experiments_on(self, dataset: DatasetEntry, model: ModelEntry) -> list[ExperimentEntry]:
         return [each for each in self.experiments if dataset.alias in each.datasets and model.alias in each.models]

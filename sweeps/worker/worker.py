@@ -132,7 +132,16 @@ class Worker:
     def _tune(self, job: TuningJob, data: Data, report: JobReport, checkpoints: NewCheckpoints) -> None:
         def score(candidates: Sequence[Candidate]) -> list[Health]:
             recipes, seeds = [each.recipe for each in candidates], [each.seed for each in candidates]
-            return score_recipes(job.architecture, data, recipes, seeds, self.device, checkpoints())
+            try:
+                return score_recipes(job.architecture.plain, data, recipes, seeds, self.device, checkpoints())
+            except Exception as error:
+                if is_out_of_memory(error):
+                    raise
+                if len(candidates) == 1:
+                    report.notices.add(f"A recipe failed in tuning, and was passed over: {_cause(error)}")
+                    return [Health("diverged", None, None, _cause(error))]
+            # A recipe that raises must not fail the others in its stack.
+            return [score([each])[0] for each in candidates]
 
         report.scores = in_halves(job.candidates, score, lambda: self._halving_stack(report))
 
@@ -158,7 +167,7 @@ class Worker:
                 outcome = outcome.noted(f"{cause}, so it was trained in a smaller stack")
             report.results.append(CellResult(model_id, TRAINING, (0,), trained.health.status, outcome))
             report.weights[model_id] = weights_file(
-                trained.network.weights(), _origin(job, job.models[model_id]).written()
+                trained.network.weights(), _origin(job, job.models[model_id]).written(data)
             )
 
     def _loader(self, job: ModelJob, data: Data, fetch: Fetch) -> Callable[[], Subject]:

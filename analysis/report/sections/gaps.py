@@ -84,8 +84,8 @@ def _models(results: pd.DataFrame) -> Answer:
         return Answer(blocks=[table])
     kinds = listed(f"{count:,} {status.replace('_', '-')}" for status, count in unusable.items())
     finding = (
-        f"Unusable models: {kinds}, of {len(models):,}. They find nothing, which is not fairness or robustness, so the "
-        "findings leave them out. Each section also gives the answer with any that have results."
+        f"Unusable models: {kinds}, of {len(models):,}. They have learnt nothing that beats chance, so "
+        "the findings leave them out. Each section also gives the answer with any that have results."
     )
     return Answer([finding], [table])
 

@@ -1,6 +1,7 @@
 """A factory is the user's function or class that makes a new module."""
 
 import inspect
+from typing import Any
 
 from torch import nn
 
@@ -10,7 +11,15 @@ from dlqa_core.models.space import Recipe
 
 
 def make_module(factory: Reference, count: int, shape: Recipe) -> nn.Module:
-    """Call the factory with `shape` as keyword arguments, and return its module.
+    """Return the module that `call_factory` gives."""
+    module = call_factory(factory, count, shape)
+    if not isinstance(module, nn.Module):
+        raise InputError(f"{factory.attribute} must return an nn.Module, not a {type(module).__name__}.")
+    return module
+
+
+def call_factory(factory: Reference, count: int, shape: Recipe) -> Any:
+    """Call the factory with `shape` as keyword arguments.
 
     Its first other parameter, if that has no default, gets `count`: a table's columns, or the classes of images.
     """
@@ -21,7 +30,4 @@ def make_module(factory: Reference, count: int, shape: Recipe) -> nn.Module:
     takes_count = (
         others and others[0].kind < inspect.Parameter.VAR_POSITIONAL and others[0].default is inspect.Parameter.empty
     )
-    module = function(**{others[0].name: count} if takes_count else {}, **shape)
-    if not isinstance(module, nn.Module):
-        raise InputError(f"{factory.attribute} must return an nn.Module, not a {type(module).__name__}.")
-    return module
+    return function(**{others[0].name: count} if takes_count else {}, **shape)

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 from abc import ABC
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,7 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.base.user_code import Reference, blaming
 from dlqa_core.data.table import Table
 from dlqa_core.models.base import Architecture, Network, Size, TrainingSpec, per_class
-from dlqa_core.models.fitting import fit_new
+from dlqa_core.models.fitting import fit_new, seeded
 from dlqa_core.models.mlp import Mlp
 from dlqa_core.models.runner import Runner
 from dlqa_core.models.space import Hyperparameter, Recipe
@@ -117,6 +117,13 @@ class Factory(_UserArchitecture):
             self.factory, len(data.columns), {name: recipe[name] for name in _OF_SHAPE if name in recipe}
         )
         return _FactoryNetwork(module, data, self.outputs)
+
+    def named_spaces(self) -> Mapping[str, Mapping[str, Any]]:
+        return Mlp().named_spaces()
+
+    def untrained(self, data: Table, spec: TrainingSpec) -> Network:
+        with seeded(f"weights {spec.seed}", _CPU):
+            return self.build(data, spec.recipe)
 
     def train(self, data: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
         return [fit_new(lambda spec: self.build(data, spec.recipe), spec, device) for spec in specs]
