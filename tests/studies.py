@@ -52,7 +52,8 @@ def work_through(plan, layout, *, stop_after=None, newest_first=False):
     while not scheduler.is_finished and len(done) != stop_after:
         ready += iter(scheduler.take, None)
         job = ready.pop(-1 if newest_first else 0)
-        for report in worker.work(job, lambda key: tables.get(key) or store.content(key)):
+        checkpoint = scheduler.checkpoints.resume(job)
+        for report in worker.work(job, lambda key: tables.get(key) or store.content(key), checkpoint):
             scheduler.receive(job, report)
         done.append(job)
     return scheduler, done

@@ -109,7 +109,8 @@ def train_models(
         else:
             cause = None if skill else cause or "the test rows have only one class"
             rows += [Row(0, each.name, skill and getattr(skill, each.name), cause) for each in _SKILLS]
-        trained.append(TrainedModel(network, health, Outcome(rows, {"settings": _parameters(data, config, spec)})))
+        settings = _parameters(data, config, spec, network.best_epoch)
+        trained.append(TrainedModel(network, health, Outcome(rows, {"settings": settings})))
     return trained
 
 
@@ -134,9 +135,10 @@ def score_recipes(
     ]
 
 
-def _parameters(data: Data, config: ModelConfig, spec: TrainingSpec) -> list[dict[str, Any]]:
+def _parameters(data: Data, config: ModelConfig, spec: TrainingSpec, best_epoch: int | None) -> list[dict[str, Any]]:
     """Record what the setting asked for, the whole recipe, and the shares and rates that the data really has."""
     parts = {"setting": flattened(config.setting), "recipe": config.recipe}
+    parts |= {"early_stopping": {"best_epoch": best_epoch}} if best_epoch else {}
     parts |= _in_table(data, spec.data) if can_reassign_groups(data) else _in_strata(Strata(data), spec.data)
     return [
         {

@@ -46,6 +46,8 @@ class Network(nn.Module, ABC):
     fewest_rows_per_pass = 256
     # The largest code of each column, which finite differences need where it is not differentiable.
     highest: Sequence[int] = ()
+    # After early stopping, the epoch whose weights it has.
+    best_epoch: int | None = None
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.trace(inputs)[0]

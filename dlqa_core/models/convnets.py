@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from torch import nn
 
-from dlqa_core.base.errors import require
+from dlqa_core.base.errors import InputError, require
 from dlqa_core.models.for_images import KnownArchitecture
 
 
@@ -25,9 +25,14 @@ class _PlainArchitecture(KnownArchitecture, ABC):
     dropped: ClassVar[tuple[int, ...]]
 
     dropout: float = 0.0
+    # The rate of dropout after each stage of convolutions, where `dropout` is that among the dense layers.
+    conv_dropout: float = 0.0
 
     def __post_init__(self) -> None:
         require(0 <= self.dropout < 1, "dropout", "at least 0 and below 1", self.dropout)
+        require(0 <= self.conv_dropout < 1, "conv_dropout", "at least 0 and below 1", self.conv_dropout)
+        if self.conv_dropout and not self.stages:
+            raise InputError(f"{self.name} has no convolutions, so give it `dropout`.", "conv_dropout")
 
     def module(self, shape: Sequence[int], classes: int) -> nn.Module:
         channels, height, width = shape
@@ -37,6 +42,7 @@ class _PlainArchitecture(KnownArchitecture, ABC):
             for ends in pairwise((channels, *stage)):
                 layers += [nn.Conv2d(*ends, self.kernel, padding=padding), nn.ReLU(inplace=True)]
             layers.append(nn.MaxPool2d(2))
+            layers += [nn.Dropout(self.conv_dropout)] if self.conv_dropout else []
             lost = len(stage) * (self.kernel - 1 - 2 * padding)
             channels, height, width = stage[-1], (height - lost) // 2, (width - lost) // 2
         layers.append(nn.Flatten())

@@ -74,6 +74,7 @@ def fit(network: Network, spec: TrainingSpec, device: torch.device, trades: Trad
                 checkpoints.offer(epoch, epochs, state.captured)
     if state.best.state:
         restore_state(network, state.best.state)
+        network.best_epoch = state.best.number
     return network.eval()
 
 

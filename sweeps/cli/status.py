@@ -3,10 +3,14 @@
 from datetime import datetime
 from pathlib import Path
 
+import pandas as pd
+
 from analysis.results.folder import ResultFolder
-from analysis.results.layout import TRAINING
+from analysis.results.layout import MODEL_COLUMNS, TRAINING, Layout
 from sweeps.cli.output import print_table, say
 from sweeps.cli.results import print_failures
+from sweeps.execution.progress import duration
+from sweeps.storage.checkpoints import reached
 from sweeps.storage.state import state_of
 
 _WORDS = {"running": "running", "complete": "complete", "stopped": "stopped; `dlqa run` resumes it"}
@@ -40,5 +44,23 @@ def status_command(out: Path) -> int:
     ]
     say()
     print_table([*by, "trained", "unusable", "cells done", "failed"], rows, text_columns=range(3))
+    _print_checkpoints(folder.layout, models)
     print_failures(folder)
     return int(progress["failed"].any())
+
+
+def _print_checkpoints(layout: Layout, models: pd.DataFrame) -> None:
+    """Print how far each unfinished training has come, if it is long enough to have a checkpoint."""
+    untrained = models[~models["done"]].drop_duplicates("model_id").set_index("model_id")
+    lines = []
+    for path in layout.checkpoints():
+        if path.stem in untrained.index:
+            name = "{} / {} / {} {}, replica {}".format(*untrained.loc[path.stem, MODEL_COLUMNS])
+        elif "-" in path.stem:  # its id begins with that of its tuning
+            name = "A trial of a tuning"
+        else:
+            continue
+        if found := reached(path):
+            lines.append(f"{name}: {found.epoch:,} of {found.epochs:,} epochs are done, in {duration(found.seconds)}.")
+    if lines:
+        say("\n".join(["", *sorted(lines)]))

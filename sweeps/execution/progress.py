@@ -35,6 +35,7 @@ def _epochs(trainings: Sequence[tuple[int, int]]) -> str:
 def showing_progress(progress: ProgressCounts, console: Console) -> Iterator[Callable[[], None]]:
     """Yield a function to call often: it moves a bar on a terminal, and prints a line now and then elsewhere."""
     first_result: tuple[float, float] | None = None
+    latest_result = 0.0, 0.0
     next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
 
     def text() -> str:
@@ -44,7 +45,9 @@ def showing_progress(progress: ProgressCounts, console: Console) -> Iterator[Cal
         counts += _epochs(list(progress.epochs.values()))
         if first_result is None:
             return f"{counts}, {'working' if progress.epochs else 'starting'}"
-        elapsed, done = time.monotonic() - first_result[0], progress.seconds_done - first_result[1]
+        # An epoch that is under way would count as time spent on nothing.
+        now = latest_result[0] if progress.epochs else time.monotonic()
+        elapsed, done = now - first_result[0], progress.seconds_done - first_result[1]
         if not done or (
             done < _SHARE_BEFORE_ESTIMATE * progress.seconds_expected and elapsed < _SECONDS_BEFORE_ESTIMATE
         ):
@@ -56,9 +59,10 @@ def showing_progress(progress: ProgressCounts, console: Console) -> Iterator[Cal
         task = bar.add_task(text(), total=progress.cells, completed=progress.cells_done)
 
         def update() -> None:
-            nonlocal first_result, next_line
-            if first_result is None and progress.seconds_done:
-                first_result = time.monotonic(), progress.seconds_done
+            nonlocal first_result, latest_result, next_line
+            if progress.seconds_done != latest_result[1]:
+                latest_result = time.monotonic(), progress.seconds_done
+                first_result = first_result or latest_result
             bar.update(task, total=progress.cells, completed=progress.cells_done, description=text())
             if not console.is_terminal and time.monotonic() > next_line:
                 console.print(text())

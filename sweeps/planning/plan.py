@@ -14,6 +14,7 @@ from dlqa_core.contexts.base import Setting
 from dlqa_core.data.images import Data
 from dlqa_core.models.space import Range
 from sweeps.planning.grid import Grid, PlannedModel, architecture_identity
+from sweeps.planning.image_recipes import check_image_recipes
 from sweeps.planning.loading import load
 from sweeps.planning.prerequisite_files import PrerequisiteFiles
 from sweeps.planning.search_space import SearchSpace
@@ -126,6 +127,8 @@ def _grids(study: Study, root: Path | None) -> Iterator[Grid]:
                 with at(*model.place):
                     _check_model(study, data, model)
                 models = list(_models(study, grid))
+                with at(*model.place):
+                    check_image_recipes(grid, models)
                 tuning_id = grid.tuning_id if any(each.waits_for_tuning for each in models) else None
                 yield dataclasses.replace(
                     grid, tuning_id=tuning_id, models=[] if study.search else models, procedures=procedures
