@@ -14,8 +14,9 @@ def fit_detector(subject: Subject, detector: Detector | None) -> tuple[FittedDet
         fitted = detector.fitted(subject)
         count = len(fitted.references)
     except Undefined as cause:
-        return None, [f"Familiar failures cannot be told from others: {str(cause).removeprefix('skipped: ')}."]
+        why = str(cause).removeprefix("skipped: ").replace(detector.name, "the detector of strange inputs")
+        return None, [f"Failures that look like real inputs cannot be told from others: {why}."]
     return fitted, [
         f"A failure is familiar if it is no stranger than {detector.percentile:g}% of {count:,} real inputs, by the "
-        "score that --detector names. Those point to the model; the others may only point to data that it never saw."
+        "score that --detector names. A familiar one could happen in use, where the others may never come up."
     ]

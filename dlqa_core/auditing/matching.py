@@ -8,17 +8,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from dlqa_core.auditing.frame_layout import FrameLayout
 from dlqa_core.auditing.plain_values import filled, plain_column
+from dlqa_core.auditing.reading_trials import ReadingTrial, choice_in_words, finite, scores_if_taken
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.user_code import blaming_model
-from dlqa_core.data.table_files.readings import ColumnReading, Kind, are_plain_numbers
-from dlqa_core.models.user.labels import is_clearly_better
-from dlqa_core.models.user.outputs import ClassOutputReader, classes_of
+from dlqa_core.data.table_files.readings import ColumnReading, Kind, are_plain_numbers, is_text_to_pandas
+from dlqa_core.models.user.outputs import ClassOutputReader
 from dlqa_core.models.user.table_model import PROBE_ROWS, UserModel
 
 # From some rows as the model would get them, and their positions in the table, to the model made ready for such rows.
@@ -27,10 +25,9 @@ MakeModel = Callable[[pd.DataFrame, NDArray[np.int64]], UserModel]
 _ROWS_COMPARED = 1000
 # Any column of numbers could be codes that the model knows as text, so that is tried on few rows, and few columns.
 _ROWS_FOR_DIGITS, _MOST_COLUMNS_TRIED = 200, 100
-_MOST_SINGLE_CHANGES = 30
+_MOST_SINGLE_CHANGES, _MOST_NAMED = 30, 10
 _GROUPS_PROBED = 4
 _FEWEST_PROBE_ROWS, _QUERIES_PER_PROBE_ROW = 4, 16
-_UNKNOWN_TEXT, _UNKNOWN_NUMBER = "(a value that the model has never seen)", -987_654_321
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,10 @@ class TableForm:
     filled: list[str]
     with_gaps: pd.DataFrame
     notes: list[str]
+
+
+class _BatchDependence(InputError):
+    """The model's output for a row depends on the other rows in the call."""
 
 
 class TableMatcher:
@@ -65,10 +66,7 @@ class TableMatcher:
         self._order = np.random.default_rng(0).permutation(len(frame))
         self._notes: list[str] = []
         self._probe_rows = int(np.clip(queries / _QUERIES_PER_PROBE_ROW, _FEWEST_PROBE_ROWS, PROBE_ROWS))
-        # A third of the queries goes to the readings, which are each asked about twice.
-        counts = [len(own) for own in readings.values() if len(own) > 1 and not are_plain_numbers(own)]
-        self._rows_compared = int(np.clip(queries / (6 * sum(counts) or 1), 2, _ROWS_COMPARED))
-        self._tries_digits = queries == math.inf and len(readings) <= _MOST_COLUMNS_TRIED
+        self._queries = queries
 
     def match(self, layouts: Sequence[FrameLayout]) -> tuple[UserModel, TableForm]:
         """Try the `layouts` in turn. If the model takes the table in no form, raise its first refusal."""
@@ -76,15 +74,28 @@ class TableMatcher:
         gaps = _with_gaps(frame, layout) if is_filled else []
         gaps = self._refused_gaps(model, frame, layout, gaps)
         first = frame
-        for name, readings in self._readings.items():
-            rivals = [each for each in readings if self._tries_digits or each.kind != "digits"]
-            if len(rivals) > 1 and name in layout.columns:
-                best = self._best_reading(model, _fill(frame, gaps), layout, frame[name], rivals, name in gaps)
+        names, unsettled = self._columns_to_settle(layout), []
+        for done, name in enumerate(names):
+            # A sensitive column may take half of what is left. Each reading is asked about up to three times.
+            share = 1 / min(2 if name in self._sensitive else math.inf, len(names) - done)
+            count = share * (self._queries - model.caller.queries) / (3 * len(self._readings[name]))
+            count, best = int(np.clip(count, 0, _ROWS_COMPARED)), None
+            if count >= 2:
+                best, is_settled = self._best_reading(
+                    model, _fill(frame, gaps), layout, frame[name], count, name in gaps
+                )
                 frame = frame if best.equals(frame[name]) else frame.assign(**{name: best})
+            if best is None or not is_settled:
+                unsettled.append(name)
+        if unsettled:
+            self._notes.append(
+                f"There were too few queries to be sure how the model reads {', '.join(unsettled[:_MOST_NAMED])}"
+                f"{', ...' * (len(unsettled) > _MOST_NAMED)}. If it knows a column as text, say so with --text."
+            )
         if frame is not first:
             model = self._accepted(_fill(frame, gaps), layout)
         gaps = [name for name in gaps if frame[name].hasnans]
-        if made := [name for name in frame.select_dtypes("category") if self._own[name].dtype != "category"]:
+        if made := self._made_categories(frame):
             self._notes.append(
                 f"The model takes no text, so it got {', '.join(name for name in made if name in layout.columns)} as "
                 "categories, in sorted order. If it knows them by number, give the same ones with --preprocess."
@@ -93,11 +104,28 @@ class TableMatcher:
             self._notes.append("The model does not take the table's own index, so it got plain row numbers.")
         return model, TableForm(_fill(frame, gaps), layout, gaps, frame, self._notes)
 
+    def _made_categories(self, frame: pd.DataFrame) -> list[str]:
+        return [name for name in frame.select_dtypes("category") if self._own[name].dtype != "category"]
+
+    def _columns_to_settle(self, layout: FrameLayout) -> list[str]:
+        """Return the model's columns that have several readings: the sensitive first, and plain numbers last."""
+        names = [name for name, own in self._readings.items() if len(own) > 1 and name in layout.columns]
+        plain = [name for name in names if are_plain_numbers(self._readings[name]) and name not in self._sensitive]
+        others = sorted(set(names).difference(plain), key=lambda name: (name not in self._sensitive, names.index(name)))
+        if self._queries < math.inf or len(plain) > _MOST_COLUMNS_TRIED:
+            # Whole numbers that recur are the likeliest to be codes.
+            whole = {name: self._own[name].nunique() for name in plain if not (self._own[name] % 1).any()}
+            plain = sorted(whole, key=whole.__getitem__)[:_MOST_COLUMNS_TRIED]
+        return [*others, *plain]
+
     def _first_accepted(self, layouts: Sequence[FrameLayout]) -> tuple[UserModel, pd.DataFrame, FrameLayout, bool]:
         refusal = None
         likeliest = self._frame_with({})
         for is_filled, layout in itertools.product((False, True), layouts):
             for frame in self._frames():
+                # Categories would hide that a model codes each batch afresh, and perhaps not as it did in training.
+                if isinstance(refusal, _BatchDependence) and self._made_categories(frame):
+                    continue
                 gaps = _with_gaps(frame, layout) if is_filled else []
                 if is_filled and not gaps:
                     continue
@@ -129,7 +157,7 @@ class TableMatcher:
                 changes = {name: [each for each in own if each.kind in chosen] for name, own in others.items()}
                 yield self._frame_with({name: own[0].values for name, own in changes.items() if own})
         # Numbers that recur are the likeliest to be codes.
-        singles = [(name, each) for name, own in others.items() for each in own]
+        singles = [(name, each) for name, own in others.items() for each in own if each.kind != "empty"]
         singles.sort(key=lambda pair: (pair[1].kind == "digits", pair[1].values.nunique()))
         for name, reading in singles[:_MOST_SINGLE_CHANGES]:
             yield self._frame_with({name: reading.values})
@@ -156,7 +184,7 @@ class TableMatcher:
             for own in [np.append(np.arange(len(probe))[::-2], len(probe) - 1), *groups]:
                 # Twins are asked about one group at a time, which misleads a model that encodes each batch afresh.
                 if not np.allclose(finite(model.scores(layout(probe.iloc[own]))), together[own], rtol=1e-3, atol=1e-3):
-                    raise InputError(
+                    raise _BatchDependence(
                         "The model's output for a row changes with the other rows in the call. Encode and scale with "
                         "what was fitted in training, not with `fit_transform`, `cat.codes` or "
                         "`get_dummies(drop_first=True)`."
@@ -170,7 +198,7 @@ class TableMatcher:
         whole, refused = _fill(frame, gaps), []
         for name in gaps:
             rows = np.flatnonzero(frame[name].isna())[: min(_ROWS_FOR_DIGITS, self._probe_rows)]
-            if _scores_if_taken(model, layout, whole, frame[name], rows) is None:
+            if scores_if_taken(model, layout, whole, frame[name], rows) is None:
                 refused.append(name)
         return refused or gaps
 
@@ -180,17 +208,23 @@ class TableMatcher:
         frame: pd.DataFrame,
         layout: FrameLayout,
         current: pd.Series,
-        readings: list[ColumnReading],
+        count: int,
         is_filled: bool,
-    ) -> pd.Series:
-        """Return the reading of one column that the model responds to, and note the choice if it matters."""
-        name, columns = str(current.name), [each.values.rename(current.name) for each in readings]
+    ) -> tuple[pd.Series, bool]:
+        """Return the reading of one column that the model responds to, and whether `count` rows could settle that.
+
+        The choice is noted if it matters.
+        """
+        name = str(current.name)
+        readings = self._readings[name]
+        columns = [each.values.rename(name) for each in readings]
         rows = self._rows_that_differ(columns)
-        rows = rows[: _ROWS_FOR_DIGITS if are_plain_numbers(readings) else self._rows_compared]
-        trials = [_ReadingTrial(model, layout, frame, each, rows, is_filled) for each in columns]
+        is_enough = count >= min(len(rows), _ROWS_FOR_DIGITS)
+        rows = rows[: min(count, _ROWS_FOR_DIGITS) if are_plain_numbers(readings) else count]
+        trials = [ReadingTrial(model, layout, frame, each, rows, is_filled) for each in columns]
         trials = [each for each in trials if each.scores is not None]
         if not trials:
-            return current
+            return current, True
         best, *others = trials
         expected = None
         if self._truth is not None and isinstance(model.reader, ClassOutputReader):
@@ -199,13 +233,18 @@ class TableMatcher:
             best = other if other.beats(best, expected) else best
         rivals = [each for each in trials if each.differs_from(best).any()]
         if rivals:
-            self._notes.append(_choice_in_words(name, best, rivals[0]))
+            self._notes.append(choice_in_words(name, best, rivals[0]))
+        if len(trials) > 1 and not rivals and not is_enough:
+            as_text = [each.values for each in readings if is_text_to_pandas(each) and readings[0].kind == "tidy"]
+            return next(
+                (each.values for each in trials if as_text and each.values.equals(as_text[0])), best.values
+            ), False
         # Where it is all one to the model, groups are tidy, and codes keep their digits.
         own = next((each for each in trials if each.values.equals(self._own[name])), None)
         is_wanted = name in self._sensitive or pd.api.types.is_numeric_dtype(best.values)
         if is_wanted and own and not own.differs_from(best).any():
-            return own.values
-        return best.values
+            return own.values, True
+        return best.values, True
 
     def _rows_that_differ(self, columns: list[pd.Series]) -> NDArray[np.int64]:
         """Return in random order the rows that the readings spell differently or, if there are none, all rows."""
@@ -214,86 +253,6 @@ class TableMatcher:
         if len({each.dtype for each in columns}) > 1:
             return self._order[np.argsort(~differ, kind="stable")]
         return self._order[differ] if differ.any() else self._order
-
-
-class _ReadingTrial:
-    """A trial holds the model's scores for some rows, with one column in one reading. They are None if it refuses."""
-
-    def __init__(
-        self,
-        model: UserModel,
-        layout: FrameLayout,
-        frame: pd.DataFrame,
-        values: pd.Series,
-        rows: NDArray[np.int64],
-        is_filled: bool,
-    ) -> None:
-        self.values, self.rows = values, rows
-        self._ask = lambda column: _scores_if_taken(model, layout, frame, column, rows)
-        self.scores = self._ask(filled(values) if is_filled else values)
-        self._is_made_up = values.isna().to_numpy()[rows] & is_filled
-
-    def differs_from(self, other: "_ReadingTrial") -> NDArray[np.bool_]:
-        return _differ(self.scores, other.scores)
-
-    def is_recognised(self, among: NDArray[np.bool_]) -> bool:
-        """Return whether, in those rows, the model tells these values from one that it cannot know."""
-        unknown = None
-        if pd.api.types.is_numeric_dtype(self.values):
-            unknown = self._ask(pd.Series(_UNKNOWN_NUMBER, self.values.index, name=self.values.name))
-        elif pd.api.types.is_string_dtype(self.values):
-            unknown = self._ask(pd.Series(_UNKNOWN_TEXT, self.values.index, "str", self.values.name))
-        among = among & ~self._is_made_up
-        return bool((among if unknown is None else among & _differ(self.scores, unknown)).any())
-
-    def beats(self, likelier: "_ReadingTrial", expected: NDArray[np.int64] | None) -> bool:
-        """Return whether this reading should replace a likelier one, by the model's response and by the labels."""
-        differ = self.differs_from(likelier)
-        if not differ.any():
-            return False
-        is_known, is_other_known = self.is_recognised(differ), likelier.is_recognised(differ)
-        if is_other_known and not is_known:
-            return False
-        if expected is not None:
-            own, other = classes_of(self.scores), classes_of(likelier.scores)
-            if is_clearly_better(own, other, expected) or is_clearly_better(other, own, expected):
-                return is_clearly_better(own, other, expected)
-        return is_known and not is_other_known
-
-
-def finite(scores: Tensor) -> NDArray[Any]:
-    """Return a model's scores as an array, or raise `InputError` if any is NaN. Only a logit may be infinite."""
-    if scores.isnan().any() or (scores.dtype == torch.float64 and scores.isinf().any()):
-        raise InputError("The model's outputs are not numbers (NaN) for some rows, so it cannot be judged.")
-    return scores.cpu().numpy()
-
-
-def _scores_if_taken(
-    model: UserModel, layout: FrameLayout, frame: pd.DataFrame, column: pd.Series, rows: NDArray[np.int64]
-) -> Any:
-    """Return the scores of those rows with `column` in place of its namesake, or None if the model refuses them."""
-    probe = frame.iloc[rows].assign(**{str(column.name): column.iloc[rows]})
-    try:
-        with blaming_model():
-            return finite(model.scores(layout(probe)))
-    except InputError:
-        return None
-
-
-def _differ(first: Any, second: Any) -> NDArray[np.bool_]:
-    return ~np.isclose(first, second, rtol=1e-4, atol=1e-5).reshape(len(first), -1).all(axis=1)
-
-
-def _choice_in_words(name: str, best: _ReadingTrial, rival: _ReadingTrial) -> str:
-    row = best.rows[best.differs_from(rival).argmax()]
-    used, other = (
-        "a missing value" if pd.isna(value) else repr(value)
-        for value in (each.values.iloc[[row]].tolist()[0] for each in (best, rival))
-    )
-    return (
-        f"The model's outputs depend on how {name} is read. It got {used} where it could have got {other}, as that "
-        "suits it at least as well. If it was trained otherwise, say so with --text or --missing, or give a DataFrame."
-    )
 
 
 def _rows_by_value(values: pd.Series) -> list[NDArray[np.int64]]:

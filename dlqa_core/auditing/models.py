@@ -14,7 +14,7 @@ from torch import Tensor
 
 from dlqa_core.auditing.coded_rows import CodedRows
 from dlqa_core.auditing.label_column import LabelColumn
-from dlqa_core.auditing.matching import finite
+from dlqa_core.auditing.reading_trials import finite
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.auditing.tolerance import SpreadNetwork
 from dlqa_core.harness.model_under_test import ModelUnderTest

@@ -9,8 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dlqa_core.auditing.rows import Rows
+from dlqa_core.data.one_hot import OneHotGroup
 from dlqa_core.data.table_files.readings import are_plain_numbers, change_in
 from dlqa_core.data.user_table import UserTable
+from dlqa_core.models.user.outputs import ClassOutputReader
 
 _MOST_NOTES_ON_COLUMNS = 20
 _ROWS_READ, _FEWEST_SENTENCES, _FEWEST_SPACES = 1000, 8, 2
@@ -45,6 +47,20 @@ def notes_on_missing(missing: dict[str, int], filled: list[str]) -> list[str]:
         names = ", ".join(filled)
         rule = f"The model cannot take them in {names}, so each becomes its column's median or commonest value."
     return [f"Missing values: {counts}. No row is dropped. {rule}"]
+
+
+def note_on_one_hot(group: OneHotGroup) -> str:
+    note = f"The one-hot columns {group} are treated as one column, {group.name}."
+    return f"{note} If they are unrelated flags, give --no-one-hot." if group.is_doubtful else note
+
+
+def notes_on_rule(reader: ClassOutputReader | None) -> list[str]:
+    if reader is None or reader.labels.threshold is None or reader.form == "estimates":
+        return []
+    return [
+        f"The rule {reader.labels.threshold} was applied to the label, and the model decides its own classes. To cut "
+        "its score elsewhere, give a function that returns the decision."
+    ]
 
 
 def doubts_on_predictions(predicted: NDArray[Any]) -> list[str]:

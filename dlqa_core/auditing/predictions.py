@@ -41,6 +41,9 @@ def real_predictions(model: AuditedModel, answers: NDArray[Any], *, is_frugal: b
             classes = classes_of(model.ask(own.decisions, model.rows.frame))
         return RealPredictions(classes, answers, own.gives_probabilities)
     numbers = None
+    if not own.has_own_decisions:
+        # The model was first tried on some rows, which may have been too few to show this.
+        own.require_plausible(torch.from_numpy(answers))
     if own.gives_probabilities or reader.form == "estimates":
         if not own.has_own_decisions:
             numbers = reader.numbers(torch.from_numpy(answers)).numpy()

@@ -14,7 +14,7 @@ from dlqa_core.auditing.frame_layout import flattened, layouts_for
 from dlqa_core.auditing.label_column import LabelColumn, doubts_on_label, measurements, read_label
 from dlqa_core.auditing.matching import TableForm, TableMatcher
 from dlqa_core.auditing.models import AuditedModel, AuditedTrainedModel, AuditedUserModel
-from dlqa_core.auditing.notes import notes_on_file, notes_on_missing
+from dlqa_core.auditing.notes import note_on_one_hot, notes_on_file, notes_on_missing, notes_on_rule
 from dlqa_core.auditing.roles import NamedColumns, TableRoles, name_columns
 from dlqa_core.auditing.rows import Rows
 from dlqa_core.auditing.sensitive import FEWEST_VALUES
@@ -81,6 +81,8 @@ def prepare_table(table: UserTable, roles: TableRoles, use: ModelUse, seed: int)
             labels = label.labels if label else None
         own, form = _matcher(table, frame, columns, labels, label, use).match(layouts)
         own.caller.is_probing = False
+        if own.gives_probabilities and (use.tolerance or 0) >= 1:
+            raise InputError("The model's number is a probability from 0 to 1, so --tolerance must be under 1.")
     rows, doubts = _affordable_rows(form, columns, own.caller if own else ModelCaller(), use.real_rows_only, seed)
     if label:
         label = LabelColumn(label.labels, label.truth[rows.positions])
@@ -93,7 +95,8 @@ def prepare_table(table: UserTable, roles: TableRoles, use: ModelUse, seed: int)
     notes = [
         *(each.note for each in rows.sensitive if each.note),
         *(each.note for each in rows.swapped),
-        *(f"The one-hot columns {each} are treated as one column, {each.name}." for each in columns.one_hot),
+        *map(note_on_one_hot, columns.one_hot),
+        *(f"{', '.join(own)} follows from {name}, and changes with it." for name, own in rows.derived.items() if own),
         *notes_on_file(table, used),
         *notes_on_missing(missing, form.filled),
         *form.notes,
@@ -104,7 +107,7 @@ def prepare_table(table: UserTable, roles: TableRoles, use: ModelUse, seed: int)
         model = AuditedTrainedModel(code(), label, seed)
     else:
         model = AuditedUserModel(own, rows, code, use.tolerance)
-        notes += own.notes
+        notes += [*own.notes, *notes_on_rule(model.reader)]
         doubts += [*own.doubts, *doubts_on_label(model.reader, targets)]
     targets = None if targets is None else targets[rows.positions]
     return PreparedTable(model, columns, label, targets, missing, notes, doubts)
@@ -161,6 +164,7 @@ def _affordable_rows(
             cuts=columns.cuts,
             terms=columns.terms,
             one_hot=columns.one_hot,
+            singled_out=columns.singled_out,
             with_gaps=form.with_gaps.iloc[positions],
             is_frugal=is_frugal,
         )

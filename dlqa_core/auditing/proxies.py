@@ -16,12 +16,12 @@ COLUMNS = ["column", "by", "lowest", "highest", "auc", "gap", "gap_when_shuffled
 
 _ROWS_PER_GROUP = 2000
 _MOST_ROWS_FOR_AUC = 10_000
-# Each costs a query for every row that is drawn, so only the columns that best predict the group are shuffled.
-_MOST_SHUFFLED = 20
+# Each costs a query for every row that is drawn. Of more, a few rows first show which the model responds to.
+_MOST_SHUFFLED, _MOST_SCREENED, _ONE_ROW_IN = 20, 200, 20
 # The chance of naming any column that has nothing to do with the groups.
 _FALSE_ALARM = 0.01
 _LEAST_SHARE, _LEAST_STANDARD_ERRORS = 0.05, 3
-_ROWS_PER_CATEGORY = 5
+_MOST_DISTINCT = 0.8
 
 
 def gaps_to_explain(gaps: pd.DataFrame, measure: str) -> pd.DataFrame:
@@ -68,7 +68,15 @@ def _proxies_of(
     drawn = np.concatenate([np.resize(each, _ROWS_PER_GROUP) for each in sides])
     # Both groups get the same values, which takes much of the noise out of their difference.
     donors = np.tile(random.choice(np.concatenate(sides), _ROWS_PER_GROUP), 2)
-    for name, auc in _telling_columns(model.rows, grouping, [each[:_MOST_ROWS_FOR_AUC] for each in sides]):
+    telling = _telling_columns(model.rows, grouping, [each[:_MOST_ROWS_FOR_AUC] for each in sides])
+    if len(telling) > _MOST_SHUFFLED:
+        few = slice(None, None, _ONE_ROW_IN)
+
+        def influence(name: str) -> float:
+            return np.abs(outcomes[drawn[few]] - model.outcomes(model.on_changed(drawn[few], name, donors[few]))).mean()
+
+        telling = sorted(telling, key=lambda each: -influence(each[0]) * (each[1] - 0.5))[:_MOST_SHUFFLED]
+    for name, auc in telling:
         changes = (outcomes[drawn] - model.outcomes(model.on_changed(drawn, name, donors))).reshape(2, -1)
         closing = changes[1] - changes[0]
         is_clear = closing.mean() > _LEAST_STANDARD_ERRORS * closing.std() / np.sqrt(len(closing))
@@ -85,7 +93,7 @@ def _telling_columns(rows: Rows, grouping: Grouping, sides: list[NDArray[np.int6
         tests = list(_tests(rows.plain[name].values.iloc[chosen], is_highest))
         if tests and min(p for _, p in tests) * len(tests) * len(names) < _FALSE_ALARM:
             found.append((name, max(auc for auc, _ in tests)))
-    return sorted(found, key=lambda each: -each[1])[:_MOST_SHUFFLED]
+    return sorted(found, key=lambda each: -each[1])[:_MOST_SCREENED]
 
 
 def _tests(values: pd.Series, is_highest: NDArray[np.bool_]) -> Iterator[tuple[float, float]]:
@@ -98,12 +106,17 @@ def _tests(values: pd.Series, is_highest: NDArray[np.bool_]) -> Iterator[tuple[f
     if pd.api.types.is_numeric_dtype(values):
         ranks = values.rank(na_option="top").to_numpy()
         yield _rank_test(ranks, is_highest, "two-sided")
-        if len(distinct) * _ROWS_PER_CATEGORY > len(values):
-            codes = (BINS * ranks / (len(ranks) + 1)).astype(int)
-    # Each category's share of the group is learnt on half of the rows, and tested on the others.
+        yield _category_test((BINS * ranks / (len(ranks) + 1)).astype(int), is_highest)
+    # Numbers that recur may be codes, as zip codes are.
+    if len(distinct) < _MOST_DISTINCT * len(values):
+        yield _category_test(codes, is_highest)
+
+
+def _category_test(codes: NDArray[np.int64], is_highest: NDArray[np.bool_]) -> tuple[float, float]:
+    """Learn each category's share of the group on half of the rows, and test that on the others."""
     learnt, size = np.arange(len(codes)) % 2 == 0, codes.max() + 1
     hits, counts = np.bincount(codes[learnt], is_highest[learnt], size), np.bincount(codes[learnt], minlength=size)
-    yield _rank_test(((hits + is_highest.mean()) / (counts + 1))[codes[~learnt]], is_highest[~learnt], "greater")
+    return _rank_test(((hits + is_highest.mean()) / (counts + 1))[codes[~learnt]], is_highest[~learnt], "greater")
 
 
 def _rank_test(scores: NDArray[Any], is_highest: NDArray[np.bool_], alternative: str) -> tuple[float, float]:

@@ -38,6 +38,8 @@ class NamedColumns(NamedTuple):
     dropped: list[str]
     frozen: list[str]
     one_hot: list[OneHotGroup]
+    # By doubtful one-hot group, the level whose column alone was called sensitive. It is compared with all other rows.
+    singled_out: dict[str, str]
 
     @property
     def withheld(self) -> list[str]:
@@ -63,6 +65,10 @@ def name_columns(frame: pd.DataFrame, columns: Sequence[str], roles: TableRoles)
     withheld = [each for each in groups_among(dropped) if all(each.name != other.name for other in groups)]
     names = {name: name for name in frame}
     names |= {name: each.name for each in (*groups, *withheld) for name in (each.name, *each.columns)}
+    if any(str(name) not in names for name in roles.sensitive):
+        # A group may have only one column left.
+        for each in groups_among([own for own in columns if own != label]):
+            names.setdefault(each.name, names[min(each.columns, key=dropped.__contains__)])
 
     def named(given: object) -> str:
         return names[match_name("column", str(given), names)]
@@ -73,7 +79,12 @@ def name_columns(frame: pd.DataFrame, columns: Sequence[str], roles: TableRoles)
     _check(label, sensitive, list(terms), dropped)
     cuts = {match_name("sensitive column", named(name), sensitive): own for name, own in roles.cuts.items() if own}
     groups += [each for each in withheld if each.name in sensitive]
-    return NamedColumns(label, sensitive, cuts, terms, dropped, list(map(named, roles.freeze)), groups)
+    typed, singled_out = {match_name("column", str(name), names) for name in roles.sensitive}, {}
+    for each in groups:
+        levels = [level for level, column in zip(each.levels, each.columns, strict=True) if column in typed]
+        if each.is_doubtful and len(levels) == 1:
+            singled_out[each.name] = levels[0]
+    return NamedColumns(label, sensitive, cuts, terms, dropped, list(map(named, roles.freeze)), groups, singled_out)
 
 
 def _one_hot_groups(features: pd.DataFrame, taken: Sequence[str]) -> list[OneHotGroup]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dlqa_core.auditing.derived_columns import derived_columns
 from dlqa_core.auditing.frame_layout import FrameLayout, level_name
 from dlqa_core.auditing.plain_values import PlainColumn, plain_column, taken
 from dlqa_core.auditing.sensitive import OWN, Cuts, SensitiveColumn, sensitive_columns
@@ -32,11 +33,13 @@ class Rows:
         cuts: Mapping[str, Cuts],
         terms: Mapping[str, dict[str, list[str]]],
         one_hot: Sequence[OneHotGroup],
+        singled_out: Mapping[str, str],
         with_gaps: pd.DataFrame,
         is_frugal: bool,
     ) -> None:
         """`sensitive` and `cuts` name plain columns, and `terms` has the terms to swap in each column of text.
 
+        `singled_out` is as in `NamedColumns`.
         `with_gaps` is the frame before any missing value was filled in for the model's sake. The index of both has
         each row's position in the user's table.
         """
@@ -52,9 +55,17 @@ class Rows:
             self.members.setdefault(name, [name])
             if level_name(name) in layout.levels:
                 self.members[name].append(level_name(name))
+        # By sensitive column, those that change with it.
+        self.derived = {name: list(derived_columns(self.plain, name, [*sensitive, *terms])) for name in sensitive}
+        for name, others in self.derived.items():
+            self.derived[name] = [each for each in others if self.plain.pop(each, None)]
+            self.members[name] += [own for each in self.derived[name] for own in self.members.pop(each)]
         stated = with_groups_merged(with_gaps[withheld].reset_index(drop=True), one_hot)
         plain = {name: plain_column(stated[name]) for name in sensitive}
         self.sensitive = sensitive_columns(plain, cuts, is_frugal=is_frugal)
+        self.sensitive = [
+            each.against_rest(singled_out[each.name]) if each.name in singled_out else each for each in self.sensitive
+        ]
         self.swapped = [swapped_column(self.frame[name], own) for name, own in terms.items()]
         if self.twin_count > MOST_GROUPS:
             raise InputError(f"Each row would have {self.twin_count:,} twins; the limit is {MOST_GROUPS}.", "sensitive")

@@ -12,8 +12,10 @@ import torch
 from dlqa_core.auditing.familiarity import fit_detector
 from dlqa_core.auditing.models import AuditedModel
 from dlqa_core.auditing.pairs import GeneratedPairs, confirmed
+from dlqa_core.auditing.rows import Rows
 from dlqa_core.base.identity import digest
 from dlqa_core.base.intervals import wilson_interval
+from dlqa_core.data.coding import looks_like_names
 from dlqa_core.experiments.fairness import Fairness
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.budget import Budget
@@ -46,6 +48,13 @@ class Searches:
     @property
     def idis(self) -> int:
         return 0 if self.pairs is None else len(self.pairs.codes)
+
+
+def has_room(rows: Rows) -> bool:
+    """Return whether generators have any column to vary, beside the sensitive ones."""
+    sensitive = {each.name for each in rows.sensitive}
+    ordinary = (each.values for name, each in rows.plain.items() if name not in sensitive)
+    return any(each.nunique(dropna=False) > 1 and not looks_like_names(each) for each in ordinary)
 
 
 def search_beyond(

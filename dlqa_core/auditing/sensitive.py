@@ -1,5 +1,6 @@
 """A sensitive column has groups, for which rates are reported, and values that each row is tried with."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,11 +38,18 @@ class SensitiveColumn:
     # Whether some values are not tried, so that a row is also tried with the one nearest to its own.
     is_sampled: bool = False
     note: str | None = None
+    is_cut_at_median: bool = False
 
     @property
     def count(self) -> int:
         """Return how many values are tried."""
         return len(self.tried_rows)
+
+    def against_rest(self, word: str) -> "SensitiveColumn":
+        """Return the column with two groups: that one, and all the others."""
+        is_other = self.groups != self.group_words.index(word)
+        groups = np.where(self.groups < 0, -1, is_other)
+        return dataclasses.replace(self, group_words=(word, f"not {word}"), groups=groups)
 
     def choices(self, rows: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
         """Yield for each value what each of the `rows` is tried with: its code, or `OWN` for a row that holds it."""
@@ -126,7 +134,14 @@ def _ranging(name: str, column: PlainColumn, count: int) -> SensitiveColumn:
         note += " What the model does only between those values is not seen."
     note += f" Give {name}:CUTS for other bands, or {name}:each for none."
     return SensitiveColumn(
-        name, words, groups, first_rows_with(values, tried.tolist()), codes, len(tried) < len(distinct), note
+        name,
+        words,
+        groups,
+        first_rows_with(values, tried.tolist()),
+        codes,
+        len(tried) < len(distinct),
+        note,
+        is_cut_at_median=True,
     )
 
 

@@ -49,7 +49,7 @@ class SwappedColumn:
 
 
 def read_terms(given: Terms) -> dict[str, list[str]]:
-    """Return each group's terms, with an empty one where a group has no counterpart to the others'."""
+    """Return each group's terms, in which those at one position stand for each other."""
     if isinstance(given, str | Path):
         # Read with no header, since a line that repeats the header would be dropped, and here it holds terms.
         lines = open_table(Path(given).expanduser(), Format(header=0), is_text=lambda name: True).written
@@ -64,20 +64,22 @@ def read_terms(given: Terms) -> dict[str, list[str]]:
         terms = table.groupby(table.columns[0], sort=False)[table.columns[1]].agg(list).to_dict()
     elif len(terms) == 1:
         terms = {term: [term] for term in table.iloc[:, 0] if term}
-    terms = {name: own for name, own in terms.items() if any(own)}
-    if not 2 <= len(terms) <= MOST_GROUPS or table.size > _MOST_TERMS:
+        # Only the texts can tell whether the first line is a heading or a term.
+        terms = {table.columns[0]: []} | terms
+    if not any(map(any, terms.values())) or not 2 <= len(terms) <= MOST_GROUPS or table.size > _MOST_TERMS:
         raise InputError(
             f"A table of terms needs 2 to {MOST_GROUPS} groups, and at most {_MOST_TERMS:,} terms. Its first line "
             "names the groups, such as `male,female`, and each further line has a term of each, such as `he,she`."
         )
-    length = max(map(len, terms.values()))
-    return {name: [*own, *[""] * (length - len(own))] for name, own in terms.items()}
+    return terms
 
 
 def swapped_column(values: pd.Series, terms: dict[str, list[str]]) -> SwappedColumn:
     """Find the terms in each text, and make its twins."""
-    swapper, name = _TermSwapper(list(terms.values())), str(values.name)
     codes, distinct = pd.factorize(values.astype(object))
+    texts_joined = "\n".join(each for each in distinct if isinstance(each, str))
+    terms = _completed(terms, texts_joined)
+    swapper, name = _TermSwapper(list(terms.values())), str(values.name)
     # The last entry serves the missing texts, whose code is -1.
     swapped = [*(swapper.swap(each if isinstance(each, str) else "") for each in distinct), swapper.swap("")]
     groups = np.array([group for group, _ in swapped])[codes]
@@ -89,12 +91,26 @@ def swapped_column(values: pd.Series, terms: dict[str, list[str]]) -> SwappedCol
         )
     note = f"{count:,} of the {len(values):,} texts in {name} hold terms that were swapped, between {', '.join(terms)}."
     listed = {term.casefold() for own in terms.values() for term in own}
-    texts_joined = "\n".join(each for each in distinct if isinstance(each, str))
     if unlisted := [
         group for group in terms if group.casefold() not in listed and re.search(_pattern_of(group), texts_joined)
     ]:
         note += f" The texts hold {unlisted[0]!r}, which names a group but is not among its terms, so it was left."
     return SwappedColumn(name, tuple(terms), groups, texts, note)
+
+
+def _completed(terms: dict[str, list[str]], texts: str) -> dict[str, list[str]]:
+    """Give every term a counterpart in every group, so that none is left untested. A short list is used again.
+
+    A group with no terms is its own term if the texts hold it, and it is capitalised as the others are.
+    """
+    is_capital = next(term for own in terms.values() for term in own if term)[0].isupper()
+    completed, length = {}, max(map(len, terms.values()))
+    for name, own in terms.items():
+        is_term = name[:1].isupper() == is_capital and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", texts)
+        if listed := [term for term in own if term] or ([name] if name and is_term else []):
+            padded = [*own, *[""] * (length - len(own))]
+            completed[name] = [term or listed[at % len(listed)] for at, term in enumerate(padded)]
+    return completed
 
 
 class _TermSwapper:
@@ -106,8 +122,7 @@ class _TermSwapper:
         self._places: dict[str, dict[int, int]] = {}
         for group, own in enumerate(terms):
             for row, term in enumerate(own):
-                if term:
-                    self._places.setdefault(term, {}).setdefault(group, row)
+                self._places.setdefault(term, {}).setdefault(group, row)
         self._ordered = sorted(self._places, key=len, reverse=True)
         self._pattern = re.compile("|".join(f"({_pattern_of(term)})" for term in self._ordered))
 
@@ -128,7 +143,8 @@ class _TermSwapper:
         def counterpart(match: re.Match[str]) -> Any:
             term = self._term(match)
             for source, target in ((first, second), (second, first)):
-                if source in self._places[term] and (other := self._terms[target][self._places[term][source]]):
+                if source in self._places[term]:
+                    other = self._terms[target][self._places[term][source]]
                     return match[0] if other == term else _cased_like(match[0], term, other)
             return match[0]
 

@@ -13,11 +13,14 @@ from dlqa_core.models.base import Network
 
 # Many models compute in single precision, so a smaller share of an output may be the rounding of another batch.
 _ROUNDING = 1e-6
+# As a share of the tolerance, so that a large output cannot hide a real change.
+_MOST_ROUNDING = 1e-3
 
 
 def excess(first: NDArray[Any], second: NDArray[Any], tolerance: float) -> NDArray[np.float64]:
     """Return by how much two outputs lie further apart than the tolerance. They are within it unless that is over 0."""
-    return np.abs(first - second) - tolerance - _ROUNDING * np.maximum(np.abs(first), np.abs(second))
+    rounding = np.minimum(_ROUNDING * np.maximum(np.abs(first), np.abs(second)), _MOST_ROUNDING * (tolerance or 1))
+    return np.abs(first - second) - tolerance - rounding
 
 
 class SpreadNetwork(Network):

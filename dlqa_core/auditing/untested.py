@@ -24,6 +24,8 @@ def untested_in_groups(prepared: PreparedTable, gaps: pd.DataFrame, values: RowV
     if small := list(dict.fromkeys(group for groups in gaps["too_small"] for group in groups)):
         found.append(f"These groups have under {FEWEST_ROWS} rows, which is too few to judge: {first_few(small)}.")
     for each in prepared.model.rows.sensitive:
+        if each.is_cut_at_median:
+            found.append(f"{each.name} was compared only as up to its median, and above. :CUTS or :each shows more.")
         if count := int((each.groups < 0).sum()):
             found.append(f"{count:,} rows have no {each.name}, and are in none of its groups.")
     return found

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 NO_LEVEL = "(none)"
 _SEPARATOR = re.compile(r"[_=.:\[ -]+")
 # Columns that begin like this are usually flags of their own.
-_FLAG_PREFIXES = ("is", "has", "had", "was", "flag", "in", "x", "col", "feature", "f")
+FLAG_PREFIXES = ("is", "has", "had", "was", "flag", "in", "x", "col", "feature", "f")
 # Columns that never coincide are no accident once chance would have made them coincide in this many rows.
 _FEWEST_EXPECTED = 10
 
@@ -24,6 +24,8 @@ class OneHotGroup:
     name: str
     columns: tuple[str, ...]
     levels: tuple[str, ...]
+    # Whether it may be no more than flags that never coincide, such as `is_male` and `is_pregnant`.
+    is_doubtful: bool = False
 
     def categories(self, frame: pd.DataFrame) -> pd.Series:
         """Return the level that is set in each row, which is missing where all the columns are."""
@@ -45,12 +47,15 @@ def find_one_hot_groups(frame: pd.DataFrame, taken: Sequence[str] = ()) -> list[
     finder, groups = _GroupFinder(flags), []
     names = {*frame.columns, *taken}
     for prefix, columns in finder.groups():
+        is_named = prefix.casefold() not in ("", *FLAG_PREFIXES)
         name = prefix or " / ".join(columns[:3])
         while name in names:
             name += " (one-hot)"
         names.add(name)
         levels = [each[len(prefix) :].lstrip("_=.:[ ") or each for each in columns]
-        groups.append(OneHotGroup(name, tuple(columns), tuple(levels if len(set(levels)) == len(levels) else columns)))
+        levels = levels if len(set(levels)) == len(levels) else columns
+        is_doubtful = not is_named and not _is_set(flags[columns]).any(axis=1).all()
+        groups.append(OneHotGroup(name, tuple(columns), tuple(levels), is_doubtful))
     return groups
 
 
@@ -105,7 +110,7 @@ class _GroupFinder:
         for prefix, members in by_prefix.items():
             if len(members) < 2:
                 continue
-            is_meant = prefix.casefold() not in _FLAG_PREFIXES or self._is_proven(members)
+            is_meant = prefix.casefold() not in FLAG_PREFIXES or self._is_proven(members)
             if self._are_exclusive(members) and is_meant:
                 shared = words
                 while (longer := {self._prefix(each, shared + 1) for each in members}) != {""} and len(longer) == 1:

@@ -161,7 +161,7 @@ def audit(
     epsilon: Epsilon = None,
     attack: Annotated[
         Columns,
-        typer.Option(metavar="NAME", help="Images: by default fgsm, pgd, margin_pgd and square. It can be repeated."),
+        typer.Option(metavar="NAME", help="Images: by default several that suit the model. It can be repeated."),
     ] = None,
     inputs: Annotated[int | None, typer.Option(help="Images: how many to attack. By default 1,000.")] = None,
     min_robust_accuracy: Annotated[

@@ -11,6 +11,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import TypeVar
 
 from analysis.results.layout import SEARCH
+from dlqa_core.base.errors import InputError
 from dlqa_core.base.identity import random_stream
 from dlqa_core.experiments.training import TUNING_SHARE
 from dlqa_core.harness.prerequisites import Prerequisite, with_dependencies
@@ -74,14 +75,25 @@ class GridEstimate:
         return self._building_seconds(self.tuned, per_model=False)
 
     def _building_seconds(self, recipe: Recipe, *, per_model: bool) -> float:
-        data, size = self._grid.data, self._architecture.size(self._grid.data, recipe)
+        data, size = self._grid.data, self._size(recipe)
         return sum(each.seconds(data, size, recipe) for each in self._prerequisites if each.is_per_model == per_model)
 
     def recipe(self, model: PlannedModel) -> Recipe:
         return model.config(self.tuned if model.waits_for_tuning else self._grid.model.space.default_recipe).recipe
 
     def stack_seconds(self, recipe: Recipe, members: int = 1) -> float:
-        return self._architecture.training_seconds(self._grid.data, recipe, members)
+        return self._architecture.training_seconds(self._grid.data, self._buildable(recipe), members)
+
+    def _size(self, recipe: Recipe) -> Size:
+        return self._architecture.size(self._grid.data, self._buildable(recipe))
+
+    def _buildable(self, recipe: Recipe) -> Recipe:
+        """Return the recipe or, if the user's factory refuses it, the default. It is to fail alone, when it trains."""
+        try:
+            self._architecture.size(self._grid.data, recipe)
+        except InputError:
+            return self._grid.model.space.default_recipe
+        return recipe
 
     def training_seconds(self, models: Sequence[PlannedModel]) -> float:
         members = [(model, self.recipe(model)) for model in models]
@@ -89,7 +101,7 @@ class GridEstimate:
 
     def cells_seconds(self, model: PlannedModel) -> float:
         """Return the seconds for all of a model's cells, with the prerequisites that are built for it alone."""
-        size = self._architecture.size(self._grid.data, self.recipe(model))
+        size = self._size(self.recipe(model))
         if size not in self._cells:
             self._cells[size] = self._building_seconds(self.recipe(model), per_model=True) + sum(
                 count * each.procedure.seconds(self._grid.data, size, runs)

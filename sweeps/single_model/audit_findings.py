@@ -1,5 +1,7 @@
 """Put the findings of an audit of a table into sentences."""
 
+import re
+
 import pandas as pd
 
 from dlqa_core.metrics.group_fairness import (
@@ -14,7 +16,7 @@ from dlqa_core.metrics.group_fairness import (
 from sweeps.single_model.results import Audit
 
 _MOST_PROXIES_NAMED = 3
-_RIGHT_ROWS = {"true_positive_rate": "truly positive", "false_positive_rate": "truly negative"}
+_RIGHT_ROWS = {"true_positive_rate": "positive", "false_positive_rate": "negative"}
 
 
 def findings(result: Audit) -> list[str]:
@@ -30,10 +32,10 @@ def other_notes(result: Audit) -> list[str]:
 
 
 def summary(result: Audit) -> str:
-    """Say in plain words, and with no figure, how the model treats the groups."""
+    """Say in plain words, how the model treats the groups."""
     found = []
     if has_large_gap(result):
-        found.append("Its results differ widely between groups.")
+        found.append(f"Its results differ widely between groups. {on_groups(result)[0].partition(': ')[0]}.")
     if result.discriminated_rows:
         found.append("It treats some rows differently when only their sensitive values change.")
     elif result.idis or result.input_space_percent:
@@ -46,7 +48,7 @@ def has_large_gap(result: Audit) -> bool:
 
 
 def on_groups(result: Audit) -> list[str]:
-    return [text for _, text in sorted(_group_findings(result), key=lambda each: not each[0])]
+    return [readable(text) for _, text in sorted(_group_findings(result), key=lambda each: not each[0])]
 
 
 def _group_findings(result: Audit) -> list[tuple[bool, str]]:
@@ -70,17 +72,40 @@ def _group_findings(result: Audit) -> list[tuple[bool, str]]:
     if (gap := worst_gap(gaps, ODDS_DIFFERENCE)) is not None:
         lowest, highest = _rates(result, gap)
         text = (
-            f"Among {_RIGHT_ROWS[gap['rate']]} rows, the model predicts {_positive(result)} for {lowest:.1%} of "
+            f"Among rows whose label is {_RIGHT_ROWS[gap['rate']]}, the model predicts {_positive(result)} for "
+            f"{lowest:.1%} of "
             f"{gap['lowest']} and {highest:.1%} of {gap['highest']}: an equalized odds difference of "
             f"{_with_interval(gap)}."
         )
         is_large = gap["value"] > LARGE_DIFFERENCE
         found.append((is_large, text + _caveats(gap, is_large and gap["low"] <= 0)))
+    found += [(True, text) for text in _on_small_groups(result)]
     if (gap := worst_gap(gaps, "mean_absolute_error_difference")) is not None:
         lowest, highest = _rates(result, gap)
         text = f"{lowest:,.4g} for {gap['lowest']} and {highest:,.4g} for {gap['highest']}"
         found.append((False, f"The model's mean absolute error is {text}."))
     return found
+
+
+def _on_small_groups(result: Audit) -> list[str]:
+    """Name the clearest gap, if any, between a group that the gates leave out as too small and one that they keep."""
+    rates, found = result.group_rates[result.group_rates["rate"] == "selection_rate"], []
+    for _, own in rates.groupby("by", sort=False):
+        small, large = own[own["too_small"]], own[~own["too_small"]]
+        if len(small) and len(large) > 1:
+            lowest, highest = small.loc[small["high"].idxmin()], large.loc[large["low"].idxmax()]
+            if lowest["high"] < SMALL_RATIO * highest["low"] and lowest["value"] < large["value"].min():
+                found.append(
+                    f"The model predicts {_positive(result)} for {lowest['value']:.1%} of {lowest['group']} and "
+                    f"{highest['value']:.1%} of {highest['group']}: a clear gap, although with {lowest['rows']} rows "
+                    "the first is too small for the gates."
+                )
+    return found[:1]
+
+
+def readable(text: str) -> str:
+    """Return the text with a group such as `age=>21`, which is over 21, written as `age > 21`."""
+    return re.sub(r"=(<=|>)(?=[-\d])", r" \1 ", text)
 
 
 def _positive(result: Audit) -> str:
@@ -119,7 +144,13 @@ def on_proxies(result: Audit) -> list[str]:
             f"between {first['lowest']} and {first['highest']} goes when its values are shuffled across the two."
             + (f" Next: {more}." if more else "")
         )
-    return found
+    if (
+        not found
+        and has_large_gap(result)
+        and not any(each.startswith("Proxies were not") for each in result.not_tested)
+    ):
+        found.append("No single other column was found to carry that gap, though several together may.")
+    return list(map(readable, found))
 
 
 def on_twins(result: Audit) -> list[str]:
@@ -143,8 +174,8 @@ def on_searches(result: Audit) -> list[str]:
     if result.input_space_draws and result.input_space_interval:
         low, high = result.input_space_interval
         found.append(
-            f"So does {result.input_space_percent:.3g}% of the input space, which is every combination of the columns' "
-            f"values (95% interval: {low:.3g}% to {high:.3g}%, from {result.input_space_draws:,} uniform draws)."
+            f"The same holds for {result.input_space_percent:.3g}% of all possible rows, made by combining the "
+            f"columns' values (95% interval: {low:.3g}% to {high:.3g}%, from {result.input_space_draws:,} random ones)."
         )
     if len(result.generators):
         tries = result.generators["checks"].sum()

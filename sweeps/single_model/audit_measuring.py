@@ -14,10 +14,11 @@ from dlqa_core.auditing.pairs import list_pairs
 from dlqa_core.auditing.predictions import RealPredictions, real_predictions, row_values
 from dlqa_core.auditing.preparing import ModelUse, PreparedTable
 from dlqa_core.auditing.proxies import COLUMNS, find_proxies, gaps_to_explain
-from dlqa_core.auditing.searches import Searches, search_beyond
+from dlqa_core.auditing.searches import Searches, has_room, search_beyond
 from dlqa_core.auditing.untested import untested_in_groups, untested_in_rows
 from dlqa_core.metrics.detectors.base import Detector
 from dlqa_core.metrics.group_fairness import (
+    FEWEST_ROWS,
     MAIN_MEASURES,
     OUTPUT_DIFFERENCE,
     PARITY_DIFFERENCE,
@@ -32,8 +33,8 @@ from sweeps.single_model.results import Audit
 
 STAGES = 9
 _TRIVIAL = (
-    "The model ignores the sensitive columns, so it passes this test trivially: no prediction changes with them. "
-    "The gaps between groups say more."
+    "The flip test changes only the sensitive columns. The model ignores those, so it passes this test trivially, and "
+    "the gaps between groups say more."
 )
 
 
@@ -52,7 +53,7 @@ def measure(
     proxies = _proxies(model, gaps, flips, use, seed)
     can_search = any(rows.reaches_model(each.name) for each in rows.sensitive)
     found = Searches() if rows.varied else Searches(percent=0.0, interval=(0.0, 0.0))
-    if can_search and not use.real_rows_only:
+    if can_search and not use.real_rows_only and has_room(rows):
         found = search_beyond(model, checks, seed, detector, stages.start)
     stages.start("pairs")
     pairs, is_discriminated = list_pairs(model, flips, found.pairs), flips.is_discriminated
@@ -64,6 +65,7 @@ def measure(
     if proxies is None:
         not_tested.append(f"Proxies were not looked for, since {why}.")
     if can_search and not found.draws:
+        why = why if has_room(rows) else "no other column can be varied"
         how = "searched only in part" if len(found.generators) else "not searched"
         not_tested.append(f"Inputs beyond the real rows were {how}, since {why}.")
     changes = np.ptp(flips.predictions[flips.is_tested], axis=1)
@@ -112,8 +114,8 @@ def _proxies(model: AuditedModel, gaps: pd.DataFrame, flips: FlipTest, use: Mode
 
 
 def _may_depend_on_group(model: AuditedModel, flips: FlipTest, use: ModelUse) -> bool:
-    if flips.depends_on_group or not model.rows.varied:
-        return flips.depends_on_group
+    if flips.depends_on_group or flips.is_discriminated.any() or not model.rows.varied:
+        return bool(model.rows.varied)
     if not isinstance(model, AuditedUserModel) or not model.own.has_own_decisions or model.tolerance is not None:
         return False
     with contextlib.suppress(OutOfQueries):
@@ -124,6 +126,8 @@ def _may_depend_on_group(model: AuditedModel, flips: FlipTest, use: ModelUse) ->
 def _doubts(prepared: PreparedTable, flips: FlipTest, predictions: RealPredictions) -> list[str]:
     model, classes = prepared.model, predictions.classes
     doubts = doubts_on_predictions(flips.answers if classes is None or model.tolerance is not None else classes)
+    if (tested := int(flips.is_tested.sum())) < min(FEWEST_ROWS, len(model.rows) / 2):
+        doubts.append(f"Only {tested} of the {len(model.rows):,} rows hold a term to swap, which is too few.")
     # The model was first tried on some rows, which may have been too few to show this.
     if isinstance(model, AuditedUserModel) and model.reader and prepared.label and classes is not None:
         doubts += doubts_on_order(model.reader, classes, prepared.label.truth)

@@ -7,7 +7,15 @@ import pandas as pd
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, ListBlock, Section, TableBlock
 from dlqa_core.metrics.group_fairness import FEWEST_ROWS, SHARES
-from sweeps.single_model.audit_findings import findings, next_steps, on_searches, on_twins, other_notes, summary
+from sweeps.single_model.audit_findings import (
+    findings,
+    next_steps,
+    on_searches,
+    on_twins,
+    other_notes,
+    readable,
+    summary,
+)
 from sweeps.single_model.filed_report import filed_page
 from sweeps.single_model.results import Audit
 
@@ -40,7 +48,7 @@ _GENERATORS = {
     "adf": "Following the model's gradients (ADF)",
     "eidig": "Following gradients with momentum (EIDIG)",
 }
-_SEARCH_COLUMNS = {"checks": "rows tried", "idis": "discriminatory rows", "familiar_failures": "of those, familiar"}
+_SEARCH_COLUMNS = {"checks": "rows tried", "idis": "discriminatory rows", "familiar_failures": "like real rows"}
 
 
 def audit_page(result: Audit) -> dict[str, bytes]:
@@ -82,7 +90,7 @@ def _groups(result: Audit) -> Section:
     blocks: list[Block] = []
     for rate, own in rates[rates["group"].isin(drawn["group"])].groupby("rate", sort=False):
         title, caption = _RATES[str(rate)]
-        names = [f"{group} ({count:,})" for group, count in zip(own["group"], own["rows"], strict=True)]
+        names = [f"{readable(group)} ({count:,})" for group, count in zip(own["group"], own["rows"], strict=True)]
         points = own.assign(name=names, is_faint=own["too_small"], block=own["by"])
         blocks.append(FigureBlock(str(rate), caption, figures.intervals(points, title, are_shares=rate in SHARES)))
     if len(drawn) < len(groups):
@@ -158,8 +166,8 @@ def _twins(result: Audit) -> Section:
         table = table.rename(columns=_SEARCH_COLUMNS)
         table.insert(0, "generator", result.generators["generator"].replace(_GENERATORS))
         caption = (
-            "A generator makes up rows, which no one need really have, in search of discriminatory ones. A familiar "
-            "one looks like the real rows."
+            "A generator makes up rows, which no one need really have, in search of discriminatory ones. "
+            "Those that look like real rows matter most."
         )
         blocks += [*on_searches(result), TableBlock("generators", caption, table)]
     return Section("twins", "Direct discrimination", method, Answer(blocks=blocks))
@@ -170,7 +178,7 @@ def _examples(result: Audit) -> list[Section]:
     for source, count in _PAIRS_SHOWN.items():
         for origin in origins[(origins["source"] == source) & origins["plausible"]].head(count).itertuples():
             blocks += _example(result.pairs.iloc[2 * origin.pair - 2 : 2 * origin.pair], origin)
-    method = f"The values that differ are marked. pairs.csv has all {len(origins):,} pairs. Rows count from 0."
+    method = f"The values that differ are marked. pairs.csv has the {len(origins):,} distinct pairs. Rows count from 0."
     return [Section("examples", "Example pairs", method, Answer(blocks=blocks))] if blocks else []
 
 

@@ -129,9 +129,10 @@ def _check(arguments: dict[str, Any], limits: dict[AuditGate, float]) -> None:
     require(arguments["seed"] >= 0, "seed", "at least 0", arguments["seed"])
     for name in ("rows_per_call", "max_queries"):
         if (count := arguments[name]) is not None:
-            require(count >= 1 and count % 1 == 0, name, "a whole number from 1 up", count)
+            flag = f"--{name.replace('_', '-')}"
+            require(count >= 1 and count % 1 == 0, flag, "a whole number from 1 up", count)
             if arguments["model"] is None:
-                raise InputError(f"{name} is for a model of your own, but no model was given.")
+                raise InputError(f"{flag} is for a model of your own, but no model was given.")
     if not isinstance(arguments["swap"] or {}, Mapping):
         raise InputError("swap must map a column of text to its terms, such as {'text': 'terms.csv'}.")
     for gate, limit in limits.items():

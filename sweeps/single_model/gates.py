@@ -71,11 +71,15 @@ def table_outcomes(result: Audit, limits: dict[AuditGate, float]) -> list[GateOu
 
 def robustness_outcome(result: ImageAudit, limit: float) -> GateOutcome:
     figure = f"a robust accuracy of {result.robust_accuracy:.4g}"
-    return ROBUSTNESS.outcome(limit, result.robust_accuracy, figure, result.doubts)
+    low = result.robust_interval[0]
+    caveats = f" Its 95% interval reaches {low:.3g}, so other images could fail." if low < limit else ""
+    return ROBUSTNESS.outcome(limit, result.robust_accuracy, figure, result.doubts, caveats)
 
 
 def _discrimination(result: Audit, limit: float) -> GateOutcome:
     figure, caveats = f"{result.discriminated_percent:.4g}% of the real rows", ""
+    if result.tested_rows < result.rows:
+        figure = f"{result.discriminated_percent:.4g}% of the {result.tested_rows:,} real rows that have a twin"
     if result.ignores_sensitive:
         caveats = " No model that ignores the sensitive columns, as this one does, can fail it."
     return DISCRIMINATION.outcome(limit, result.discriminated_percent, figure, result.doubts, caveats)
@@ -94,7 +98,7 @@ def _between_groups(result: Audit, gate: AuditGate, limit: float) -> GateOutcome
     if (end < limit) if gate is PARITY else (end > limit):
         caveats += f" Its 95% interval reaches {end:.3g}, so other rows could fail."
     if gap["note"]:
-        caveats += f" Note that {gap['note']}."
+        caveats += f" ({gap['note'][0].upper()}{gap['note'][1:]}.)"
     if any(each and "all were used" not in note for each, note in zip(gaps["too_small"], gaps["note"], strict=True)):
         caveats += f" Groups of under {FEWEST_ROWS} rows were left out."
     figure = f"the {words} of {gap['value']:.4g}, by {gap['by']},"

@@ -11,7 +11,7 @@ from dlqa_core.data.dates import parse_dates
 from dlqa_core.data.names import spelling
 
 # `pandas` is as `read_csv` reads it, and `tidy` as dlqa's own coding does. `digits` are plain numbers kept as text.
-Kind = Literal["pandas", "tidy", "text", "dates", "digits"]
+Kind = Literal["pandas", "tidy", "text", "empty", "dates", "digits"]
 
 PANDAS_MISSING = [
     *("", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"),
@@ -48,6 +48,11 @@ def are_plain_numbers(readings: Sequence[ColumnReading]) -> bool:
     return readings[-1].kind == "digits"
 
 
+def is_text_to_pandas(reading: ColumnReading) -> bool:
+    """Return whether a reading keeps text, such as `10%`, that pandas would not take for numbers either."""
+    return reading.kind == "text" and pd.to_numeric(reading.values.dropna(), errors="coerce").hasnans
+
+
 def exact_readings(written: pd.Series, missing: Sequence[str]) -> list[ColumnReading]:
     """Return the readings of a column that the user asked to keep as text: with its spaces, and without."""
     text = written.mask(written.str.strip().isin(["", *missing]))
@@ -79,6 +84,9 @@ def _of_text(tidy: pd.Series, written: pd.Series, is_absent: pd.Series) -> Itera
         yield ColumnReading("tidy", each.mask(tidy.isna()))
     for each in spellings:
         yield ColumnReading("text", each.mask(is_absent))
+    # As `keep_default_na=False` reads it.
+    if (written == "").any():
+        yield ColumnReading("empty", written.mask(is_absent & (written != "")))
     if (dates := parse_dates(tidy)) is not None:
         yield ColumnReading("dates", dates)
 
@@ -103,7 +111,7 @@ def own_reading(tidy: pd.Series, written: pd.Series) -> pd.Series:
         return _with_booleans(tidy)
     known = written[tidy.notna()].str.strip()
     # 1 beside 1.0 is one number in two spellings, where 1.1 beside 1.10 may be two codes.
-    codes = known.str.replace(r"\.0+$", "", regex=True)
+    codes = written.str.strip().str.replace(r"\.0+$", "", regex=True)
     return known.reindex(tidy.index) if loses_digits(tidy, codes) and known.str.fullmatch(r"[\d.]+").all() else tidy
 
 

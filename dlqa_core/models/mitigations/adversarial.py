@@ -16,8 +16,8 @@ from dlqa_core.models.base import Architecture, Network, TrainingSpec
 from dlqa_core.models.fitting import optimiser_for, seeded
 from dlqa_core.models.mitigations.base import Mitigation
 
-# The adversary has a handful of weights, and must keep up with the network.
-_ADVERSARY_RATE = 0.03
+# The adversary has a handful of weights, and must keep up with the network. Their decay damps the chase.
+_ADVERSARY_RATE, _ADVERSARY_DECAY = 0.1, 0.003
 
 
 class _Adversary(nn.Module):
@@ -70,11 +70,15 @@ class Adversarial(Mitigation):
         adversary = _Adversary(table.group_count, sees_labels=self.constraint == "equalized_odds").to(device)
         optimisers = (
             optimiser_for(network.placed(device).train(), spec.recipe),
-            torch.optim.Adam(adversary.parameters(), _ADVERSARY_RATE, fused=True),
+            torch.optim.Adam(adversary.parameters(), _ADVERSARY_RATE, weight_decay=_ADVERSARY_DECAY, fused=True),
         )
         parameters = network.trainable()
         with seeded(spec.seed, device), torch.enable_grad():
-            for _ in range(spec.recipe["epochs"]):
+            for epoch in range(spec.recipe["epochs"]):
+                # As in the paper the rate falls, or the two would chase each other for ever.
+                optimisers[0].param_groups[0]["lr"] = (
+                    spec.recipe["learning_rate"] * (1 - epoch / spec.recipe["epochs"]) ** 2
+                )
                 loss = inputs.new_zeros(())
                 for rows in torch.from_numpy(order.permutation(len(data))).to(device).split(spec.recipe["batch_size"]):
                     if len(rows) == 1 < spec.recipe["batch_size"]:  # batch norm cannot train on one row left over

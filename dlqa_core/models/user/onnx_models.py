@@ -45,6 +45,10 @@ class OnnxModel:
     def takes_bytes(self) -> bool:
         return bool(self._inputs[0].type == "tensor(uint8)")
 
+    @property
+    def takes_one_array(self) -> bool:
+        return len(self._inputs) == 1 and self._inputs[0].shape[1:] not in ([], [1])
+
     def __call__(self, rows: Any) -> Any:
         outputs = self._run(rows, self._outputs)
         return outputs[0] if len(outputs) == 1 else dict(zip(self._outputs, outputs, strict=True))

@@ -24,7 +24,7 @@ from dlqa_core.models.runner import Runner
 from dlqa_core.models.space import Recipe
 from dlqa_core.models.user.calling import ModelCaller, joined
 from dlqa_core.models.user.decisions import Decisions, one_against_rest
-from dlqa_core.models.user.feature_names import with_own_columns
+from dlqa_core.models.user.feature_names import takes_columns_by_position, with_own_columns
 from dlqa_core.models.user.interpreting import Interpretation, interpret
 from dlqa_core.models.user.labels import Labels
 from dlqa_core.models.user.onnx_models import OnnxClassifier
@@ -37,10 +37,12 @@ from dlqa_core.models.user.outputs import (
     classes_of,
 )
 from dlqa_core.models.user.predicted_labels import UnknownLabels
+from dlqa_core.models.user.records import from_records
 
 Preprocess = Callable[[pd.DataFrame], Any]
 
 PROBE_ROWS = 2000
+_MOST_NAMED = 30
 _PROBABILITY_FORMS = ("logits", "probabilities", "log_probabilities")
 
 
@@ -75,6 +77,7 @@ class UserModel:
         self.notes: list[str] = []
         self.doubts: list[str] = []
         self._part: Part = None
+        self._guesses_logits = False
         self._decisions: Decisions | None = None
         # Whether `predict` decides the classes in its scores.
         self.follows_decisions = False
@@ -118,6 +121,9 @@ class UserModel:
                 self.reader = dataclasses.replace(self.reader, smallest_probability=1e-300)
                 self.follows_decisions = self._decisions is not None
         self.gives_probabilities = self.reader.form in _PROBABILITY_FORMS and method != "decision_function"
+        if preprocess is None and (self.runner or takes_columns_by_position(model)):
+            names = ", ".join(map(str, probe.columns[:_MOST_NAMED])) + ", ..." * (probe.shape[1] > _MOST_NAMED)
+            self.notes.append(f"The model knows its columns only by position, and got them in this order: {names}.")
         is_read = parts and not self.runner and not self.follows_decisions
         self.probe_scores = self.reader(parts[self._part], len(probe)) if is_read else self.scores(probe)
         if not torch.allclose(self.probe_scores, self.scores(probe), atol=1e-4, equal_nan=True):
@@ -161,8 +167,8 @@ class UserModel:
         else:
             self._part = found.part
             scores = found.reader(parts[found.part], len(probe))
-            if form is None and found.reader.form == "logits":
-                _require_plausible_logits(scores)
+            self._guesses_logits = form is None and found.reader.form == "logits"
+            self.require_plausible(scores)
             if method not in (None, "predict") and hasattr(self._model, "predict"):
                 self._compare_with_predict(probe, scores, found, classes, truth)
         self.notes += found.notes
@@ -197,6 +203,11 @@ class UserModel:
             found.notes.append(
                 "The model's `predict` does not always give its likeliest class, so `predict` was tested."
             )
+
+    def require_plausible(self, scores: Tensor) -> None:
+        """Raise `InputError` if these scores show that outputs which were taken for logits are none."""
+        if self._guesses_logits:
+            _require_plausible_logits(scores)
 
     @property
     def has_own_decisions(self) -> bool:
@@ -244,7 +255,7 @@ class UserModel:
         return as_array(self._outputs(function, twice, part))[:1]
 
     def _ask(self, function: Any, batch: pd.DataFrame) -> Any:
-        return self.caller.call(lambda rows: call_model(function, self._inputs(rows)), batch)
+        return self.caller.call(lambda rows: from_records(call_model(function, self._inputs(rows))), batch)
 
     def retrained(self, frame: pd.DataFrame, labels: np.ndarray, recipe: Recipe, seed: str) -> "UserModel":
         """Return a copy whose module has been trained further."""

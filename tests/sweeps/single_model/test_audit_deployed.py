@@ -182,9 +182,10 @@ def test_a_table_of_terms_may_be_wide_or_long(tmp_path):
     pd.DataFrame(TERMS).to_csv(tmp_path / "wide.csv", index=False, sep=";", encoding="utf-16")
     pd.DataFrame(TERMS).melt(var_name="group", value_name="term").to_csv(tmp_path / "long.csv", index=False)
     assert read_terms(tmp_path / "wide.csv") == read_terms(tmp_path / "long.csv") == TERMS
-    for text in ("France,Peru\nFrance,Peru\n", "France,Peru\n", "country\nFrance\nPeru\n"):
+    for text in ("France,Peru\nFrance,Peru\n", "France,Peru\n", "country\nFrance\nPeru\n", "France\nPeru\n"):
         (tmp_path / "short.csv").write_text(text)
-        assert read_terms(tmp_path / "short.csv") == {"France": ["France"], "Peru": ["Peru"]}
+        column = swapped_column(pd.Series(["France is a country", "Peru"]), read_terms(tmp_path / "short.csv"))
+        assert column.texts.tolist() == [[None, "France"], ["Peru is a country", None]]
     assert "hold 'male', which names a group" in swapped_column(pd.Series(["a male man"]), TERMS).note
 
 

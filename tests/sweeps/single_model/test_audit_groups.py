@@ -201,7 +201,7 @@ def test_a_price_model_never_passes_as_a_classifier():
         ({"max_odds_difference": 0.1}, "needs --label"),
         ({"min_parity_ratio": 80}, "from 0 to 1"),
         ({"model": None}, "needs --label"),
-        ({"rows_per_call": 0}, "rows_per_call must be"),
+        ({"rows_per_call": 0}, "--rows-per-call must be"),
         ({"sensitive": ()}, "at least one sensitive column"),
     ],
 )
