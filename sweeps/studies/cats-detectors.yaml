@@ -26,6 +26,8 @@ experiments:
       - {name: odin, alias: odin, references: 2000}
       - {name: mahalanobis, alias: mahalanobis, references: 2000}
       - {name: outlier_exposure, alias: outlier_exposure, references: 2000, epochs: 3, learning_rate: 0.01}
+      # The rate above ruins the copy on CIFAR-10, where its results are therefore null.
+      - {name: outlier_exposure, alias: gentle_exposure, references: 2000, epochs: 3, learning_rate: 0.001}
       - {name: likelihood_ratio, alias: complexity, references: 1000, steps: 400}
       - {name: likelihood_ratio, alias: background, references: 1000, steps: 400, variant: background}
 
@@ -39,4 +41,5 @@ experiments:
       - odin
       - {name: mahalanobis, alias: mahalanobis, references: 2000}
       - {name: outlier_exposure, alias: outlier_exposure, epochs: 3, learning_rate: 0.01}
+      - {name: outlier_exposure, alias: gentle_exposure, epochs: 3, learning_rate: 0.001}
       - {name: likelihood_ratio, alias: complexity, references: 1000, steps: 400}

@@ -15,6 +15,8 @@ models:
 experiments:
   - kind: fuzzing
     alias: mutators
+    # On CIFAR-10, Outlier Exposure either ruins its copy of this small model or does no better than chance.
+    datasets: &grey [mnist, fashion_mnist]
     generators: [translation, scale, shear, rotation, contrast, brightness, blur, noise]
     tests: 1000
     budget: {mutants: 4000}
@@ -22,6 +24,7 @@ experiments:
 
   - kind: fuzzing
     alias: criteria
+    datasets: *grey
     generators: [rotation, contrast, brightness, blur, all]
     metrics: [none, nc, {name: kmnc, alias: kmnc, sections: 1000}, nbc, snac, {name: tknc, alias: tknc, k: 10}, fann]
     tests: 500
@@ -37,6 +40,7 @@ experiments:
 
   - kind: enhancement
     alias: bands
+    datasets: *grey
     generators: [all]
     metrics:
       - {name: id85, alias: id85, detector: *exposure}

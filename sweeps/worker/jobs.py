@@ -43,8 +43,8 @@ class StackJob(Job, ABC):
     @property
     def checkpoint_id(self) -> str | None:
         """Return the id under which the job's checkpoint is stored, or None if it makes none."""
-        is_resumable = isinstance(self.architecture, ImageArchitecture) and len(self.recipes) == 1
-        return next(iter(self.recipes)) if is_resumable else None
+        is_resumable = isinstance(self.architecture, ImageArchitecture) and self.architecture.is_trained_here
+        return next(iter(self.recipes)) if is_resumable and len(self.recipes) == 1 else None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from dlqa_core.base.confidence import one_minus_top_probability
@@ -9,6 +10,7 @@ from dlqa_core.base.errors import Undefined, require
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data, Images
 from dlqa_core.harness.health import examine
+from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject, Tensors
 from dlqa_core.metrics.detectors.base import Detector, Scorer
@@ -22,6 +24,9 @@ from dlqa_core.models.base import Size
 from dlqa_core.models.exposure import FAMILIAR_PER_STEP, OUTLIERS_PER_STEP, expose
 from dlqa_core.models.space import Recipe
 
+# The share of the model's lead over guessing that its copy may lose.
+_TOLERATED_LOSS = 0.2
+
 
 @dataclass(frozen=True, kw_only=True)
 class OutlierExposure(Detector):
@@ -30,7 +35,7 @@ class OutlierExposure(Detector):
     name = "outlier_exposure"
     paper = "Hendrycks et al. 2019"
     needs = frozenset({"classes", "weights"})
-    revision = 2
+    revision = 3
 
     outliers: FittingOutliers = "synthetic"
     epochs: int = 10
@@ -52,7 +57,21 @@ class OutlierExposure(Detector):
 
     def fit(self, subject: Subject) -> Scorer:
         exposed = subject.model.with_weights(subject.shared(*self.prerequisites(subject.data)))
+        _require_accuracy(subject.original, exposed)
         return lambda inputs: one_minus_top_probability(exposed.scores(inputs))
+
+
+def _require_accuracy(subject: Subject, exposed: ModelUnderTest) -> None:
+    """Raise `Undefined` if the copy has lost its accuracy, since its confidence then says nothing about the model."""
+    test = subject.data.test
+    before, after = subject.health().accuracy or 0, examine(exposed, test).accuracy or 0
+    # Against guessing, as a copy that always names the commonest class can still be right most of the time.
+    guessing = np.bincount(test.labels).max() / len(test)
+    if before - after > _TOLERATED_LOSS * (before - guessing if before > guessing else before):
+        raise Undefined(
+            f"fine-tuning on outliers cut the copy's accuracy from {before:.1%} to {after:.1%}; "
+            "give outlier_exposure a lower learning_rate"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from dlqa_core import InputError, load_images
 from dlqa_core.base.confidence import one_minus_top_probability
+from dlqa_core.base.errors import Undefined
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.ood import OutOfDistribution
 from dlqa_core.experiments.robustness import Robustness
@@ -120,6 +121,21 @@ def test_photographs_score_higher_than_digits_and_test_digits_are_seldom_flagged
     assert 0.08 < same["tpr_85"] < 0.3
     assert same["tpr_99"] < 0.06
     assert all(torch.equal(each, before[name]) for name, each in lenet.model.weights().items())
+
+
+def test_outlier_exposure_refuses_a_copy_that_has_lost_its_accuracy(lenet):
+    ruinous = detector("outlier_exposure", epochs=1, learning_rate=0.5)
+    rows = run_cell(OutOfDistribution(), lenet, Outliers.named("photos")(), ruinous).rows
+    assert {row.value for row in rows} == {None}
+    assert all(f"cut the copy's accuracy from {lenet.health().accuracy:.1%} to" in row.note for row in rows)
+
+
+def test_outlier_exposure_refuses_a_copy_that_names_only_the_commonest_class(monkeypatch):
+    subject = linear_subject([[1, 0], [0, 1]], [[1, 0]] * 19 + [[0, 1]], [0] * 19 + [1])
+    (name,) = subject.model.weights()
+    monkeypatch.setattr(subject, "shared", lambda _: {name: torch.tensor([[1.0, 1], [0, 0]], device=DEVICE)})
+    with pytest.raises(Undefined, match=r"from 100\.0% to 95\.0%"):
+        detector("outlier_exposure").fit(subject)
 
 
 def test_a_class_split_lies_between_the_other_settings():
