@@ -12,6 +12,8 @@ datasets:
 
 models:
   - {name: lenet5, alias: lenet5, dropout: 0.25, hyperparameters: {epochs: 5, learning_rate: 0.002}}
+  - {name: lenet5, alias: conv-dropout, conv_dropout: 0.25, hyperparameters: {epochs: 5, learning_rate: 0.002}}
+  - {name: lenet5, alias: conv-dropout-15, conv_dropout: 0.25, hyperparameters: {epochs: 15, learning_rate: 0.002}}
   - {name: dense, hyperparameters: {epochs: 5, learning_rate: 0.002}}
   - {name: mlp, alias: mlp, dropout: 0.2}
 
@@ -22,6 +24,7 @@ experiments:
   - kind: prioritisation
     alias: shift
     datasets: [mnist]
+    models: [lenet5, dense]
     generators: [usps]
     inputs: 4000
     label_share: 0.01
@@ -38,11 +41,19 @@ experiments:
   - kind: prioritisation
     alias: clean
     datasets: [mnist, fashion_mnist, cifar10]
+    models: [lenet5, dense]
     metrics: *byun
 
   - kind: prioritisation
     alias: regression
     datasets: [angles, crime]
-    models: [lenet5, mlp]
+    models: [conv-dropout, mlp]
     label_share: 0.01
-    metrics: [{name: dropout, alias: dropout10}, {name: dropout, alias: dropout100, passes: 100}, random]
+    metrics: &dropouts [{name: dropout, alias: dropout10}, {name: dropout, alias: dropout100, passes: 100}, random]
+
+  # Dropout among the dense layers, against dropout after the convolutions.
+  - kind: prioritisation
+    alias: placement
+    datasets: [angles]
+    models: [lenet5, conv-dropout, conv-dropout-15]
+    metrics: *dropouts

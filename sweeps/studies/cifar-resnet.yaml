@@ -1,4 +1,5 @@
-# A ResNet-20 that has learnt CIFAR-10, and two detectors of unfamiliar images on it. It takes about half an hour.
+# A ResNet-20 that has learnt CIFAR-10, and two detectors of unfamiliar images on it.
+# It takes about half an hour on 20,000 training images, and two and a half times as long on all 50,000.
 seed: 0
 runs: 1
 

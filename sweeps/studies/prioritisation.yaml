@@ -11,6 +11,11 @@ models:
     alias: lenet5
     dropout: 0.2
     hyperparameters: {epochs: 20, learning_rate: 0.003}
+  # In a regression, dropout says more about the error when it stands after the convolutions.
+  - name: lenet5
+    alias: conv-dropout
+    conv_dropout: 0.2
+    hyperparameters: {epochs: 20, learning_rate: 0.003}
 
 contexts:
   baseline: {settings: 4}
@@ -21,10 +26,12 @@ experiments:
   - kind: prioritisation
     alias: classes
     datasets: [digits]
+    models: [lenet5]
     generators: [clean, {name: mixed, alias: mixed, epsilon: 0.2, cw_steps: 100}]
     metrics: [deeplogic, deepgini, entropy, mcp, dropout, dsa, lsa, ctm, cam, random]
 
   - kind: prioritisation
     alias: regression
     datasets: [angles]
+    models: [conv-dropout]
     metrics: [{name: dropout, alias: dropout, passes: 50}, ctm, cam, random]
