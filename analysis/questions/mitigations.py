@@ -16,7 +16,7 @@ def mitigation_effects(rows: pd.DataFrame, twins: Mapping[str, str], *, usable_o
     """Return, for each mitigated model, context and measure, its mean less its twin's, with a 95% interval.
 
     `twins` names each mitigated model's plain one. The two share their rows and seeds, so the interval is over the
-    pairs of models, and is null for a single pair. With `usable_only`, a pair counts only if both are usable.
+    pairs of models, and is null unless they differ. With `usable_only`, a pair counts only if both are usable.
     """
     rows = plain_text(rows[is_usable(rows)] if usable_only else rows).dropna(subset="value")
     keys, records = [*_CASE, *_PAIR, "run"], []
@@ -25,7 +25,9 @@ def mitigation_effects(rows: pd.DataFrame, twins: Mapping[str, str], *, usable_o
         for case, own in both.assign(effect=both["value"] - both["value_plain"]).groupby(_CASE, sort=False):
             effects = own.pivot(index=_PAIR, columns="run", values="effect")
             mean, margin = estimate(effects.to_numpy())
-            margin = margin if len(effects) > 1 else float("nan")
+            # A model with nothing random in it is the same under every seed, so its pairs are copies of one.
+            means_vary = own.groupby(_PAIR)["value_plain"].mean().nunique() > 1
+            margin = margin if len(effects.drop_duplicates()) > 1 or means_vary else float("nan")
             means = own.groupby(_PAIR)[["value_plain", "value"]].mean().mean()
             records.append((model, *case, len(effects), *means, mean, mean - margin, mean + margin))
     return pd.DataFrame(records, columns=EFFECT_COLUMNS)

@@ -18,6 +18,7 @@ from dlqa_core.data.table import Split, Table
 def written_coding(table: Table) -> dict[str, Any]:
     """Return the table's coding as plain values."""
     return {
+        "identity": table.identity,
         "columns": list(map(_written, table.columns)),
         "label": _written(table.label),
         "sensitive": list(table.sensitive),
@@ -41,12 +42,12 @@ def _written(column: Column) -> dict[str, Any]:
 
 
 def table_of_coding(coding: Mapping[str, Any]) -> Table:
-    """Return a table that has this coding, and a single made-up row."""
+    """Return a table that has this coding, and two made-up rows."""
     *columns, label = (
         Column(each["name"], *(tuple(each[key]) for key in ("words", "values", "largest", "members")))
         for each in (*coding["columns"], coding["label"])
     )
-    row, nothing = Split(np.zeros((1, len(columns)), np.int16), np.zeros(1, np.int8)), np.zeros(0, np.int64)
+    row, nothing = Split(np.zeros((2, len(columns)), np.int16), np.zeros(2, np.int8)), np.zeros(0, np.int64)
     return Table(
         columns=tuple(columns),
         sensitive=tuple(coding["sensitive"]),

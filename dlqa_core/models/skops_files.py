@@ -1,6 +1,7 @@
 """Store a fitted estimator with skops which, unlike pickle, builds only the types that its reader allows."""
 
 import io
+import pydoc
 import re
 import zipfile
 from collections.abc import Collection
@@ -33,8 +34,9 @@ def read_estimator(content: bytes, packages: Collection[str] = ()) -> Any:
         content = _with_user_module(content, own)
     types = skops.io.get_untrusted_types(data=content)
     for name in types:
-        package, is_class = name.partition(".")[0], name.rpartition(".")[2].lstrip("_")[:1].isupper()
-        if name not in _ALLOWED and package not in packages and not (package == "sklearn" and is_class):
+        package = name.partition(".")[0]
+        is_own_class = package == "sklearn" and isinstance(pydoc.locate(name), type)
+        if name not in _ALLOWED and package not in packages and not is_own_class:
             raise InputError(f"The stored estimator holds a {name}, which dlqa does not load, as it could run code.")
     return skops.io.loads(content, trusted=types)
 

@@ -4,6 +4,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from dlqa_core.base.errors import at
 from dlqa_core.data.image_loading import load_images
 from dlqa_core.data.images import Data
@@ -12,7 +14,7 @@ from dlqa_core.data.one_hot import find_one_hot_groups
 from dlqa_core.data.one_hot_tables import table_with_groups
 from dlqa_core.data.table import Table
 from dlqa_core.data.table_files import TableFile, open_table
-from dlqa_core.data.table_files.readings import PANDAS_MISSING, change_in
+from dlqa_core.data.table_files.readings import PANDAS_MISSING, change_in, with_booleans
 from sweeps.studyfile.study import DatasetEntry
 
 log = logging.getLogger(__name__)
@@ -69,9 +71,12 @@ def _load_own_table(dataset: DatasetEntry, path: Path, seed: int) -> Table:
         "seed": seed,
         **dataset.task,
     }
-    groups = find_one_hot_groups(frame[_features(dataset, file)], list(frame))
+    # `get_dummies` writes True and False, which a file of text gives as words.
+    flags = pd.DataFrame({name: with_booleans(frame[name]) for name in _features(dataset, file)})
+    groups = find_one_hot_groups(flags, list(frame))
     if groups and dataset.one_hot:
-        return table_with_groups(frame, groups, **roles)
+        typed = frame.assign(**{name: flags[name] for each in groups for name in each.columns})
+        return table_with_groups(typed, groups, **roles)
     if groups:
         log.warning(
             "%s: %s look like one-hot columns, but are coded one by one, so generated rows may be impossible. "

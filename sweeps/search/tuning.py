@@ -123,7 +123,7 @@ class StoredTuning:
 def _warning(winner: Health, tuning: Tuning) -> str | None:
     if winner.status not in ("chance", "one_class"):
         return None
-    flaw = "is no better than chance" if winner.status == "chance" else "predicts one class, as good as chance"
+    flaw = "is no better than chance" if winner.status == "chance" else "predicts one class for every row"
     advice = "" if tuning.objective == "log_loss" else " Try `tuning: {objective: log_loss}`, and `space: practical`."
     return f"the recipe that tuning chose {flaw}, so its models may be left out of the findings.{advice}"
 

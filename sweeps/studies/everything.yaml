@@ -33,6 +33,7 @@ contexts:
 
 experiments:
   - {kind: fairness, alias: fairness, datasets: [arrests], generators: [adf, aequitas], metrics: [nc], budget: {checks: 200}}
+  - {kind: group_fairness, datasets: [arrests]}
   - {kind: landscape, alias: landscape, datasets: [arrests], metrics: [nc, lsa]}
   - {kind: robustness, alias: robustness, datasets: [digits], generators: [fgsm, pgd], inputs: 100}
   - kind: enhancement

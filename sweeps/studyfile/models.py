@@ -106,8 +106,9 @@ def _own_model(given: dict[str, Any], folder: Path, modalities: Sequence[Modalit
     with at("weights"):
         path = (folder / Path(convert(given["weights"], str, "weights")).expanduser()).resolve()
         weights = read_weights_file(path)
-        if not is_for_images and not code and saved_architecture(weights):
-            return NamedMethod(alias, SavedWeights(weights=weights), resolved | {"weights": str(path)})
+        if not is_for_images and "preprocess" not in code and saved_architecture(weights, code.get("name")):
+            saved = SavedWeights(weights=weights, factory=code.get("name"))
+            return NamedMethod(alias, saved, resolved | {"weights": str(path)})
         stands_alone = path.suffix == ".pt2" or (is_for_images and "name" not in code and bool(read_recipe(weights)))
         if ("name" in code) == stands_alone:
             raise InputError(

@@ -10,13 +10,15 @@ from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.data import ReportData, build_section
 from analysis.results.layout import TRAINING
+from analysis.results.table import is_usable
 from analysis.results.wording import listed
 
 ORDER = 0
 _METHOD = (
     "Each mitigated model is compared with its plain twin, which had the same rows, recipe and seed. An effect is the "
     "mean of their differences, with a 95% interval over the pairs of models in a context. It is called clear if that "
-    "interval excludes 0, with no correction for the number of comparisons. The share of discriminatory inputs is "
+    "interval excludes 0, with no correction for the number of comparisons or for the sampling of test rows. "
+    "The share of discriminatory inputs is "
     "that among the distinct ones that a generator checks."
 )
 # By kind of experiment and measure: its title, and how many points one unit of it is.
@@ -48,17 +50,20 @@ def _answer(rows: pd.DataFrame, twins: dict[str, str | None], usable_only: bool)
     paired = {model: plain for model, plain in twins.items() if plain}
     effects = mitigation_effects(rows, paired, usable_only=usable_only)
     findings = [
-        f"{model} has no plain twin in the study, so its effect is unknown." for model in twins if model not in paired
-    ]
-    findings += [
-        f"No pair of {model} and its twin is usable." for model in paired if model not in set(effects["model"])
+        f"{model} has no usable pair with a plain twin of the same setting, so its effect is unknown."
+        for model in twins
+        if model not in set(effects["model"])
     ]
     blocks: list[Block] = []
     for number, (dataset, own) in enumerate(effects.groupby("dataset", sort=False)):
-        own, contexts = _main(own), list(rows.loc[rows["dataset"] == dataset, "context"].unique())
+        own, of_dataset = _main(own), rows[rows["dataset"] == dataset]
         if number < _MOST_DATASETS_TOLD:
             opening = f"On {dataset}, " if effects["dataset"].nunique() > 1 else ""
-            findings += [opening + _finding(str(model), of, contexts) for model, of in own.groupby("model", sort=False)]
+            for model, of in own.groupby("model", sort=False):
+                text = _finding(str(model), of, list(of_dataset["context"].unique()))
+                findings.append(opening + text + _on_lost_models(of_dataset, str(model), paired[str(model)]))
+        caption = f"On {dataset}, each effect in points, with the half-width of its 95% interval."
+        blocks.append(TableBlock(f"{dataset}-summary", caption, _summary(own)))
         for measure, of in own.groupby("measure", sort=False):
             caption = f"On {dataset}, the change in {_TITLES[str(measure)]}, in points, with its 95% interval."
             blocks.append(FigureBlock(f"{dataset}-{measure}", caption, figures.effects(of, "context", "model")))
@@ -68,25 +73,42 @@ def _answer(rows: pd.DataFrame, twins: dict[str, str | None], usable_only: bool)
 
 
 def _main(effects: pd.DataFrame) -> pd.DataFrame:
-    """Keep one procedure for each measure. Random draws are preferred, since they are the same for both twins."""
-    ordered = effects.sort_values("generator", key=lambda names: ~names.isin(["", "random"]), kind="stable")
-    procedure = ["experiment", "variant", "generator", "metric"]
-    return effects.merge(ordered.drop_duplicates("measure")[["measure", *procedure]])
+    """Keep one procedure for each model and measure. Unguided random draws are best, as both twins meet the same."""
+    flaws = 2 * ~effects["generator"].isin(["", "random"]) + ~effects["metric"].isin(["", "none"])
+    chosen = effects.loc[flaws.sort_values(kind="stable").index].drop_duplicates(["model", "measure"])
+    return effects.merge(chosen[["model", "measure", "experiment", "variant", "generator", "metric"]])
+
+
+def _summary(effects: pd.DataFrame) -> pd.DataFrame:
+    texts = [
+        f"{row.effect:+.1f}" + ("" if pd.isna(row.high) else f" ± {row.high - row.effect:.1f}")
+        for row in effects.itertuples()
+    ]
+    named = effects.assign(text=texts, measure=effects["measure"].map(_TITLES).str.removeprefix("the "))
+    table = named.pivot_table("text", ["model", "context"], "measure", "first", sort=False)
+    return table.fillna("-").reset_index()
 
 
 def _finding(model: str, effects: pd.DataFrame, contexts: list[str]) -> str:
+    """Say which way each measure clearly moves, and where. The figures are in the table."""
     parts = []
     for measure, own in effects.groupby("measure", sort=False):
-        title = _TITLES[str(measure)]
         for verb, clear in (("lowers", own[own["high"] < 0]), ("raises", own[own["low"] > 0])):
             if len(clear):
-                ends = dict.fromkeys(
-                    f"{each:.1f}" for each in (clear["effect"].abs().min(), clear["effect"].abs().max())
-                )
                 where = "in every context" if len(clear) == len(contexts) > 1 else f"under {listed(clear['context'])}"
-                parts.append(f"{verb} {title} by {' to '.join(ends)} points {where}")
-    text = f"{model} {'; it '.join(parts)}." if parts else f"{model} has no clear effect."
-    compared = set(effects.loc[effects["pairs"] > 1, "context"])
+                parts.append(
+                    f"{verb} {_TITLES[str(measure)]} {where} (by up to {clear['effect'].abs().max():.1f} points)"
+                )
+    compared = set(effects.loc[effects["high"].notna(), "context"])
+    text = f"{model} {'; it '.join(parts)}." if parts else f"{model} has no effect that can be told from chance."
     if untested := [each for each in contexts if each not in compared]:
-        text += f" Under {listed(untested)}, there are too few usable pairs to tell."
+        text += f" Under {listed(untested)}, too few usable pairs differ to give an interval."
     return text
+
+
+def _on_lost_models(rows: pd.DataFrame, model: str, plain: str) -> str:
+    """Count the mitigated models that are unusable although their twin is not, since the effects leave them out."""
+    models = rows[rows["kind"] == TRAINING].set_index(["context", "setting", "replica"])
+    own, twins = (is_usable(models[models["model"] == each]) for each in (model, plain))
+    lost = int((twins & ~own.reindex(twins.index, fill_value=True)).sum())
+    return f" It made {lost} of {int(twins.sum())} usable models unusable." if lost else ""

@@ -78,8 +78,8 @@ def _of_numbers(tidy: pd.Series, written: pd.Series, missing: Sequence[str]) -> 
 def _of_text(tidy: pd.Series, written: pd.Series, is_absent: pd.Series) -> Iterator[ColumnReading]:
     spellings = written, written.str.strip()
     for each in spellings:
-        yield ColumnReading("pandas", _with_booleans(each.mask(is_absent | each.isin(PANDAS_MISSING))))
-    yield ColumnReading("tidy", _with_booleans(tidy))
+        yield ColumnReading("pandas", with_booleans(each.mask(is_absent | each.isin(PANDAS_MISSING))))
+    yield ColumnReading("tidy", with_booleans(tidy))
     for each in spellings:
         yield ColumnReading("tidy", each.mask(tidy.isna()))
     for each in spellings:
@@ -91,7 +91,10 @@ def _of_text(tidy: pd.Series, written: pd.Series, is_absent: pd.Series) -> Itera
         yield ColumnReading("dates", dates)
 
 
-def _with_booleans(text: pd.Series) -> pd.Series:
+def with_booleans(text: pd.Series) -> pd.Series:
+    """Return a column of the words true and false as booleans, and any other as it is."""
+    if not pd.api.types.is_string_dtype(text):
+        return text
     lower = text.str.lower()
     return lower.map({"true": True, "false": False}) if lower.dropna().isin(["true", "false"]).all() else text
 
@@ -108,7 +111,7 @@ def loses_digits(numbers: pd.Series, written: pd.Series) -> bool:
 def own_reading(tidy: pd.Series, written: pd.Series) -> pd.Series:
     """Return the reading that dlqa takes where no model decides: the tidy one, unless that loses digits of a code."""
     if not pd.api.types.is_numeric_dtype(tidy):
-        return _with_booleans(tidy)
+        return with_booleans(tidy)
     known = written[tidy.notna()].str.strip()
     # 1 beside 1.0 is one number in two spellings, where 1.1 beside 1.10 may be two codes.
     codes = written.str.strip().str.replace(r"\.0+$", "", regex=True)

@@ -27,9 +27,12 @@ class Thresholds(Mitigation):
     objective: Literal["accuracy", "balanced_accuracy"] = "accuracy"
     # The share of the training rows on which they are fitted.
     held_out: float = 0.25
+    # A group with fewer of those rows would get a threshold that is mostly noise.
+    fewest_rows: int = 20
 
     def __post_init__(self) -> None:
         require(0.05 <= self.held_out <= 0.9, "held_out", "from 0.05 to 0.9", self.held_out)
+        require(self.fewest_rows >= 1, "fewest_rows", "at least 1", self.fewest_rows)
 
     @property
     def held_out_share(self) -> float:
@@ -38,7 +41,7 @@ class Thresholds(Mitigation):
     def fit(self, table: Table, held_out: Split, logits: Tensor) -> dict[str, Tensor]:
         """Try each common rate with each group's nearest threshold, and keep those of the best.
 
-        A group that has no such rate among these rows gets the threshold that gives it to all groups together.
+        A group with too few rows for that rate gets the threshold that gives it to all groups together.
         """
         groups, scores, is_positive = table.groups_of(held_out.inputs), logits.double().numpy(), held_out.labels == 1
         if not np.isfinite(scores).all() or not self._counted(is_positive).any():
@@ -50,7 +53,7 @@ class Thresholds(Mitigation):
         merits = np.zeros(len(_RATES))
         for group in np.unique(groups):
             own = groups == group
-            if self._counted(is_positive[own]).any():
+            if self._counted(is_positive[own]).sum() >= self.fewest_rows:
                 thresholds[group] = self._nearest(scores[own], is_positive[own])
             merits += _sums_above(scores[own], gains[own], thresholds[group])
         # Of the rates that are equally good, the middle one is the furthest from any row.

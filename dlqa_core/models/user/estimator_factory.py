@@ -1,8 +1,10 @@
 """A study takes the user's own estimator, such as XGBoost, from a factory, and trains it under every context."""
 
 import contextlib
+import dataclasses
 import functools
 import inspect
+import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +22,8 @@ from dlqa_core.models.estimator_inputs import Form
 from dlqa_core.models.one_hot_coding import require_few_features
 from dlqa_core.models.space import Choices, Dimension, Hyperparameter, Range, Recipe, read_range
 from dlqa_core.models.user.factories import call_factory
+
+log = logging.getLogger(__name__)
 
 _PROBE_ROWS = 200
 _ANY_COUNT = 2
@@ -96,9 +100,10 @@ class EstimatorFactory(Estimator):
         made = call_factory(self.factory, len(data.columns), arguments)
         if hasattr(made, "get_params"):
             # Every part gets the model's own seed, and one thread.
-            fixed = {"random_state": seed, "n_jobs": 1}
-            values = {name: fixed[last] for name in made.get_params() if (last := name.split("__")[-1]) in fixed}
-            made.set_params(**values | {name: own for name, own in recipe.items() if name not in arguments})
+            own = made.get_params()
+            values = {name: seed for name in own if name.split("__")[-1] == "random_state"}
+            values |= {name: 1 for name in own if name.split("__")[-1] == "n_jobs" and own[name] is not None}
+            made.set_params(**values | {name: each for name, each in recipe.items() if name not in arguments})
         return made
 
     def packages(self, data: Table, recipe: Recipe) -> Collection[str]:
@@ -112,7 +117,16 @@ class EstimatorFactory(Estimator):
 
     def check(self, data: Table) -> None:
         with blaming("Trying the model"):
+            made = self.estimator(data, dict(self.defaults), 0)
+            if hasattr(made, "__sklearn_tags__"):
+                kind = made.__sklearn_tags__().estimator_type
+                if kind == ("classifier" if data.regression else "regressor"):
+                    raise InputError(
+                        f"{self.factory.attribute} makes a {kind}, which does not suit the dataset's task."
+                    )
             tried = _tried(self, data, self.form(data))
+        if self.form(data) == "one_hot":
+            log.info("%s takes no pandas categories, so it gets them one-hot.", self.factory.attribute)
         with blaming("Storing the model with skops"):
             self.build(data, dict(self.defaults)).load_weights(tried.weights())
 
@@ -127,15 +141,21 @@ class EstimatorFactory(Estimator):
 @functools.lru_cache(maxsize=8)
 def _form_taken(architecture: EstimatorFactory, data: Table) -> Form:
     """Return `frame` if the estimator takes categories and missing values, and otherwise `one_hot`."""
-    try:
-        _tried(architecture, data, "frame")
-    except Exception as refusal:
-        try:
-            require_few_features(data)
-            _tried(architecture, data, "one_hot")
-        except Exception:
-            raise refusal from None
+    # scikit-learn would silently take categories such as zip codes for numbers, so it is tried on words in their place.
+    columns = list(data.columns)
+    for at in data.categories:
+        values = columns[at].values
+        columns[at] = dataclasses.replace(
+            columns[at], values=tuple(None if each is None else f"({each})" for each in values)
+        )
+    with contextlib.suppress(Exception):
+        _tried(architecture, dataclasses.replace(data, columns=tuple(columns)), "frame")
+        return "frame"
+    with contextlib.suppress(Exception):
+        require_few_features(data)
+        _tried(architecture, data, "one_hot")
         return "one_hot"
+    # It may know the categories by name. If not, its own error follows.
     return "frame"
 
 

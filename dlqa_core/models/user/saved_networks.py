@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import logging
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,23 +13,42 @@ import torch
 from torch import Tensor, nn
 
 from dlqa_core.base.errors import InputError
+from dlqa_core.base.user_code import Reference
 from dlqa_core.data.stored_coding import encode, table_of_coding, written_coding
 from dlqa_core.data.table import Table
 from dlqa_core.models.base import Architecture, Network, Size, TrainingSpec
 from dlqa_core.models.mitigations.base import Mitigation
 from dlqa_core.models.mitigations.mitigated import Mitigated
 from dlqa_core.models.space import Hyperparameter, Recipe
+from dlqa_core.models.user.estimator_factory import EstimatorFactory
+from dlqa_core.models.user.table_architectures import Factory
 from dlqa_core.models.weights import read_recipe, read_weights
 
+log = logging.getLogger(__name__)
 
-def saved_architecture(content: bytes) -> Architecture[Table] | None:
-    """Return the architecture of weights that dlqa saved for one of its own models of tables, and else None."""
-    recipe = read_recipe(content)
-    kind = Architecture.available().get(str(recipe.get("model")))
-    if kind is None or kind.modality != "tables":
+
+def saved_architecture(content: bytes, factory: Reference | None = None) -> Architecture[Table] | None:
+    """Return the architecture of weights that a study trained on a table, and else None.
+
+    Those of the user's own model need its `factory`.
+    """
+    recipe, architecture = read_recipe(content), Architecture.available().get(str(read_recipe(content).get("model")))
+    if recipe.get("model") in (Factory.name, EstimatorFactory.name):
+        if factory is None:
+            raise InputError(
+                "These weights were trained on a table's codes, for a model of your own. Name them in a study beside "
+                'its factory, as {name: "file.py:make", weights: FILE}.'
+            )
+        return _mitigated(recipe, (Factory if recipe["model"] == Factory.name else EstimatorFactory)(factory=factory))
+    if factory is not None or architecture is None or architecture.modality != "tables":
         return None
-    given = {each.name: recipe[each.name] for each in dataclasses.fields(kind) if each.name in recipe}
-    architecture = kind(**{name: tuple(own) if isinstance(own, list) else own for name, own in given.items()})
+    given = {each.name: recipe[each.name] for each in dataclasses.fields(architecture) if each.name in recipe}
+    return _mitigated(
+        recipe, architecture(**{name: tuple(own) if isinstance(own, list) else own for name, own in given.items()})
+    )
+
+
+def _mitigated(recipe: Recipe, architecture: Architecture[Table]) -> Architecture[Table]:
     if (parameters := recipe.get("mitigation")) is None:
         return architecture
     if (name := parameters.pop("name")) not in Mitigation.available():
@@ -36,11 +56,15 @@ def saved_architecture(content: bytes) -> Architecture[Table] | None:
     return Mitigated(architecture=architecture, mitigation=Mitigation.available()[name](**parameters))
 
 
-def _network(content: bytes, table: Table) -> Network:
-    architecture = saved_architecture(content)
+def _recipe(content: bytes) -> Recipe:
+    return {name: own for name, own in read_recipe(content).items() if name not in ("model", "table", "mitigation")}
+
+
+def _network(content: bytes, table: Table, factory: Reference | None = None) -> Network:
+    architecture = saved_architecture(content, factory)
     assert architecture is not None
     try:
-        return architecture.build(table, read_recipe(content)).load_weights(read_weights(content)).eval()
+        return architecture.build(table, _recipe(content)).load_weights(read_weights(content)).eval()
     except (RuntimeError, KeyError) as error:
         raise InputError("These weights do not fit the table's columns, or are damaged.") from error
 
@@ -101,12 +125,13 @@ class _RecodingNetwork(Network):
 
 @dataclass(frozen=True, kw_only=True)
 class SavedWeights(Architecture[Table]):
-    """Saved weights are one of dlqa's own models of tables, tested as it is. `weights` is its file's content."""
+    """Saved weights are a model of tables that dlqa trained, tested as it is. `weights` is its file's content."""
 
     name = "saved"
     is_trained_here = False
 
     weights: bytes = field(repr=False)
+    factory: Reference | None = None
 
     def parameters(self) -> dict[str, Any]:
         return {}
@@ -115,28 +140,38 @@ class SavedWeights(Architecture[Table]):
         return {"table": None} | read_recipe(self.weights)
 
     def identity(self) -> list[Any]:
-        return [self.name, self.revision, hashlib.sha256(self.weights).hexdigest()]
+        return [
+            self.name,
+            self.revision,
+            hashlib.sha256(self.weights).hexdigest(),
+            self.factory and self.factory.identity(),
+        ]
 
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
         return ()
 
     def check(self, data: Table) -> None:
         self.build(data, {})
+        if (read_recipe(self.weights).get("table") or {}).get("identity") != data.identity:
+            log.warning(
+                "Unless these weights come from this very dataset and seed, they may have been trained on some of "
+                "its test rows, and would then seem more accurate than they are."
+            )
 
     def build(self, data: Table, recipe: Recipe) -> Network:
         if (coding := read_recipe(self.weights).get("table")) is None:
             # All that such a file tells of its table is the number of codes in each column.
-            if read_weights(self.weights)["scale"].tolist() != data.highest.clip(min=1).tolist():
+            if not self.factory and read_weights(self.weights)["scale"].tolist() != data.highest.clip(min=1).tolist():
                 raise InputError("These weights were trained on a table with other codes. Use its dataset and seed.")
-            return _network(self.weights, data)
+            return _network(self.weights, data, self.factory)
         own, ours = table_of_coding(coding), written_coding(data)
         if (own.label.words, bool(own.regression)) != (data.label.words, bool(data.regression)):
             raise InputError(f"These weights predict {' or '.join(own.label.words)}, and not the dataset's label.")
         if all(coding[key] == ours[key] for key in ("columns", "regression")):
-            return _network(self.weights, own)
+            return _network(self.weights, own, self.factory)
         if data.regression:
             raise InputError("These weights were trained on other rows of a regression. Use their dataset and seed.")
-        return _RecodingNetwork(_network(self.weights, own), own, data)
+        return _RecodingNetwork(_network(self.weights, own, self.factory), own, data)
 
     def train(self, data: Table, specs: Sequence[TrainingSpec], device: torch.device) -> list[Network]:
         return [self.build(data, spec.recipe).to(device) for spec in specs]
@@ -148,9 +183,9 @@ class SavedWeights(Architecture[Table]):
         return 1
 
     def size(self, data: Table, recipe: Recipe) -> Size:
-        architecture = saved_architecture(self.weights)
+        architecture = saved_architecture(self.weights, self.factory)
         assert architecture is not None
-        return architecture.size(data, read_recipe(self.weights))
+        return architecture.size(data, _recipe(self.weights))
 
     def training_seconds(self, data: Table, recipe: Recipe, members: int) -> float:
         return 0.1 * members

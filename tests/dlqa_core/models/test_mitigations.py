@@ -76,9 +76,10 @@ def thresholded(rows, scores, **parameters):
 def test_thresholds_on_a_worked_example():
     # Selecting two of each group gets seven of eight right, and any other equal share gets fewer.
     rows = rows_of([0] * 4 + [1] * 4, [0, 0, 1, 1, 0, 1, 1, 1])
-    selected = thresholded(rows, [-4, -3, -2, -1, 1, 2, 3, 4])
+    selected = thresholded(rows, [-4, -3, -2, -1, 1, 2, 3, 4], fewest_rows=4)
     assert selected[:4].sum() == selected[4:].sum()
     assert (selected == rows.labels).sum() == 7
+    assert thresholded(rows, [-4, -3, -2, -1, 1, 2, 3, 4], fewest_rows=5).tolist() == [0, 0, 1, 1, 1, 1, 1, 1]
 
 
 class FirstColumn(BaseEstimator):

@@ -40,7 +40,7 @@ def test_a_stack_learns_a_regression_as_torch_optim_does(incomes):
     spec = TrainingSpec(recipe_of(architecture, epochs=3, learning_rate=0.01), incomes.train, "test")
     (stacked,), plain = (
         architecture.train(incomes, [spec], DEVICE),
-        fit(architecture._untrained(incomes, spec), spec, DEVICE),
+        fit(architecture.untrained(incomes, spec), spec, DEVICE),
     )
     assert all(torch.allclose(each, plain.weights()[name], atol=1e-4) for name, each in stacked.weights().items())
 

@@ -83,7 +83,7 @@ def test_the_summary_ranks_usable_models_and_leaves_the_control_out(cli, tmp_pat
     assert set(folder.results.query("context == 'hyperparameters'")["status"]) == {"diverged", "one_class"}
     printed = cli("run", study, "--out", tmp_path / "out").stdout
     assert "[bold]fair" in printed
-    assert "finding nothing in them is no merit" in printed
+    assert "they have learnt nothing" in printed
 
 
 def test_the_summary_fits_80_columns(finished, capsys, monkeypatch):
@@ -94,8 +94,16 @@ def test_the_summary_fits_80_columns(finished, capsys, monkeypatch):
     assert max(map(len, printed.splitlines())) <= 80
 
 
+EVEN = """
+from sklearn.linear_model import LogisticRegression
+def make():
+    return LogisticRegression(class_weight="balanced")
+"""
+
+
 def test_a_baseline_worse_than_guessing_is_pointed_out(tmp_path, capsys):
-    untrained = [{"name": "mlp", "hyperparameters": SPACE | {"learning_rate": 1e-9, "epochs": 1}}]
-    run_here(write_study(tmp_path, tuning={}, models=untrained, contexts={"baseline": 6}), tmp_path / "out")
+    # It ranks the rows better than chance, and cuts them in a poor place.
+    (tmp_path / "even.py").write_text(EVEN)
+    run_here(write_study(tmp_path, tuning={}, models=["even.py:make"], contexts={"baseline": 2}), tmp_path / "out")
     print_summary(ResultFolder(tmp_path / "out"))
     assert "Warning: models under baseline are less accurate" in capsys.readouterr().out

@@ -35,10 +35,10 @@ def test_the_long_table(finished):
     assert list(results) == COLUMNS
     assert not results.duplicated(COLUMNS[: COLUMNS.index("measure") + 1]).any()
     assert results.groupby("kind", sort=False)["measure"].unique().map(set).to_dict() == {
-        "training": {"accuracy", "seconds"},
+        "training": {"accuracy", "auc", "balanced_accuracy", "majority_accuracy", "seconds"},
         "fairness": {"adequacy", "idi_percent", "idis", "checks", "distinct_checks", "queries", "seconds"},
     }
-    assert len(results) == 6 * (2 + 2 * 7)
+    assert len(results) == 6 * (5 + 2 * 7)
     assert results["step"].isna().all()
     assert results.loc[results["measure"].isin(["accuracy", "adequacy"]), "value"].between(0, 1).all()
 
@@ -153,7 +153,7 @@ def test_a_training_that_raises_fails_the_cells_that_wait_for_it(tmp_path, monke
     monkeypatch.setattr(Mlp, "train", lambda *arguments: 1 / 0)
     run_here(write_study(tmp_path), tmp_path / "out")
     causes = ResultFolder(tmp_path / "out").failures["cause"].str.split(":").str[0]
-    assert causes.value_counts().to_dict() == {"tuning failed": 4, "training failed": 2}
+    assert causes.value_counts().to_dict() == {"training failed": 6}
     assert load_results(tmp_path / "out").empty
 
 

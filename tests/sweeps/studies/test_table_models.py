@@ -1,6 +1,7 @@
 """Studies tune soundly, train estimators and mitigated models, and load the weights that they saved."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,9 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 from dlqa_core.extend import Mitigation
 
@@ -34,6 +38,14 @@ def boosted(max_depth=2):
 class Strict(LogisticRegression):
     def predict(self, rows):
         return (self.predict_proba(rows)[:, 1] > 0.9) * 1
+
+def scaled():
+    return make_pipeline(StandardScaler(), LogisticRegression())
+
+def selecting():
+    categories = make_column_selector(dtype_include="category")
+    encoder = make_column_transformer((OneHotEncoder(), categories), remainder=StandardScaler())
+    return make_pipeline(encoder, LogisticRegression())
 
 def neighbours():
     return KNeighborsClassifier()
@@ -150,6 +162,48 @@ def test_estimators_are_tuned_trained_in_contexts_and_tested(study, tmp_path):
     assert len(values(load_results(tmp_path / "out"), "idis").dropna()) == 3
 
 
+def test_categories_that_look_like_numbers_stay_categories(study, tmp_path):
+    zips = np.arange(600) % 12
+    frame = pd.DataFrame(
+        {
+            "zip": [f"0{each}" for each in zips],
+            "region": np.arange(600) // 300,
+            "repaid": np.where(zips % 2, "yes", "no"),
+        }
+    )
+    frame.to_csv(tmp_path / "loans.csv", index=False)
+    run_here(study("own.py:scaled", "own.py:selecting", datasets=[DATASET | {"text": ["zip"]}]), tmp_path / "out")
+    assert values(load_results(tmp_path / "out"), "accuracy").tolist() == [1, 1]
+
+
+def test_dummies_that_are_written_as_words_are_one_group(study, tmp_path):
+    pd.get_dummies(loans(), columns=["region"]).to_csv(tmp_path / "loans.csv", index=False)
+    (grid,) = plan_study(str(study("mlp", datasets=[DATASET | {"one_hot": True, "sensitive": ["region_north"]}]))).grids
+    assert grid.data.group_count == 3
+
+
+@pytest.mark.parametrize(
+    "model", [{"name": "own.py:fragile", "hyperparameters": {"units": 8, "epochs": 9}}, {"name": "own.py:boosted"}]
+)
+def test_the_saved_weights_of_a_factory_get_codes_as_in_training(model, study, tmp_path):
+    run_here(study(model), tmp_path / "out")
+    (weights,) = (tmp_path / "out/weights").iterdir()
+    run_here(study({"name": model["name"], "weights": str(weights)}), tmp_path / "again")
+    assert len({values(load_results(tmp_path / each), "auc").item() for each in ("out", "again")}) == 1
+    with pytest.raises(InputError, match="beside its factory"):
+        plan_study(str(study({"weights": str(weights)})))
+
+
+def test_copies_of_one_pair_give_no_interval_and_each_model_is_told_by_its_own_cells(study, tmp_path, cli):
+    models = [each | more for each in (NET, {"name": "logistic"}) for more in ({}, {"mitigation": "unaware"})]
+    contexts = {"observed": {"settings": 2}, "label_bias": {"settings": [{"region=north": 0.8}], "replicas": 3}}
+    run_here(study(*models, contexts=contexts, experiments=[FAIRNESS | {"metrics": ["nc", "none"]}]), tmp_path / "out")
+    cli("report", tmp_path / "out")
+    (finding,) = re.findall(r'"finding">(logistic\+unaware[^<]*)', (tmp_path / "out/report.html").read_text())
+    assert "lowers the share of discriminatory inputs under label_bias" in finding
+    assert "Under observed, too few usable pairs differ" in finding
+
+
 def test_mitigated_models_are_paired_with_their_twin_in_the_report(study, tmp_path, cli):
     models = [NET | {"mitigation": each} for each in (None, "unaware", "own.py:Halved")]
     path = study(
@@ -197,6 +251,7 @@ def test_saved_weights_load_in_a_study_and_in_an_audit(model, study, tmp_path):
     [
         ({"name": "random_forest", "mitigation": "adversarial"}, {}, "needs a network that is trained by gradients"),
         ({"name": "own.py:neighbours", "mitigation": "reweighing"}, {}, "sample_weight"),
+        ({"name": "sklearn.linear_model:Ridge"}, {}, "makes a regressor"),
         ({"name": "logistic", "space": "practical"}, {}, "Only networks for tables have named spaces"),
         ({"name": "logistic", "coding": "one_hot"}, {}, "Unknown key 'coding'"),
         ({"name": "mlp", "space": "practicle"}, {}, "Did you mean 'practical'"),
