@@ -12,7 +12,18 @@ from benchmarks.common import COLLECTED
 from sweeps.cli.output import print_table
 
 NAMES = ("generation", "throughput", "quickstart", "training", "dsa", "attacks", "prioritisation", "ood", "manifold")
-NAMES += ("scott_knott", "audit", "wide_audit", "report", "memory", "scale", "search", "stopping")
+NAMES += (
+    "generators",
+    "naturalness",
+    "scott_knott",
+    "audit",
+    "wide_audit",
+    "report",
+    "memory",
+    "scale",
+    "search",
+    "stopping",
+)
 
 
 def main() -> int:

@@ -16,10 +16,9 @@ from dlqa_core.contexts.base import Context
 from dlqa_core.data.loading import load_dataset
 from dlqa_core.experiments.training import ModelConfig
 from dlqa_core.generators.fairness.base import Generator
-from dlqa_core.generators.fairness.budget import Budget
+from dlqa_core.generators.fairness.budget import Budget, QueryBudget
 from dlqa_core.generators.fairness.guidance import Guide
 from dlqa_core.generators.fairness.ledger import Ledger
-from dlqa_core.generators.fairness.phase import Batch
 from dlqa_core.generators.fairness.search import search
 from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.subject import Subject
@@ -79,9 +78,8 @@ def _of_generator(generator: Generator) -> ContractResults:
     subject = _subject()
 
     def results(seeds: list[str], budget: Budget, proposals: int = 1) -> tuple[Ledger, list[tuple[int, ...]]]:
-        ledger = Ledger(len(seeds), subject.space)
         guide = Guide(subject.model, NeuronCoverage().fit(subject), len(seeds), proposals, minimise=False)
-        search(generator, Batch(subject, seeds, budget.lanes, ledger, guide, None), budget)
+        ledger = search(generator, subject, seeds, budget, guide)
         coverage = (guide.adequacy() * 1e6).long()
         return ledger, list(
             zip(*(each.tolist() for each in (*ledger.distinct(), ledger.queries, coverage)), strict=True)
@@ -99,6 +97,11 @@ def _of_generator(generator: Generator) -> ContractResults:
         )
     ledger, _ = results(["a", "b"], Budget(seeds=20, local_steps=5))
     yield "it works within the original papers' budget", bool((ledger.checks >= 20).all()) and not ledger.illegal.any()
+    ledger, _ = results(["a", "b"], QueryBudget(queries=8000))
+    yield (
+        "it spends nearly all of a budget of queries, and no more",
+        all(7800 <= each <= 8000 for each in ledger.queries.tolist()),
+    )
 
 
 def _of_metric(metric: Metric) -> ContractResults:

@@ -57,7 +57,8 @@ def run_fairness(subject, generator, metric="none", runs=(0,), **parameters):
 
 
 def values_of(outcome, run=0):
-    return {row.measure: row.value for row in outcome.rows if row.run == run and row.measure != "seconds"}
+    rows = (row for row in outcome.rows if row.run == run and row.measure != "seconds")
+    return {row.measure: row.value for row in rows if not row.measure.endswith("by_queries")}
 
 
 def loans(rows=600, seed=0):

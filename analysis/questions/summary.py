@@ -29,6 +29,8 @@ class Summary:
     # The title of each measure, by its name.
     measures: dict[str, str]
     shares: frozenset[str]
+    # Whether the first measure counts findings, so that the best can be said to find the most.
+    is_count: bool
     is_ranked: bool
     unit: str
     # What the column `generator` holds: generators or metrics.
@@ -56,11 +58,15 @@ def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
 
 
 def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], procedures: pd.DataFrame) -> Summary:
-    measures = procedures.iloc[0]["headline"]
+    rows, planned = _matching(usable, names), _matching(folder.cells, names)
+    known = {each["name"] for each in procedures.iloc[0]["measures"]}
+    measures = [name for name in procedures.iloc[0]["headline"] if name in known]
+    # Cells may have been stored before a measure existed, or without it.
+    while len(measures) > 1 and _is_lacking(rows, measures[0], measures[1]):
+        measures = measures[1:]
     about = {each["name"]: each for each in procedures.iloc[0]["measures"]}
     better = about[measures[0]]["better"]
     rival = folder.rivals(names["experiment"])[0]
-    rows, planned = _matching(usable, names), _matching(folder.cells, names)
     if rival == "metric":
         rows, planned, procedures = map(swapped, (rows, planned, procedures))
     planned = planned.drop_duplicates([*MODEL_COLUMNS, "generator"])
@@ -94,8 +100,20 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
     table = table.sort_values(["median", "rank"], ascending=[better == "lower", True], ignore_index=True)
     shares = frozenset(measure for measure in measures if about[measure]["unit"] == "share")
     return Summary(
-        names, {measure: about[measure]["title"] for measure in measures}, shares, bool(better), unit, rival, table
+        names,
+        {measure: about[measure]["title"] for measure in measures},
+        shares,
+        about[measures[0]]["unit"] == "count",
+        bool(better),
+        unit,
+        rival,
+        table,
     )
+
+
+def _is_lacking(rows: pd.DataFrame, measure: str, other: str) -> bool:
+    """Return whether the measure is one of naturalness, and some runs that have the other have no value for it."""
+    return measure.startswith("natural") and (rows["measure"] == measure).sum() < (rows["measure"] == other).sum()
 
 
 def _matching(frame: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from dlqa_core.auditing.coded_rows import CodedRows
 from dlqa_core.auditing.flip_test import FlipTest, differ
 from dlqa_core.auditing.models import AuditedModel
+from dlqa_core.base.hamming import nearest
 from dlqa_core.models.user.outputs import classes_of
 
 _MOST_REAL_PAIRS = 100_000
-# Nearness is measured against at most this many values of real rows, and in blocks of this many pairs of rows.
-_MOST_NEIGHBOUR_VALUES, _BLOCK_PAIRS = 2_000_000, 500_000
+# Nearness is measured against at most this many values of real rows.
+_MOST_NEIGHBOUR_VALUES = 2_000_000
 _ROWS_FOR_USUAL_DISTANCE, _USUAL_SHARE = 200, 0.95
 
 
@@ -86,25 +87,11 @@ def _origins_of(coded: CodedRows, generated: NDArray[Any]) -> pd.DataFrame:
     table = coded.table
     candidates = np.random.default_rng(0).permutation(len(coded.codes))[: _MOST_NEIGHBOUR_VALUES // len(table.columns)]
     real, points = (np.delete(each, table.sensitive, axis=1) for each in (coded.codes[candidates], generated))
-    nearest, distances = _nearest(points, real)
+    closest, distances = nearest(points, real)
     apart = min(_ROWS_FOR_USUAL_DISTANCE, len(real) // 5)
-    usual = np.quantile(_nearest(real[:apart], real[apart:])[1], _USUAL_SHARE)
-    found = {"source_row": coded.rows.positions[candidates[nearest]], "distance": distances}
+    usual = np.quantile(nearest(real[:apart], real[apart:])[1], _USUAL_SHARE)
+    found = {"source_row": coded.rows.positions[candidates[closest]], "distance": distances}
     return pd.DataFrame({"source": "generated", **found, "plausible": distances <= usual})
-
-
-def _nearest(points: NDArray[Any], real: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return for each point the position of the real row that differs in the fewest columns, and in how many."""
-    narrow = np.min_scalar_type(max(points.max(), real.max()))
-    columns, width = real.T.astype(narrow, order="C"), real.shape[1]
-    nearest, distances = [], []
-    for block in np.array_split(points.astype(narrow), min(len(points), 1 + len(points) * len(real) // _BLOCK_PAIRS)):
-        matches = np.zeros((len(block), len(real)), dtype=np.min_scalar_type(width))
-        for of_points, of_real in zip(block.T, columns, strict=True):
-            matches += (of_points[:, None] == of_real).view(np.uint8)
-        nearest.append(matches.argmax(axis=1))
-        distances.append(width - matches.max(axis=1).astype(np.int64))
-    return np.concatenate(nearest), np.concatenate(distances)
 
 
 def _is_repeat(sides: list[pd.DataFrame]) -> NDArray[np.bool_]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 
 from dlqa_core.auditing.familiarity import fit_detector
 from dlqa_core.auditing.models import AuditedModel
@@ -16,11 +17,13 @@ from dlqa_core.auditing.rows import Rows
 from dlqa_core.base.identity import digest
 from dlqa_core.base.intervals import wilson_interval
 from dlqa_core.data.coding import looks_like_names
+from dlqa_core.data.table import Table
+from dlqa_core.experiments import findings
 from dlqa_core.experiments.fairness import Fairness
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.budget import Budget
 from dlqa_core.generators.fairness.ledger import Ledger
-from dlqa_core.generators.fairness.search import search_once
+from dlqa_core.generators.fairness.search import search
 from dlqa_core.generators.fairness.uniform import Random
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.base import Detector, FittedDetector
@@ -43,6 +46,8 @@ class Searches:
     percent: float | None = None
     interval: tuple[float, float] | None = None
     draws: int = 0
+    # The measures of `findings`, for all the generators together.
+    diversity: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -67,10 +72,10 @@ def search_beyond(
     with contextlib.suppress(OutOfQueries):
         subject = Subject(model.on_codes, table, table.train)
         fitted, on_familiarity = fit_detector(subject, detector)
-        for name in Fairness.method_choices["tables"].default_generators:
+        for name in (*Fairness.method_choices["tables"].default_generators, "boundary"):
             on_start(name)
             ledger = _run(subject, Generator.named(name)(), checks, seed)
-            record = _record(name, ledger, fitted)
+            record = _record(name, ledger, table, fitted)
             pairs.append(confirmed(model, ledger.kept_pairs()[1].long().cpu().numpy()))
             records.append(record)
         on_start("the input space")
@@ -84,18 +89,25 @@ def search_beyond(
         keys = subject.space.keys(torch.from_numpy(codes[:, 0]).to(subject.model.device)).cpu().numpy()
         distinct = np.sort(np.unique(keys, return_index=True)[1])
         found.generators, found.pairs = pd.DataFrame(records), GeneratedPairs(codes[distinct], predictions[distinct])
+        found.diversity = _diversity(table, found.pairs.codes[:, 0], int(found.generators["queries"].sum()))
     found.notes = [*table.remarks, *(on_familiarity if found.idis else [])]
     return found
 
 
+def _diversity(table: Table, idis: NDArray[Any], queries: int) -> dict[str, float | None]:
+    return findings.values(table, idis, queries, Fairness.separation, with_naturalness=True)[0]
+
+
 def _run(subject: Subject, generator: Generator, checks: int, seed: int) -> Ledger:
-    return search_once(generator, subject, digest("audit", seed), Budget(checks=checks))
+    return search(generator, subject, [digest("audit", seed)], Budget(checks=checks))
 
 
-def _record(name: str, ledger: Ledger, detector: FittedDetector | None) -> dict[str, Any]:
+def _record(name: str, ledger: Ledger, table: Table, detector: FittedDetector | None) -> dict[str, Any]:
     distinct, idis = map(int, ledger.distinct())
     values = name, int(ledger.checks), distinct, idis, int(ledger.queries), 100 * idis / distinct
     record = dict(zip(GENERATOR_COLUMNS, values, strict=True))
+    record |= {"idi_percent_of_checks": 100 * idis / int(ledger.checks), "setup_queries": int(ledger.setup_queries)}
+    record |= _diversity(table, ledger.kept_idis()[1].cpu().numpy(), int(ledger.queries))
     if detector:
         record["familiar_failures"] = int(detector.is_familiar(detector.scores(ledger.kept_idis()[1])).sum())
     return record

@@ -12,7 +12,6 @@ from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.budget import Budget
 from dlqa_core.generators.fairness.guidance import Guide
 from dlqa_core.generators.fairness.ledger import Ledger
-from dlqa_core.generators.fairness.phase import Batch
 from dlqa_core.generators.fairness.search import search
 from dlqa_core.generators.image_pairs.base import PairGenerator
 from dlqa_core.generators.image_pairs.search import PairSearch
@@ -29,8 +28,11 @@ class DiscriminationCounts(NamedTuple):
     illegal: list[int]
     saw_non_finite: list[bool]
     samples: dict[str, list[dict[str, Any]]]
-    # For rows, only those of the global phase unless all were to be kept.
+    notes: Sequence[str | None]
     idis: Sequence[Tensor]
+    # For rows: the logits of each IDI's twins, and the queries that had been spent when it was found.
+    logits: Sequence[Tensor] = ()
+    found_at: Sequence[Tensor] = ()
 
 
 def search_rows(
@@ -40,21 +42,20 @@ def search_rows(
     budget: Budget,
     inputs: int | None,
     guide: Guide | None,
-    *,
-    keeps_all: bool,
 ) -> DiscriminationCounts:
     """Search a table for individual discriminatory instances (IDIs), with all the runs in one batch."""
-    ledger = Ledger(len(seeds), subject.space, keeps_all_idis=keeps_all)
-    search(generator, Batch(subject, [*seeds.values()], budget.lanes, ledger, guide, inputs), budget)
+    ledger = search(generator, subject, [*seeds.values()], budget, guide, inputs)
     distinct_checks, idis = ledger.distinct()
-    kept_counts, kept, _ = ledger.kept_idis()
+    kept_counts, kept, logits = ledger.kept_idis()
     counts = {"idis": idis, "checks": ledger.checks, "distinct_checks": distinct_checks, "queries": ledger.queries}
+    counts["setup_queries"] = ledger.setup_queries
     return DiscriminationCounts(
         {name: each.tolist() for name, each in counts.items()},
         ledger.illegal.tolist(),
         ledger.saw_non_finite.tolist(),
         {"pairs": _example_pairs(subject, ledger, list(seeds))},
-        kept.split(kept_counts.tolist()),
+        ledger.notes,
+        *(each.split(kept_counts.tolist()) for each in (kept, logits, ledger.found_at())),
     )
 
 
@@ -71,7 +72,7 @@ def search_images(
     data, before = subject.data, subject.model.queries
     found = PairSearch(generator, subject, data.test, seed, inputs, guide).run(budget)
     counts = {"idis": len(found.rows), "checks": found.checks, "distinct_checks": found.distinct_checks}
-    counts["queries"] = subject.model.queries - before
+    counts |= {"queries": subject.model.queries - before, "setup_queries": 0}
     shown = slice(image_examples.how_many(data, run))
     examples = image_examples.image_records(
         data, run, found.rows[shown], *found.images[shown].unbind(1), *found.predicted[shown].unbind(1)
@@ -81,6 +82,7 @@ def search_images(
         [0],
         [False],
         {image_examples.SAMPLES: examples},
+        [None],
         [found.images[:, 0]],
     )
 

@@ -25,7 +25,7 @@ from dlqa_core.generators.attacks.base import Attack
 from dlqa_core.generators.attacks.budget import AttackBudget
 from dlqa_core.generators.base import FailureGenerator
 from dlqa_core.generators.fairness.base import Generator
-from dlqa_core.generators.fairness.budget import Budget
+from dlqa_core.generators.fairness.budget import Budget, QueryBudget
 from dlqa_core.generators.fuzzing.campaign import FuzzingBudget
 from dlqa_core.generators.image_pairs.base import PairGenerator
 from dlqa_core.generators.mutators.base import Mutation
@@ -88,7 +88,7 @@ class Enhancement(Experiment):
     # The test inputs that measure quality, and the training inputs that each pool starts from.
     inputs: int = 1000
     training_inputs: int = 5000
-    generator_budget: Budget | AttackBudget | FuzzingBudget | None = None
+    generator_budget: Budget | QueryBudget | AttackBudget | FuzzingBudget | None = None
     epsilon: float | None = None
     failures_per_input: int = 10
     # The generators that measure quality, and others on whose old failures it is measured too.

@@ -1,16 +1,20 @@
 """Measure how many individual discriminatory instances (IDIs) a generator finds, guided by a metric or not."""
 
+import dataclasses
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from dlqa_core.base.devices import clock, is_host
 from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.data.images import Data, Images
-from dlqa_core.experiments import familiarity
+from dlqa_core.experiments import familiarity, findings
 from dlqa_core.experiments.base import Experiment, MethodChoices
-from dlqa_core.experiments.discrimination import search_images, search_rows
+from dlqa_core.experiments.discrimination import DiscriminationCounts, search_images, search_rows
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
 from dlqa_core.generators.fairness.base import Generator
-from dlqa_core.generators.fairness.budget import Budget
+from dlqa_core.generators.fairness.budget import Budget, QueryBudget
 from dlqa_core.generators.fairness.guidance import Guide
 from dlqa_core.generators.fairness.surprise_guidance import SurpriseGuide
 from dlqa_core.generators.image_pairs.base import PairGenerator
@@ -20,14 +24,22 @@ from dlqa_core.metrics.coverage.surprise import SurpriseBuckets
 from dlqa_core.metrics.detectors.base import Detector
 from dlqa_core.models.base import Size
 
+log = logging.getLogger(__name__)
+
 _MEASURES = [
     Measure("idi_percent", "percent", "higher", "IDI %", ranked=True),
+    Measure("idi_percent_of_checks", "percent", "higher", "IDIs as a % of all checks"),
     Measure("idis", "count", "higher", "distinct IDIs"),
     Measure("checks", "count", None, "checks"),
     Measure("distinct_checks", "count", "higher", "distinct checks"),
     Measure("queries", "count", "lower", "queries"),
+    Measure("setup_queries", "count", "lower", "set-up queries"),
     SECONDS,
 ]
+
+_NOT_FINITE = "the model's outputs are not finite on generated inputs"
+_ILLEGAL = "some inputs were illegal, and do not count as IDIs"
+_ONE_ROUND = "it defines no `checks_per_seed`, so under a budget of seeds its global phase has only one round"
 
 _MOST_PROPOSALS = 64
 # These bound the memory of one batch of runs.
@@ -47,27 +59,49 @@ class Fairness(Experiment):
         "tables": MethodChoices((Generator,), (Metric,), ("random", "aequitas", "adf", "eidig"), ("none",)),
         "images": MethodChoices((PairGenerator,), (Metric,), ("deepfait",), ("none",)),
     }
-    headline = ("idi_percent", "idis")
+    headline = (findings.NATURAL_RATE.name, "idis", "idi_percent")
 
-    budget: Budget = Budget(checks=1000)  # noqa: RUF009 (frozen)
+    budget: Budget | QueryBudget = Budget(checks=1000)  # noqa: RUF009 (frozen)
     # How many next inputs each lane offers the metric. 1 measures adequacy without guiding.
     proposals: int = 4
     # How many test rows may serve as seeds; by default all.
     inputs: int | None = None
     detector: Detector | None = None
+    # In how many ordinary columns separated findings differ at least, and whether to compare them with real rows.
+    separation: int = 3
+    naturalness: bool = True
+
+    def identity(self) -> list[Any]:
+        # Measuring the findings changes none of them, so stored cells serve with it and without.
+        return Experiment.identity(dataclasses.replace(self, naturalness=True))
 
     def __post_init__(self) -> None:
         require(1 <= self.proposals <= _MOST_PROPOSALS, "proposals", f"from 1 to {_MOST_PROPOSALS}", self.proposals)
         require(self.inputs is None or self.inputs >= 1, "inputs", "at least 1", self.inputs)
+        require(self.separation >= 1, "separation", "at least 1", self.separation)
 
     def check_cell(self, data: Data, generator: Generator | PairGenerator, metric: Metric) -> None:
+        if isinstance(data, Images) and isinstance(self.budget, QueryBudget):
+            raise InputError("A budget of queries is for tables.", "budget")
+        if self._is_cut_short(generator):
+            log.warning("%s: %s.", generator.name, _ONE_ROUND)
         values = data.test.inputs[0].size * max(self.budget.most_checks, self.budget.lanes * self.proposals)
         if isinstance(data, Images) and values > _MOST_PIXELS_CHECKED:
             most = _MOST_PIXELS_CHECKED // data.test.inputs[0].size
             raise InputError(f"Images of this size allow {most:,} checks per run, since any may be kept.", "budget")
 
+    def _is_cut_short(self, generator: Generator | PairGenerator) -> bool:
+        return isinstance(generator, Generator) and bool(self.budget.seeds) and not generator.declares_checks_per_seed
+
     def measures(self, generator: Generator | PairGenerator, metric: Metric) -> list[Measure]:
-        return [*_MEASURES, *adequacy_measures(metric), *familiarity.measures(self.detector)]
+        of_findings = []
+        if isinstance(generator, Generator):
+            of_findings = findings.measures(with_naturalness=self.naturalness)
+            of_findings = [
+                *of_findings,
+                *(Measure(name, "count", None, title) for name, title in generator.own_measures),
+            ]
+        return [*of_findings, *_MEASURES, *adequacy_measures(metric), *familiarity.measures(self.detector)]
 
     def run(
         self, subject: Subject, generator: Generator | PairGenerator, metric: Metric, seeds: dict[int, str]
@@ -77,28 +111,51 @@ class Fairness(Experiment):
         if isinstance(generator, PairGenerator):
             found = search_images(subject, generator, seeds, self.budget, self.inputs, guide)
         else:
-            found = search_rows(
-                subject, generator, seeds, self.budget, self.inputs, guide, keeps_all=bool(self.detector)
-            )
+            found = search_rows(subject, generator, seeds, self.budget, self.inputs, guide)
         values = found.counts | {
             "adequacy": guide.adequacy().tolist() if guide else [None] * len(seeds),
-            "idi_percent": [
-                100 * idis / checks
-                for idis, checks in zip(found.counts["idis"], found.counts["distinct_checks"], strict=True)
-            ],
+            **{
+                name: [100 * idis / checks for idis, checks in zip(found.counts["idis"], found.counts[of], strict=True)]
+                for name, of in (("idi_percent", "distinct_checks"), ("idi_percent_of_checks", "checks"))
+            },
             "seconds": [(clock(subject.model.device) - started) / len(seeds)] * len(seeds),
         }
-        notes = [_note(why_unguided, count) for count in found.illegal]
+        common = [why_unguided, _ONE_ROUND if self._is_cut_short(generator) else None]
+        notes = [
+            "; ".join(filter(None, [*common, own, _ILLEGAL if count else None])) or None
+            for own, count in zip(found.notes, found.illegal, strict=True)
+        ]
         rows = [
-            Row(run, measure.name, None, "the model's outputs are not finite on generated inputs")
+            Row(run, measure.name, None, _NOT_FINITE)
             if broken
             else Row(run, measure.name, values[measure.name][index], notes[index])
             for index, (run, broken) in enumerate(zip(seeds, found.saw_non_finite, strict=True))
             for measure in (*_MEASURES, *adequacy_measures(metric))
         ]
-        for run, idis in zip(seeds, found.idis, strict=True):
-            rows += familiarity.rows(self.detector, subject, idis, run)
+        for index, run in enumerate(seeds):
+            if isinstance(generator, Generator):
+                own = self._of_findings(subject, generator, found, index, run)
+                is_broken = found.saw_non_finite[index]
+                rows += (
+                    row._replace(value=None, note=_NOT_FINITE)
+                    if is_broken
+                    else row._replace(note=row.note or notes[index])
+                    for row in own
+                )
+            rows += familiarity.rows(self.detector, subject, found.idis[index], run)
         return Outcome(rows, found.samples)
+
+    def _of_findings(
+        self, subject: Subject, generator: Generator, found: DiscriminationCounts, index: int, run: int
+    ) -> Iterator[Row]:
+        idis, found_at = found.idis[index].cpu().numpy(), found.found_at[index].cpu().numpy()
+        queries = found.counts["queries"][index]
+        yield from findings.rows(
+            subject.data, run, idis, found_at, queries, self.separation, with_naturalness=self.naturalness
+        )
+        values = generator.measured(found.logits[index]) if len(idis) else None
+        for at, (name, _) in enumerate(generator.own_measures):
+            yield Row(run, name, values[at]) if values else Row(run, name, None, "no IDI was found")
 
     def _guide(self, subject: Subject, metric: Metric, runs: int) -> tuple[Guide | None, str | None]:
         """Return the guide that steers the search by the metric, if any, and a note if the metric is undefined."""
@@ -126,12 +183,12 @@ class Fairness(Experiment):
         per_check = 5e-7 + forward * (data.group_count + (3 if generator.needs else 0))
         if metric.unit is not None:
             per_check += self.proposals * (forward + metric.seconds_per_input(size.neurons))
-        rounds = self.budget.rounds if generator.has_local_phase or self.budget.checks else 1
-        return rounds * (1.5e-3 + runs * self.budget.lanes * per_check)
-
-
-def _note(why_unguided: str | None, n_illegal: int) -> str | None:
-    notes = [why_unguided] if why_unguided else []
-    if n_illegal:
-        notes.append("some inputs were illegal, and do not count as IDIs")
-    return "; ".join(notes) or None
+        rounds = (
+            self.budget.rounds if generator.has_local_phase or not (self.budget.seeds and generator.uses_seeds) else 1
+        )
+        if isinstance(self.budget, QueryBudget):
+            per_check *= 2 / data.group_count
+        if self.naturalness:
+            # About one check in three finds an IDI.
+            per_check += data.train.inputs.size * 3e-11
+        return rounds * (1.5e-3 + runs * (self.budget.lanes * per_check + 3e-3 * generator.reads_tensors))

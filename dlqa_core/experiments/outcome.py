@@ -22,6 +22,8 @@ class Measure:
     ranked: bool = False
     # It has values only at steps, and no final one.
     is_curve: bool = False
+    # Whether a stopping rule watches it by default, if it is ranked.
+    is_watched: bool = True
 
 
 SECONDS = Measure("seconds", "seconds", "lower", "seconds")

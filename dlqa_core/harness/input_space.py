@@ -27,6 +27,8 @@ class InputSpace:
         # 1 for a column that tells two findings apart, 0 for a sensitive one.
         self._kept = torch.ones_like(self.highest).index_fill_(0, self.sensitive, 0)
         self.frozen = torch.tensor(table.frozen, dtype=torch.long, device=device)
+        # The columns that a generator may take from anywhere, which are all but the frozen ones.
+        self.is_free = torch.ones_like(self.highest).index_fill_(0, self.frozen, 0) > 0
         self.is_movable = (self._kept * self.highest).index_fill_(0, self.frozen, 0) > 0
         self.movable = self.is_movable.nonzero().squeeze(1)
         self._group_codes = self.highest.new_zeros(self.groups, len(self.highest))

@@ -100,6 +100,10 @@ class ModelUnderTest:
         has["weights"] = next(network.parameters(), None) is not None and network.is_differentiable
         return frozenset(name for name in has if has[name])
 
+    @property
+    def queries_per_gradient(self) -> int:
+        return 1 if self._network.is_differentiable else 1 + (len(self.differenced_columns) or self.input_shape[0])
+
     def stored(self, inputs: ArrayLike) -> Tensor:
         """Put the inputs on the device. Images stay bytes, which need a quarter of the memory.
 

@@ -17,9 +17,10 @@ from sweeps.single_model.sources import read_with_roles
 
 # By column, its header and the format of its numbers.
 _GENERATOR_COLUMNS = {
-    "idis": ("discriminatory inputs", ","),
+    "natural_per_1000_queries": ("natural per\n1,000 queries", ",.1f"),
+    "natural_idis": ("natural", ","),
+    "idis": ("discriminatory\ninputs", ","),
     "familiar_failures": ("familiar", ","),
-    "idi_percent": ("% of tried", ".1f"),
     "queries": ("queries", ","),
 }
 _GROUP_COLUMNS = {

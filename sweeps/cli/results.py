@@ -1,5 +1,6 @@
 """Print what a result folder holds."""
 
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from analysis.results.layout import Layout
 from sweeps.cli.output import print_table, say
 
 _MOST_CAUSES_SHOWN = 10
+_HEADER_WIDTH = 8
 
 
 def print_summary(folder: ResultFolder, exported: pd.DataFrame | None = None) -> None:
@@ -22,11 +24,9 @@ def print_summary(folder: ResultFolder, exported: pd.DataFrame | None = None) ->
     """
     for summary in summarise(folder, folder.results if exported is None else exported):
         ranked, *others = summary.measures.values()
-        # On two lines, so that the table fits 80 columns.
-        measures = [
-            *(f"{which} {ranked}".replace(" ", "\n", 2 if len(ranked) > 8 else 1) for which in ("median", "mean")),
-            *(title.replace(" ", "\n", 1) for title in others),
-        ]
+        # On several lines, so that the table fits 80 columns.
+        titles = [f"median {ranked}", f"mean {ranked}", *others]
+        measures = [textwrap.fill(title, _HEADER_WIDTH, break_long_words=False) for title in titles]
         rows = [_row(summary, row) for row in summary.table.to_dict("records")]
         say()
         say(" / ".join(filter(None, summary.names.values())), bold=True)
@@ -58,7 +58,7 @@ def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
     if not summary.is_ranked:
         return
     compared = "each model's mean" if summary.unit == "model" else "single runs"
-    first = "finds the most" if summary.rival == "generator" and (table["generator"] != "").any() else "is best"
+    first = "finds the most" if summary.rival == "generator" and summary.is_count else "is best"
     yield f"Scott-Knott ranks of {ranked}, from {compared}; 1 {first}."
     if summary.unit == "model" and table.loc[table["rank"].notna(), "usable"].min() < FEWEST_FOR_TIES:
         yield f"With under {FEWEST_FOR_TIES} models, tiny gaps part ranks. The report gives their stability."

@@ -179,7 +179,10 @@ def on_searches(result: Audit) -> list[str]:
         )
     if len(result.generators):
         tries = result.generators["checks"].sum()
-        found.append(f"A search among made-up rows found {result.idis:,} distinct such rows in {tries:,} tries.")
+        text = f"A search among made-up rows found {result.idis:,} distinct such rows in {tries:,} tries."
+        if result.idis:
+            text += f" Of those, {result.natural_idis:,} are both like a real row and clearly unlike each other."
+        found.append(text)
     return found
 
 

@@ -31,7 +31,7 @@ from dlqa_core.models.user.interpreting import doubts_on_order
 from sweeps.single_model.progress import Stages
 from sweeps.single_model.results import Audit
 
-STAGES = 9
+STAGES = 10
 _TRIVIAL = (
     "The flip test changes only the sensitive columns. The model ignores those, so it passes this test trivially, and "
     "the gaps between groups say more."
@@ -80,6 +80,10 @@ def measure(
         input_space_interval=found.interval,
         input_space_draws=found.draws,
         idis=found.idis,
+        separated_idis=found.diversity.get("separated_idis"),
+        natural_idis=found.diversity.get("natural_idis"),
+        distance_to_data=found.diversity.get("distance_to_data"),
+        setup_queries=int(found.generators["setup_queries"].sum()) if len(found.generators) else None,
         accuracy=None if np.isnan(accuracy) else float(accuracy),
         ignores_sensitive=ignores_sensitive,
         missing_values=prepared.missing_values,

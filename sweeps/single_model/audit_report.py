@@ -47,8 +47,14 @@ _GENERATORS = {
     "aequitas": "Small steps from earlier finds (Aequitas)",
     "adf": "Following the model's gradients (ADF)",
     "eidig": "Following gradients with momentum (EIDIG)",
+    "boundary": "Real rows moved to the decision boundary",
 }
-_SEARCH_COLUMNS = {"checks": "rows tried", "idis": "discriminatory rows", "familiar_failures": "like real rows"}
+_SEARCH_COLUMNS = {
+    "checks": "rows tried",
+    "idis": "discriminatory rows",
+    "natural_idis": "natural",
+    "familiar_failures": "familiar",
+}
 
 
 def audit_page(result: Audit) -> dict[str, bytes]:
@@ -167,7 +173,8 @@ def _twins(result: Audit) -> Section:
         table.insert(0, "generator", result.generators["generator"].replace(_GENERATORS))
         caption = (
             "A generator makes up rows, which no one need really have, in search of discriminatory ones. "
-            "Those that look like real rows matter most."
+            "Natural ones are near a real row, and three columns from each other. Familiar ones "
+            "look ordinary to the model."
         )
         blocks += [*on_searches(result), TableBlock("generators", caption, table)]
     return Section("twins", "Direct discrimination", method, Answer(blocks=blocks))

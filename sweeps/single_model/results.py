@@ -57,6 +57,10 @@ class Audit(_AnyAudit):
     withheld: list[str] = field(default_factory=list)
     tested_rows: int = 0
     queries: int | None = None
+    separated_idis: int | None = None
+    natural_idis: int | None = None
+    distance_to_data: float | None = None
+    setup_queries: int | None = None
     tolerance: float | None = None
     mean_change: float | None = None
     largest_change: float | None = None

@@ -23,7 +23,7 @@ class StoppingRule:
     # The interval's half-width as a share of the mean or, as `margin`, in the measure's own unit.
     precision: float | None = None
     margin: float | None = None
-    # By default, all on which the report ranks methods.
+    # By default, all on which the report ranks methods, but for those of naturalness.
     measure: str | None = None
 
     def __post_init__(self) -> None:
@@ -53,7 +53,9 @@ class StoppingRule:
 
     def watched(self, measures: Sequence[Measure]) -> tuple[str, ...]:
         """Return the names of those measures whose precision decides when a cell stops."""
-        return tuple(each.name for each in measures if (each.name == self.measure if self.measure else each.ranked))
+        if self.measure:
+            return tuple(each.name for each in measures if each.name == self.measure)
+        return tuple(each.name for each in measures if each.ranked and each.is_watched)
 
     def is_precise(self, values: Sequence[float]) -> bool:
         """Return whether the mean of one measure is precise enough, from the runs that define it.

@@ -10,6 +10,7 @@ from dlqa_core.base.errors import require
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.phase import Checked, Phase
 from dlqa_core.generators.fairness.steps import either, furthest_twin, own_logit, signed_steps
+from dlqa_core.harness.input_space import InputSpace
 
 _SMALLEST_GRADIENT = 1e-6
 
@@ -30,6 +31,9 @@ class Adf(Generator):
     @property
     def checks_per_seed(self) -> int:
         return self.steps_per_seed
+
+    def queries_per_step(self, space: InputSpace, per_gradient: int) -> float:
+        return 2 * per_gradient
 
     def explore(self, phase: Phase) -> None:
         needs_seed = torch.ones_like(phase.active)
@@ -65,7 +69,10 @@ class Adf(Generator):
 
     def _pair_gradients(self, phase: Phase, at: Checked, twin: Tensor, wanted: Tensor) -> Tensor:
         """Return the gradients at each input and at its `twin`, shaped (runs, lanes, 2, columns)."""
-        groups = torch.stack([phase.space.group_of(at.inputs), twin], dim=2)
+        return self._gradients_in(phase, at, torch.stack([phase.space.group_of(at.inputs), twin], dim=2), wanted)
+
+    def _gradients_in(self, phase: Phase, at: Checked, groups: Tensor, wanted: Tensor) -> Tensor:
+        """Return the gradients at each input's twins in two `groups`."""
         pair = phase.space.twin(at.inputs.unsqueeze(2), groups)
         return self._gradient_at_logit(at.logits.gather(2, groups).double()).unsqueeze(3) * phase.gradients(
             pair, wanted
@@ -73,9 +80,16 @@ class Adf(Generator):
 
     def _flatness(self, phase: Phase, at: Checked, wanted: Tensor) -> Tensor:
         """Weigh each movable column by how small the gradients are at an IDI and a random twin of the other class."""
+        return self._flatness_of(phase, self._pair_gradients(phase, at, self._other_class_twin(phase, at), wanted))
+
+    @staticmethod
+    def _other_class_twin(phase: Phase, at: Checked) -> Tensor:
         is_other_class = (at.logits > 0) != (own_logit(phase, at) > 0).unsqueeze(2)
-        twin = weighted_choice(is_other_class, phase.uniform(1)).squeeze(2)
-        own, other = self._pair_gradients(phase, at, twin, wanted).abs_().unbind(2)
+        return weighted_choice(is_other_class, phase.uniform(1)).squeeze(2)
+
+    @staticmethod
+    def _flatness_of(phase: Phase, gradients: Tensor) -> Tensor:
+        own, other = gradients.abs().unbind(2)
         return (own + other + _SMALLEST_GRADIENT).reciprocal_()[..., phase.space.movable]
 
     @staticmethod

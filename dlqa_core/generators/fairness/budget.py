@@ -9,6 +9,7 @@ _ROUNDS = 20
 _MOST_DEFAULT_LANES = 1000
 _MOST_LANES = 100_000
 MOST_CHECKS = 10_000_000
+_FEWEST_QUERIES = 2
 BUDGET_UNITS = "checks, or seeds and local_steps"
 
 
@@ -28,7 +29,9 @@ class Budget:
             most = MOST_CHECKS // self.seeds
             require(0 <= self.local_steps <= most, "local_steps", f"from 0 to {most:,}", self.local_steps)
         else:
-            raise InputError("A budget is either {checks: 1000} or {seeds: 1000, local_steps: 1000}.")
+            raise InputError(
+                "A budget is either {checks: 1000} or {seeds: 1000, local_steps: 1000}, or {queries: 20000}."
+            )
 
     @property
     def lanes(self) -> int:
@@ -47,3 +50,29 @@ class Budget:
     def estimate_seconds(self, groups: int, forward_seconds: float) -> float:
         """Estimate how long one unguided run takes on one core."""
         return 0.05 + (self.most_checks + 5 * self.lanes) * (groups + 3) * forward_seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueryBudget(Budget):
+    """A query budget is a number of `queries` of any kind, including those for set-up, gradients and guidance."""
+
+    queries: int = 0
+
+    def __post_init__(self) -> None:
+        if (self.checks, self.seeds, self.local_steps) != (None, None, None):
+            raise InputError("A budget of queries has no checks, seeds or local_steps beside it.")
+        require(
+            _FEWEST_QUERIES <= self.queries <= MOST_CHECKS,
+            "queries",
+            f"from {_FEWEST_QUERIES} to {MOST_CHECKS:,}",
+            self.queries,
+        )
+
+    @property
+    def most_checks(self) -> int:
+        # A check takes a query for each group.
+        return self.queries // 2
+
+    def lanes_at(self, queries_per_round: float) -> int:
+        """Return the lanes with which it lasts for the usual number of rounds, if a lane's round takes so many."""
+        return min(math.ceil(self.queries / queries_per_round / _ROUNDS), _MOST_DEFAULT_LANES)

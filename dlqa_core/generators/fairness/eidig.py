@@ -9,6 +9,7 @@ from dlqa_core.base.errors import require
 from dlqa_core.generators.fairness.adf import Adf
 from dlqa_core.generators.fairness.phase import Checked, Phase
 from dlqa_core.generators.fairness.steps import either
+from dlqa_core.harness.input_space import InputSpace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,10 @@ class Eidig(Adf):
         super().__post_init__()
         require(0 <= self.momentum <= 1, "momentum", "from 0 to 1", self.momentum)
         require(self.refresh is None or self.refresh >= 1, "refresh", "at least 1, or null", self.refresh)
+
+    def queries_per_step(self, space: InputSpace, per_gradient: int) -> float:
+        # The local phase needs few.
+        return 1.2 * per_gradient
 
     def exploit(self, phase: Phase, start: Checked) -> None:
         current = start

@@ -11,6 +11,7 @@ from dlqa_core.generators.attacks.fol_fuzz import DIRECTIONS, Directions
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.phase import Checked, Phase
 from dlqa_core.generators.fairness.steps import either, furthest_twin, own_logit, signed_steps
+from dlqa_core.harness.input_space import InputSpace
 from dlqa_core.harness.losses import differentiable_fol, of_class
 from dlqa_core.harness.model_under_test import Trace
 from dlqa_core.models.base import per_class
@@ -38,6 +39,9 @@ class FolFuzz(Generator):
     @property
     def checks_per_seed(self) -> int:
         return 1 + 2 * self.patience * len(DIRECTIONS[self.directions])
+
+    def queries_per_step(self, space: InputSpace, per_gradient: int) -> float:
+        return 2
 
     def explore(self, phase: Phase) -> None:
         needs_seed = torch.ones_like(phase.active)

@@ -20,14 +20,21 @@ class Ledger:
     belongs to no run, and is left out.
     """
 
-    def __init__(self, runs: int, space: InputSpace, *, keeps_all_idis: bool = False) -> None:
-        self._runs, self._space, self._keeps_all_idis = runs, space, keeps_all_idis
+    def __init__(self, runs: int, space: InputSpace) -> None:
+        self._runs, self._space = runs, space
         self._counts = torch.zeros(6, runs + 1, dtype=torch.long, device=space.highest.device)
         # IDIs are counted with repeats here.
         self.checks, self.illegal, self._non_finite, self._idis, self.global_idis, self.queries = self._counts[:, :-1]
+        # The part of `queries` that was spent before the first check.
+        self.setup_queries = torch.zeros_like(self.queries)
+        # Under a budget of queries, whether the run can no longer pay for a single lane.
+        self.is_spent = torch.zeros_like(self.queries, dtype=torch.bool)
+        self.notes: list[str | None] = [None] * runs
         self._checked: list[tuple[Tensor, Tensor, Tensor]] = []
         self._kept: list[tuple[Tensor, ...]] = []
+        self._is_distinct = False
         self._unsifted: list[tuple[Tensor, ...]] = []
+        self._sorted_keys, self._rounds_sorted = self.queries[:0], 0
 
     @property
     def has_idi(self) -> Tensor:
@@ -37,17 +44,38 @@ class Ledger:
     def saw_non_finite(self) -> Tensor:
         return self._non_finite > 0
 
-    def record(self, run: Tensor, inputs: Tensor, verdict: Verdict, *, is_global: bool) -> None:
+    def record(self, run: Tensor, inputs: Tensor, verdict: Verdict, *, is_global: bool, spent: Tensor) -> None:
+        """Record one check for each entry of `run`. `spent` is its run's queries once that check was made."""
         is_idi, non_finite = verdict.is_idi, ~verdict.logits.abs().amax(dim=1).isfinite()
         flags = [torch.ones_like(is_idi), ~verdict.is_legal, non_finite, is_idi]
         if is_global:
             flags.append(is_idi)
         self._counts[: len(flags)].scatter_add_(1, run.expand(len(flags), -1), torch.stack(flags).long())
         self._checked.append((run.int(), keys_by_run(self._space.keys(inputs), run), is_idi))
-        if is_global or self._keeps_all_idis:
-            self._unsifted.append((is_idi & (run < self._runs), run, inputs.clone(), verdict.logits.clone()))
-            if is_host(run.device) or len(self._unsifted) * inputs.numel() > _MOST_UNSIFTED:
-                self._sift()
+        self._keep(is_idi, run, inputs, verdict.logits, spent)
+
+    def record_starts(self, run: Tensor, inputs: Tensor, logits: Tensor, is_start: Tensor) -> None:
+        """Keep the inputs that start a local phase as if they were IDIs, in a ledger that is for nothing else."""
+        self._counts[3].scatter_add_(0, run, is_start.long())
+        self._keep(is_start, run, inputs, logits, torch.zeros_like(run))
+
+    def _keep(self, is_idi: Tensor, run: Tensor, inputs: Tensor, logits: Tensor, spent: Tensor) -> None:
+        self._unsifted.append((is_idi & (run < self._runs), run, inputs.short(), logits.clone(), spent))
+        if is_host(run.device) or len(self._unsifted) * inputs.numel() > _MOST_UNSIFTED:
+            self._sift()
+
+    def is_new(self, inputs: Tensor) -> Tensor:
+        """Return which inputs, shaped (runs, ..., columns), their run has not checked."""
+        run = torch.arange(self._runs, device=inputs.device).view(-1, *[1] * (inputs.ndim - 2))
+        keys = keys_by_run(self._space.keys(inputs), run)
+        if len(unsorted := [each[1] for each in self._checked[self._rounds_sorted :]]):
+            # Sorting what is nearly in order is quick.
+            self._sorted_keys = torch.cat([self._sorted_keys, *unsorted]).sort(stable=True).values
+            self._rounds_sorted = len(self._checked)
+        if not len(self._sorted_keys):
+            return torch.ones_like(keys, dtype=torch.bool)
+        places = torch.searchsorted(self._sorted_keys, keys).clamp_(max=len(self._sorted_keys) - 1)
+        return self._sorted_keys[places] != keys
 
     def _sift(self) -> None:
         """Keep the IDIs among the checks that have gathered, and drop the rest."""
@@ -69,11 +97,21 @@ class Ledger:
 
     def kept_idis(self) -> tuple[Tensor, Tensor, Tensor]:
         """Return the count per run, inputs and twin logits of the different kept IDIs, by run and then by discovery."""
+        run, inputs, logits, _ = self._distinct_idis()
+        return self._per_run(run), inputs.float(), logits
+
+    def found_at(self) -> Tensor:
+        """Return the queries that had been spent when each of the `kept_idis` was found."""
+        return self._distinct_idis()[3]
+
+    def _distinct_idis(self) -> tuple[Tensor, ...]:
         self._sift()
-        run, inputs, logits = map(torch.cat, zip(*self._kept, strict=True))
-        first = first_of_each(keys_by_run(self._space.keys(inputs), run))
-        first = first[run[first].argsort(stable=True)]
-        return self._per_run(run[first]), inputs[first], logits[first]
+        if len(self._kept) > 1 or not self._is_distinct:
+            run, inputs, *others = map(torch.cat, zip(*self._kept, strict=True))
+            first = first_of_each(keys_by_run(self._space.keys(inputs), run))
+            first = first[run[first].argsort(stable=True)]
+            self._kept, self._is_distinct = [tuple(each[first] for each in (run, inputs, *others))], True
+        return self._kept[0]
 
     def kept_pairs(self) -> tuple[Tensor, Tensor, Tensor]:
         """Return what `kept_idis` does, but as pairs shaped (pairs, 2, ...).

@@ -1,4 +1,4 @@
-"""The generators that follow gradients share these steps."""
+"""Several generators share these steps."""
 
 import torch
 from torch import Tensor
@@ -17,6 +17,17 @@ def either(mask: Tensor, chosen: Checked, other: Checked) -> Checked:
     return other._replace(
         inputs=torch.where(mask, chosen.inputs, other.inputs), logits=torch.where(mask, chosen.logits, other.logits)
     )
+
+
+def of_lanes(values: Tensor, lanes: Tensor) -> Tensor:
+    """Return the values of those lanes of each run. `lanes` is shaped (runs, ...)."""
+    return values[torch.arange(len(lanes), device=lanes.device).view(-1, *[1] * (lanes.ndim - 1)), lanes]
+
+
+def probability_gap(logits: Tensor) -> Tensor:
+    """Return the widest gap in probability between twins."""
+    chances = logits.double().nan_to_num().sigmoid()
+    return chances.amax(dim=-1) - chances.amin(dim=-1)
 
 
 def furthest_twin(phase: Phase, checked: Checked) -> Tensor:

@@ -14,6 +14,10 @@ class Random(Generator):
     paper = "Galhotra et al. 2017"
     control = True
 
+    @property
+    def checks_per_seed(self) -> int:
+        return 1
+
     def explore(self, phase: Phase) -> None:
         for _ in phase.rounds():
             phase.check(phase.uniform_inputs())

@@ -14,7 +14,6 @@ from dlqa_core.generators.fairness.aequitas import add_clipped, add_renormalised
 from dlqa_core.generators.fairness.base import Generator
 from dlqa_core.generators.fairness.budget import Budget
 from dlqa_core.generators.fairness.eidig import Eidig
-from dlqa_core.generators.fairness.ledger import Ledger
 from dlqa_core.generators.fairness.phase import Phase
 from dlqa_core.metrics.coverage.base import Metric
 from tests.helpers import hand_set_network, run_fairness, subject_of, trained_network, values_of
@@ -22,21 +21,10 @@ from tests.plain.generators import PlainSearch, plain_fol_fuzz, targets_of
 
 GENERATORS = list(Generator.available())
 # FOL-Fuzz has a plain version of its own, with the paper's queue.
-WITH_PLAIN_VERSION = [name for name in GENERATORS if name != "fol_fuzz"]
+WITH_PLAIN_VERSION = ["adf", "aequitas", "eidig", "random"]
+# The later ones meet the metrics in test_later_generators.py.
+EARLIER = [*WITH_PLAIN_VERSION, "fol_fuzz"]
 METRICS = [name for name in Metric.available() if name != "mcc"]  # which is for images
-
-
-@pytest.fixture
-def checks(monkeypatch):
-    """Every check that is made, as (position of the run in its batch, input, verdict)."""
-    seen, record = [], Ledger.record
-
-    def spy(self, run, inputs, verdict, **options):
-        seen.extend(zip(run.tolist(), map(tuple, inputs.tolist()), verdict.is_idi.tolist(), strict=True))
-        record(self, run, inputs, verdict, **options)
-
-    monkeypatch.setattr(Ledger, "record", spy)
-    return seen
 
 
 def plain_search(network, table, generator, run, **options):
@@ -128,7 +116,7 @@ def test_random_estimates_the_true_share_and_in_the_end_finds_all(arrests, arres
 
 
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize("generator", EARLIER)
 def test_contract(generator, metric, subject, loans, checks):
     """Legal inputs, an exact budget, counted queries, and runs that do not depend on their batch."""
     Metric.named(metric)().fitted(subject)
@@ -151,7 +139,11 @@ def test_queries_are_twins_and_proposals(subject):
 def test_one_proposal_measures_without_guiding(generator, subject):
     unguided, measured = (values_of(run_fairness(subject, generator, each, proposals=1)) for each in ("none", "kmnc"))
     assert (measured["idis"], measured["distinct_checks"]) == (unguided["idis"], unguided["distinct_checks"])
-    assert 0 < measured["adequacy"] < values_of(run_fairness(subject, generator, "kmnc"))["adequacy"] < 1
+    assert 0 < measured["adequacy"] < 1
+    assert (
+        generator not in EARLIER
+        or measured["adequacy"] < values_of(run_fairness(subject, generator, "kmnc"))["adequacy"] < 1
+    )
 
 
 @pytest.mark.parametrize("generator", GENERATORS)

@@ -55,7 +55,8 @@ def test_a_rule_with_a_known_answer(tmp_path):
     assert result.accuracy == pytest.approx((biased(LOANS) == LOANS["repaid"]).mean())
     north = result.groups.set_index("group").loc["region=north"]
     assert north["predicted_positive"] == pytest.approx((LOANS.query("region == 'north'")["income"] > 45).mean())
-    assert result.generators["checks"].tolist() == [200] * 4
+    assert result.generators["checks"].tolist() == [200] * 5
+    assert 0 < result.natural_idis <= result.separated_idis < result.idis
 
     pairs = pd.read_csv(tmp_path / "pairs.csv")
     assert_pairs_reproduce(pairs, biased, LOANS)
