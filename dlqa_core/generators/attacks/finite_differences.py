@@ -31,7 +31,6 @@ class FiniteDifferences(Attack):
     """
 
     name = "finite_differences"
-    paper = "Bhagoji et al. 2018"
     needs = frozenset()
 
     steps: int = 10

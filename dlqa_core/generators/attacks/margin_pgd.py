@@ -17,7 +17,6 @@ class MarginPgd(Attack):
     """
 
     name = "margin_pgd"
-    paper = "Gowal et al. 2019"
 
     steps: int = 10
     # How many of the likeliest other classes it aims at.
