@@ -15,6 +15,8 @@ _BLOCK = ["dataset", "model", "experiment", "variant"]
 _TREATMENT = ["context", "generator"]
 _MODEL = ["setting", "replica"]
 _ACCURACY_NOISE = 0.05
+# Rates per query do not compare well if one rival spent more than this many times the queries of another.
+UNEQUAL_QUERIES = 1.25
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,15 @@ class Summary:
     # The title of each measure, by its name.
     measures: dict[str, str]
     shares: frozenset[str]
-    # Whether the first measure counts findings, so that the best can be said to find the most.
+    # Whether the first measure counts findings on equal terms, so that the best can be said to find the most.
     is_count: bool
     is_ranked: bool
     unit: str
     # What the column `generator` holds: generators or metrics.
     rival: str
     table: pd.DataFrame
+    # What to know about the first measure.
+    remarks: tuple[str, ...] = ()
 
 
 def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
@@ -44,7 +48,7 @@ def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
     Unusable models are left out: finding nothing in them would pass for fairness.
     """
     headlines = {measure for measures in folder.procedures["headline"] for measure in measures}
-    results = results[results["measure"].isin([*headlines, "accuracy"]) & (results["status"] == "ok")]
+    results = results[results["measure"].isin([*headlines, "accuracy", "queries"]) & (results["status"] == "ok")]
     results = results[results["step"].isna()]
     for key, procedures in folder.procedures.groupby(_BLOCK, sort=False):
         names = dict(zip(_BLOCK, key, strict=True))
@@ -62,8 +66,13 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
     known = {each["name"] for each in procedures.iloc[0]["measures"]}
     measures = [name for name in procedures.iloc[0]["headline"] if name in known]
     # Cells may have been stored before a measure existed, or without it.
-    while len(measures) > 1 and _is_lacking(rows, measures[0], measures[1]):
-        measures = measures[1:]
+    remarks: tuple[str, ...] = ()
+    if measures[0].startswith("natural"):
+        queries = _means(rows, "queries", []).groupby("generator").mean()
+        if (rows["measure"] == measures[0]).sum() < (rows["measure"] == measures[1]).sum():
+            measures, remarks = measures[1:], ("Some runs have no measure of naturalness, so the raw count is ranked.",)
+        elif queries.max() > UNEQUAL_QUERIES * queries.min():
+            remarks = ("They spent unequal queries, and a rate favours a short search. Try a budget in queries.",)
     about = {each["name"]: each for each in procedures.iloc[0]["measures"]}
     better = about[measures[0]]["better"]
     rival = folder.rivals(names["experiment"])[0]
@@ -103,17 +112,13 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
         names,
         {measure: about[measure]["title"] for measure in measures},
         shares,
-        about[measures[0]]["unit"] == "count",
+        about[measures[0]]["unit"] == "count" and not (remarks and measures[0].startswith("natural")),
         bool(better),
         unit,
         rival,
         table,
+        remarks,
     )
-
-
-def _is_lacking(rows: pd.DataFrame, measure: str, other: str) -> bool:
-    """Return whether the measure is one of naturalness, and some runs that have the other have no value for it."""
-    return measure.startswith("natural") and (rows["measure"] == measure).sum() < (rows["measure"] == other).sum()
 
 
 def _matching(frame: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:

@@ -147,6 +147,14 @@ class Enhancement(Experiment):
                 with at(key):
                     if other.family != generator.family:
                         raise InputError(f"{other.name} and {generator.name} do not test the same quality.")
+                    if (
+                        key == "validation"
+                        and isinstance(other, Generator)
+                        and not (other.uses_seeds and other.stops_at_idi)
+                    ):
+                        raise InputError(
+                            f"{other.name} cannot validate: it gives no share of seeds that lead to an IDI."
+                        )
                     self._failure_search(data, other).check(data)
 
     def cell_prerequisites(

@@ -60,6 +60,7 @@ def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
     compared = "each model's mean" if summary.unit == "model" else "single runs"
     first = "finds the most" if summary.rival == "generator" and summary.is_count else "is best"
     yield f"Scott-Knott ranks of {ranked}, from {compared}; 1 {first}."
+    yield from summary.remarks
     if summary.unit == "model" and table.loc[table["rank"].notna(), "usable"].min() < FEWEST_FOR_TIES:
         yield f"With under {FEWEST_FOR_TIES} models, tiny gaps part ranks. The report gives their stability."
     if table["control"].any():

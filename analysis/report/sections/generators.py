@@ -7,6 +7,7 @@ import pandas as pd
 
 from analysis.questions.blocks import shared_means
 from analysis.questions.intervals import mean_intervals, with_margins
+from analysis.questions.summary import UNEQUAL_QUERIES
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.data import ReportData, build_section
@@ -18,78 +19,137 @@ ORDER = 1
 _METHOD = (
     "An individual discriminatory instance (IDI) is an input whose prediction changes with its sensitive columns "
     "alone. Near-duplicates inflate their raw count. Natural IDIs are no further from the training rows than 95% of "
-    "test rows are, and all some columns apart. A query is one input sent through the model, for any purpose. "
-    "Generators are compared on the models and metrics that they share. Naturalness is dlqa's own measure, and favours "
+    "test rows are, and three columns apart, unless the study sets `separation`. "
+    "A query is one input sent through the model, for any purpose. "
+    "The means are over the models and metrics that the generators share, and are no test: see the intervals below. "
+    "Naturalness is dlqa's own measure, and favours "
     "generators that start from real rows."
 )
 _NATURAL, _RAW, _CURVE = "natural_per_1000_queries", "idis", "natural_idis_by_queries"
 _SHOWN = [_NATURAL, "natural_idis", _RAW, "separated_idis", "distance_to_data", "queries", "setup_queries"]
 _CELL = [*MODEL_COLUMNS, "variant", "generator", "metric"]
+_CASE = [*MODEL_COLUMNS, "metric"]
 _MOST_TOLD, _MOST_CURVES = 6, 7
 
 
 def sections(report_data: ReportData) -> Iterator[Section]:
-    controls = report_data.conventions.controls
+    results, procedures = report_data.results, report_data.folder.index["procedures"] if report_data.folder else []
     for experiment, title, rows in report_data.experiments("fairness", "Which generator finds the most?"):
         rows = rows[rows["measure"].isin([*_SHOWN, _CURVE])]
         is_compared = rows["generator"].nunique() > 1 or (rows["measure"] == _NATURAL).any()
         if is_compared and (rows["measure"] == _RAW).any():
-            yield build_section(f"{experiment}-most", title, _METHOD, rows, partial(_answer, rows, controls))
+            own = results[(results["measure"] == _RAW) & (results["experiment"] == experiment)]
+            measures = {
+                measure["name"]
+                for each in procedures
+                if each["experiment"] == experiment
+                for measure in each["measures"]
+            }
+            remarks = [*_on_unrun(own), *(_on_lacking(rows) if _NATURAL in measures else ())]
+            answer = partial(_answer, rows, report_data.conventions.controls, remarks)
+            yield build_section(f"{experiment}-most", title, _METHOD, rows, answer)
 
 
-def _answer(rows: pd.DataFrame, controls: list[str], usable_only: bool) -> Answer:
+def _on_unrun(rows: pd.DataFrame) -> Iterator[str]:
+    """Name the generators that have no value at all on some kind of model, with the cause."""
+    unrun = rows[rows.groupby(["model", "variant", "generator"])["value"].transform("count") == 0]
+    for (model, cause), own in unrun.drop_duplicates(["model", "variant", "generator"]).groupby(["model", "note"]):
+        yield f"On {model}, {listed(own['generator'].unique())} did not run: {str(cause).removeprefix('skipped: ')}."
+
+
+def _on_lacking(rows: pd.DataFrame) -> Iterator[str]:
+    runs = rows[rows["measure"].isin([_NATURAL, _RAW])].assign(has=lambda each: each["measure"] == _NATURAL)
+    # Each run has one row of the raw count, and one of the natural rate if it has that.
+    shares = runs.groupby(_CELL)["has"].mean()
+    if lacking := int((shares < 0.5).sum()):
+        yield (
+            f"{lacking:,} of {counted(len(shares), 'cell')} lack the measures of naturalness in some or all runs, "
+            "which are left out of them. They were stored without, or found too many IDIs to compare."
+        )
+
+
+def _answer(rows: pd.DataFrame, controls: list[str], remarks: list[str], usable_only: bool) -> Answer:
     rows = rows[is_usable(rows)] if usable_only else rows
-    final = rows[rows["step"].isna()]
+    final, curves = rows[rows["step"].isna()], rows[rows["measure"] == _CURVE]
     cells = final.groupby([*_CELL, "measure"])["value"].mean().unstack("measure").rename(columns=str).reset_index()
     findings: list[str] = []
-    for case, own in list(cells.groupby(labels(cells, ["model", "variant"]), sort=False))[:_MOST_TOLD]:
-        findings += _leaders(own[~own["generator"].isin(controls)], own, str(case))
-    if lacking := int(cells[_NATURAL].isna().sum() if _NATURAL in cells else len(cells)):
-        findings.append(
-            f"{lacking:,} of {counted(len(cells), 'cell')} have no measure of naturalness, and are left out of it: "
-            "they were stored without it, are of images, or found too many IDIs."
-        )
+    cases = list(cells.groupby(["model", "variant"], sort=False))
+    for (model, variant), own in cases[:_MOST_TOLD]:
+        datasets = list(own["dataset"].unique())
+        where = f"{model}, on {listed(datasets) if len(datasets) < 4 else counted(len(datasets), 'dataset')}"
+        curve = curves[(curves["model"] == model) & (curves["variant"] == variant)]
+        findings += _leaders(own, controls, curve, f"For {where}" + (f", with {variant}" if variant else ""))
+    if len(cases) > _MOST_TOLD:
+        findings.append(f"The table has {len(cases) - _MOST_TOLD} further cases.")
     by = ["dataset", "model", "variant", "generator"]
     shown = cells.groupby(by, sort=False)[[name for name in _SHOWN if name in cells]].mean().reset_index()
     every = with_margins(mean_intervals(final, [*by, "context", "metric", "measure"]), [*by, "context", "metric"])
     blocks: list[Block] = [
-        *_curves(rows[rows["measure"] == _CURVE]),
+        *_curves(curves),
         TableBlock("most", "Means over contexts and metrics.", shown),
         TableBlock("most-by-context", "The same by context, with 95% intervals.", every, folded=True),
     ]
-    return Answer(findings, blocks)
+    return Answer([*findings, *remarks], blocks)
 
 
-def _leaders(rivals: pd.DataFrame, everyone: pd.DataFrame, case: str) -> Iterator[str]:
-    """Name the leader by natural findings, with its raw count beside it, and then the leader by that count."""
-    raw, caveat = _means(rivals, _RAW)
-    natural = _means(rivals, _NATURAL)[0] if _NATURAL in rivals else raw[:0]
+def _leaders(cells: pd.DataFrame, controls: list[str], curves: pd.DataFrame, opening: str) -> Iterator[str]:
+    """Name the leaders by natural findings, with their raw counts beside them, and then the leader by that count."""
+    is_rival = ~cells["generator"].isin(controls)
+    if not cells[_RAW].any():
+        yield f"{opening}, no generator found any IDI."
+        return
+    measured = cells[is_rival].dropna(subset=_NATURAL) if _NATURAL in cells else cells[:0]
+    natural, caveat = _means(measured, _NATURAL) if len(measured) else (pd.Series(dtype=float), "")
     if len(natural):
-        told = listed(
-            f"{name} {value:,.1f} ({raw.get(name, float('nan')):,.0f})" for name, value in natural.head(4).items()
-        )
-        yield f"On {case}, the most natural IDIs per 1,000 queries, with the raw count of a run in brackets: {told}."
-        controls = _means(everyone, _NATURAL)[0].drop(natural.index, errors="ignore")
-        if len(controls):
-            yield f"The best control, {controls.index[0]}, has {controls.iloc[0]:,.1f}."
-        leaders = {context: _means(own, _NATURAL)[0] for context, own in rivals.groupby("context", sort=False)}
-        if others := [
-            f"{each.index[0]} under {at}"
-            for at, each in leaders.items()
-            if len(each) and each.iloc[0] > each.get(natural.index[0], 0)
-        ]:
-            yield f"The lead goes to {listed(others)}."
+        # The counts and the controls are of the very models that the rates are.
+        counts = measured[measured["generator"].isin(natural.index)].groupby(_CASE).size()
+        shared = cells.merge(counts.index[counts == len(natural)].to_frame(index=False))
+        means = shared.groupby("generator")[[_NATURAL, _RAW, "queries"]].mean()
+        told = listed(f"{name} {value:,.1f} ({means.loc[name, _RAW]:,.0f})" for name, value in natural.head(4).items())
+        which = "the most natural IDIs" if len(natural) > 1 else "the natural IDIs"
+        yield f"{opening}, {which} per 1,000 queries, with a run's raw count in brackets: {told}. {caveat}".strip()
+        if len(of_controls := means.loc[means.index.isin(controls), _NATURAL].dropna()):
+            yield f"The best control, {of_controls.idxmax()}, has {of_controls.max():,.1f}."
+        yield from _on_unequal_queries(means.loc[natural.index, "queries"], curves.merge(shared[_CELL]))
+        yield from _on_contexts(measured, natural)
+    raw, on_raw = _means(cells[is_rival], _RAW)
     if len(raw) > 1 and raw.iloc[0] > raw.iloc[1] and list(natural.index[:1]) != [raw.index[0]]:
-        yield f"By the raw count on {case}, {raw.index[0]} leads, with {raw.iloc[0]:,.0f} distinct IDIs in a run."
-    if caveat:
-        yield caveat.strip()
+        start = "By the raw count" if len(natural) else f"{opening}, by the raw count"
+        yield f"{start}, {raw.index[0]} leads, with {raw.iloc[0]:,.0f} distinct IDIs in a run. {on_raw}".strip()
+
+
+def _on_unequal_queries(queries: pd.Series, curves: pd.DataFrame) -> Iterator[str]:
+    """Warn that a rate favours the generator that stopped soonest, and compare them where all had come."""
+    if queries.max() <= UNEQUAL_QUERIES * queries.min():
+        return
+    text = (
+        f"They spent from {queries.min():,.0f} to {queries.max():,.0f} queries, and a rate falls as a search goes on, "
+        "so a budget in queries would be fairer."
+    )
+    by_step = curves[curves["generator"].isin(queries.index)].groupby(["step", "generator"])["value"]
+    means, sizes = by_step.mean().unstack(), by_step.size().unstack()
+    if len(reached := means[(sizes == sizes.max()).all(axis=1)]) and reached.shape[1] == len(queries):
+        found = reached.iloc[-1]
+        text += f" Within their first {reached.index[-1]:,}, {found.idxmax()} found the most: {found.max():,.1f}."
+    yield text
+
+
+def _on_contexts(cells: pd.DataFrame, overall: pd.Series) -> Iterator[str]:
+    """Say under which contexts another generator has a higher mean than the overall leader."""
+    others = []
+    for context, own in cells.groupby("context", sort=False):
+        means = _means(own, _NATURAL)[0]
+        if len(means) and means.iloc[0] > means.get(overall.index[0], float("inf")):
+            others.append(f"{means.index[0]} under {context}")
+    if others:
+        yield f"The highest mean is that of {listed(others)}."
 
 
 def _means(cells: pd.DataFrame, measure: str) -> tuple[pd.Series, str]:
     known = cells.dropna(subset=measure)
     if known.empty:
         return pd.Series(dtype=float), ""
-    means, caveat = shared_means(known, "generator", [*MODEL_COLUMNS, "metric"], "cases (models and metrics)", measure)
+    means, caveat = shared_means(known, "generator", _CASE, "cases (models and metrics)", measure)
     return means.sort_values(ascending=False, kind="stable"), caveat
 
 

@@ -65,7 +65,7 @@ class ExpGa(Generator):
 
     def _seeds(self, subject: Subject, candidates: Tensor) -> Tensor:
         """Return the fifth of the candidates in whose explanations a sensitive column ranks best."""
-        rows, space = subject.training.inputs, subject.space
+        rows, space = subject.training.inputs.astype(float), subject.space
         mean, deviation = rows.mean(axis=0), np.maximum(rows.std(axis=0), 1e-9)
         drawn = random_stream("lime", subject.data.identity).normal(mean, deviation, (self.samples, len(mean)))
         points = space.clip(subject.model.as_inputs(drawn.round()))
