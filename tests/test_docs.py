@@ -55,7 +55,9 @@ def cut_down(study, path):
     elif isinstance(study.get("contexts"), dict):
         study["contexts"] = {name: (own or {}) | {"settings": 2} for name, own in [*study["contexts"].items()][::3]}
     study["experiments"] = [
-        each | {key: each[key][:2] for key in ("generators", "metrics") if key in each}
+        each
+        if isinstance(each, str)
+        else each | {key: each[key][:2] for key in ("generators", "metrics") if key in each}
         for each in study["experiments"][:1]
     ]
     return read_study(study, path)

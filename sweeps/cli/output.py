@@ -34,7 +34,10 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, tex
         table.add_column(header, justify="left" if index in text_columns else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(str, row))
-    console().print(table)
+    screen = console()
+    if screen.measure(table, options=screen.options.update_width(sys.maxsize)).maximum > screen.width:
+        table.padding = 0  # narrow gaps read better than broken words
+    screen.print(table)
 
 
 def print_json(values: Mapping[str, Any], *, without: Sequence[str] = ()) -> None:

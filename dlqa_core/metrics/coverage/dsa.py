@@ -26,13 +26,13 @@ class DistanceSurprise(Surprise):
 
 def distance_ratios(references: Sequence[Tensor]) -> list[Scorer | None]:
     """Return a scorer of DSA for each class, or None for a class with no reference traces."""
-    classes = [_Neighbours(traces) if len(traces) else None for traces in references]
+    classes = [_NeighbourSearch(traces) if len(traces) else None for traces in references]
     if len(present := [each for each in classes if each]) < 2:
         raise Undefined("all classes but one are never predicted on the training rows")
     return [_DistanceRatio(own, [other for other in present if other is not own]) if own else None for own in classes]
 
 
-class _Neighbours:
+class _NeighbourSearch:
     """A neighbour search finds the nearest of a fixed set of points."""
 
     def __init__(self, points: Tensor) -> None:
@@ -66,7 +66,7 @@ class _Neighbours:
 class _DistanceRatio:
     """A distance ratio computes DSA for the traces that are predicted as one class."""
 
-    def __init__(self, own: _Neighbours, others: Sequence[_Neighbours]) -> None:
+    def __init__(self, own: _NeighbourSearch, others: Sequence[_NeighbourSearch]) -> None:
         self._own, self._others = own, others
         # Filled as references turn out to be someone's nearest; with many references, most never do.
         self._denominators = own.points.new_zeros(len(own.points))

@@ -33,13 +33,16 @@ def trained(jobs):
 def test_the_long_table(finished):
     results = load_results(finished.out)
     assert list(results) == COLUMNS
-    assert not results.duplicated(COLUMNS[: COLUMNS.index("measure") + 1]).any()
+    assert not results.duplicated([*COLUMNS[: COLUMNS.index("measure") + 1], "step"]).any()
     assert results.groupby("kind", sort=False)["measure"].unique().map(set).to_dict() == {
         "training": {"accuracy", "auc", "balanced_accuracy", "majority_accuracy", "seconds"},
-        "fairness": {"adequacy", "idi_percent", "idis", "checks", "distinct_checks", "queries", "seconds"},
+        "fairness": {"adequacy", "idi_percent", "idis", "checks", "distinct_checks", "queries", "seconds"}
+        | {"idi_percent_of_checks", "setup_queries", "separated_idis", "natural_idis", "natural_per_1000_queries"}
+        | {"distance_to_data", "idis_by_queries", "natural_idis_by_queries"},
     }
-    assert len(results) == 6 * (5 + 2 * 7)
-    assert results["step"].isna().all()
+    is_curve = results["measure"].isin(["idis_by_queries", "natural_idis_by_queries"])
+    assert (~is_curve).sum() == 6 * (5 + 2 * 13)
+    assert results["step"].notna().equals(is_curve)
     assert results.loc[results["measure"].isin(["accuracy", "adequacy"]), "value"].between(0, 1).all()
 
 

@@ -40,7 +40,7 @@ def test_out_of_memory_halves_the_inference_batch_and_says_so(finished, out, tmp
     monkeypatch.setattr(gc, "collect", lambda: 0)  # slow, with all that pytest has loaded
     run_here(study, out)
     assert_same_values(out, tmp_path / "roomy")
-    results = load_results(out)
+    results = load_results(out).dropna(subset="value")
     assert results.loc[results["run"] >= 2, "note"].str.fullmatch(r"out of memory, so inputs went \d\d at a time").all()
     assert results.loc[results["run"] < 2, "note"].isna().all()
 
