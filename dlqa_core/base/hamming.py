@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 # So many pairs of rows stay in the processor's cache.
 _PAIRS_PER_BLOCK = 400_000
-_ROWS_PER_BLOCK = 600
+_ROWS_PER_BLOCK = 300
 
 
 def _matches(points: NDArray[Any], rows: NDArray[Any]) -> Iterator[NDArray[Any]]:

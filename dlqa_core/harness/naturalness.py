@@ -39,6 +39,22 @@ class Naturalness:
     def distances(self, points: NDArray[Any]) -> NDArray[np.int64]:
         return nearest(points, self._rows)[1]
 
+    def measure(
+        self, points: NDArray[Any], is_separated: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+        """Return which points are within the limit, and the distances of the separated ones.
+
+        Every other point is close to a separated one, so the triangle inequality settles many without a search.
+        """
+        rows, distances = nearest(points[is_separated], self._rows)
+        if not len(points):
+            return np.zeros(0, bool), distances
+        closest, apart = nearest(points, points[is_separated])
+        is_within = (points != self._rows[rows[closest]]).sum(axis=1) <= self.limit
+        is_open = ~is_within & (distances[closest] - apart <= self.limit)
+        is_within[is_open] = self.distances(points[is_open]) <= self.limit
+        return is_within, distances
+
 
 _known: "weakref.WeakKeyDictionary[Table, Naturalness]" = weakref.WeakKeyDictionary()
 
@@ -56,7 +72,6 @@ def diversity_of(table: Table, findings: NDArray[Any], separation: int, *, with_
         return Diversity(is_separated, None, None)
     if table not in _known:
         _known[table] = Naturalness(table)
-    distances = _known[table].distances(points)
-    is_natural = distances <= _known[table].limit
+    is_natural, distances = _known[table].measure(points, is_separated)
     is_natural[is_natural] = is_separated if is_natural.all() else separated(points[is_natural], separation)
-    return Diversity(is_separated, is_natural, float(np.median(distances[is_separated])) if len(points) else None)
+    return Diversity(is_separated, is_natural, float(np.median(distances)) if len(points) else None)

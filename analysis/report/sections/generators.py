@@ -142,7 +142,7 @@ def _on_contexts(cells: pd.DataFrame, overall: pd.Series) -> Iterator[str]:
         if len(means) and means.iloc[0] > means.get(overall.index[0], float("inf")):
             others.append(f"{means.index[0]} under {context}")
     if others:
-        yield f"The highest mean is that of {listed(others)}."
+        yield f"Another leads in some contexts: {listed(others)}."
 
 
 def _means(cells: pd.DataFrame, measure: str) -> tuple[pd.Series, str]:

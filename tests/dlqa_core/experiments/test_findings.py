@@ -5,6 +5,7 @@ from scipy.spatial.distance import cdist
 from dlqa_core.base.hamming import nearest, nearest_few, separated
 from dlqa_core.experiments.fairness import Fairness
 from dlqa_core.generators.fairness.budget import Budget
+from dlqa_core.harness.naturalness import Naturalness, ordinary
 from tests.helpers import run_fairness, values_of
 
 
@@ -74,3 +75,14 @@ def test_naturalness_can_be_turned_off_and_enters_no_identity(subject):
     on, off = (values_of(run_fairness(subject, "adf", naturalness=each)) for each in (True, False))
     assert off == {name: value for name, value in on.items() if "natural" not in name and name != "distance_to_data"}
     assert Fairness(naturalness=False).identity() == Fairness().identity() != Fairness(separation=2).identity()
+
+
+@pytest.mark.parametrize("limit", range(4))
+@pytest.mark.parametrize("separation", [1, 2, 4])
+def test_the_triangle_inequality_settles_what_a_full_search_would(subject, limit, separation):
+    table, naturalness = subject.data, Naturalness(subject.data)
+    naturalness.limit = limit
+    points = ordinary(table, np.random.default_rng(0).integers(0, np.add(table.highest, 1), (500, len(table.highest))))
+    is_separated, to_data = separated(points, separation), distances(points, ordinary(table, table.train.inputs)).min(1)
+    is_within, of_separated = naturalness.measure(points, is_separated)
+    assert (is_within.tolist(), of_separated.tolist()) == ((to_data <= limit).tolist(), to_data[is_separated].tolist())
