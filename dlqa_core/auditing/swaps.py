@@ -56,6 +56,8 @@ def read_terms(given: Terms) -> dict[str, list[str]]:
         table = lines.iloc[min(1, len(lines) - 1) :].set_axis(lines.iloc[0].str.strip(), axis=1)
     else:
         table = pd.DataFrame({name: pd.Series(own) for name, own in given.items()})
+    if any(pd.isna(name) or name == "" for name, own in table.items() if own.fillna("").astype(bool).any()):
+        raise InputError("A column of the table of terms has no name. Its first line must name every group.")
     if table.columns.has_duplicates:
         raise InputError("Two groups in the table of terms have the same name.")
     table = table.rename(columns=str).astype("str").fillna("").apply(lambda column: column.str.strip())

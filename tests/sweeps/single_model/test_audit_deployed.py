@@ -213,3 +213,9 @@ def test_text_is_audited_by_swapping_and_doubted_without(cli, tmp_path, monkeypa
     for swap, message in (("text", "a column and a file"), ("text:none.csv", "none.csv"), ("txet:terms.csv", "'text'")):
         refused = cli(*flags, "--swap", swap)
         assert (refused.returncode, message in refused.stderr) == (2, True)
+
+
+def test_a_title_above_the_terms_is_not_taken_for_a_group(tmp_path):
+    (tmp_path / "terms.csv").write_text("Our terms,\nmale,female\nhe,she\n")
+    with pytest.raises(InputError, match="first line must name every group"):
+        read_terms(tmp_path / "terms.csv")
