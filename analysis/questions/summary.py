@@ -72,7 +72,7 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
         if (rows["measure"] == measures[0]).sum() < (rows["measure"] == measures[1]).sum():
             measures, remarks = measures[1:], ("Some runs have no measure of naturalness, so the raw count is ranked.",)
         elif queries.max() > UNEQUAL_QUERIES * queries.min():
-            remarks = ("They spent unequal queries, and a rate favours a short search. Try a budget in queries.",)
+            remarks = ("They spent unequal queries, which favours a short search. Budget in queries.",)
     about = {each["name"]: each for each in procedures.iloc[0]["measures"]}
     better = about[measures[0]]["better"]
     rival = folder.rivals(names["experiment"])[0]

@@ -15,7 +15,6 @@ from sweeps.cli.output import print_table, say
 
 _MOST_CAUSES_SHOWN = 10
 _HEADER_WIDTH = 8
-_LINE_WIDTH = 80
 
 
 def print_summary(folder: ResultFolder, exported: pd.DataFrame | None = None) -> None:
@@ -60,8 +59,9 @@ def _remarks(summary: Summary, ranked: str) -> Iterator[str]:
         return
     compared = "each model's mean" if summary.unit == "model" else "single runs"
     first = "finds the most" if summary.rival == "generator" and summary.is_count else "is best"
-    yield textwrap.fill(f"Scott-Knott ranks of {ranked}, from {compared}; 1 {first}.", _LINE_WIDTH)
-    yield from (textwrap.fill(remark, _LINE_WIDTH) for remark in summary.remarks)
+    yield f"By {ranked}, rank 1 {first}."
+    yield f"These are Scott-Knott ranks, from {compared}."
+    yield from summary.remarks
     if summary.unit == "model" and table.loc[table["rank"].notna(), "usable"].min() < FEWEST_FOR_TIES:
         yield f"With under {FEWEST_FOR_TIES} models, tiny gaps part ranks. The report gives their stability."
     if table["control"].any():
