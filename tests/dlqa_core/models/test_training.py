@@ -58,7 +58,7 @@ def test_diverged_and_one_class_models_are_recorded_and_do_not_touch_their_stack
     outcome = Procedure(Fairness(), Adf(), NeuronCoverage()).run(
         subject_of(diverged.network, arrests), "diverged", [0, 1], 0
     )
-    assert len(outcome.rows) == 14
+    assert len(outcome.rows) == 2 * 15
     assert all(row.value is None and "diverged" in row.note for row in outcome.rows)
 
 
