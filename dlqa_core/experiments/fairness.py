@@ -96,11 +96,8 @@ class Fairness(Experiment):
     def measures(self, generator: Generator | PairGenerator, metric: Metric) -> list[Measure]:
         of_findings = []
         if isinstance(generator, Generator):
-            of_findings = findings.measures(with_naturalness=self.naturalness)
-            of_findings = [
-                *of_findings,
-                *(Measure(name, "count", None, title) for name, title in generator.own_measures),
-            ]
+            own = [Measure(name, "count", None, title) for name, title in generator.own_measures]
+            of_findings = [*findings.measures(with_naturalness=self.naturalness), *own]
         return [*of_findings, *_MEASURES, *adequacy_measures(metric), *familiarity.measures(self.detector)]
 
     def run(
@@ -135,13 +132,10 @@ class Fairness(Experiment):
         for index, run in enumerate(seeds):
             if isinstance(generator, Generator):
                 own = self._of_findings(subject, generator, found, index, run)
-                is_broken = found.saw_non_finite[index]
-                rows += (
-                    row._replace(value=None, note=_NOT_FINITE)
-                    if is_broken
-                    else row._replace(note=row.note or notes[index])
-                    for row in own
-                )
+                if found.saw_non_finite[index]:
+                    rows += (row._replace(value=None, note=_NOT_FINITE) for row in own)
+                else:
+                    rows += (row._replace(note=row.note or notes[index]) for row in own)
             rows += familiarity.rows(self.detector, subject, found.idis[index], run)
         return Outcome(rows, found.samples)
 
