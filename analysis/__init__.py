@@ -4,6 +4,7 @@ from analysis.errors import ResultsError
 from analysis.questions.contexts import compare_contexts, rank_contexts
 from analysis.questions.correlation import correlate_measures
 from analysis.questions.landscapes import compare_landscapes
+from analysis.questions.methods import compare_methods, rank_methods
 from analysis.questions.reversals import find_reversals
 from analysis.questions.settings import compare_settings
 from analysis.questions.variance import variance_shares
@@ -26,6 +27,7 @@ __all__ = [
     "coefficient_of_variation",
     "compare_contexts",
     "compare_landscapes",
+    "compare_methods",
     "compare_settings",
     "correlate_measures",
     "correlation_length",
@@ -35,6 +37,7 @@ __all__ = [
     "harmonic_mean_p",
     "load_results",
     "rank_contexts",
+    "rank_methods",
     "rank_sum",
     "scott_knott",
     "spearman",

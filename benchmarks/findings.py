@@ -8,6 +8,7 @@ import pandas as pd
 import analysis
 from analysis.questions.contexts import VERDICTS
 from analysis.report import figures
+from analysis.report.style import style
 
 OUT = Path(__file__).parents[1] / "docs" / "findings"
 MEASURES = ("adequacy", "idi_percent")
@@ -120,7 +121,7 @@ def main() -> None:
     for name, table in tables.items():
         table.to_csv(OUT / f"{name}.csv", index=False, float_format="%.4g")
     means = model_means(results)
-    with figures.style():
+    with style():
         points = means.assign(panel=means["dataset"], x=means["context"], series=means["generator"])
         figures.strips(points, "IDI %").savefig(OUT / "idi-percent.png", dpi=110)
 

@@ -1,6 +1,7 @@
 """Import these names to write a generator, metric, context or mitigation of your own. See docs/own-methods.md."""
 
 from dlqa_core.base.errors import Undefined
+from dlqa_core.contexts.balancing import balanced
 from dlqa_core.contexts.base import Context
 from dlqa_core.contracts import check_method
 from dlqa_core.data.table import Split
@@ -18,5 +19,6 @@ __all__ = [
     "Mitigation",
     "Split",
     "Undefined",
+    "balanced",
     "check_method",
 ]

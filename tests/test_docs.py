@@ -109,7 +109,9 @@ def check_study(given, folder):
 def test_examples(page, files, tmp_path, monkeypatch):
     folder, names = shutil.copytree(files, tmp_path / "mine"), {"__file__": str(files / "model.py")}
     monkeypatch.chdir(folder)
-    monkeypatch.setattr("sweeps.cli.run.compute", lambda plan, layout, *_: work_through(plan, layout)[0].progress)
+    monkeypatch.setattr(
+        "sweeps.interface.studies.compute", lambda plan, layout, *_: work_through(plan, layout)[0].progress
+    )
     exec(MODELS, names)
     for language, text in BLOCK.findall(page.read_text()):
         if name := re.match(r"# (\S+\.(py|yaml))\n", text):

@@ -5,78 +5,150 @@ import importlib
 import itertools
 import pkgutil
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import jinja2
+from matplotlib.figure import Figure
 
-from analysis.report import figures, formats, sections
+from analysis.report import formats, sections
 from analysis.report.content import (
     Answer,
     Block,
     CodeBlock,
     FactsBlock,
     FigureBlock,
+    Lead,
     ListBlock,
     Section,
     TableBlock,
     VerdictBanner,
 )
 from analysis.report.data import ReportData
+from analysis.report.latex import to_latex
+from analysis.report.phrases import spelt_out
+from analysis.report.style import rendered, style
 
 PAGE = "report.html"
+_MOST_SENTENCES = 7
 _MOST_ROWS_SHOWN = 200
 _LONGEST_FILE_NAME = 100
+_OF_RANKS = {"rank": "lower", "mean_rank": "lower"}
 
 
 def build_report(report_data: ReportData) -> dict[str, bytes]:
     """Return the report's files by relative path: the page, which needs no other file, and its figures and tables."""
-    modules = [
-        importlib.import_module(each.name) for each in pkgutil.iter_modules(sections.__path__, f"{sections.__name__}.")
-    ]
-    ordered = sorted(modules, key=lambda module: module.ORDER)
-    return render(report_data.name, (section for module in ordered for section in module.sections(report_data)))
-
-
-def render(
-    name: str, content: Iterable[Section], *, exports: bool = True, verdict: VerdictBanner | None = None
-) -> dict[str, bytes]:
-    """Render sections as a page, and return its files by relative path. Without `exports`, the page is the only one.
-
-    The page opens with the `verdict` or, if there is none, with the findings of all its sections.
-    """
-    renderer = _Renderer(exports)
-    with figures.style():
+    renderer = _Renderer(report_data.directions | _OF_RANKS)
+    with style(report_data.methods):
         # Each section is rendered as it is made, so that its figures can be freed.
-        shown = [renderer.section(section) for section in content]
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("analysis.report", "."), autoescape=True, trim_blocks=True
-    )
-    page = templates.get_template("page.html").render(name=name, sections=shown, verdict=verdict)
-    return {PAGE: page.encode(), **renderer.contents}
+        shown = [renderer.section(section) for section in _sections(report_data)]
+    for number, section in enumerate(shown, 1):
+        section["id"] = f"s{number}"
+    leads = [(lead, section) for section in shown for lead in section["leads"]]
+    chosen = _chosen([lead for lead, _ in leads])
+    opening = [
+        {"label": leads[at][0].label, "text": text, "section": leads[at][1]}
+        for at, text in zip(chosen, _spelt_out([leads[at][0] for at in chosen], report_data), strict=True)
+    ]
+    answers, further = _nested([each for each in shown if each["title"]])
+    page = _page("report.html", name=report_data.name, opening=opening, answers=answers, further=further)
+    return {PAGE: page, **renderer.contents}
+
+
+def first_screen(report_data: ReportData) -> list[str]:
+    """Return the sentences with which the report opens."""
+    with style():
+        leads = [lead for section in _sections(report_data, only_leading=True) for lead in section.leads]
+    return _spelt_out([leads[at] for at in _chosen(leads)], report_data)
+
+
+def report_figures(report_data: ReportData) -> dict[str, Figure]:
+    """Return the report's figures, by the names of their files."""
+    found: dict[str, Figure] = {}
+    with style(report_data.methods):
+        for section in _sections(report_data):
+            for answer, suffix in ((section.answer, ""), (section.with_unusable, "all-models")):
+                for block in (each for each in (answer.blocks if answer else []) if isinstance(each, FigureBlock)):
+                    found[_free_name(f"{section.name}-{block.name}-{suffix}", found)] = block.figure
+    return found
+
+
+def render(name: str, content: Iterable[Section], verdict: VerdictBanner | None = None) -> bytes:
+    """Return the page about one model, which opens with the `verdict` and has every section open."""
+    renderer = _Renderer(None)
+    with style():
+        return _page("filed.html", name=name, sections=list(map(renderer.section, content)), verdict=verdict)
+
+
+def _sections(report_data: ReportData, *, only_leading: bool = False) -> Iterator[Section]:
+    names = (each.name for each in pkgutil.iter_modules(sections.__path__, f"{sections.__name__}."))
+    for module in sorted(map(importlib.import_module, names), key=lambda module: module.ORDER):
+        if not only_leading or getattr(module, "HAS_LEADS", False):
+            yield from module.sections(report_data)
+
+
+def _chosen(leads: list[Lead]) -> list[int]:
+    """Return the places of the most urgent leads that fit the first screen: the warnings, and then in their order."""
+    urgent = sorted(range(len(leads)), key=lambda at: leads[at].priority)[:_MOST_SENTENCES]
+    return sorted(urgent, key=lambda at: (min(0, leads[at].priority), at))
+
+
+def _spelt_out(leads: list[Lead], report_data: ReportData) -> list[str]:
+    contexts = report_data.folder.index["contexts"] if report_data.folder else []
+    return spelt_out([lead.text for lead in leads], {each["context"]: each["name"] for each in contexts})
+
+
+def _nested(shown: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Return the sections that give an answer, each with its `details`, and those that belong to no answer."""
+    answers: list[dict[str, Any]] = [
+        each | {"details": []} for each in shown if each["leads"] and not each["is_warning"]
+    ]
+    further = []
+    for section in (each for each in shown if not each["leads"] or each["is_warning"]):
+        place = section["place"]
+        related = [each for each in answers if place and each["place"] and each["place"][0] == place[0]]
+        if related:
+            next((each for each in related if each["place"] == place), related[0])["details"].append(section)
+        else:
+            further.append(section)
+    return answers, further
+
+
+def _page(template: str, **content: Any) -> bytes:
+    loader = jinja2.PackageLoader("analysis.report", "templates")
+    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    return templates.get_template(template).render(**content).encode()
+
+
+def _free_name(name: str, taken: Mapping[str, object], form: str = "{}") -> str:
+    """Return a name that is safe for a file, and that `form` does not turn into one of those taken."""
+    stem = re.sub(r"[^a-z0-9_]+", "-", name.lower())[:_LONGEST_FILE_NAME].strip("-")
+    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(each for each in stems if form.format(each) not in taken)
 
 
 class _Renderer:
-    """The renderer turns content into what the template shows, and keeps the files that go with it."""
+    """The renderer turns content into what a template shows, and keeps the files that go with it.
 
-    def __init__(self, exports: bool) -> None:
-        self._exports = exports
+    `directions` says which way each measure is better. Without it, the page is about one model and has no files.
+    """
+
+    def __init__(self, directions: Mapping[str, str] | None) -> None:
+        self._directions, self._exports = directions or {}, directions is not None
         self.contents: dict[str, bytes] = {}
 
     def section(self, section: Section) -> dict[str, Any]:
         other = section.with_unusable
-        return {
-            "title": section.title,
-            "method": section.method,
-            "is_warning": section.is_warning,
-            "leads": section.leads and not section.is_warning and bool(section.answer.findings or other),
+        return vars(section) | {
             "answer": self._answer(section.answer, section.name, ""),
             "with_unusable": other and self._answer(other, section.name, "all-models"),
-            "other_findings": [each for each in other.findings if each not in section.answer.findings] if other else [],
         }
 
     def _answer(self, answer: Answer, prefix: str, suffix: str) -> dict[str, Any]:
-        return {"findings": answer.findings, "blocks": [self._block(block, prefix, suffix) for block in answer.blocks]}
+        blocks = [
+            each for each in answer.blocks if not (self._exports and isinstance(each, TableBlock) and each.frame.empty)
+        ]
+        return {"findings": answer.findings, "blocks": [self._block(block, prefix, suffix) for block in blocks]}
 
     def _block(self, block: Block, prefix: str, suffix: str) -> dict[str, Any]:
         if isinstance(block, str):
@@ -91,15 +163,16 @@ class _Renderer:
         return self._figure(block, name) if isinstance(block, FigureBlock) else self._table(block, name)
 
     def _figure(self, block: FigureBlock, name: str) -> dict[str, Any]:
-        svg, pdf = figures.rendered(block.figure, with_pdf=self._exports)
-        links = self._keep("figures", name, {"pdf": pdf})
-        return {"type": "figure", "caption": block.caption, "svg": base64.b64encode(svg).decode(), "links": links}
+        svg, pdf = rendered(block.figure, with_pdf=self._exports)
+        shown = {"svg": base64.b64encode(svg).decode(), "width": round(140 * block.figure.get_figwidth())}
+        return {"type": "figure", "caption": block.caption, "links": self._keep("figures", name, {"pdf": pdf}), **shown}
 
     def _table(self, table: TableBlock, name: str) -> dict[str, Any]:
         frame = formats.without_blank_names(table.frame)
-        files = {"csv": formats.to_csv(frame), "tex": formats.to_latex(table, frame)} if self._exports else {}
+        marked = formats.best_marked(table, frame, self._directions)
+        files = {"csv": formats.to_csv(frame), "tex": to_latex(table.caption, frame, marked)} if self._exports else {}
         return {
-            "type": "table",
+            "type": "row" if self._exports and len(frame) == 1 else "table",
             "caption": table.caption,
             "folded": table.folded,
             "columns": [
@@ -108,7 +181,7 @@ class _Renderer:
             ],
             "rows": formats.as_text(frame.head(_MOST_ROWS_SHOWN)),
             "row_count": len(frame),
-            "marked": table.marked,
+            "marked": marked,
             "links": self._keep("tables", name, files),
         }
 
@@ -116,8 +189,6 @@ class _Renderer:
         """Keep the files of one figure or table under a name that is still free, and return their paths by ending."""
         if not self._exports:
             return {}
-        stem = f"report/{folder}/{re.sub(r'[^a-z0-9_]+', '-', name.lower())[:_LONGEST_FILE_NAME].strip('-')}"
-        stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        stem = next(each for each in stems if f"{each}.{next(iter(by_ending))}" not in self.contents)
+        stem = f"report/{folder}/" + _free_name(name, self.contents, f"report/{folder}/{{}}.{next(iter(by_ending))}")
         self.contents |= {f"{stem}.{ending}": content for ending, content in by_ending.items()}
         return {ending: f"{stem}.{ending}" for ending in by_ending}

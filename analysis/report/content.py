@@ -17,6 +17,8 @@ class TableBlock:
     folded: bool = False
     # Fields to stress, as (row position, column name).
     marked: frozenset[tuple[int, str]] = frozenset()
+    # The column of the methods that compete, among which the best of each measure is then marked.
+    rival: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,15 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Lead:
+    """A lead is one sentence that answers a question, after a short `label`. The lowest `priority` opens the report."""
+
+    label: str
+    text: str
+    priority: int
+
+
+@dataclass(frozen=True)
 class Section:
     """A section poses one question in its `title`, explains its `method` and gives the `answer`.
 
@@ -83,7 +94,9 @@ class Section:
     method: str
     answer: Answer
     with_unusable: Answer | None = None
-    # Whether its findings also open the report.
-    leads: bool = True
-    # Its findings are things that the reader must know before trusting the others.
+    # With any, it stands open with its first figure. Without, it is folded beneath the one that has the same `place`.
+    leads: list[Lead] = field(default_factory=list)
+    # Its experiment, and whether it is about the "methods", the "contexts" or their "order".
+    place: tuple[str, str] | None = None
+    # Its leads are things that the reader must know before trusting the others.
     is_warning: bool = False

@@ -1,15 +1,16 @@
 """A report is written from evidence: a result folder, or anyone's table."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import pandas as pd
 
 from analysis.errors import ResultsError
 from analysis.questions.blocks import block_counts, is_balanced
-from analysis.report.content import Answer, Section
+from analysis.report.content import Answer, Lead, Section
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import CONFIRMATION, TRAINING
 from analysis.results.table import ROW_NUMBERS, Conventions, as_long, is_final_value, is_usable, plain_text
@@ -78,7 +79,7 @@ class ReportData:
             _warn_of_unequal_cover(table, ignored)
         return report_data
 
-    @property
+    @cached_property
     def conventions(self) -> Conventions:
         return Conventions.of(self.results)
 
@@ -102,6 +103,21 @@ class ReportData:
                     topics.append(Topic(experiment, measure, title, position == 0 and measure != _BY_METRIC, rows))
         return topics
 
+    @cached_property
+    def headlines(self) -> list[Topic]:
+        """Return the topic that answers first for each experiment. Retraining is judged by a fresh search."""
+        chosen = [each for each in self.topics if each.is_headline or each.measure == "adaptive_quality"]
+        return list({each.experiment: each for each in chosen}.values())
+
+    @cached_property
+    def methods(self) -> list[str]:
+        """Return the names of the methods that compete, so that each can keep one look in the figures."""
+        return [name for each in self.headlines for name in each.rows[self.rival(each.experiment)].unique() if name]
+
+    def labelled(self, label: str, experiment: str) -> str:
+        """Add the experiment's alias to a label or a title, where the report answers for several."""
+        return f"{label} ({experiment})" if len(self.headlines) > 1 else label
+
     def experiments(self, kind: str, title: str) -> Iterator[tuple[str, str, pd.DataFrame]]:
         """Yield the alias, title and defined rows of each experiment of a kind.
 
@@ -112,6 +128,31 @@ class ReportData:
             has_several = rows["experiment"].nunique() > 1
             for experiment, own in rows.groupby("experiment"):
                 yield str(experiment), f"{title} ({experiment})" if has_several else title, own
+
+    @cached_property
+    def directions(self) -> dict[str, str]:
+        """Return "higher" or "lower" for each measure whose better direction is the same throughout."""
+        if "better" not in self.results:
+            return {topic.measure: "higher" for topic in self.topics}
+        known = plain_text(self.results[["measure", "better"]].drop_duplicates()).query("better in ('higher', 'lower')")
+        return dict(known.drop_duplicates("measure", keep=False).to_numpy())
+
+    def rival(self, experiment: str) -> Literal["generator", "metric"]:
+        """Return which methods compete in an experiment: the first kind of which it has several."""
+        rows = self.defined.loc[self.defined["experiment"].fillna("") == experiment, ["generator", "metric"]]
+        kinds = self.folder.rivals(experiment) if self.folder else ["generator", "metric"]
+        return (
+            "metric"
+            if next((each for each in kinds if rows[each].nunique() > 1), kinds[0]) == "metric"
+            else "generator"
+        )
+
+    def reference_context(self, rows: pd.DataFrame) -> str:
+        """Return the context that the others of these rows are compared with."""
+        present = list(rows["context"].unique())
+        return next(
+            each for each in (self.conventions.baseline, *self.conventions.seeds_only, *present) if each in present
+        )
 
     def unranked_generators(self, experiment: str, measure: str) -> set[str]:
         """Return the generators under which a measure has no better direction."""
@@ -152,9 +193,17 @@ def _warn_of_unequal_cover(table: pd.DataFrame, ignored: list[str]) -> None:
 
 
 def build_section(
-    name: str, title: str, method: str, rows: pd.DataFrame, answer: Callable[[bool], Answer], *, leads: bool = True
+    name: str,
+    title: str,
+    method: str,
+    rows: pd.DataFrame,
+    answer: Callable[[bool], Answer],
+    *,
+    about: str = "methods",
+    leads: Iterable[Lead] = (),
 ) -> Section:
     """Build a section from `answer(usable_only)`, which is asked again with all models if `rows` has unusable ones."""
     usable = is_usable(rows)
     main = answer(True) if usable.any() else Answer(["No usable model has results."])
-    return Section(name, title, method, main, None if usable.all() else answer(False), leads)
+    place = (str(rows["experiment"].iloc[0]), about) if rows["experiment"].nunique() == 1 else None
+    return Section(name, title, method, main, None if usable.all() else answer(False), list(leads), place)

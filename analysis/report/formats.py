@@ -1,7 +1,8 @@
-"""Write tables as text, CSV and LaTeX. In every format, a user's names stay text."""
+"""Write tables as text and as CSV. In both, a user's names stay text."""
 
 import math
 import re
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -10,22 +11,7 @@ from analysis.report.content import TableBlock
 from analysis.results.table import plain_text
 
 _FORMULA = re.compile(r"\s*[=@+-]|[\t\r]")
-_P_VALUES = ("p", "hmp", "control_p")
-# A longer table does not fit on a page.
-_MOST_ROWS_IN_TABULAR = 45
-
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # At the start of a row, these would be read as options of the line break before.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
+_P_VALUES = ("p", "adjusted_p", "hmp", "control_p")
 
 
 def is_number(column: pd.Series) -> bool:
@@ -48,7 +34,7 @@ def _text(value: object, column: str) -> str:
         return "-"
     if not isinstance(value, float):
         return f"{value:,}" if type(value) is int else str(value)
-    if column in _P_VALUES or 0 < abs(value) < 0.001:
+    if column in _P_VALUES or 0 < abs(value) < 0.001 or 1e9 <= abs(value) < math.inf:
         return f"{value:.2g}"
     if value == 0 or not math.isfinite(value):
         return f"{value:g}"
@@ -79,25 +65,16 @@ def to_csv(frame: pd.DataFrame, formula: re.Pattern[str] = _FORMULA) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
-def to_latex(table: TableBlock, frame: pd.DataFrame) -> bytes:
-    def line(fields: list[str]) -> str:
-        return " & ".join(map(_latex, fields)) + r" \\"
-
-    environment = "tabular" if len(frame) <= _MOST_ROWS_IN_TABULAR else "longtable"
-    alignment = "".join("r" if is_number(frame[name]) else "l" for name in frame)
-    lines = [
-        f"% {' '.join(table.caption.split())}",
-        r"% Needs \usepackage{booktabs" + (",longtable}" if environment == "longtable" else "}"),
-        rf"\begin{{{environment}}}{{{alignment}}}",
-        r"\toprule",
-        line([str(name) for name in frame]),
-        r"\midrule",
-        *map(line, as_text(frame)),
-        r"\bottomrule",
-        rf"\end{{{environment}}}",
-    ]
-    return "".join(f"{each}\n" for each in lines).encode()
-
-
-def _latex(text: str) -> str:
-    return " ".join(text.split()).translate(str.maketrans(_LATEX))
+def best_marked(table: TableBlock, frame: pd.DataFrame, directions: Mapping[str, str]) -> frozenset[tuple[int, str]]:
+    """Return the table's marked fields, with the best rival's value of each measure wherever the rivals differ."""
+    if table.rival not in frame:
+        return table.marked
+    frame, marked = frame.reset_index(drop=True), set(table.marked)
+    case = [frame[name] for name in frame if name != table.rival and not is_number(frame[name])] or [frame.index * 0]
+    for name in (each for each in frame if each in directions and is_number(frame[each])):
+        gains = frame[name].astype(float) * (1 if directions[name] == "higher" else -1)
+        groups = gains.groupby(case, dropna=False)
+        marked |= {
+            (at, name) for at in frame.index[(gains == groups.transform("max")) & (gains > groups.transform("min"))]
+        }
+    return frozenset(marked)

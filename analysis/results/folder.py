@@ -9,14 +9,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import yaml
 from numpy.typing import NDArray
 
+from analysis.errors import ResultsError
 from analysis.results import landscape
+from analysis.results.archives import is_zipped_folder, unzipped
 from analysis.results.layout import (
     COLUMNS,
     MODEL_COLUMNS,
@@ -41,7 +45,8 @@ class ResultFolder:
     """A `ResultFolder` reads a study's results as they were when it was opened, even while the study adds to them."""
 
     def __init__(self, path: str | Path) -> None:
-        self.layout = Layout(Path(path).expanduser())
+        self.path = Path(path).expanduser()
+        self.layout = Layout(unzipped(self.path, self) if is_zipped_folder(self.path) else self.path.absolute())
         self.manifest = self.layout.read_manifest()
         self.index = read_json(self.layout.index)
         self.searches = [StoredSearch.read(self.layout, each) for each in self.index.get("searches", [])]
@@ -60,6 +65,25 @@ class ResultFolder:
         """Return one row per dataset, model and procedure, with its `runs` and `measures`."""
         return pd.DataFrame(self.index["procedures"])
 
+    @property
+    def members(self) -> list["ResultFolder"]:
+        """Return the folders on disk that these results come from."""
+        return [self]
+
+    @cached_property
+    def study_text(self) -> str:
+        """Return the study file with every default filled in, or empty text if it is gone."""
+        return self.layout.study.read_text(encoding="utf-8") if self.layout.study.exists() else ""
+
+    @cached_property
+    def experiments(self) -> dict[str, dict[str, Any]]:
+        """Return each experiment's entry in the study file by its alias, with every value as text."""
+        try:
+            entries = yaml.load(self.study_text or "experiments: []", yaml.BaseLoader)["experiments"]
+            return {each["alias"]: each for each in entries}
+        except (yaml.YAMLError, KeyError, TypeError) as error:
+            raise ResultsError(f"{self.layout.study} is damaged. Running the study again rewrites it.") from error
+
     def rivals(self, experiment: str) -> list[str]:
         """Return which of "generator" and "metric" compete in an experiment, the main one first."""
         own = (each for each in self.index["procedures"] if each["experiment"] == experiment)
@@ -68,8 +92,8 @@ class ResultFolder:
     @cached_property
     def cells(self) -> pd.DataFrame:
         """Return every cell of the study in its order, trainings included. Text columns are categorical."""
-        models = _categorical(self.models[["model_id", *MODEL_COLUMNS]])
-        procedures = _categorical(self.procedures[["procedure_id", *PROCEDURE_COLUMNS, "runs"]])
+        models = in_order(self.models[["model_id", *MODEL_COLUMNS]])
+        procedures = in_order(self.procedures[["procedure_id", *PROCEDURE_COLUMNS, "runs"]])
         pairs = self._pairs().sort_values(["left", "right"], kind="stable")
         sides = models.iloc[pairs["left"]], procedures.iloc[pairs["right"]]
         cells = pd.concat([side.reset_index(drop=True) for side in sides], axis=1)
@@ -99,7 +123,23 @@ class ResultFolder:
         stored = pa.concat_tables([self._rows, *self._derived()]).to_pandas()
         # With no notes at all, the column would have no type, and be exported as such.
         stored["note"] = stored["note"].cat.set_categories(stored["note"].cat.categories.astype("str"))
-        return self.conventions.attach_to(self._labelled(stored)[COLUMNS].astype({"run": "int64", "step": "Int64"}))
+        rows = self._labelled(stored)[COLUMNS].astype({"run": "int64", "step": "Int64"})
+        return self.conventions.attach_to(self._with_conventions(rows))
+
+    def _with_conventions(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Add the columns `better` and `control` to the long table."""
+        names = ["experiment", "variant", "generator", "metric"]
+        directions = {
+            (*(each[name] for name in names), measure["name"]): measure["better"]
+            for each in self.index["procedures"]
+            for measure in each["measures"]
+        }
+        groups, kinds = rows.groupby([*names, "measure"]), ["higher", "lower", "neither"]
+        codes = np.array([kinds.index(directions.get(key) or "neither") for key in groups.size().index], np.int8)
+        return rows.assign(
+            better=pd.Categorical.from_codes(codes[groups.ngroup().to_numpy()], kinds),
+            control=rows["generator"].isin(self.conventions.controls),
+        )
 
     @cached_property
     def _rows(self) -> pa.Table:
@@ -227,10 +267,10 @@ class ResultFolder:
         return cell[order], record[order]
 
 
-def _categorical(frame: pd.DataFrame) -> pd.DataFrame:
+def in_order(frame: pd.DataFrame) -> pd.DataFrame:
     """Make the text columns categorical, in order of appearance, which is the order of the study file."""
-    text = frame.select_dtypes(exclude="number")
-    return frame.assign(**{name: pd.Categorical(text[name], text[name].unique()) for name in text})
+    text = frame.select_dtypes(exclude=["number", "bool"])
+    return frame.assign(**{name: pd.Categorical(text[name], text[name].dropna().unique()) for name in text})
 
 
 def _as_categories(rows: pa.Table) -> pa.Table:

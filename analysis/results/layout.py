@@ -16,6 +16,8 @@ FORMAT_VERSION = 1
 MODEL_COLUMNS = ["dataset", "model", "context", "setting", "replica"]
 PROCEDURE_COLUMNS = ["kind", "experiment", "variant", "generator", "metric"]
 COLUMNS = [*MODEL_COLUMNS, "status", *PROCEDURE_COLUMNS, "run", "step", "measure", "value", "note"]
+# These name one row of the long table.
+KEY = [*MODEL_COLUMNS, *PROCEDURE_COLUMNS, "run", "step", "measure"]
 
 # The procedure, kind and experiment under which a model's own measures are stored.
 TRAINING = "training"
@@ -87,6 +89,10 @@ class Layout:
     @property
     def shared(self) -> Path:
         return self.store / "shared"
+
+    def dataset(self, identity: str) -> Path:
+        """Return the file with a dataset's coding and rows, from which findings are decoded and models rebuilt."""
+        return self.store / "data" / f"{identity}.safetensors"
 
     def checkpoint(self, training_id: str) -> Path:
         """Return the file with the latest state of an unfinished training, such as that of the model with this id."""

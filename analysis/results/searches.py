@@ -145,15 +145,15 @@ class StoredSearch:
 
     def _nothing_usable(self) -> str:
         best = self.trials.loc[self.trials["state"] == "inaccurate", "accuracy"].max()
-        advice = "" if np.isnan(best) else f" The best accuracy below `min_accuracy` was {best:.3f}."
-        return f"No trial gave a value{self._accuracy_clause}, so the search found nothing.{advice}"
+        advice = "" if np.isnan(best) else f"; the best accuracy below `min_accuracy` was {best:.3f}"
+        return f"No trial gave a value{self._accuracy_clause}, so the search found nothing{advice}."
 
     def _with_interval(self, fresh: dict[str, Any], at: int = 0) -> str:
         mean, margin = fresh["values"][at], fresh["margins"][at]
         interval = (
             "no interval" if margin is None else f"95% interval {_number(mean - margin)} to {_number(mean + margin)}"
         )
-        return f"{_number(mean)} ({interval})"
+        return f"{_number(mean)} ({interval}; {counted(fresh['counted'], 'model')})"
 
     def _extreme(self, winner: dict[str, Any]) -> str:
         """Describe the highest or lowest value that was found."""
@@ -172,8 +172,8 @@ class StoredSearch:
             return f"{none}."
         figure, (mean,), (margin,) = self._with_interval(winner), winner["values"], winner["margins"]
         if margin is not None and mean + margin < 0:
-            return f"A counter-example to {claim} was found{among}. With {trial}, the {self.titles[0]} is {figure}."
-        return f"{none}. The nearest is {trial}, where the {self.titles[0]} is {figure}."
+            return f"A counter-example to {claim} was found{among}: with {trial}, the {self.titles[0]} is {figure}."
+        return f"{none}; the nearest is {trial}, where the {self.titles[0]} is {figure}."
 
     def _confirmation_note(self, winner: dict[str, Any]) -> Iterator[str]:
         """Say where the winner's figure comes from, and what the winner gave in the search itself."""
@@ -194,14 +194,14 @@ class StoredSearch:
         """Describe the Pareto front by its size and its first and last confirmed trials."""
         confirmed = [each for each in self.record[CONFIRMATION] if each["values"]]
         opening = (
-            f"The Pareto front of {listed(self.titles)}{self._accuracy_clause} has {counted(len(self.front), 'point')}."
+            f"The Pareto front of {listed(self.titles)}{self._accuracy_clause} has {counted(len(self.front), 'point')}"
         )
         ends = [
             f"trial {each['trial']} gives "
             + listed(f"{title} {self._with_interval(each, at)}" for at, title in enumerate(self.titles))
             for each in confirmed[:: max(1, len(confirmed) - 1)]
         ]
-        return f"{opening} On fresh seeds, {listed(ends, '; ')}." if ends else f"{opening} None was confirmed."
+        return f"{opening}; on fresh seeds, {listed(ends, '; ')}." if ends else f"{opening}, and none was confirmed."
 
 
 def _number(value: float) -> str:

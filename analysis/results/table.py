@@ -1,8 +1,9 @@
 """Prepare the long table for the questions, whether dlqa made it or someone else did."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
+from analysis.results.layout import KEY, MODEL_COLUMNS, TRAINING
 
 Unit = Literal["model", "run"]
 
@@ -23,6 +25,8 @@ _DEFAULTS |= {"setting": 0, "replica": 0, "run": 0, "status": "ok"}
 _NUMBERED = ("setting", "replica", "run")
 _ATTRIBUTE = "dlqa"
 
+# Two conventions are also columns, since losing them would turn an answer round.
+CONVENTION_COLUMNS = ["better", "control"]
 UNUSABLE = ["diverged", "one_class", "chance"]
 # Columns with such names number the rows of a file. They are neither methods nor measures.
 ROW_NUMBERS = re.compile(
@@ -32,9 +36,9 @@ ROW_NUMBERS = re.compile(
 
 @dataclass(frozen=True)
 class Conventions:
-    """Conventions are the facts about a long table that its columns cannot hold.
+    """Conventions are the facts about a long table that its names and values do not tell.
 
-    `load_results` puts them in the table's `attrs`, where filtering keeps them.
+    `load_results` puts them in the table's `attrs`, which filtering keeps, but `pd.concat` and CSV files may drop.
     """
 
     unit: Unit = "model"
@@ -47,6 +51,8 @@ class Conventions:
     lower_is_better: list[list[str]] = field(default_factory=list)
     # Whether a cell with a single run has no more because nothing in it is random.
     single_runs_are_exact: bool = False
+    # For rows of dlqa's own that no longer say which direction is better.
+    lacks_directions: bool = False
 
     def as_runs(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Repeat a single exact value, which a second run would give too, so that it can be ranked among runs."""
@@ -54,10 +60,20 @@ class Conventions:
 
     @classmethod
     def of(cls, results: pd.DataFrame) -> "Conventions":
-        return cls(**results.attrs.get(_ATTRIBUTE, {}))
+        """Return a table's conventions. Its columns `better` and `control` go before its `attrs`."""
+        conventions = cls(**results.attrs.get(_ATTRIBUTE, {}))
+        if "better" in results:
+            names = results.reindex(columns=["experiment", "variant", "metric", "measure"])
+            lower = names[(results["better"] == "lower").to_numpy()].drop_duplicates().astype("str").fillna("")
+            conventions = replace(conventions, lower_is_better=lower.to_numpy().tolist())
+        if {"control", "generator"} <= set(results):
+            controls = results.loc[results["control"].isin([True, "True"]), "generator"].unique()
+            conventions = replace(conventions, controls=sorted(map(str, controls)))
+        is_told = _ATTRIBUTE in results.attrs or ("better" in results and results["better"].notna().all())
+        return replace(conventions, lacks_directions=set(KEY) <= set(results) and not is_told)
 
     def attach_to(self, results: pd.DataFrame) -> pd.DataFrame:
-        results.attrs[_ATTRIBUTE] = asdict(self)
+        results.attrs[_ATTRIBUTE] = {key: each for key, each in asdict(self).items() if key != "lacks_directions"}
         return results
 
     def chosen_unit(self, unit: str | None) -> Unit:
@@ -69,7 +85,15 @@ class Conventions:
         """Return `given`, or else the measure's direction in the experiment, variant and metric of `names`."""
         if given is not None:
             return given
-        return [names["experiment"], names["variant"], names["metric"], measure] not in self.lower_is_better
+        if [names["experiment"], names["variant"], names["metric"], measure] in self.lower_is_better:
+            return False
+        if self.lacks_directions:
+            warnings.warn(
+                f"These rows no longer say whether a higher {measure} is better, which is now assumed. Give "
+                "`higher_is_better`, or keep the column `better` that `load_results` adds.",
+                stacklevel=1,
+            )
+        return True
 
 
 def as_long(table: pd.DataFrame) -> pd.DataFrame:
@@ -77,6 +101,8 @@ def as_long(table: pd.DataFrame) -> pd.DataFrame:
 
     Without the columns `measure` and `value`, each other numeric column is a measure.
     """
+    if not isinstance(table, pd.DataFrame):
+        raise ResultsError(f"Expected a DataFrame, such as a study's `results.table`, not a {type(table).__name__}.")
     if not {"measure", "value"} <= set(table):
         names = [column for column in table if column in _DEFAULTS or column == "step"]
         measures = [
@@ -108,6 +134,9 @@ def observations(results: pd.DataFrame, measure: str, *, usable_only: bool) -> p
     if rows.empty:
         present = ", ".join(map(str, table["measure"].unique())) or "none"
         raise ResultsError(f"The results have no measure {measure!r}. They have: {present}.")
+    if set(KEY) <= set(results):
+        require_unique(rows)
+        _require_same_models(table)
     wanted = is_final_value(rows) & is_usable(rows) if usable_only else is_final_value(rows)
     rows = rows.loc[wanted, [*_DEFAULTS, "value"]].astype({"value": float})
     rows.attrs = {}
@@ -116,6 +145,26 @@ def observations(results: pd.DataFrame, measure: str, *, usable_only: bool) -> p
             filled = rows[name].fillna(0) if name in _NUMBERED else rows[name].astype("str").fillna("")
             rows[name] = filled if name in _NUMBERED else pd.Categorical(filled, filled.unique())
     return rows
+
+
+def require_unique(rows: pd.DataFrame) -> None:
+    """Refuse rows of dlqa's own that have the same key, since they would pass for further evidence."""
+    if len(doubled := rows[rows.duplicated(KEY)]):
+        raise ResultsError(
+            f"{len(doubled):,} rows have the same names as others, such as {described(doubled.iloc[0])}. Join result "
+            "folders with `dlqa.open_results`, which counts a row once, or give each study names of its own."
+        )
+
+
+def _require_same_models(table: pd.DataFrame) -> None:
+    """Refuse a table that was joined from studies whose different models have the same names."""
+    accuracies = table[(table["measure"] == "accuracy") & (table["kind"] == TRAINING)]
+    require_unique(accuracies.drop_duplicates([*MODEL_COLUMNS, "value"]))
+
+
+def described(row: pd.Series) -> str:
+    """Return the names that a row has, such as `dataset=adult, context=baseline, setting=0`."""
+    return ", ".join(f"{name}={row[name]}" for name in KEY if name in row and pd.notna(row[name]) and row[name] != "")
 
 
 def model_means(rows: pd.DataFrame, within: Sequence[str]) -> pd.DataFrame:

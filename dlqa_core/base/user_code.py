@@ -3,9 +3,11 @@
 import ast
 import atexit
 import importlib
+import io
 import shutil
 import sys
 import tempfile
+import tokenize
 import traceback
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -17,9 +19,12 @@ from typing import Any
 
 from dlqa_core.base.errors import InputError, unknown
 from dlqa_core.base.identity import digest
+from dlqa_core.base.local_paths import LocalPath
 
-_OUR_PACKAGES = ("dlqa_core", "sweeps", "analysis")
+OUR_PACKAGES = ("dlqa", "dlqa_core", "sweeps", "analysis")
 _loaded: dict[str, types.ModuleType] = {}
+# The source of files that exist only in this process, such as one made from a notebook's cells.
+_unsaved: dict[Path, str] = {}
 
 
 @dataclass(frozen=True)
@@ -58,20 +63,35 @@ def is_reference(name: str) -> bool:
     return ":" in name
 
 
+def spec_of_source(source: str, attribute: str, folder: Path) -> str:
+    """Return a spec that names an object in some source, as if that were a file in `folder`."""
+    path = folder.resolve() / f"{attribute}-{digest(source)[:8]}.py"
+    _unsaved[path] = source
+    return f"{path}:{attribute}"
+
+
 def refer_to(spec: str, folder: Path) -> Reference:
     """Run the code, and refer to the object. A file, or a module that is not installed, is looked for in `folder`."""
     where, attribute, path = _located(spec, folder)
     with blaming(f"Loading {where}"):
         if path is None:
             reference = _in_package(spec, where, attribute, folder)
-        elif not path.is_file():
+        elif not path.is_file() and path not in _unsaved:
             raise InputError(f"There is no file {path}.")
         else:
             files = tuple(_with_neighbours(path).items())
             _execute(files, path.parent)
-            reference = Reference(f"{path}:{attribute}", attribute, files)
+            kept = f"code/{digest(files)[:12]}"
+            copies = {f"{kept}/{name}": _saved(source) for name, source in files}
+            own_spec = LocalPath(f"{path}:{attribute}", f"{kept}/{path.name}:{attribute}", copies)
+            reference = Reference(own_spec, attribute, files)
         reference.load()
     return reference
+
+
+def _saved(source: str) -> bytes:
+    """Return source as a file, in the encoding that it declares."""
+    return source.encode(tokenize.detect_encoding(io.BytesIO(source.encode()).readline)[0])
 
 
 def load_together(specs: Sequence[str], folder: Path) -> list[Any]:
@@ -149,7 +169,7 @@ def blaming_model(what: str = "The model") -> Iterator[None]:
 
 
 def _blamed(what: str, error: BaseException) -> InputError:
-    ours = (f"{Path(__file__).parents[2] / package}/" for package in _OUR_PACKAGES)
+    ours = (f"{Path(__file__).parents[2] / package}/" for package in OUR_PACKAGES)
     library = (sys.prefix, sys.base_prefix, *ours, "<")
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(library)]
     where = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
@@ -205,7 +225,7 @@ def _with_neighbours(path: Path) -> dict[str, str]:
         name = (current := waiting.pop()).relative_to(path.parent).as_posix()
         if name in files:
             continue
-        files[name] = decode_source(current.read_bytes())
+        files[name] = _unsaved.get(current) or decode_source(current.read_bytes())
         for node in ast.walk(ast.parse(files[name], name)):
             imported = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             imported += [node.module] if isinstance(node, ast.ImportFrom) and node.module and not node.level else []
@@ -217,7 +237,7 @@ def _with_neighbours(path: Path) -> dict[str, str]:
 
 def _neighbour_files(folder: Path, name: str) -> list[Path]:
     # Among installed modules, every library would count as a neighbour.
-    if name in _OUR_PACKAGES or name in sys.stdlib_module_names or folder.name in ("site-packages", "dist-packages"):
+    if name in OUR_PACKAGES or name in sys.stdlib_module_names or folder.name in ("site-packages", "dist-packages"):
         return []
     if (folder / f"{name}.py").is_file():
         return [folder / f"{name}.py"]

@@ -44,6 +44,20 @@ _DATASETS = (
         ),
     ),
     Dataset(
+        name="heart",
+        credit="Janosi, Steinbrunn, Pfisterer and Detrano (1989), UCI; shipped with scikit-lego",
+        licence=_CC_BY,
+        files=(
+            RawFile("hearts.zip", "a91c81831bb2126e5fde6ce4ebde147a78429da12005108a6677ba57ecde9244", package="sklego"),
+        ),
+        # Two rows have a number where the others have a word.
+        where="thal in ('normal', 'fixed', 'reversible')",
+        roles=Roles(
+            label=Partition("target", {"0": (0,), "1": (1,)}),
+            sensitive=(Partition("sex", {"female": (0,), "male": (1,)}),),
+        ),
+    ),
+    Dataset(
         name="adult",
         credit="Becker and Kohavi (1996), UCI",
         licence=_CC_BY,

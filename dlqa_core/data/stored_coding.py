@@ -19,15 +19,15 @@ def written_coding(table: Table) -> dict[str, Any]:
     """Return the table's coding as plain values."""
     return {
         "identity": table.identity,
-        "columns": list(map(_written, table.columns)),
-        "label": _written(table.label),
+        "columns": list(map(written_column, table.columns)),
+        "label": written_column(table.label),
         "sensitive": list(table.sensitive),
         "categorical": list(table.categorical),
         "regression": table.regression and vars(table.regression),
     }
 
 
-def _written(column: Column) -> dict[str, Any]:
+def written_column(column: Column) -> dict[str, Any]:
     def plain(value: object) -> object:
         value = value.item() if isinstance(value, np.number | np.bool_) else value
         return value if isinstance(value, str | int | float | None) else str(value)
@@ -41,12 +41,13 @@ def _written(column: Column) -> dict[str, Any]:
     }
 
 
+def read_column(written: Mapping[str, Any]) -> Column:
+    return Column(written["name"], *(tuple(written[key]) for key in ("words", "values", "largest", "members")))
+
+
 def table_of_coding(coding: Mapping[str, Any]) -> Table:
     """Return a table that has this coding, and two made-up rows."""
-    *columns, label = (
-        Column(each["name"], *(tuple(each[key]) for key in ("words", "values", "largest", "members")))
-        for each in (*coding["columns"], coding["label"])
-    )
+    *columns, label = map(read_column, (*coding["columns"], coding["label"]))
     row, nothing = Split(np.zeros((2, len(columns)), np.int16), np.zeros(2, np.int8)), np.zeros(0, np.int64)
     return Table(
         columns=tuple(columns),
@@ -66,6 +67,7 @@ def table_of_coding(coding: Mapping[str, Any]) -> Table:
 
 def encode(table: Table, frame: pd.DataFrame) -> NDArray[np.int16]:
     """Return the codes of real rows, or raise `InputError` for a value that has none."""
+    frame = _with_groups_merged(table, frame) if table.originals else frame
     names = {str(name): name for name in frame}
     codes = np.zeros((len(frame), len(table.columns)), np.int16)
     for at, column in enumerate(table.columns):
@@ -74,6 +76,20 @@ def encode(table: Table, frame: pd.DataFrame) -> NDArray[np.int16]:
             index, distinct = pd.factorize(values, use_na_sentinel=False)
             codes[:, at] = _codes(column, pd.Series(distinct.tolist(), dtype=object), at in table.categories)[index]
     return codes
+
+
+def _with_groups_merged(table: Table, frame: pd.DataFrame) -> pd.DataFrame:
+    """Add the column of each one-hot group that the table codes as one."""
+    merged, names = {}, {str(name): name for name in frame}
+    for at, column in enumerate(table.columns):
+        members = {name: values for name, (index, values) in (table.originals or {}).items() if index == at}
+        if list(members) != [column.name]:
+            given = frame[[names[match_name("column that the model needs:", name, names)] for name in members]]
+            known, given = (pd.MultiIndex.from_frame(each.astype(float)) for each in (pd.DataFrame(members), given))
+            if ((codes := known.get_indexer(given)) < 0).any():
+                raise InputError(f"Some rows have a combination of {', '.join(members)} that the model never saw.")
+            merged[column.name] = column.real_values.take(codes)
+    return frame.assign(**merged)
 
 
 def _codes(column: Column, values: pd.Series, is_category: bool) -> NDArray[np.int64]:

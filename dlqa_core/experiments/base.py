@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from dlqa_core.base.errors import InputError, Undefined
 from dlqa_core.base.identity import digest
@@ -16,6 +16,8 @@ from dlqa_core.harness.health import DIVERGED, Status
 from dlqa_core.harness.prerequisites import Prerequisite
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import Size
+
+KeptFindings = Literal["all", "sample", "none"]
 
 
 class MethodChoices(NamedTuple):
@@ -85,6 +87,17 @@ class Experiment(Method, ABC):
     def cell_prerequisites(self, data: Any, generator: Any, metric: Any, seeds: Iterable[str]) -> list[Prerequisite]:
         """Return the prerequisites of the runs with these seeds, besides those of the cell's methods."""
         return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailureExperiment(Experiment, ABC):
+    """A failure experiment searches for failing inputs. `findings` says how many of them it stores."""
+
+    findings: KeptFindings = "sample"
+
+    @abstractmethod
+    def findings_bytes(self, data: Any, generator: Any) -> float:
+        """Return about the most disk space that all the findings of one run can take."""
 
 
 @dataclass(frozen=True)

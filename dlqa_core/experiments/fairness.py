@@ -10,7 +10,7 @@ from dlqa_core.base.devices import clock, is_host
 from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.data.images import Data, Images
 from dlqa_core.experiments import familiarity, findings
-from dlqa_core.experiments.base import Experiment, MethodChoices
+from dlqa_core.experiments.base import Experiment, FailureExperiment, MethodChoices
 from dlqa_core.experiments.discrimination import DiscriminationCounts, search_images, search_rows
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
 from dlqa_core.generators.fairness.base import Generator
@@ -50,7 +50,7 @@ _MOST_PIXELS_CHECKED = 1 << 29
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fairness(Experiment):
+class Fairness(FailureExperiment):
     """Fairness testing searches for inputs whose prediction changes with the sensitive columns alone."""
 
     name = "fairness"
@@ -106,9 +106,9 @@ class Fairness(Experiment):
         guide, why_unguided = self._guide(subject, metric, len(seeds))
         started = clock(subject.model.device)
         if isinstance(generator, PairGenerator):
-            found = search_images(subject, generator, seeds, self.budget, self.inputs, guide)
+            found = search_images(subject, generator, seeds, self.budget, self.inputs, guide, self.findings)
         else:
-            found = search_rows(subject, generator, seeds, self.budget, self.inputs, guide)
+            found = search_rows(subject, generator, seeds, self.budget, self.inputs, guide, self.findings)
         values = found.counts | {
             "adequacy": guide.adequacy().tolist() if guide else [None] * len(seeds),
             **{
@@ -161,6 +161,15 @@ class Fairness(Experiment):
             return None, None
         guide = SurpriseGuide if isinstance(criterion, SurpriseBuckets) and is_host(subject.model.device) else Guide
         return guide(subject.model, criterion, runs, self.proposals, minimise=metric.direction == "minimise"), None
+
+    def findings_bytes(self, data: Data, generator: Generator | PairGenerator) -> float:
+        if isinstance(data, Images):
+            return 8 * self.budget.most_checks * data.test.inputs[0].size
+        checks = self.budget.most_checks
+        if isinstance(self.budget, QueryBudget):
+            checks = self.budget.queries // data.group_count
+        # About four bits for a code, and three bytes for the query and the twin.
+        return checks * (len(data.columns) / 2 + 3)
 
     def runs_per_batch(self, data: Data) -> int:
         if isinstance(data, Images):

@@ -12,7 +12,7 @@ from dlqa_core.base.errors import InputError, Undefined, at, require
 from dlqa_core.base.rowwise import first_of_each
 from dlqa_core.data.images import Images
 from dlqa_core.experiments import familiarity, image_examples
-from dlqa_core.experiments.base import Experiment, MethodChoices
+from dlqa_core.experiments.base import FailureExperiment, MethodChoices
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
 from dlqa_core.generators.fuzzing.campaign import Campaign, FuzzingBudget, FuzzingResult
 from dlqa_core.generators.fuzzing.corpus import Picking
@@ -53,7 +53,7 @@ _MOST_TESTS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fuzzing(Experiment):
+class Fuzzing(FailureExperiment):
     """Fuzzing mutates test images under the guidance of coverage, and measures how unfamiliar the results are."""
 
     name = "fuzzing"
@@ -135,11 +135,14 @@ class Fuzzing(Experiment):
             rows += _flagged_rows(fitted_detector, found, scores, run)
             rows += familiarity.rows(self.detector, subject, images[found.failures], run, scores[found.failures])
             rows += self._peer_rows(subject, found, groups, run) if self.peers else []
-        samples = {
-            "tests": _records(subject.data, generator, found, scores, run),
-            image_examples.SAMPLES: _examples(subject.data, found, groups, run),
-        }
-        return Outcome(rows, samples)
+        examples = _examples(subject.data, found, groups, run)
+        samples = image_examples.image_samples(
+            self.findings, examples, lambda: _images(subject.data, found, found.failures, run)
+        )
+        return Outcome(rows, samples | {"tests": _records(subject.data, generator, found, scores, run)})
+
+    def findings_bytes(self, data: Images, generator: Mutation) -> float:
+        return 2 * min(self.tests, self.budget.mutants) * data.test.inputs[0].size
 
     def _peer_rows(self, subject: Subject, found: FuzzingResult, groups: dict[str, Tensor], run: int) -> Iterator[Row]:
         """Yield the peers' mean accuracy on each group of failures: the clearly familiar and the unfamiliar."""
@@ -209,14 +212,22 @@ def _records(data: Images, mutation: Mutation, found: FuzzingResult, scores: Ten
 
 def _examples(data: Images, found: FuzzingResult, groups: dict[str, Tensor], run: int) -> list[dict[str, Any]]:
     """Return the first few failing images of each group, each from another seed."""
-    corpus, records = found.corpus, []
+    records = []
     for name, tests in groups.items():
-        shown = tests[first_of_each(corpus.seed[tests])[: image_examples.how_many(data, run)]]
-        seeds = corpus.seed[shown]
-        images = (as_floats(corpus.entries.images[each]) for each in (seeds, shown))
-        rows = torch.from_numpy(found.rows)[seeds.cpu()]
-        made = image_examples.image_records(
-            data, run, rows, next(images), next(images), found.labels[seeds], corpus.predicted[shown]
-        )
-        records += [record | {"group": name} for record in made]
+        shown = tests[first_of_each(found.corpus.seed[tests])[: image_examples.how_many(data, run)]]
+        records += [record | {"group": name} for record in _images(data, found, shown, run)]
     return records
+
+
+def _images(data: Images, found: FuzzingResult, tests: Tensor, run: int) -> list[dict[str, Any]]:
+    corpus, seeds = found.corpus, found.corpus.seed[tests]
+    return image_examples.image_records(
+        data,
+        run,
+        torch.from_numpy(found.rows)[seeds.cpu()],
+        as_floats(corpus.entries.images[seeds]),
+        as_floats(corpus.entries.images[tests]),
+        found.labels[seeds],
+        corpus.predicted[tests],
+        corpus.found_at[tests],
+    )

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from dlqa_core.base.devices import clock
 from dlqa_core.base.errors import InputError, Undefined, at, require
+from dlqa_core.base.rowwise import fingerprints, first_of_each
 from dlqa_core.base.user_code import Reference
 from dlqa_core.data.images import Images
 from dlqa_core.experiments import image_examples
-from dlqa_core.experiments.base import Experiment, MethodChoices
+from dlqa_core.experiments.base import FailureExperiment, MethodChoices
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.generators.samplers.base import Sampled, Sampler
 from dlqa_core.harness.auxiliary_images import FileSource
@@ -22,6 +23,7 @@ from dlqa_core.harness.subject import Subject
 from dlqa_core.manifold.features import frechet_distance, own_features
 from dlqa_core.manifold.verdicts import INVALID, PanelModel, ValidityVerdicts, VerdictFile, ids_of, verdicts_on
 from dlqa_core.models.base import Size
+from dlqa_core.models.fitting import as_floats
 from dlqa_core.models.for_images import require_image_models
 
 _MEASURES = [
@@ -39,7 +41,7 @@ _MOST_TESTS, _FID_REFERENCES, _MOST_VALUES_STORED = 100_000, 10_000, 1 << 24
 
 
 @dataclass(frozen=True, kw_only=True)
-class Generation(Experiment):
+class Generation(FailureExperiment):
     """Manifold testing makes tests with a VAE, and counts only the failures that a verdict on the image confirms."""
 
     name = "manifold"
@@ -112,7 +114,15 @@ class Generation(Experiment):
             *self._fid_rows(subject, generator, images, run),
             Row(run, SECONDS.name, clock(subject.model.device) - started),
         ]
-        return Outcome(rows, {"generated": [] if run else _records(subject.data, images, labels, scores, verdicts)})
+        most = {"all": len(images), "sample": image_examples.how_many(subject.data, run), "none": 0}[self.findings]
+        samples = {
+            "generated": [] if run else _records(subject.data, images, labels, scores, verdicts),
+            image_examples.FINDINGS: _failures(subject.data, run, images, scores, verdicts, most),
+        }
+        return Outcome(rows, samples)
+
+    def findings_bytes(self, data: Images, generator: Sampler) -> float:
+        return self.tests * data.test.inputs[0].size
 
     def _fid_rows(self, subject: Subject[Images], sampler: Sampler, images: Tensor, run: int) -> Iterator[Row]:
         """Yield the FID from the training images of the tests, and of the VAE's reconstructions of test images."""
@@ -161,6 +171,31 @@ def judged_rows(scores: Tensor, labels: Tensor, verdicts: ValidityVerdicts, run:
         ("false_positive_ratio", ~is_right[is_mismatch], "there is no mismatch"),
     ):
         yield Row(run, name, cases.double().mean().item(), note) if len(cases) else Row(run, name, None, cause)
+
+
+def _failures(
+    data: Images, run: int, images: Tensor, scores: Tensor, verdicts: ValidityVerdicts, most: int
+) -> list[dict[str, Any]]:
+    """Return a record of each of the first `most` distinct failures. Each has no seed, and its place as its `query`."""
+    places = (verdicts.is_valid & is_wrong(scores, verdicts.classes.clamp(min=0))).nonzero().squeeze(1)
+    places = places[first_of_each(fingerprints(images[places]))[:most]]
+    columns = (each.tolist() for each in (places + 1, verdicts.classes[places], scores[places].argmax(dim=1)))
+    return [
+        {
+            "run": run,
+            "query": query,
+            "source": "",
+            "expected": image_examples.class_name(data, verdict),
+            "prediction": image_examples.class_name(data, predicted),
+            "group": "",
+            "shape": list(data.input_shape),
+            "seed": None,
+            "image": image,
+        }
+        for image, query, verdict, predicted in zip(
+            as_floats(images[places]).flatten(1).cpu().numpy(), *columns, strict=True
+        )
+    ]
 
 
 def _records(

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from dlqa_core.base.devices import clock
 from dlqa_core.base.errors import Undefined
 from dlqa_core.base.rowwise import first_of_each, norms
 from dlqa_core.data.images import Images
 from dlqa_core.experiments import familiarity, image_examples
-from dlqa_core.experiments.base import Experiment, MethodChoices
+from dlqa_core.experiments.base import FailureExperiment, MethodChoices
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
 from dlqa_core.generators.attacks.base import Attack
 from dlqa_core.generators.attacks.budget import AttackBudget
@@ -34,7 +35,7 @@ _NOTHING_FOUND = "no failure was found"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Robustness(Experiment):
+class Robustness(FailureExperiment):
     """Robustness testing attacks test images, changing no pixel by more than `epsilon` of its range."""
 
     name = "robustness"
@@ -79,7 +80,7 @@ class Robustness(Experiment):
         seconds, originals = clock(subject.model.device) - started, found.seeds(subject, data.test)
         right, note = int(found.is_right.sum()), "; ".join(found.notes) or None
 
-        def row(measure: str, value: float | torch.Tensor, exists: bool = True, cause: str = _NOTHING_FOUND) -> Row:
+        def row(measure: str, value: float | Tensor, exists: bool = True, cause: str = _NOTHING_FOUND) -> Row:
             return Row(run, measure, float(value), note) if exists else Row(run, measure, None, cause)
 
         rows = [
@@ -102,9 +103,14 @@ class Robustness(Experiment):
                 rows.append(row("adequacy", metric.adequacy(subject, found.inputs)))
             except Undefined as cause:
                 rows.append(row("adequacy", 0, False, f"{metric.name} is undefined: {cause}"))
-        return Outcome(
-            rows, {image_examples.SAMPLES: examples(subject, found, run, image_examples.how_many(data, run))}
-        )
+        shown = examples(subject, found, run, image_examples.how_many(data, run))
+        samples = image_examples.image_samples(self.findings, shown, lambda: _records(subject, found, run, slice(None)))
+        return Outcome(rows, samples)
+
+    def findings_bytes(self, data: Images, generator: Attack) -> float:
+        failures = min(self.inputs, len(data.test)) * (self.failures_per_input if generator.is_fuzzer else 1)
+        # Four bytes for a pixel of the failure, and one for its seed's.
+        return 5 * failures * data.test.inputs[0].size
 
     def runs_per_batch(self, data: Images) -> int:
         return 1  # its inputs already fill a batch
@@ -116,9 +122,11 @@ class Robustness(Experiment):
 def examples(subject: Subject[Images], found: AttackResult, run: int, count: int) -> list[dict[str, object]]:
     """Return a record of the first failure of each of the first `count` seeds that have one."""
     first = first_of_each(found.source)
-    first = first[found.source[first].argsort()[:count]]
-    rows = torch.from_numpy(found.rows)[found.source[first].cpu()]
-    seeds = found.seeds(subject, subject.data.test, first)
-    return image_examples.image_records(
-        subject.data, run, rows, seeds, found.inputs[first], found.labels[first], found.predicted[first]
-    )
+    return _records(subject, found, run, first[found.source[first].argsort()[:count]])
+
+
+def _records(subject: Subject[Images], found: AttackResult, run: int, which: slice | Tensor) -> list[dict[str, object]]:
+    rows = torch.from_numpy(found.rows)[found.source[which].cpu()]
+    columns = (each[which] for each in (found.inputs, found.labels, found.predicted, found.found_at))
+    seeds = found.seeds(subject, subject.data.test, which)
+    return image_examples.image_records(subject.data, run, rows, seeds, *columns)

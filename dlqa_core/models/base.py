@@ -4,12 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 from typing_extensions import TypeVar
 
+from dlqa_core.base.local_paths import with_paths_replaced
 from dlqa_core.base.methods import Method
 from dlqa_core.data.stored_coding import written_coding
 from dlqa_core.data.table import Modality, Split, Table
@@ -200,4 +202,4 @@ class Origin:
     def written(self, data: object) -> dict[str, Any]:
         """Return the architecture, the recipe and any table's coding as plain values, to go beside saved weights."""
         coding = {"table": written_coding(data)} if isinstance(data, Table) else {}
-        return coding | self.architecture.written() | self.recipe
+        return coding | with_paths_replaced(self.architecture.written(), lambda path: Path(path).name) | self.recipe

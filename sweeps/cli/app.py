@@ -67,9 +67,8 @@ def run(
     with interruptible() as interrupts:
         try:
             from sweeps.cli.run import run_command
-            from sweeps.execution.resources import Placement
 
-            status = run_command(study, out, data, Placement(address, workers, gpu_share), interrupts)
+            status = run_command(study, out, data=data, workers=workers, address=address, gpu_share=gpu_share)
         except BaseException as error:
             # Code that is interrupted may turn the interrupt into any other exception.
             if interrupts.received or isinstance(error, KeyboardInterrupt):
@@ -92,7 +91,7 @@ def status(out: Annotated[Path, typer.Argument(metavar="DIR", help="A result fol
 
 @app.command()
 def plan(study: Study, data: Data = None, workers: Workers = None) -> None:
-    """Check a study and its data, count its work and estimate the time. Starts no Ray."""
+    """Check a study and its data, count its work and estimate its time and disk space. Starts no Ray."""
     from sweeps.cli.plan import plan_command
 
     plan_command(study, data, workers)

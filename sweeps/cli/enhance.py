@@ -9,8 +9,10 @@ import pandas as pd
 
 from analysis.report.sections.enhancement import QUALITIES
 from dlqa_core.experiments.enhancing.quality import Values
+from sweeps.cli.options import as_arguments
 from sweeps.cli.output import print_json, print_table, say
-from sweeps.single_model.enhancing import WEIGHTS, enhance
+from sweeps.interface.one_model import enhance
+from sweeps.single_model.enhancing import WEIGHTS
 
 
 def enhance_command(data: str, *, json_output: bool, **options: Any) -> int:
@@ -23,7 +25,7 @@ def enhance_command(data: str, *, json_output: bool, **options: Any) -> int:
 
     # Whatever the user's model prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr):
-        result = enhance(data, on_round=show, **options)
+        result = enhance(data, on_round=show, **as_arguments(options))
     if json_output:
         outcome = {"met": result.is_met, "stop": result.stop, **result.final}
         print_json(outcome | {"rounds": result.rounds, "notes": result.notes, "doubts": result.doubts})

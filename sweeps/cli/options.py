@@ -1,5 +1,6 @@
 """Several commands share these options. Each group is a function from its options to what the command gets."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
@@ -51,6 +52,19 @@ def with_options(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]]
         return call
 
     return decorate
+
+
+def as_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """Return a command's options as the Python interface takes them, with each group spread out."""
+    arguments: dict[str, Any] = {}
+    for name, value in options.items():
+        if isinstance(value, ColumnRoles):
+            arguments |= value._asdict()
+        elif name == "form":
+            arguments |= dataclasses.asdict(value)
+        else:
+            arguments |= value if isinstance(value, dict) else {name: value}
+    return arguments
 
 
 _FORM = "Reading a table (detected unless given)"

@@ -26,7 +26,13 @@ def say(text: str = "", *, stderr: bool = False, bold: bool = False) -> None:
     console(stderr=stderr).print(text, style="bold" if bold else None, soft_wrap=True)
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: Iterable[int]) -> None:
+def print_table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    text_columns: Iterable[int],
+    most_width: int | None = None,
+) -> None:
     """Print a table. Columns other than `text_columns` hold numbers, and are aligned to the right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     text_columns = set(text_columns)
@@ -35,6 +41,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, tex
     for row in rows:
         table.add_row(*map(str, row))
     screen = console()
+    screen.width = min(screen.width, most_width or screen.width)
     if screen.measure(table, options=screen.options.update_width(sys.maxsize)).maximum > screen.width:
         table.padding = 0  # narrow gaps read better than broken words
     screen.print(table)

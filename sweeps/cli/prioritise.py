@@ -4,15 +4,21 @@ import contextlib
 import sys
 from typing import Any
 
+from dlqa_core.base.errors import InputError
+from sweeps.cli.options import as_arguments
 from sweeps.cli.output import print_table, say
-from sweeps.single_model.prioritising import prioritise
+from sweeps.interface.one_model import prioritise
 
 _ROWS_SHOWN = 10
 
 
 def prioritise_command(data: str, unlabelled: str, **options: Any) -> None:
+    arguments = as_arguments(options)
+    sensitive, freeze, _ = map(arguments.pop, ("sensitive", "freeze", "one_hot"))
+    if sensitive or freeze:
+        raise InputError("--sensitive and --freeze play no part in an order.")
     with contextlib.redirect_stdout(sys.stderr):
-        result = prioritise(data, unlabelled, **options)
+        result = prioritise(data, unlabelled, **arguments)
     say(f"{len(result.order):,} inputs are ordered by {result.method}. Label them from the top.", bold=True)
     say()
     shown = result.order.iloc[:_ROWS_SHOWN, : result.order.columns.get_loc("score") + 1]

@@ -14,28 +14,33 @@ from analysis.results.layout import Layout
 from sweeps.cli.output import print_table, say
 
 _MOST_CAUSES_SHOWN = 10
-_HEADER_WIDTH = 8
+_WIDTH, _HEADER_WIDTH = 80, 8
+_FEWEST_COLUMNS = 6
 
 
-def print_summary(folder: ResultFolder, exported: pd.DataFrame | None = None) -> None:
-    """Print the tables of ranks that sum up a study.
-
-    `exported` is the long table, where that is current and quicker to read than the store.
-    """
-    for summary in summarise(folder, folder.results if exported is None else exported):
+def print_summary(folder: ResultFolder) -> None:
+    """Print the tables of ranks that sum up a study, in at most 80 columns."""
+    for summary in summarise(folder, folder.results):
         ranked, *others = summary.measures.values()
-        # On several lines, so that the table fits 80 columns.
         titles = [f"median {ranked}", f"mean {ranked}", *others]
         measures = [textwrap.fill(title, _HEADER_WIDTH, break_long_words=False) for title in titles]
-        rows = [_row(summary, row) for row in summary.table.to_dict("records")]
+        headers = ["rank", "context", summary.rival, *measures, "accuracy", "usable\nmodels"]
+        table = [headers, *(_row(summary, row) for row in summary.table.to_dict("records"))]
+        # Long names leave less room, so the measures after the first go one by one.
+        while _width(table) > _WIDTH and len(table[0]) > _FEWEST_COLUMNS:
+            table = [[*row[:-3], *row[-2:]] for row in table]
         say()
-        say(" / ".join(filter(None, summary.names.values())), bold=True)
-        print_table(
-            ["rank", "context", summary.rival, *measures, "accuracy", "usable\nmodels"], rows, text_columns=[1, 2]
-        )
+        say(textwrap.fill(" / ".join(filter(None, summary.names.values())), _WIDTH), bold=True)
+        print_table(table[0], table[1:], text_columns=[1, 2], most_width=_WIDTH)
         for remark in _remarks(summary, ranked):
-            say(remark)
+            say(textwrap.fill(remark, _WIDTH))
     say()
+
+
+def _width(table: list[list[str]]) -> int:
+    """Return the width of a table with one space between its columns."""
+    columns = zip(*table, strict=True)
+    return sum(1 + max(len(line) for field in column for line in field.split("\n")) for column in columns) - 1
 
 
 def print_searches(folder: ResultFolder, out: Path) -> None:

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from sweeps.cli.options import as_arguments
 from sweeps.cli.output import say
-from sweeps.single_model.selecting import select
+from sweeps.interface.one_model import select
 
 
 def select_command(data: str, unlabelled: str | None, **options: Any) -> None:
-    result = select(data, unlabelled, **options)
+    result = select(data, unlabelled, **as_arguments(options))
     say(f"{len(result.suite):,} of {result.candidates:,} images are chosen.", bold=True)
     say(
         f"They cover {result.covered:,} of {result.regions:,} cells, "

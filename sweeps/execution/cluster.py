@@ -24,8 +24,10 @@ _FEWEST_WORKERS_ASKED_FOR = 4
 class Cluster:
     """A cluster is the driver's view of a running Ray, whether embedded or joined."""
 
-    def __init__(self, scratch: Path, placement: Placement) -> None:
+    def __init__(self, scratch: Path, placement: Placement, *, outlives_study: bool = False) -> None:
         self.scratch, self._placement = scratch, placement
+        # Whether the process stays connected to it, so that nothing is cleaned up for the study.
+        self.outlives_study = outlives_study
         self._gpu_share = placement.gpu_share or 0.0
         self._probes: dict[str, tuple[str, ray.ObjectRef[Any]] | None] = {}
         self._demand: list[ray.ObjectRef[Any]] = []

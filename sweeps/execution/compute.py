@@ -1,17 +1,17 @@
 """Compute whatever a result folder lacks of a plan."""
 
 import logging
+import sys
 import time
 
 import torch
-from rich.console import Console
 
 from analysis.results.layout import Layout
-from sweeps.execution.interrupts import Interrupts
+from sweeps.execution.interrupts import check_interrupts
 from sweeps.execution.progress import showing_progress
 from sweeps.execution.resources import Placement
-from sweeps.execution.settings import configure_ray
-from sweeps.planning.plan import Plan
+from sweeps.execution.settings import configure_ray, is_ray_running, restoring_process
+from sweeps.planning.plan import StudyPlan
 from sweeps.scheduling.scheduler import Scheduler
 from sweeps.storage.folder import record_environment
 from sweeps.storage.progress import ProgressCounts
@@ -24,9 +24,7 @@ log = logging.getLogger(__name__)
 _STAGES = {TuningJob: "tuning", TrainingJob: "training", BuildJob: "prerequisites", CellsJob: "cells"}
 
 
-def compute(
-    plan: Plan, layout: Layout, placement: Placement, console: Console, interrupts: Interrupts
-) -> ProgressCounts:
+def compute(plan: StudyPlan, layout: Layout, placement: Placement) -> ProgressCounts:
     """Run the jobs that the folder lacks, and return the final counts. Ray is started only if there are any."""
     store = Store(layout)
     scheduler = Scheduler(plan, store)
@@ -45,22 +43,37 @@ def compute(
     if scheduler.is_finished:
         return scheduler.progress
 
-    configure_ray(embedded=not placement.address)
+    was_running = is_ray_running()
+    try:
+        with restoring_process():
+            configure_ray(embedded=not (placement.address or was_running))
+            _drive(scheduler, store, placement)
+    finally:
+        if (
+            "sweeps.execution.ray_internals" in sys.modules and not was_running
+        ):  # so that the caller can start a Ray of their own
+            from sweeps.execution.ray_internals import read_settings_again
+
+            read_settings_again()
+    return scheduler.progress
+
+
+def _drive(scheduler: Scheduler, store: Store, placement: Placement) -> None:
+    """Run the scheduler's jobs on Ray, which is imported only now that its settings are made."""
     from sweeps.execution.logs import ray_logging_to
     from sweeps.execution.starting import running_ray
     from sweeps.execution.trials import Driver
 
-    journal = _Journal(layout)
-    with ray_logging_to(layout.logs / "ray.log"), showing_progress(scheduler.progress, console) as show_progress:
+    journal = _Journal(store.layout)
+    with ray_logging_to(store.layout.logs / "ray.log"), showing_progress(scheduler.progress) as show_progress:
 
         def on_tick() -> None:
-            interrupts.check()
+            check_interrupts()
             show_progress()
 
         with running_ray(placement) as cluster:
             cluster.prepare()
             Driver(scheduler, cluster, store.content, journal.record, on_tick).run()
-    return scheduler.progress
 
 
 class _Journal:

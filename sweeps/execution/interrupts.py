@@ -13,11 +13,6 @@ class Interrupts:
     def __init__(self) -> None:
         self.received: int | None = None
 
-    def check(self) -> None:
-        """Raise again, in case the exception fell where Python ignores it, such as a destructor."""
-        if self.received:
-            raise KeyboardInterrupt
-
     @property
     def exit_status(self) -> int:
         return 128 + (self.received or signal.SIGINT)
@@ -27,6 +22,13 @@ class Interrupts:
         if self.received is None:
             self.received = number
             raise KeyboardInterrupt
+
+
+def check_interrupts() -> None:
+    """Raise again after a signal, in case the exception fell where Python ignores it, such as a destructor."""
+    owner = getattr(signal.getsignal(signal.SIGINT), "__self__", None)
+    if isinstance(owner, Interrupts) and owner.received:
+        raise KeyboardInterrupt
 
 
 @contextmanager

@@ -5,11 +5,18 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
+
+from dlqa_core.base.local_paths import without_folders
+from sweeps.execution.ray_internals import printing_to
+
+_LOGGERS = ("ray", "ray.tune", "ray.train")
 
 
 class _QuietFileHandler(logging.FileHandler):
-    """Write log records to a file, and say nothing if that fails."""
+    """Write log records to a file, with no absolute path in them, and say nothing if that fails."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return without_folders(super().format(record))
 
     def handleError(self, record: logging.LogRecord) -> None:
         """Ignore the error, since a full disk is reported once, by the write of results that fails."""
@@ -21,22 +28,22 @@ def ray_logging_to(path: Path) -> Iterator[None]:
     path.parent.mkdir(exist_ok=True)
     handler = _QuietFileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    # The handler is the root's, since `ray.init` takes those of Ray's own logger away.
-    for logger in map(logging.getLogger, ("ray", "ray.tune", "ray.train")):
+    ray_log, *others = loggers = [logging.getLogger(name) for name in _LOGGERS]
+    earlier = [(each.handlers, each.propagate, each.parent) for each in loggers]
+    # The handler is a parent's, since `ray.init` takes those of Ray's own logger away.
+    ray_log.parent = logging.Logger("file", logging.root.level)
+    ray_log.parent.addHandler(handler)
+    for logger in (ray_log, *others):
         logger.handlers, logger.propagate = [], True
     # It would list every trial, for lacking the logs that were switched off.
-    logging.getLogger("ray.tune.analysis.experiment_analysis").disabled = True
-    with mock.patch("ray._private.worker.print_to_stdstream", _log_instead), warnings.catch_warnings():
-        logging.root.addHandler(handler)
-        logging.captureWarnings(True)
-        try:
+    listing = logging.getLogger("ray.tune.analysis.experiment_analysis")
+    listing.disabled = True
+    try:
+        with printing_to(lambda text: ray_log.warning("%s", text)), warnings.catch_warnings():
+            warnings.showwarning = lambda message, category, *_: ray_log.warning("%s: %s", category.__name__, message)
             yield
-        finally:
-            logging.captureWarnings(False)
-            logging.root.removeHandler(handler)
-            handler.close()
-
-
-def _log_instead(message: dict[str, list[str]], ignore_prefix: bool) -> None:
-    """Log a message, such as that of a dead worker, which Ray would print among the results."""
-    logging.getLogger("ray").warning("%s", " ".join(message["lines"]))
+    finally:
+        listing.disabled = False
+        for logger, state in zip(loggers, earlier, strict=True):
+            logger.handlers, logger.propagate, logger.parent = state
+        handler.close()

@@ -1,5 +1,6 @@
 """Show a study's progress on standard error."""
 
+import html
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from sweeps.storage.progress import ProgressCounts
 
-_SECONDS_BETWEEN_LOG_LINES = 10
+_SECONDS_BETWEEN_LOG_LINES, _SECONDS_BETWEEN_DISPLAYS = 10, 0.5
 # Before this share of the work is done, the pace says more about start-up than about the study.
 _SHARE_BEFORE_ESTIMATE = 0.02
 _SECONDS_BEFORE_ESTIMATE = 60
@@ -32,11 +33,10 @@ def _epochs(trainings: Sequence[tuple[int, int]]) -> str:
 
 
 @contextmanager
-def showing_progress(progress: ProgressCounts, console: Console) -> Iterator[Callable[[], None]]:
-    """Yield a function to call often: it moves a bar on a terminal, and prints a line now and then elsewhere."""
+def showing_progress(progress: ProgressCounts) -> Iterator[Callable[[], None]]:
+    """Yield a function to call often: it moves a bar on a terminal or in Jupyter, and elsewhere prints a line."""
     first_result: tuple[float, float] | None = None
     latest_result = 0.0, 0.0
-    next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
 
     def text() -> str:
         counts = f"{progress.cells_done:,}/{progress.cells:,} cells" + (
@@ -54,18 +54,57 @@ def showing_progress(progress: ProgressCounts, console: Console) -> Iterator[Cal
             return f"{counts}, working"
         return f"{counts}, {duration(max(0, progress.seconds_expected - progress.seconds_done) * elapsed / done)} left"
 
-    columns = BarColumn(), TextColumn("{task.description}")
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(text(), total=progress.cells, completed=progress.cells_done)
+    console = Console(stderr=True, markup=False, highlight=False)
+    with _in_notebook() if console.is_jupyter else _on_console(console) as show:
 
         def update() -> None:
-            nonlocal first_result, latest_result, next_line
+            nonlocal first_result, latest_result
             if progress.seconds_done != latest_result[1]:
                 latest_result = time.monotonic(), progress.seconds_done
                 first_result = first_result or latest_result
-            bar.update(task, total=progress.cells, completed=progress.cells_done, description=text())
+            show(progress.cells_done, progress.cells, text())
+
+        update()
+        yield update
+        update()
+
+
+@contextmanager
+def _on_console(console: Console) -> Iterator[Callable[[int, int, str], None]]:
+    next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
+    columns = BarColumn(), TextColumn("{task.description}")
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("")
+
+        def show(done: int, total: int, text: str) -> None:
+            nonlocal next_line
+            bar.update(task, total=total, completed=done, description=text)
             if not console.is_terminal and time.monotonic() > next_line:
-                console.print(text())
+                console.print(text)
                 next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
 
-        yield update
+        yield show
+
+
+@contextmanager
+def _in_notebook() -> Iterator[Callable[[int, int, str], None]]:
+    """Show a bar that is replaced in place. Rich's own would need ipywidgets."""
+    from IPython.display import display
+
+    handle, due, counts = display({"text/plain": ""}, raw=True, display_id=True), 0.0, (0, 0)
+
+    def draw(text: str) -> None:
+        bar = f'<progress value="{counts[0]}" max="{counts[1]}"></progress> {html.escape(text)}'
+        handle.update({"text/html": bar, "text/plain": text}, raw=True)
+
+    def show(done: int, total: int, text: str) -> None:
+        nonlocal due, counts
+        counts = done, total
+        if time.monotonic() > due:
+            draw(text)
+            due = time.monotonic() + _SECONDS_BETWEEN_DISPLAYS
+
+    try:
+        yield show
+    finally:
+        draw(f"{counts[0]:,}/{counts[1]:,} cells")

@@ -4,9 +4,10 @@ import logging
 import math
 import os
 from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
 
-from dlqa_core.base.errors import InputError
+from dlqa_core.base.errors import InputError, require
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,10 @@ class Placement:
     gpu_share: float | None = None
 
     def __post_init__(self) -> None:
+        is_count = self.workers is None or (isinstance(self.workers, Integral) and self.workers >= 1)
+        require(is_count, "workers", "a whole number from 1 up", self.workers)
+        require(isinstance(self.gpu_share, Real | None), "gpu_share", "a number", self.gpu_share)
+        require(isinstance(self.address, str | None), "address", "HOST:PORT or 'auto'", self.address)
         if self.gpu_share and not _SMALLEST_GPU_SHARE <= self.gpu_share <= 1:
             raise InputError(f"--gpu-share must be 0, or from {_SMALLEST_GPU_SHARE} to 1, not {self.gpu_share}.")
 

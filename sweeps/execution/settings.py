@@ -2,6 +2,11 @@
 
 import os
 import secrets
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -15,6 +20,28 @@ _SETTINGS = {
     # The searcher limits the trials itself, to what the cluster has room for.
     "TUNE_MAX_PENDING_TRIALS_PG": "1000000",
 }
+
+
+@contextmanager
+def restoring_process() -> Iterator[None]:
+    """Put back the environment, the signal handlers and the exception hook, which Ray and its settings change."""
+    environment, hook = dict(os.environ), sys.excepthook
+    handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    try:
+        yield
+    finally:
+        sys.excepthook = hook
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)
+        for number, handler in handlers.items() if threading.current_thread() is threading.main_thread() else ():
+            if handler is not None and signal.getsignal(number) is not handler:
+                signal.signal(number, handler)
+
+
+def is_ray_running() -> bool:
+    """Return whether this process is already connected to a Ray."""
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 def configure_ray(*, embedded: bool) -> None:

@@ -1,24 +1,23 @@
 """Start an embedded Ray, or join a cluster."""
 
 import contextlib
+import dataclasses
 import os
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import ray
 import torch
-from ray._private.node import Node
-from ray._private.services import get_ray_address_from_environment
 
 from dlqa_core.base.errors import InputError
-from sweeps.execution import watchdog
+from sweeps.execution import ray_internals, watchdog
 from sweeps.execution.cluster import Cluster
 from sweeps.execution.resources import Placement, local_workers
 
@@ -29,17 +28,23 @@ _CONNECTION_SECONDS = 10
 
 @contextlib.contextmanager
 def running_ray(placement: Placement) -> Iterator[Cluster]:
-    """Yield the cluster at the placement's address, or an embedded one that ends with the block."""
+    """Yield the Ray that is already running, the cluster at the placement's address, or else an embedded one."""
+    if ray.is_initialized():
+        if placement.address not in (None, "auto", address := ray.get_runtime_context().gcs_address):
+            raise InputError(f"This process is connected to the Ray at {address}. Call `ray.shutdown()` first.")
+        with _watched_folder() as scratch:
+            yield Cluster(scratch, dataclasses.replace(placement, address=address), outlives_study=True)
+        return
     with _watched_folder() as scratch:
         try:
+            ray_internals.read_settings_again()
             if placement.address:
                 _join(placement.address, scratch)
             else:
                 _start_embedded(placement, scratch)
             yield Cluster(scratch, placement)
         finally:
-            # The watchdog is far quicker at ending an embedded Ray than Ray is, so this only disconnects.
-            with mock.patch.object(Node, "kill_all_processes"):
+            with ray_internals.leaving_processes():
                 ray.shutdown()
 
 
@@ -57,20 +62,27 @@ def _watched_folder() -> Iterator[Path]:
 
 def _init(scratch: Path, **options: Any) -> None:
     # Ray puts the working folder on its workers' import path, where a user's `analysis.py` would hide ours.
-    # It would also replace our handler of SIGTERM with one that exits without a word.
-    with contextlib.chdir(scratch), mock.patch("ray._private.utils.set_sigterm_handler"):
-        ray.init(log_to_driver=False, configure_logging=False, **options)
+    # It also replaces the handler of SIGTERM with one that exits without a word.
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        with contextlib.chdir(scratch):
+            ray.init(log_to_driver=False, configure_logging=False, **options)
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _start_embedded(placement: Placement, scratch: Path) -> None:
     gpus = torch.cuda.device_count()
     if placement.gpu_share and not gpus:
         raise InputError("--gpu-share asks for a GPU, but PyTorch finds none on this machine.")
-    # Ray's API server, even with no dashboard and no usage statistics, asks cloud metadata addresses who hosts it.
-    no_api_server = mock.patch.object(Node, "start_api_server")
-    with mock.patch.dict(os.environ, {watchdog.MARK: str(scratch)}), no_api_server, _deaf_to_sigterm():
-        cores = local_workers(placement.workers)
-        _init(scratch, address="local", num_cpus=cores, num_gpus=gpus, include_dashboard=False, _temp_dir=str(scratch))
+    size = {"num_cpus": local_workers(placement.workers), "num_gpus": gpus}
+    os.environ[watchdog.MARK] = str(scratch)
+    try:
+        with ray_internals.without_api_server(), _deaf_to_sigterm():
+            _init(scratch, address="local", include_dashboard=False, _temp_dir=str(scratch), **size)
+    finally:
+        del os.environ[watchdog.MARK]
 
 
 @contextlib.contextmanager
@@ -92,7 +104,7 @@ def _join(address: str, scratch: Path) -> None:
     if address != "auto" and ("://" in address or not port.isdigit() or int(port) > 65_535):
         raise InputError(f"{address!r} is not the address of a Ray head. {advice}")
     try:
-        found = str(get_ray_address_from_environment(address, None)) if address == "auto" else address
+        found = ray_internals.remembered_address() if address == "auto" else address
         host, _, port = found.rpartition(":")
         # Ray itself would go on trying for many minutes, also for a cluster that `auto` remembers but is gone.
         socket.create_connection((host.strip("[]"), int(port)), _CONNECTION_SECONDS).close()

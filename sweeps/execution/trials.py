@@ -15,6 +15,7 @@ from ray.tune.search import Searcher
 
 from sweeps.execution.actor import CHECKPOINT, Actor, JobPayload
 from sweeps.execution.cluster import Cluster
+from sweeps.execution.ray_internals import keep_idle_actors
 from sweeps.scheduling.scheduler import Scheduler
 from sweeps.worker.jobs import Job, JobReport, ModelJob
 
@@ -49,11 +50,12 @@ class Driver:
 
     def run(self) -> None:
         resources = tune.PlacementGroupFactory([self._cluster.worker_resources])
+        trial_scheduler = _FairTrialScheduler(self, resources)
         tuner = tune.Tuner(
             tune.with_resources(Actor, resources),
             tune_config=tune.TuneConfig(
                 search_alg=_JobSearcher(self),
-                scheduler=_FairTrialScheduler(self, resources),
+                scheduler=trial_scheduler,
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -74,6 +76,9 @@ class Driver:
             # Tune wraps what a callback raises, which would hide a cause such as a full disk.
             if self._error is None:
                 raise
+        finally:
+            if self._cluster.outlives_study and (self._payloads or not self._scheduler.is_finished):
+                trial_scheduler.end_actors()
         if self._error is not None:
             raise self._error
 
@@ -191,11 +196,18 @@ class _FairTrialScheduler(FIFOScheduler):
     def __init__(self, driver: Driver, resources: tune.PlacementGroupFactory) -> None:
         super().__init__()
         self._driver, self._resources, self._spare = driver, resources, 0
+        self._controller: Any = None
+
+    def end_actors(self) -> None:
+        """Free the workers of a sweep that was broken off, which Tune would leave to the end of the process."""
+        if self._controller:
+            keep_idle_actors(self._controller, self._resources, -self._spare)
+            self._controller.cleanup()
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
-        # Tune would end all idle actors but one between the rounds of a search, and has no setting for that.
+        self._controller = tune_controller
         spare = self._driver.spare_workers
-        tune_controller._actor_cache.increase_max(self._resources, spare - self._spare)
+        keep_idle_actors(tune_controller, self._resources, spare - self._spare)
         self._spare = spare
         # Its own choice hands each free actor the trial of one still starting, which then never gets to work.
         return None  # noqa: RET501

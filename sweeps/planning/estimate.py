@@ -75,7 +75,7 @@ class GridEstimate:
         return self._building_seconds(self.tuned, per_model=False)
 
     def _building_seconds(self, recipe: Recipe, *, per_model: bool) -> float:
-        data, size = self._grid.data, self._size(recipe)
+        data, size = self._grid.data, self.size(recipe)
         return sum(each.seconds(data, size, recipe) for each in self._prerequisites if each.is_per_model == per_model)
 
     def recipe(self, model: PlannedModel) -> Recipe:
@@ -84,7 +84,7 @@ class GridEstimate:
     def stack_seconds(self, recipe: Recipe, members: int = 1) -> float:
         return self._architecture.training_seconds(self._grid.data, self._buildable(recipe), members)
 
-    def _size(self, recipe: Recipe) -> Size:
+    def size(self, recipe: Recipe) -> Size:
         return self._architecture.size(self._grid.data, self._buildable(recipe))
 
     def _buildable(self, recipe: Recipe) -> Recipe:
@@ -101,7 +101,7 @@ class GridEstimate:
 
     def cells_seconds(self, model: PlannedModel) -> float:
         """Return the seconds for all of a model's cells, with the prerequisites that are built for it alone."""
-        size = self._size(self.recipe(model))
+        size = self.size(self.recipe(model))
         if size not in self._cells:
             self._cells[size] = self._building_seconds(self.recipe(model), per_model=True) + sum(
                 count * each.procedure.seconds(self._grid.data, size, runs)

@@ -1,15 +1,20 @@
 """A forecast adds up the estimates of a whole plan, as `dlqa plan` shows them."""
 
 import itertools
+import statistics
 from dataclasses import dataclass
 
+from dlqa_core.experiments.base import FailureExperiment
 from sweeps.planning.estimate import GridEstimate, search_seconds
 from sweeps.planning.grid import Grid
-from sweeps.planning.plan import Plan
+from sweeps.planning.plan import StudyPlan
 from sweeps.planning.search_space import SearchSpace
+from sweeps.studyfile.study import Study
 
 # Starting Ray, and writing the report.
 _START_UP_SECONDS = 25
+# Measured on result folders. A cell has files of its own and examples, and a value is stored twice.
+_REPORT_BYTES, _MODEL_BYTES, _CELL_BYTES, _VALUE_BYTES = 2e6, 5e3, 4e3, 10
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class GridForecast:
     longest_training: float
 
 
-def forecast_grids(plan: Plan) -> list[GridForecast]:
+def forecast_grids(plan: StudyPlan) -> list[GridForecast]:
     forecasts = []
     for grid, search in itertools.zip_longest(plan.grids, plan.searches):
         estimate = GridEstimate(grid, plan.study)
@@ -39,7 +44,35 @@ def forecast_grids(plan: Plan) -> list[GridForecast]:
     return forecasts
 
 
-def busy_workers(plan: Plan, workers: int) -> int:
+def disk_bytes(plan: StudyPlan) -> tuple[float, float]:
+    """Estimate the size of the result folder, and the most that `findings: all` may add to that."""
+    usual, findings = _REPORT_BYTES, 0.0
+    for grid, search in itertools.zip_longest(plan.grids, plan.searches):
+        models = search.most_models if search else len(grid.models)
+        usual += models * (_MODEL_BYTES + _weight_bytes(grid, plan.study)) + _data_bytes(grid)
+        for each in grid.procedures:
+            experiment, generator = each.procedure.experiment, each.procedure.generator
+            usual += models * (_CELL_BYTES + _VALUE_BYTES * each.runs * len(each.procedure.measures()))
+            if isinstance(experiment, FailureExperiment) and experiment.findings == "all":
+                findings += models * each.runs * experiment.findings_bytes(grid.data, generator)
+    return usual, findings
+
+
+def _weight_bytes(grid: Grid, study: Study) -> float:
+    """Estimate the mean size of a model's weights."""
+    architecture, recipe = grid.model.architecture, grid.model.space.default_recipe
+    if grid.data.modality == "images":  # a size counts a convolution's weights once for each place of use
+        return sum(each.nbytes for each in architecture.build(grid.data, recipe).weights().values())
+    estimate = GridEstimate(grid, study)
+    sizes = [estimate.size(estimate.recipe(each)).weights for each in grid.models[:: 1 + len(grid.models) // 100]]
+    return 4 * statistics.mean(sizes or [estimate.size(recipe).weights])
+
+
+def _data_bytes(grid: Grid) -> int:
+    return grid.data.train.inputs.nbytes + grid.data.test.inputs.nbytes if grid.data.modality == "tables" else 0
+
+
+def busy_workers(plan: StudyPlan, workers: int) -> int:
     """Return how many of the workers get work: a search has only one generation of trials under way."""
     if plan.study.search:
         return min(workers, plan.study.search.generation * len(plan.searches))

@@ -7,14 +7,17 @@ from typing import Any
 import pandas as pd
 
 from dlqa_core.base.errors import at
+from dlqa_core.data.frames import with_plain_types
 from dlqa_core.data.image_loading import load_images
 from dlqa_core.data.images import Data
 from dlqa_core.data.loading import load_dataset, table_from_frame
 from dlqa_core.data.one_hot import find_one_hot_groups
 from dlqa_core.data.one_hot_tables import table_with_groups
+from dlqa_core.data.stored_data import read_data_file
 from dlqa_core.data.table import Table
 from dlqa_core.data.table_files import TableFile, open_table
 from dlqa_core.data.table_files.readings import PANDAS_MISSING, change_in, with_booleans
+from dlqa_core.data.user_table import UserTable
 from sweeps.studyfile.study import DatasetEntry
 
 log = logging.getLogger(__name__)
@@ -35,6 +38,12 @@ def load(dataset: DatasetEntry, root: Path | None, seed: int) -> Data:
             **dataset.task,
             **vars(dataset.image_format),
         )
+    if dataset.coded:
+        return read_data_file(dataset.coded)
+    if dataset.frame is not None:
+        with at("frame"):
+            frame = UserTable.of_frame(with_plain_types(dataset.frame), dataset.form).frame
+        return _coded(dataset, frame, seed)
     if dataset.path is None:
         return load_dataset(
             dataset.name,
@@ -55,7 +64,10 @@ def _load_own_table(dataset: DatasetEntry, path: Path, seed: int) -> Table:
         file = open_table(path, dataset.form, expected=[dataset.label, *sensitive, *dataset.drop])
         file.log_notes()
         _warn_of_losses(dataset, file)
-    frame = file.tidy
+    return _coded(dataset, file.tidy, seed)
+
+
+def _coded(dataset: DatasetEntry, frame: pd.DataFrame, seed: int) -> Table:
     if gaps := {name: count for name, count in frame.isna().sum().items() if count}:
         counts = ", ".join(f"{count:,} in {name}" for name, count in gaps.items())
         log.info(
@@ -72,7 +84,7 @@ def _load_own_table(dataset: DatasetEntry, path: Path, seed: int) -> Table:
         **dataset.task,
     }
     # `get_dummies` writes True and False, which a file of text gives as words.
-    flags = pd.DataFrame({name: with_booleans(frame[name]) for name in _features(dataset, file)})
+    flags = pd.DataFrame({name: with_booleans(frame[name]) for name in _features(dataset, frame)})
     groups = find_one_hot_groups(flags, list(frame))
     if groups and dataset.one_hot:
         typed = frame.assign(**{name: flags[name] for each in groups for name in each.columns})
@@ -87,15 +99,15 @@ def _load_own_table(dataset: DatasetEntry, path: Path, seed: int) -> Table:
     return table_from_frame(frame, **roles)
 
 
-def _features(dataset: DatasetEntry, file: TableFile) -> list[str]:
+def _features(dataset: DatasetEntry, frame: pd.DataFrame) -> list[str]:
     others = {name.strip().casefold() for name in (dataset.label, *dataset.drop)}
-    return [name for name in file.tidy if name.casefold() not in others]
+    return [name for name in frame if name.casefold() not in others]
 
 
 def _warn_of_losses(dataset: DatasetEntry, file: TableFile) -> None:
     """Name the columns that a study reads otherwise than pandas does, and for which it has no `text` or `missing`."""
     settled, changes = {name.strip().casefold() for name in dataset.form.text}, []
-    for name in (each for each in _features(dataset, file) if each.casefold() not in settled):
+    for name in (each for each in _features(dataset, file.tidy) if each.casefold() not in settled):
         tidy, written = file.tidy[name], file.written[name]
         is_agreed = written.str.strip().isin([*PANDAS_MISSING, *dataset.form.missing])
         if change := change_in(tidy[~is_agreed], written[~is_agreed]):

@@ -3,22 +3,27 @@
 import dataclasses
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from analysis.results.layout import Layout
 from dlqa_core.base.errors import InputError, at, unknown
 from dlqa_core.base.identity import digest, random_stream
+from dlqa_core.base.local_paths import LocalPath
 from dlqa_core.base.user_code import blaming
 from dlqa_core.contexts.base import Setting
 from dlqa_core.data.images import Data
 from dlqa_core.models.space import Range
+from sweeps.planning.confounding import warn_of_confounded_contexts
 from sweeps.planning.grid import Grid, PlannedModel, architecture_identity
 from sweeps.planning.image_recipes import check_image_recipes
 from sweeps.planning.loading import load
 from sweeps.planning.prerequisite_files import PrerequisiteFiles
 from sweeps.planning.search_space import SearchSpace
 from sweeps.studyfile.bundled import find_study
+from sweeps.studyfile.mappings import MappingSource
 from sweeps.studyfile.reading import read_study
 from sweeps.studyfile.source import Source
 from sweeps.studyfile.study import ContextEntry, ModelEntry, Study, Tuning
@@ -33,7 +38,7 @@ _TUNING_REVISION = 1
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyPlan:
     """A plan holds a study's grids, one for each pair of a dataset and a model that is tested.
 
     In a study with a search, the grids have no models, and each has one of the `searches`.
@@ -56,9 +61,11 @@ class Plan:
         return sum(len(grid.models) * sum(each.runs for each in grid.procedures) for grid in self.grids)
 
 
-def plan_study(name: str, data: Path | None = None) -> Plan:
-    """Read, check and plan a study file or a bundled study. All bad input is refused here."""
-    source = Source(find_study(name))
+def plan_study(given: str | Path | Mapping[Any, Any], data: Path | None = None) -> StudyPlan:
+    """Read, check and plan a study file, a bundled study or a mapping. All bad input is refused here."""
+    if not isinstance(given, str | Path | Mapping):
+        raise InputError(f"A study is a path, a bundled study's name or a mapping, not a {type(given).__name__}.")
+    source = MappingSource(given) if isinstance(given, Mapping) else Source(find_study(str(given)))
     with source.locating_errors():
         study = read_study(source.content, source.path)
         _check_size(study)
@@ -66,9 +73,10 @@ def plan_study(name: str, data: Path | None = None) -> Plan:
         searches = [SearchSpace(study, study.search, grid) for grid in grids] if study.search else []
         _check_ranges(study, {alias for each in searches for alias in each.searched})
         _check_watched(study, grids)
+        warn_of_confounded_contexts(grids)
         for alias in (alias for alias, twin in study.plain_twins().items() if twin is None):
             log.warning("%s has no plain twin to show its effect. List the model without its mitigation too.", alias)
-        return Plan(study, grids, searches)
+        return StudyPlan(study, grids, searches)
 
 
 def _check_size(study: Study) -> None:
@@ -113,6 +121,10 @@ def _grids(study: Study, root: Path | None) -> Iterator[Grid]:
     for dataset in study.datasets:
         with at(*dataset.place):
             data = load(dataset, root, study.options.seed)
+        if dataset.frame is not None or dataset.coded:  # there is no file to name, but for the result folder's own
+            kept = Layout(Path()).dataset(data.identity).as_posix()
+            dataset.resolved.clear()
+            dataset.resolved.update(name=dataset.name, alias=dataset.alias, coded=LocalPath(kept, kept))
         for remark in data.remarks:
             log.warning("%s: %s", dataset.alias, remark)
         files = PrerequisiteFiles(data, root)

@@ -14,7 +14,6 @@ from sweeps.planning.grid import Grid, PlannedModel, PlannedProcedure
 from sweeps.planning.objectives import objectives_of
 from sweeps.studyfile.combinations import Combinations
 from sweeps.studyfile.search import SearchEntry
-from sweeps.studyfile.source import to_yaml
 from sweeps.studyfile.study import Study
 from sweeps.studyfile.values import written
 
@@ -153,8 +152,8 @@ class SearchSpace:
             self._grids[stage], models=[*models.values()], procedures=[*different.values()], cells=by_model
         )
 
-    def study_file(self, number: int, parameters: Parameters) -> str:
-        """Return a study file whose fixed design has the models and cells that confirm this point."""
+    def study_content(self, number: int, parameters: Parameters) -> dict[str, Any]:
+        """Return a study whose fixed design has the models and cells that confirm this point."""
         grid, replicas = self.grid, self._replicas.get(CONFIRMATION, 1)
         context = {"name": self._context.name, **self._context.changed_parameters(), "alias": CONFIRMATION}
         context |= {"settings": [self.setting(parameters)] if self._replicas else 1, "replicas": replicas}
@@ -164,7 +163,7 @@ class SearchSpace:
         ]
         content = {"datasets": [grid.dataset.resolved], "models": [grid.model.resolved], "contexts": [context]}
         name = f"{self.study.options.name}-trial-{number}"
-        return to_yaml(self.study.resolved | {"name": name} | content | {"experiments": experiments})
+        return self.study.resolved | {"name": name} | content | {"experiments": experiments}
 
     def _combinations(self, alias: str) -> Combinations:
         return self._experiments[alias].combinations[self.grid.data.modality]

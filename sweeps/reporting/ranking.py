@@ -10,9 +10,10 @@ import pandas as pd
 
 from analysis.questions.pooling import pooled_for_ranks
 from analysis.questions.ranks import rank_groups
+from analysis.results.archives import is_zipped_folder
 from analysis.results.folder import load_results
-from analysis.results.layout import CONFIRMATION, MODEL_COLUMNS, PROCEDURE_COLUMNS, SEARCH
-from analysis.results.table import ROW_NUMBERS, is_usable
+from analysis.results.layout import CONFIRMATION, KEY, MODEL_COLUMNS, PROCEDURE_COLUMNS, SEARCH
+from analysis.results.table import ROW_NUMBERS, is_usable, require_unique
 from analysis.statistics import VARIANTS
 from dlqa_core.base.errors import InputError, unknown
 from dlqa_core.data.names import match_name, spelling
@@ -55,12 +56,15 @@ def rank_file(
     """Return a table of ranks for each value of `within`, or one under the empty name."""
     if variant not in VARIANTS:
         raise unknown("variant", variant, VARIANTS)
-    table = load_results(file) if file.is_dir() else _read(file, form, [*by, *within], values)
+    is_folder = file.is_dir() or is_zipped_folder(file)
+    table = load_results(file) if is_folder else _read(file, form, [*by, *within], values)
+    if not is_folder and set(KEY) <= set(table):
+        require_unique(table)
     if "status" in table and "status" not in [*by, *within] and not is_usable(table).all():
         log.info("Left out %s rows of diverged, one-class and chance models.", f"{(~is_usable(table)).sum():,}")
         table = table[is_usable(table)]
     by, within = ([match_name("column", name, table.columns) for name in names] for names in (by, within))
-    found = _from_long(table, by, values, within) if by else _from_wide(table, values, within)
+    found = _from_long(table, by, values, within, minimise) if by else _from_wide(table, values, within)
     parts = {part: _ranked(part, own, found, minimise, variant) for part, own in found.rows.groupby("part", sort=False)}
     if not any(ranked["rank"].notna().any() for ranked in parts.values()):
         raise InputError("Nothing can be ranked: a group needs at least two values, on datasets that the others have.")
@@ -78,7 +82,7 @@ def _read(file: Path, form: Format, naming: list[str], values: Sequence[str]) ->
     return read_results(file, form, [*naming, *values], holds_names)
 
 
-def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within: list[str]) -> _Values:
+def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within: list[str], minimise: bool) -> _Values:
     """Return the values of a table whose `by` columns name the groups."""
     if len(values) > 1:
         raise InputError("With --by, give one --value.")
@@ -93,6 +97,8 @@ def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within
         )
         if column == "value" and len(measures) > 1 and "measure" not in [*by, *within]:
             raise InputError(f"The values mix several measures. Give one as --value: {', '.join(map(str, measures))}.")
+    if not minimise and "better" in table and len(table) and (table["better"] == "lower").all():
+        log.warning("A lower value of this measure is better, but rank 1 is the highest. Did you mean --minimise?")
     rows = pd.DataFrame({"part": _names(table, within), "group": _names(table, by), "value": _numbers(table[column])})
     free = [name for name in table if name not in (*by, *within, column)]
     blocks = [name for name in free if DATASET_COLUMNS.fullmatch(name)]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from analysis.report.build import PAGE, build_report
 from analysis.report.data import ReportData
+from analysis.results.archives import is_zipped_folder
 from analysis.results.folder import ResultFolder
 from dlqa_core.base.errors import InputError
 from dlqa_core.base.files import write_atomically
@@ -23,12 +24,21 @@ _NAMING = ("model", "experiment", "variant", "context", "generator", "metric", "
 
 def report_on(results: Path, out: Path | None, form: Format) -> Path:
     """Write the report of a result folder or of a table file, and return its page."""
-    if results.is_file():
-        name = results.name.split(".")[0]
-        report_data, out = ReportData.of_table(name, _read(results, form)), out or Path(f"{name}-report")
-    else:
-        report_data = ReportData.of_folder(ResultFolder(results))
-    out = out or results
+    if not results.is_file() or is_zipped_folder(results):
+        return report_on_folder(ResultFolder(results), out)
+    name = results.name.split(".")[0]
+    return _written(ReportData.of_table(name, _read(results, form)), out or Path(f"{name}-report"))
+
+
+def report_on_folder(folder: ResultFolder, out: Path | None) -> Path:
+    """Write the report into the folder itself or, if it is zipped or joined from several, into one named after it."""
+    if out is None:
+        name = "+".join(each.path.resolve().name.removesuffix(".zip") for each in folder.members)
+        out = folder.path if len(folder.members) == 1 and folder.path.is_dir() else Path(f"{name}-report")
+    return _written(ReportData.of_folder(folder), out)
+
+
+def _written(report_data: ReportData, out: Path) -> Path:
     try:
         write_report(report_data, out)
     except OSError as error:

@@ -19,7 +19,7 @@ from dlqa_core.experiments.training import TUNING_SHARE, ModelConfig
 from dlqa_core.models.space import Recipe
 from sweeps.planning.estimate import GridEstimate, search_seconds, stacks
 from sweeps.planning.grid import Grid, PlannedModel
-from sweeps.planning.plan import Plan
+from sweeps.planning.plan import StudyPlan
 from sweeps.scheduling.checkpoints import CheckpointTracker
 from sweeps.scheduling.chunking import cells_jobs
 from sweeps.scheduling.prerequisites import PrerequisiteTracker
@@ -49,7 +49,7 @@ _TUNING, _TRAINING, _CELLS = range(3)
 class Scheduler:
     """The scheduler hands out jobs with `take`, and learns their fate through `receive` and `lose`."""
 
-    def __init__(self, plan: Plan, store: Store) -> None:
+    def __init__(self, plan: StudyPlan, store: Store) -> None:
         self._store, self._study = store, plan.study
         self.pending = PendingWork(store, plan.study.stopping)
         self.progress = self.pending.progress

@@ -11,7 +11,7 @@ from dlqa_core.base.files import write_atomically
 from sweeps.planning.search_space import SearchSpace
 from sweeps.search.proposals import as_optuna_trial, directions
 
-_HEADING = "# The search writes this file again, so copy it elsewhere before you change it.\n"
+_HEADING = "# The search writes this file again, so change only a copy. Its paths are relative to this folder.\n"
 
 
 def export_search(space: SearchSpace, search: StoredSearch, layout: Layout) -> None:

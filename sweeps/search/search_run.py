@@ -22,6 +22,7 @@ from sweeps.search.trial import Trial
 from sweeps.storage.index import CellListing
 from sweeps.storage.pending import PendingWork
 from sweeps.storage.store import Store
+from sweeps.studyfile.portable import portable_text
 
 # A trial is hopeless if this share of those so far beat even the hopeful end of its interval.
 _HOPELESS_BEHIND = 0.25
@@ -163,7 +164,9 @@ class SearchRun:
         for trial, models in fresh.items():
             scores = [scoring.score(model, trial.procedures, space, self._pending) for model in models]
             about = {"trial": trial.number, "parameters": space.described(trial.parameters)}
-            about |= {"study": space.study_file(trial.number, trial.parameters)} if stage == CONFIRMATION else {}
+            if stage == CONFIRMATION:
+                content, layout = space.study_content(trial.number, trial.parameters), self._store.layout
+                about["study"] = portable_text(content, layout.root, layout.search("any"))
             self._fresh[stage].append(about | scoring.summary(scores, trial.procedures, space))
         return self._fresh[stage]
 

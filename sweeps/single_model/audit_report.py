@@ -6,6 +6,7 @@ import pandas as pd
 
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, ListBlock, Section, TableBlock
+from analysis.report.style import style
 from dlqa_core.metrics.group_fairness import FEWEST_ROWS, SHARES
 from sweeps.single_model.audit_findings import (
     findings,
@@ -58,7 +59,7 @@ _SEARCH_COLUMNS = {
 
 
 def audit_page(result: Audit) -> dict[str, bytes]:
-    with figures.style():
+    with style():
         evidence = [_groups(result), _proxies(result), _twins(result), *_examples(result)]
     return filed_page(
         result,

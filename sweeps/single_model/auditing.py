@@ -71,20 +71,20 @@ def audit(
     chosen_detector = detector_from(detector)
     roles = TableRoles(
         label=label,
-        positive=_listed(positive),
-        sensitive=_listed(sensitive),
+        positive=as_tuple(positive),
+        sensitive=as_tuple(sensitive),
         cuts=cuts or {},
         swap=swap or {},
-        drop=_listed(drop),
-        freeze=_listed(freeze),
+        drop=as_tuple(drop),
+        freeze=as_tuple(freeze),
         one_hot=one_hot,
     )
     use = ModelUse(**{each.name: arguments[each.name] for each in dataclasses.fields(ModelUse)})
-    form = Format(encoding=encoding, text=_listed(text), missing=tuple(map(str, _listed(missing))))
+    form = Format(encoding=encoding, text=as_tuple(text), missing=tuple(map(str, as_tuple(missing))))
     if isinstance(data, pd.DataFrame):
         data = UserTable.of_frame(data, form)
     elif not isinstance(data, UserTable):
-        expected = [*_listed(label), *roles.sensitive, *roles.swap, *roles.drop]
+        expected = [*as_tuple(label), *roles.sensitive, *roles.swap, *roles.drop]
         data = UserTable.of_file(Path(data).expanduser(), form, expected)
     else:
         arguments["data"] = data.file.path if data.file else data.frame
@@ -152,7 +152,7 @@ def _require_classes_for(limits: dict[AuditGate, float], prepared: PreparedTable
             )
 
 
-def _listed(given: Any) -> tuple[Any, ...]:
+def as_tuple(given: Any) -> tuple[Any, ...]:
     if given is None:
         return ()
     return tuple(given) if pd.api.types.is_list_like(given) else (given,)

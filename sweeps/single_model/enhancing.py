@@ -207,9 +207,10 @@ def _report(history: pd.DataFrame, findings: list[str], notes: list[str]) -> dic
     from analysis.report import figures
     from analysis.report.build import PAGE, render
     from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
+    from analysis.report.style import style
 
     points = history.rename(columns=QUALITIES).melt("round", list(QUALITIES.values()), "series", "mean")
-    with figures.style():
+    with style():
         drawing = figures.curves(points.assign(panel="", x=points["round"], margin=float("nan")), "round", "")
     blocks: list[Block] = [
         FigureBlock("rounds", "Round 0 is the model as it was.", drawing),
@@ -219,4 +220,4 @@ def _report(history: pd.DataFrame, findings: list[str], notes: list[str]) -> dic
         Section("rounds", "Retraining", METHOD, Answer(findings, blocks)),
         Section("notes", "Notes", "", Answer(notes)),
     ]
-    return {PAGE: render("Enhancement", sections, exports=False)[PAGE]}
+    return {PAGE: render("Enhancement", sections)}

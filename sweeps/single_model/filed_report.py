@@ -34,7 +34,7 @@ def filed_page(
     ]
     title = f"{kind} audit of {record['model'] or 'a network that dlqa trained'}"
     verdict = VerdictBanner(f"On {record['data']}, {record['date']}", _headline(result), summary, result.passed)
-    return {PAGE: render(title, sections, exports=False, verdict=verdict)[PAGE]}
+    return {PAGE: render(title, sections, verdict)}
 
 
 def _headline(result: Audit | ImageAudit) -> str:

@@ -59,13 +59,13 @@ def other_notes(result: ImageAudit) -> list[str]:
 
 
 def write_image_audit(result: ImageAudit, out: Path) -> None:
-    from analysis.report import figures
     from analysis.report.content import Answer, Block, FactsBlock, FigureBlock, Section, TableBlock
+    from analysis.report.style import style
     from sweeps.single_model.filed_report import filed_page
 
     failures, (low, high) = result.failures, result.bounds
     used = {name: _HOW_THEY_WORK[name] for name in result.attacks["attack"] if name in _HOW_THEY_WORK}
-    with figures.style():
+    with style():
         on_curve = (
             "The ring marks the audit's own epsilon. At the others only one quick attack was run, so the true curve "
             "may be lower."
@@ -149,7 +149,7 @@ def _gallery(result: ImageAudit) -> "Figure":
         for attack in dict.fromkeys(failures["attacks"])
     }
     # A gallery has room for twice as many tiles in a row.
-    figure = gallery(tiles)
+    figure = gallery(tiles, paper_columns=2)
     figure.axes[0].set_xlim(0, figure.axes[0].get_xlim()[1] / 2)
     figure.set_figwidth(_FIGURE_INCHES)
     return figure

@@ -62,8 +62,6 @@ def prioritise(
     """Order the inputs by the first of `method`, and write the order to `out`. `data` is the training data."""
     estimates = is_regression(task, None)
     methods = [method_from_text([Prioritiser], text) for text in method or ["dropout" if estimates else "deepgini"]]
-    if roles.sensitive or roles.freeze:
-        raise InputError("--sensitive and --freeze play no part in an order.")
     require_free(out := out.expanduser())
     is_images = holds_images(data, for_tables=table_options(roles, form), for_images=image_format)
     if is_images:

@@ -20,12 +20,14 @@ from dlqa_core.base.files import PARTIAL_FILES, atomically, write_atomically
 from dlqa_core.base.identity import digest
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.images import Data, Images
+from dlqa_core.data.stored_data import data_file
 from sweeps.planning.grid import Grid
-from sweeps.planning.plan import Plan
+from sweeps.planning.plan import StudyPlan
 from sweeps.storage.index import index_of
 from sweeps.storage.lock import locked
 from sweeps.storage.store import discard_exports, write_json
-from sweeps.studyfile.reading import resolved_text
+from sweeps.studyfile.portable import files_to_keep, portable_text
+from sweeps.studyfile.reading import resolved_content
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +44,7 @@ _OUR_NAMES = (
 
 
 @contextmanager
-def open_folder(path: Path, plan: Plan) -> Iterator[Layout]:
+def open_folder(path: Path, plan: StudyPlan) -> Iterator[Layout]:
     """Lock the folder, and make `plan` its current study."""
     layout = Layout(path)
     with locked(layout):
@@ -50,7 +52,7 @@ def open_folder(path: Path, plan: Plan) -> Iterator[Layout]:
         yield layout
 
 
-def _adopt(layout: Layout, plan: Plan) -> None:
+def _adopt(layout: Layout, plan: StudyPlan) -> None:
     """Write the plan's manifest, study file and index, and clear away partial files and outdated exports."""
     manifest: dict[str, Any] = {"format_version": FORMAT_VERSION, "datasets": {}, "environments": []}
     if layout.index.exists() and not _is_json(layout.manifest):
@@ -67,8 +69,13 @@ def _adopt(layout: Layout, plan: Plan) -> None:
     for folder in (layout.store, layout.weights("").parent):
         for partial in folder.rglob(PARTIAL_FILES):
             partial.unlink()
-    text, index = resolved_text(plan.study).encode(), json.dumps(index_of(plan)).encode()
-    files = {layout.store / "studies" / f"{digest(text.decode())}.yaml": text, layout.study: text, layout.index: index}
+    study, history = resolved_content(plan.study), layout.store / "studies"
+    files = {layout.root / name: content for name, content in files_to_keep(study).items()}
+    files |= {layout.dataset(grid.data.identity): data_file(grid.data) for grid in plan.grids}
+    text = portable_text(study, layout.root, history)
+    files[history / f"{digest(text)}.yaml"] = text.encode()
+    files[layout.study] = portable_text(study, layout.root, layout.root).encode()
+    files[layout.index] = json.dumps(index_of(plan)).encode()
     for path, content in files.items():
         if not path.exists() or path.read_bytes() != content:
             discard_exports(layout)
@@ -120,8 +127,9 @@ def _describe_dataset(grid: Grid) -> dict[str, Any]:
     if isinstance(data, Images):
         sensitive = [data.attribute.name] if data.attribute else []
         return common | {"shape": data.input_shape, "bounds": data.bounds, "sensitive": sensitive}
+    is_known = not dataset.path and not dataset.coded and dataset.frame is None
     return common | {
-        "sha256": {file.name: file.sha256 for file in CATALOGUE[dataset.name].files} if not dataset.path else None,
+        "sha256": {file.name: file.sha256 for file in CATALOGUE[dataset.name].files} if is_known else None,
         "columns": {column.name: column.words for column in data.columns},
         "sensitive": [column.name for column in data.sensitive_columns],
     }

@@ -9,10 +9,10 @@ from analysis.results.layout import PROCEDURE_COLUMNS, TRAINING
 from dlqa_core.contexts.base import SeedsOnly
 from dlqa_core.experiments import training
 from sweeps.planning.grid import Grid, PlannedModel, PlannedProcedure
-from sweeps.planning.plan import Plan
+from sweeps.planning.plan import StudyPlan
 
 
-def index_of(plan: Plan) -> dict[str, Any]:
+def index_of(plan: StudyPlan) -> dict[str, Any]:
     study = plan.study
     return {
         "name": study.options.name,
@@ -72,7 +72,7 @@ class CellListing:
         }
 
 
-def _searches(plan: Plan) -> Iterator[dict[str, Any]]:
+def _searches(plan: StudyPlan) -> Iterator[dict[str, Any]]:
     names: list[str] = []
     for space in plan.searches:
         # It names a folder, so it must be safe and unique whatever the aliases are.
@@ -91,7 +91,7 @@ def _searches(plan: Plan) -> Iterator[dict[str, Any]]:
 
 def _model(grid: Grid, model: PlannedModel) -> dict[str, Any]:
     names = {"context": model.context.alias, "setting": model.number, "replica": model.replica}
-    return {"model_id": model.id} | grid.names | names
+    return {"model_id": model.id} | grid.names | names | {"point": model.setting, "seed": model.seed}
 
 
 def _training(grid: Grid) -> dict[str, Any]:

@@ -20,6 +20,7 @@ import safetensors
 from analysis.results.layout import ROW_SCHEMA, TRAINING, Layout, read_lines, read_stops
 from dlqa_core.base.files import write_atomically
 from dlqa_core.base.identity import digest
+from dlqa_core.base.local_paths import without_folders
 from sweeps.storage.stored_values import StoredValues, Values
 from sweeps.worker.jobs import CellResult
 
@@ -206,7 +207,10 @@ class Store:
             self._values.note(self.layout.rows / name, cells)
 
     def add_failure(self, cells: Sequence[tuple[str, str]], cause: str, traceback: str) -> None:
-        append_line(self.layout.failures, {"cells": cells, "cause": cause, "traceback": traceback})
+        append_line(
+            self.layout.failures,
+            {"cells": cells, "cause": without_folders(cause), "traceback": without_folders(traceback)},
+        )
 
     def record(self, path: Path) -> dict[str, Any]:
         """Return the record of a tuning or a search, or an empty one if there is none."""

@@ -1,32 +1,24 @@
-# Three fairness generators under four training contexts, on data that needs no download.
+# Does biased training data make a model discriminate, and which generator finds the most of that?
+# The data, on 301 heart patients, needs no download.
 seed: 0
-runs: 10
+runs: 5
 
 datasets:
-  - arrests
+  - heart
 
 models:
   - name: mlp
-    space: practical  # in which networks learn
-    hyperparameters:  # narrower still, so that this takes a minute on a laptop
-      batch_size: [64, 128, 256]
-      epochs: {min: 10, max: 30}
-      units: [16, 32, 64]
-      layers: {min: 2, max: 4}
-
-tuning: {trials: 20, objective: log_loss}
+    coding: one_hot
+    hyperparameters: {layers: 2, units: 32, activation: relu, optimiser: adam, learning_rate: 0.003, l2: 0.01, epochs: 30, batch_size: 32}
 
 contexts:
-  baseline: {settings: 5}
-  hyperparameters: {settings: 5}
-  selection_bias: {settings: 5}
-  label_bias: {settings: 5}
+  baseline: {settings: 12}        # balanced data; the settings are only training seeds
+  selection_bias: {settings: 12}
+  label_bias: {settings: 12}
 
 experiments:
   - kind: fairness
     alias: fairness
-    generators: [aequitas, adf, eidig]
-    metrics: [nc, nbc, snac, lsa, dsa]
-    budget: {checks: 200}  # arrests has only 1,680 coded inputs; use 1000 for larger tables
-  - kind: landscape
-    metrics: [nc, nbc, snac, lsa, dsa]
+    generators: [random, aequitas, adf]
+    metrics: [nc]
+    budget: {queries: 2000}       # each may send this many inputs through a model

@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from dlqa_core.base.errors import InputError, Place, at, require, unknown
+from dlqa_core.base.local_paths import LocalPath
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.declaration import Partition, cut_at
 from dlqa_core.data.image_catalogue import IMAGE_SETS
@@ -24,29 +27,38 @@ _OWN_FILE = ("path", "label", "positive", "one_hot", *field_types(Format))
 def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
     if isinstance(entry, dict) and "path" in entry:
         entry = {"name": Path(str(entry["path"])).name.split(".")[0]} | entry
+    if isinstance(entry, dict) and entry.keys() & {"frame", "coded"}:
+        entry = {"name": "data"} | entry
     given = {key: value for key, value in spelled_out(entry).items() if value is not None}
-    name, path = given["name"], None
+    name, path, coded = given["name"], None, None
+    frame = given.pop("frame", None)
+    if frame is not None and (not isinstance(frame, pd.DataFrame) or "path" in given):
+        raise InputError("`frame` takes a pandas DataFrame, in place of a `path`.", "frame")
     if "path" in given:
         path = (folder / Path(_field(given, "path", str)).expanduser()).resolve()
-    elif name not in CATALOGUE and name not in IMAGE_SETS:
+    elif "coded" in given:
+        refuse_unknown_keys(given, ["name", "alias", "coded"])
+        coded = (folder / _field({"coded": given.pop("coded")}, "coded", str)).resolve()
+    elif frame is None and name not in CATALOGUE and name not in IMAGE_SETS:
         raise unknown("dataset", name, [*CATALOGUE, *IMAGE_SETS])
-    is_images = is_image_source(path) if path else name in IMAGE_SETS
+    is_own = path is not None or frame is not None
+    is_images = is_image_source(path) if path else name in IMAGE_SETS and not (is_own or coded)
     changes, of_own_file = (_IMAGE_CHANGES, ("path",)) if is_images else (_CHANGES, _OWN_FILE)
     needed = ("label",) if given.get("task") == "regression" else ("label", "positive")
-    if path and not is_images and (lacking := [key for key in needed if key not in given]):
-        if not path.exists() and not path.suffix:
+    if is_own and not is_images and (lacking := " and ".join(f"`{key}`" for key in needed if key not in given)):
+        if path and not path.exists() and not path.suffix:
             raise InputError(f"There is no folder {path}.", "path")
-        raise InputError(f"A dataset with a `path` also needs {' and '.join(f'`{key}`' for key in lacking)}.")
+        raise InputError(f"A dataset with a `{'path' if path else 'frame'}` also needs {lacking}.")
     refuse_unknown_keys(given, ["name", "alias", *changes, *of_own_file])
-    if not path and (own := [key for key in of_own_file if key in given]):
+    if not is_own and (own := [key for key in of_own_file if key in given]):
         raise InputError(f"`{own[0]}` is only for your own file, which you give with `path`.", own[0])
     sensitive = _sensitive(given["sensitive"]) if "sensitive" in given else None
     if is_images and sensitive and (len(sensitive) > 1 or not isinstance(sensitive[0], str)):
         raise InputError("Images have one sensitive attribute, and it cannot be cut.", "sensitive")
-    alias = alias_of(given, name if path else default_alias(name, {k: given[k] for k in changes if k in given}))
+    alias = alias_of(given, name if is_own else default_alias(name, {k: given[k] for k in changes if k in given}))
     return DatasetEntry(
         alias=alias,
-        resolved=given | {"alias": alias} | ({"path": str(path)} if path else {}),
+        resolved=given | {"alias": alias} | ({"path": LocalPath(path)} if path else {}),
         place=place,
         name=name,
         modality="images" if is_images else "tables",
@@ -61,6 +73,8 @@ def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
         one_hot=bool(_field(given, "one_hot", bool | None)),
         image_format=build(ImageFormat, given, other_keys=given),
         task={key: _field(given, key, kind) for key, kind in _TASK.items() if key in given},
+        frame=frame,
+        coded=coded,
     )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -9,8 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 import yaml
 
 from dlqa_core.base.errors import InputError, Place, at
+from dlqa_core.base.local_paths import LocalPath, with_paths_replaced
 from dlqa_core.base.methods import Method
-from dlqa_core.base.user_code import Reference
+from dlqa_core.experiments.base import FailureExperiment
 from sweeps.studyfile.source import from_yaml
 from sweeps.studyfile.values import as_list, as_mapping, build, convert, default_alias, without_empty_parts
 
@@ -65,7 +67,9 @@ def read_method(
     kind = Method.among(families, given[name_key], folder)
     method = build(kind, given, other_keys=[name_key, "alias", *other_keys], folder=folder)
     method = dataclasses.replace(method, **ready) if ready else method
-    shown = {key: _briefly(getattr(method, key), value) for key, value in method.changed_parameters().items()}
+    shown = with_paths_replaced(method.changed_parameters(), lambda path: _briefly(path, folder))
+    if isinstance(method, FailureExperiment):
+        shown.pop("findings", None)  # it changes no value
     alias = alias_of(given, default_alias(method.name, shown))
     return NamedMethod(
         alias, method, {name_key: method.spec, "alias": alias, **without_empty_parts(method.parameters())}
@@ -92,9 +96,9 @@ def read_entries(key: str, given: object, read: Callable[[Any, Place], E]) -> li
     return list(entries.values())
 
 
-def _briefly(parameter: object, written: object) -> object:
-    """Return a parameter as a default alias shows it: the user's code goes by its name, without its path."""
-    return parameter.attribute if isinstance(parameter, Reference) else written
+def _briefly(path: LocalPath, folder: Path) -> str:
+    """Return a path as a default alias shows it: code goes by its name, and a file by its way from the study."""
+    return path.rpartition(":")[2] if path.copies else os.path.relpath(path, folder.resolve())
 
 
 def method_from_text(families: Sequence[type[Method]], text: str) -> NamedMethod:

@@ -1,10 +1,12 @@
 """Read the `models` of a study file."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from dlqa_core.base.errors import InputError, Place, at, unknown
+from dlqa_core.base.local_paths import LocalPath
 from dlqa_core.base.user_code import is_reference, refer_to
 from dlqa_core.data.table import Modality
 from dlqa_core.models.base import Architecture
@@ -106,13 +108,15 @@ def _own_model(given: dict[str, Any], folder: Path, modalities: Sequence[Modalit
     with at("weights"):
         path = (folder / Path(convert(given["weights"], str, "weights")).expanduser()).resolve()
         weights = read_weights_file(path)
+        kept = f"weights/given/{hashlib.sha256(weights).hexdigest()[:12]}{path.suffix}"
+        resolved |= {"weights": LocalPath(path, kept, {kept: weights})}
         if not is_for_images and "preprocess" not in code and saved_architecture(weights, code.get("name")):
             saved = SavedWeights(weights=weights, factory=code.get("name"))
-            return NamedMethod(alias, saved, resolved | {"weights": str(path)})
+            return NamedMethod(alias, saved, resolved)
         stands_alone = path.suffix == ".pt2" or (is_for_images and "name" not in code and bool(read_recipe(weights)))
         if ("name" in code) == stands_alone:
             raise InputError(
                 "Give a .pt2 file alone, or dlqa's own weights, or a state file with its factory as `name`."
             )
     fixed = (FixedImageWeights if is_for_images else FixedWeights)(weights=weights, **parts)
-    return NamedMethod(alias, fixed, resolved | {"weights": str(path)})
+    return NamedMethod(alias, fixed, resolved)

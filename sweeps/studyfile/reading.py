@@ -7,20 +7,20 @@ from analysis.results.layout import SEARCH
 from dlqa_core.base.errors import InputError, Place, at, require
 from dlqa_core.base.user_code import is_reference
 from dlqa_core.contexts.base import Context
+from dlqa_core.experiments.base import Experiment, FailureExperiment, KeptFindings
 from sweeps.studyfile.datasets import read_dataset
 from sweeps.studyfile.entries import read_entries, read_method, spelled_out
 from sweeps.studyfile.experiments import read_experiment
 from sweeps.studyfile.models import read_model
 from sweeps.studyfile.search import MOST_REPLICAS, SearchEntry, read_search
-from sweeps.studyfile.source import to_yaml
 from sweeps.studyfile.stopping_rule import StoppingRule
-from sweeps.studyfile.study import ContextEntry, Options, Study, Tuning
+from sweeps.studyfile.study import ContextEntry, ExperimentEntry, Options, Study, Tuning
 from sweeps.studyfile.values import as_list, as_mapping, build, convert
 
 MOST_SETTINGS = 100_000
 
 _DEFAULT_MODELS = {"tables": "mlp", "images": "lenet5"}
-_SECTIONS = ("datasets", "models", "tuning", "contexts", "search", "experiments")
+_SECTIONS = ("datasets", "models", "tuning", "contexts", "search", "experiments", "findings")
 
 
 def read_study(content: object, path: Path) -> Study:
@@ -54,7 +54,16 @@ def read_study(content: object, path: Path) -> Study:
             raise InputError(f"No model of the study is for {dataset.modality}.", *dataset.place)
     with at("tuning"):
         tuning = convert(given.get("tuning", {}), Tuning, "tuning")
-    search, contexts = _read_design(given, path.parent)
+    search, contexts = read_design(given, path.parent)
+    with at("findings"):
+        findings = convert(given.get("findings", "sample"), KeptFindings, "findings")
+
+    def experiment(entry: object, place: Place) -> ExperimentEntry:
+        own = spelled_out(entry, "kind")
+        if issubclass(Experiment.available().get(own["kind"], Experiment), FailureExperiment):
+            own = {"findings": findings} | own
+        return read_experiment(own, place, path.parent, *aliases)
+
     return Study(
         options=options,
         stopping=stopping,
@@ -63,14 +72,12 @@ def read_study(content: object, path: Path) -> Study:
         datasets=datasets,
         models=models,
         contexts=contexts,
-        experiments=read_entries(
-            "experiments", given["experiments"], lambda each, place: read_experiment(each, place, path.parent, *aliases)
-        ),
+        experiments=read_entries("experiments", given["experiments"], experiment),
     )
 
 
-def resolved_text(study: Study) -> str:
-    """Return the text of a study file that gives the same study with nothing left to defaults."""
+def resolved_content(study: Study) -> dict[str, Any]:
+    """Return the content of a study file that gives the same study with nothing left to defaults."""
     content = study.resolved | {
         "datasets": [each.resolved for each in study.datasets],
         "models": [each.resolved for each in study.models],
@@ -79,10 +86,10 @@ def resolved_text(study: Study) -> str:
         content["search"] = study.search.resolved(study.contexts[0].context)
     else:
         content["contexts"] = [each.resolved for each in study.contexts]
-    return to_yaml(content | {"experiments": [each.resolved for each in study.experiments]})
+    return content | {"experiments": [each.resolved for each in study.experiments]}
 
 
-def _read_design(given: dict[str, Any], folder: Path) -> tuple[SearchEntry | None, list[ContextEntry]]:
+def read_design(given: dict[str, Any], folder: Path) -> tuple[SearchEntry | None, list[ContextEntry]]:
     """Read the study's `contexts`, or else its `search` and the one context that it searches."""
     if "search" not in given:
         return None, _read_contexts(given.get("contexts", "observed"), folder)

@@ -49,6 +49,12 @@ def to_yaml(content: object) -> str:
     return yaml.dump(content, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 
+def with_place(error: InputError) -> str:
+    """Return an error's message after its place, such as `experiments[0].generators[1]`."""
+    keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in error.place).lstrip(".")
+    return f"{keys}: {error}" if keys else str(error)
+
+
 class Source:
     """A source is a parsed study file. It has the `content` as plain values, and knows the line of each."""
 
@@ -95,9 +101,7 @@ class Source:
         try:
             yield
         except InputError as error:
-            keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in error.place).lstrip(".")
-            where = f"{self.path}:{self._line(error.place)}: " + (f"{keys}: " if keys else "")
-            raise InputError(f"{where}{error}") from error
+            raise InputError(f"{self.path}:{self._line(error.place)}: {with_place(error)}") from error
 
     def _line(self, place: Place) -> int:
         """Return the line, counted from 1, of a place or of as much of it as the file has."""

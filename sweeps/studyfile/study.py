@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import pandas as pd
+
 from dlqa_core.base.errors import Place, require
 from dlqa_core.base.identity import digest
 from dlqa_core.contexts.base import Context
@@ -85,6 +87,9 @@ class DatasetEntry(Entry):
     image_format: ImageFormat
     # What is to be predicted: `task`, `error_threshold`, `rotate` and `classes`, where they are given.
     task: dict[str, Any]
+    # In place of a file, the user's DataFrame, or the coded table that a result folder made of one.
+    frame: pd.DataFrame | None = None
+    coded: Path | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

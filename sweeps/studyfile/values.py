@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pydantic
 
 from dlqa_core.base.errors import InputError, at, unknown
+from dlqa_core.base.local_paths import LocalPath
 from dlqa_core.base.methods import Method
 from dlqa_core.base.user_code import Reference, refer_to
 from dlqa_core.data.image_catalogue import IMAGE_SETS
@@ -77,7 +78,7 @@ def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) 
     if FileSource in options:
         if not (path := _resolved(convert(value, str, name), folder)).is_file():
             raise InputError(f"There is no file {path}.")
-        return str(path)
+        return LocalPath(path)
     if ImageSource in options:
         source = convert(value, str, name)
         words = [
@@ -87,7 +88,7 @@ def convert(value: Any, annotation: Any, name: str, folder: Path | None = None) 
             return source
         if not (path := _resolved(source, folder)).exists():
             raise unknown("file, folder or set of images", source, [*words, *IMAGE_SETS])
-        return str(path)
+        return LocalPath(path)
     if typing.get_origin(annotation) is tuple and _is_family(typing.get_args(annotation)[0]):
         return tuple(_each_converted(as_list(value), typing.get_args(annotation)[0], name, folder))
     if family := next(filter(_is_family, options), None):

@@ -28,7 +28,12 @@ def sections(report_data: ReportData) -> Iterator[Section]:
             rows = pd.concat([adequacy.rows, others[0].rows])
             title = f"Does adequacy predict {others[0].title}?"
             yield build_section(
-                f"{experiment}-correlation", title, _METHOD, rows, partial(_correlation, rows, others[0])
+                f"{experiment}-correlation",
+                title,
+                _METHOD,
+                rows,
+                partial(_correlation, rows, others[0]),
+                about="contexts",
             )
 
 

@@ -12,10 +12,10 @@ from analysis.questions.contexts import VERDICTS, count_verdicts, rank_contexts
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.data import ReportData, Topic, build_section
-from analysis.results.table import BLOCK, Conventions, model_means, observations, swapped
+from analysis.results.table import BLOCK, CONVENTION_COLUMNS, Conventions, model_means, observations, swapped
 from analysis.results.wording import counted, labels, listed
 
-ORDER = 10
+ORDER = 11
 
 _MOST_VARIANTS_REPORTED = 6
 _METHOD = (
@@ -31,12 +31,14 @@ def sections(report_data: ReportData) -> Iterator[Section]:
         first, *others = report_data.folder.rivals(topic.experiment) if report_data.folder else ["generator"]
         for rival in [first, *(each for each in others if topic.rows[each].nunique() > 1)]:
             title = (
-                f"Do contexts change {topic.title}?" if rival == first else f"Which {rival} is best for {topic.title}?"
+                f"How do contexts and {rival}s rank by {topic.title}?"
+                if rival == first
+                else f"Which {rival} is best for {topic.title}?"
             )
             method = _METHOD.format(rival, "metric" if rival == "generator" else "generator")
             answer = partial(_answer, topic, report_data.conventions, rival)
             name = topic.name if rival == first else f"{topic.name}-{rival}"
-            yield build_section(name, title, method, topic.rows, answer)
+            yield build_section(name, title, method, topic.rows, answer, about="contexts")
 
 
 def _answer(topic: Topic, conventions: Conventions, rival: str, usable_only: bool) -> Answer:
@@ -44,6 +46,7 @@ def _answer(topic: Topic, conventions: Conventions, rival: str, usable_only: boo
 
     Where the rivals are metrics, the two columns are swapped, so all that follows calls the rivals generators.
     """
+    plain = topic.rows.drop(columns=CONVENTION_COLUMNS, errors="ignore")
     if rival == "metric":
         lower = [
             [*each[:2], name, each[3]]
@@ -51,10 +54,10 @@ def _answer(topic: Topic, conventions: Conventions, rival: str, usable_only: boo
             for name in topic.rows["generator"].unique()
         ]
         conventions = dataclasses.replace(conventions, controls=[], lower_is_better=lower)
-        topic = dataclasses.replace(topic, rows=conventions.attach_to(swapped(topic.rows)))
+        topic = dataclasses.replace(topic, rows=conventions.attach_to(swapped(plain)))
     elif topic.rows["generator"].isin(conventions.controls).all():  # on its own, a control still compares the contexts
         conventions = dataclasses.replace(conventions, controls=[])
-        topic = dataclasses.replace(topic, rows=conventions.attach_to(topic.rows.copy()))
+        topic = dataclasses.replace(topic, rows=conventions.attach_to(plain))
     everyone = rank_contexts(topic.rows, topic.measure, usable_only=usable_only)
     ranks = everyone[~everyone["generator"].isin(conventions.controls)]
     findings: list[str] = []
@@ -80,7 +83,9 @@ def _answer(topic: Topic, conventions: Conventions, rival: str, usable_only: boo
     if topic.is_headline or topic.rows["metric"].nunique() > 1:
         blocks.append(_distributions(topic, usable_only))
     everyone = swapped(everyone) if rival == "metric" else everyone
-    blocks.append(TableBlock("ranks", "Every rank, with its stability and 90% interval.", everyone, folded=True))
+    blocks.append(
+        TableBlock("ranks", "Every rank, with its stability and 90% interval.", everyone, folded=True, rival=rival)
+    )
     return Answer(findings, blocks)
 
 
@@ -134,6 +139,10 @@ def _leaders(ranks: pd.DataFrame, opening: str, context_count: int) -> Iterator[
     contexts_by_leader: dict[str, list[str]] = {}
     contexts_by_caveat: dict[str, list[str]] = {}
     for context, own in ranked.groupby("context", sort=False):
+        # Ranks are made within a case, so one that stands alone there has met no rival.
+        own = own[own.groupby(case)["generator"].transform("size") > 1]
+        if own.empty:
+            continue
         means, caveat = shared_means(own, "generator", case, "cases (datasets, models and metrics)", "rank")
         if (own.groupby(case)["models"].nunique() > 1).any():
             caveat += " The rivals have values for unequal numbers of models, and the missing ones may be the harder."
@@ -196,6 +205,4 @@ def _distributions(topic: Topic, usable_only: bool) -> FigureBlock:
         "context", kind="stable"
     )
     caption = f"Each dot is one model's mean {topic.title}, and each bar a median."
-    if panel.nunique() > figures.MOST_PANELS:
-        caption += f" Only the first {figures.MOST_PANELS} of {panel.nunique()} panels are drawn."
     return FigureBlock("distributions", caption, figures.strips(points, topic.title))

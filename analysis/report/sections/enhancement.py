@@ -6,14 +6,16 @@ from functools import partial
 import pandas as pd
 from scipy import stats
 
-from analysis.questions.intervals import mean_intervals, with_margins
+from analysis.questions.intervals import estimate, mean_intervals, with_margins
 from analysis.report import figures
-from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
+from analysis.report.content import Answer, Block, FigureBlock, Lead, Section, TableBlock
 from analysis.report.data import ReportData, build_section
+from analysis.report.phrases import phrases_of, told_gap
 from analysis.results.table import BLOCK, MODEL, is_usable
-from analysis.results.wording import INTERVALS, labels, listed
+from analysis.results.wording import INTERVALS, counted, labels, listed
 
-ORDER = 6
+ORDER = 0
+HAS_LEADS = True
 METHOD = (
     "Static quality is measured on failures that were made once, against the original model. Adaptive quality is "
     "measured by searching the retrained model afresh, as an adversary would. The first alone misleads, and a model "
@@ -25,7 +27,7 @@ QUALITIES = {
     "clean_accuracy": "clean accuracy",
 }
 _CELL = [*BLOCK, "context", *MODEL, "generator", "metric"]
-_MOST_REPORTED = 4
+_METHOD_COLUMNS = ["metric", "generator", "variant", "dataset", "model"]
 # A gain in static quality counts as borne out if the adaptive gain is at least this share of it.
 _BORNE_OUT = 0.25
 
@@ -33,7 +35,15 @@ _BORNE_OUT = 0.25
 def sections(report_data: ReportData) -> Iterator[Section]:
     for name, title, rows in report_data.experiments("enhancement", "Does retraining help?"):
         if rows["step"].notna().any():
-            yield build_section(name, title, f"{METHOD} {INTERVALS}", rows, partial(_answer, rows))
+            yield build_section(
+                name,
+                title,
+                f"{METHOD} {INTERVALS}",
+                rows,
+                partial(_answer, rows),
+                about="retraining",
+                leads=_leads(rows[is_usable(rows)], report_data.labelled("Retraining", name)),
+            )
 
 
 def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
@@ -43,9 +53,7 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
     means = means.sort_values(
         "measure", key=lambda names: names.astype("str").map(dict(zip(QUALITIES, range(3), strict=True))), kind="stable"
     )
-    findings = [_finding(dataset, model, own) for (dataset, model), own in rows.groupby(["dataset", "model"])][
-        :_MOST_REPORTED
-    ]
+    findings = [f"With {name}, retraining takes {describe_changes(*_ends(own))}" for name, own in _by_method(rows)]
     blocks: list[Block] = [_per_round(rows)]
     states = _states(rows)
     if len(correlations := _correlations(states)):
@@ -59,15 +67,60 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
         )
         caption = "Each dot is a model after one round, with the mean FOL of failures made afresh against it."
         blocks.append(FigureBlock("fol", caption, figures.scatters(points, "mean FOL", "static quality")))
-    blocks.append(TableBlock("final", "After the last round.", with_margins(means, by), folded=True))
+    blocks.append(TableBlock("final", "After the last round.", with_margins(means, by), folded=True, rival="metric"))
     return Answer(findings, blocks)
 
 
-def _finding(dataset: str, model: str, rows: pd.DataFrame) -> str:
+def _by_method(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the rows of each way to retrain each kind of model, since their average would describe none of them."""
+    yield from rows.groupby(labels(rows, _METHOD_COLUMNS), sort=False) if len(rows) else ()
+
+
+def _by_run(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the measures before and after retraining, from the runs that have both."""
     before, after = (
-        rows[at].groupby("measure")["value"].mean() for at in (rows["step"].eq(0).fillna(False), rows["step"].isna())
+        rows[at].astype({"measure": "str"}).set_index([*_CELL, "run", "measure"])["value"].unstack()
+        for at in (rows["step"].eq(0).fillna(False), rows["step"].isna())
     )
-    return f"On {dataset}, retraining {model} takes {describe_changes(before, after)}"
+    before, after = before.align(after, "inner")
+    return before.where(after.notna()), after.where(before.notna())
+
+
+def _ends(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    before, after = (each.groupby(_CELL).mean().mean().dropna() for each in _by_run(rows))
+    return before, after
+
+
+def _leads(rows: pd.DataFrame, label: str) -> Iterator[Lead]:
+    """Say for each method whether its retrained models withstand a fresh search more often."""
+    leads = []
+    for name, own in _by_method(rows):
+        (before, after), (start, end) = _by_run(own), _ends(own)
+        if "adaptive_quality" not in start:
+            continue
+        gains = (after - before)["adaptive_quality"].dropna().unstack("run")
+        gain, margin = estimate(gains.to_numpy())
+        margin = margin or float("nan")
+        figures_told = told_gap(
+            end["adaptive_quality"],
+            start["adaptive_quality"],
+            gain - margin,
+            gain + margin,
+            counted(len(gains), "model"),
+            phrases_of("adaptive_quality", "")._replace(unit="inputs per 100 withstand a fresh search"),
+        )
+        if abs(gain) > margin:
+            text = f"Retraining with {name} {'helps' if gain > 0 else 'harms'}: {figures_told}"
+        else:
+            text = f"The study is too small to tell whether retraining with {name} helps: {figures_told}"
+        accuracy = (
+            f", and accuracy goes from {start['clean_accuracy']:.0%} to {end['clean_accuracy']:.0%}"
+            if "clean_accuracy" in start
+            else ""
+        )
+        leads.append((-gain, f"{text}{accuracy}."))
+    for number, (_, text) in enumerate(sorted(leads)):
+        yield Lead(label, text, 3 if number else 1)
 
 
 def describe_changes(before: pd.Series, after: pd.Series) -> str:
@@ -101,7 +154,7 @@ def _per_round(rows: pd.DataFrame) -> FigureBlock:
         x=means["step"],
     )
     caption = "Quality per round, over all contexts. A run that has stopped keeps its last value."
-    return FigureBlock("rounds", caption, figures.curves(points, "round", "", columns=points["title"].nunique()))
+    return FigureBlock("rounds", caption, figures.curves(points, "round", ""))
 
 
 def _states(rows: pd.DataFrame) -> pd.DataFrame:

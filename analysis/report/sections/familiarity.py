@@ -45,7 +45,11 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
                 blocks.append(_flagged_by(shares, side, noun))
     by = ["dataset", "model", "context", "variant", "generator", "metric"]
     table = TableBlock(
-        "familiar", "Every generator.", with_margins(mean_intervals(rows, [*by, "measure"]), by), folded=True
+        "familiar",
+        "Every generator.",
+        with_margins(mean_intervals(rows, [*by, "measure"]), by),
+        folded=True,
+        rival="generator",
     )
     return Answer(findings, [*blocks, table])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from analysis.report.content import Answer, Block, Section, TableBlock
+from analysis.report.content import Answer, Block, Lead, Section, TableBlock
 from analysis.report.data import ReportData
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
@@ -13,6 +13,7 @@ from analysis.results.table import is_usable, plain_text
 from analysis.results.wording import counted, listed
 
 ORDER = 80
+HAS_LEADS = True
 
 _MOST_COMBINATIONS = 1_000_000
 _GROUP = ["dataset", "model", "context"]
@@ -20,10 +21,11 @@ _GROUP = ["dataset", "model", "context"]
 
 def sections(report_data: ReportData) -> Iterator[Section]:
     parts = [_unfinished(report_data.folder)] if report_data.folder else [_absent(report_data.defined)]
-    parts += [_models(report_data.results), _notes(report_data.results)]
+    parts += [_models(report_data.results), _untested(report_data.results), _notes(report_data.results)]
     findings = [finding for part in parts for finding in part.findings]
     blocks = [block for part in parts for block in part.blocks]
-    yield Section("gaps", "Missing, failed and undefined cells", "", Answer(findings, blocks), is_warning=True)
+    leads = [Lead("Warning", each, -2) for each in findings]
+    yield Section("gaps", "Missing, failed and undefined cells", "", Answer([], blocks), leads=leads, is_warning=True)
 
 
 def _unfinished(folder: ResultFolder) -> Answer:
@@ -36,9 +38,8 @@ def _unfinished(folder: ResultFolder) -> Answer:
     counts = counts[counts["done"] < counts["cells"]].reset_index()
     failed = f", and {cells['failed'].sum():,} failed" if cells["failed"].any() else ""
     finding = (
-        f"This study is incomplete: {cells['done'].sum():,} of {counted(len(cells), 'cell')} are done{failed}. "
-        f"Cells are missing for {listed(counts['dataset'].unique())}, under {listed(counts['context'].unique())}. "
-        "The findings may change."
+        f"This study is incomplete: {cells['done'].sum():,} of {counted(len(cells), 'cell')} are done{failed}, "
+        "so the answers may change."
     )
     blocks: list[Block] = [TableBlock("missing", "Where cells are missing.", counts)]
     if len(folder.failures):
@@ -84,10 +85,18 @@ def _models(results: pd.DataFrame) -> Answer:
         return Answer(blocks=[table])
     kinds = listed(f"{count:,} {status.replace('_', '-')}" for status, count in unusable.items())
     finding = (
-        f"Unusable models: {kinds}, of {len(models):,}. They have learnt nothing that beats chance, so "
-        "the findings leave them out. Each section also gives the answer with any that have results."
+        f"The answers leave out {unusable.sum():,} of {counted(len(models), 'model')}, which learnt nothing that beats "
+        f"chance: {kinds}."
     )
     return Answer([finding], [table])
+
+
+def _untested(results: pd.DataFrame) -> Answer:
+    """Name the methods that gave no value on any usable model, which the answers would pass over in silence."""
+    rows = results[is_usable(results) & (results["kind"] != TRAINING) & (results["measure"] != "seconds")]
+    counts = rows.groupby(["experiment", "generator", "metric"], dropna=False)["value"].count()
+    names = [" / ".join(filter(None, map(str, each))) for each in counts.index[counts == 0]]
+    return Answer([f"No model could be tested by {listed(names)}."] if names else [])
 
 
 def _notes(results: pd.DataFrame) -> Answer:

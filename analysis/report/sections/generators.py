@@ -8,14 +8,13 @@ import pandas as pd
 from analysis.questions.blocks import shared_means
 from analysis.questions.intervals import mean_intervals, with_margins
 from analysis.questions.summary import UNEQUAL_QUERIES
-from analysis.report import figures
-from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
+from analysis.report.content import Answer, Block, Section, TableBlock
 from analysis.report.data import ReportData, build_section
 from analysis.results.layout import MODEL_COLUMNS
 from analysis.results.table import is_usable
-from analysis.results.wording import counted, labels, listed
+from analysis.results.wording import counted, listed
 
-ORDER = 1
+ORDER = 4
 _METHOD = (
     "An individual discriminatory instance (IDI) is an input whose prediction changes with its sensitive columns "
     "alone. Near-duplicates inflate their raw count. Natural IDIs are no further from the training rows than 95% of "
@@ -29,12 +28,12 @@ _NATURAL, _RAW, _CURVE = "natural_per_1000_queries", "idis", "natural_idis_by_qu
 _SHOWN = [_NATURAL, "natural_idis", _RAW, "separated_idis", "distance_to_data", "queries", "setup_queries"]
 _CELL = [*MODEL_COLUMNS, "variant", "generator", "metric"]
 _CASE = [*MODEL_COLUMNS, "metric"]
-_MOST_TOLD, _MOST_CURVES = 6, 7
+_MOST_TOLD = 6
 
 
 def sections(report_data: ReportData) -> Iterator[Section]:
     results, procedures = report_data.results, report_data.folder.index["procedures"] if report_data.folder else []
-    for experiment, title, rows in report_data.experiments("fairness", "Which generator finds the most?"):
+    for experiment, title, rows in report_data.experiments("fairness", "How many of the findings are realistic?"):
         rows = rows[rows["measure"].isin([*_SHOWN, _CURVE])]
         is_compared = rows["generator"].nunique() > 1 or (rows["measure"] == _NATURAL).any()
         if is_compared and (rows["measure"] == _RAW).any():
@@ -85,9 +84,10 @@ def _answer(rows: pd.DataFrame, controls: list[str], remarks: list[str], usable_
     shown = cells.groupby(by, sort=False)[[name for name in _SHOWN if name in cells]].mean().reset_index()
     every = with_margins(mean_intervals(final, [*by, "context", "metric", "measure"]), [*by, "context", "metric"])
     blocks: list[Block] = [
-        *_curves(curves),
-        TableBlock("most", "Means over contexts and metrics.", shown),
-        TableBlock("most-by-context", "The same by context, with 95% intervals.", every, folded=True),
+        TableBlock("most", "Means over contexts and metrics.", shown, rival="generator"),
+        TableBlock(
+            "most-by-context", "The same by context, with 95% intervals.", every, folded=True, rival="generator"
+        ),
     ]
     return Answer([*findings, *remarks], blocks)
 
@@ -151,16 +151,3 @@ def _means(cells: pd.DataFrame, measure: str) -> tuple[pd.Series, str]:
         return pd.Series(dtype=float), ""
     means, caveat = shared_means(known, "generator", _CASE, "cases (models and metrics)", measure)
     return means.sort_values(ascending=False, kind="stable"), caveat
-
-
-def _curves(rows: pd.DataFrame) -> Iterator[FigureBlock]:
-    """Draw the best generators' curves, at the steps that all their runs have."""
-    if rows.empty:
-        return
-    named = rows.assign(panel=labels(rows, ["dataset", "model", "variant"]), series=rows["generator"].astype("str"))
-    points = named.groupby(["panel", "series", "step"])["value"].agg(["mean", "size"]).reset_index()
-    points = points[points["size"] == points.groupby(["panel", "series"])["size"].transform("max")]
-    best = points.groupby("series")["mean"].mean().nlargest(_MOST_CURVES).index
-    points = points[points["series"].isin(best)].assign(x=points["step"].astype(int), margin=float("nan"))
-    caption = f"Natural IDIs against the queries spent, over all contexts, for up to {_MOST_CURVES} generators."
-    yield FigureBlock("by-queries", caption, figures.curves(points, "queries", "natural IDIs"))

@@ -40,11 +40,11 @@ def sections(report_data: ReportData) -> Iterator[Section]:
         yield Section("manifold-pictures", "The manifold in pictures", _PICTURES_METHOD, Answer(blocks=[*blocks]))
 
 
-def _final(rows: pd.DataFrame, name: str) -> TableBlock:
+def _final(rows: pd.DataFrame, name: str, rival: str) -> TableBlock:
     """Return a table of every measure's final mean, with its margin."""
     by = ["dataset", "model", "context", "variant", "generator", "metric"]
     means = mean_intervals(rows[rows["step"].isna()], [*by, "measure"])
-    return TableBlock(name, "Every measure.", with_margins(means, by), folded=True)
+    return TableBlock(name, "Every measure.", with_margins(means, by), folded=True, rival=rival)
 
 
 def _suites(rows: pd.DataFrame, usable_only: bool) -> Answer:
@@ -56,11 +56,14 @@ def _suites(rows: pd.DataFrame, usable_only: bool) -> Answer:
         told = listed(f"{100 * share:.1f} for {metric}" for metric, share in means.items())
         findings.append(f"On {name}, the failures for each 100 of the budget are {told}.")
     means = mean_intervals(rows[rows["measure"] == "failures_so_far"], [*BLOCK, "generator", "metric", "step"])
-    points = means.assign(panel=labels(means, case), series=means["metric"], x=means["step"], margin=np.nan)
-    curves = figures.curves(points, "suite size", "failures", columns=min(3, points["panel"].nunique()))
+    points = means.assign(panel=labels(means, case), series=means["metric"], x=means["step"])
+    curves = figures.curves(points, "suite size", "failures", highest=np.inf)
     return Answer(
         findings,
-        [FigureBlock("curves", "Failures against suite size, over all contexts.", curves), _final(rows, "suites")],
+        [
+            FigureBlock("curves", "Failures against suite size, over all contexts, with 95% intervals.", curves),
+            _final(rows, "suites", "metric"),
+        ],
     )
 
 
@@ -78,7 +81,7 @@ def _tests(rows: pd.DataFrame, usable_only: bool) -> Answer:
     for measure, sentence in (("validity", "The verdicts are: {}."), ("fid", "FID is {}.")):
         if len(notes := rows.loc[rows["measure"] == measure, "note"].dropna().unique()):
             findings.append(sentence.format("; ".join(notes[:_MOST_REPORTED])))
-    return Answer(findings, [_final(rows, "tests")])
+    return Answer(findings, [_final(rows, "tests", "generator")])
 
 
 def _of_first_models(records: pd.DataFrame) -> pd.Series:

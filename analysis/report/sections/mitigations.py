@@ -7,13 +7,15 @@ import pandas as pd
 
 from analysis.questions.mitigations import mitigation_effects
 from analysis.report import figures
-from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
+from analysis.report.content import Answer, Block, FigureBlock, Lead, Section, TableBlock
 from analysis.report.data import ReportData, build_section
+from analysis.report.phrases import Phrases, told_gap
 from analysis.results.layout import TRAINING
 from analysis.results.table import is_usable
-from analysis.results.wording import listed
+from analysis.results.wording import counted, listed
 
 ORDER = 0
+HAS_LEADS = True
 _METHOD = (
     "Each mitigated model is compared with its plain twin, which had the same rows, recipe and seed. An effect is the "
     "mean of their differences, with a 95% interval over the pairs of models in a context. It is called clear if that "
@@ -43,7 +45,38 @@ def sections(report_data: ReportData) -> Iterator[Section]:
         for own in [defined[(defined["kind"] == kind) & (defined["measure"] == measure)]]
     )
     twins = {each["model"]: each["plain"] for each in entries}
-    yield build_section("mitigations", "Does each mitigation hold?", _METHOD, rows, partial(_answer, rows, twins))
+    yield build_section(
+        "mitigations",
+        "Does each mitigation hold?",
+        _METHOD,
+        rows,
+        partial(_answer, rows, twins),
+        leads=_leads(rows, twins),
+    )
+
+
+def _leads(rows: pd.DataFrame, twins: dict[str, str | None]) -> Iterator[Lead]:
+    """Tell of each mitigation's first measure of fairness, in the case where it does the least good."""
+    effects = mitigation_effects(rows, {model: plain for model, plain in twins.items() if plain})
+    for number, (model, own) in enumerate(effects[effects["measure"] != "accuracy"].groupby("model", sort=False)):
+        own = _main(own)
+        own = own[own["measure"] == next(each for each in _TITLES if each in set(own["measure"]))]
+        worst = next(own.sort_values("high", ascending=False, na_position="first").itertuples())
+        title, phrases = _TITLES[worst.measure], Phrases("", "points", "", "")
+        figures_told = told_gap(
+            worst.mitigated, worst.plain, worst.low, worst.high, f"{counted(worst.pairs, 'pair')} of models", phrases
+        )
+        where = f"under {worst.context}" + (f" on {worst.dataset}" if own["dataset"].nunique() > 1 else "")
+        elsewhere = f", though it does in {count} of {len(own)} cases" if (count := (own["high"] < 0).sum()) else ""
+        if worst.high < 0:
+            text = f"{model} lowers {title} " + (
+                f"in all {len(own)} cases, and least surely {where}" if len(own) > 1 else where
+            )
+        elif worst.low > 0:
+            text = f"{model} raises {title} {where}"
+        else:
+            text = f"The study is too small to tell whether {model} lowers {title} {where}{elsewhere}"
+        yield Lead("Mitigation", f"{text}: {figures_told}.", 1 if number else 0)
 
 
 def _answer(rows: pd.DataFrame, twins: dict[str, str | None], usable_only: bool) -> Answer:
@@ -64,9 +97,13 @@ def _answer(rows: pd.DataFrame, twins: dict[str, str | None], usable_only: bool)
                 findings.append(opening + text + _on_lost_models(of_dataset, str(model), paired[str(model)]))
         caption = f"On {dataset}, each effect in points, with the half-width of its 95% interval."
         blocks.append(TableBlock(f"{dataset}-summary", caption, _summary(own)))
-        for measure, of in own.groupby("measure", sort=False):
+        for measure, of in sorted(own.groupby("measure", sort=False), key=lambda each: each[0] == "accuracy"):
             caption = f"On {dataset}, the change in {_TITLES[str(measure)]}, in points, with its 95% interval."
-            blocks.append(FigureBlock(f"{dataset}-{measure}", caption, figures.effects(of, "context", "model")))
+            blocks.append(
+                FigureBlock(
+                    f"{dataset}-{measure}", caption, figures.effects(of, "context", "model", "change, in points")
+                )
+            )
     if len(effects):
         blocks.append(TableBlock("effects", "Every effect, in points.", effects, folded=True))
     return Answer(findings, blocks)

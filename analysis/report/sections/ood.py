@@ -49,7 +49,7 @@ def _answer(rows: pd.DataFrame, scores: pd.DataFrame | None, calibrating: set[st
     table = with_margins(mean_intervals(final, [*by, "measure"]), by).rename(
         columns={"generator": "outliers", "metric": "detector"}
     )
-    return Answer(findings, [*blocks, TableBlock("detectors", "Every detector.", table, folded=True)])
+    return Answer(findings, [*blocks, TableBlock("detectors", "Every detector.", table, folded=True, rival="detector")])
 
 
 def _curves(rows: pd.DataFrame) -> FigureBlock:
@@ -58,12 +58,9 @@ def _curves(rows: pd.DataFrame) -> FigureBlock:
         panel=labels(means, ["generator", "dataset", "model", "variant"]),
         series=means["metric"],
         x=means["step"],
-        margin=np.nan,
     )
-    figure = figures.curves(
-        points, "% of the familiar inputs flagged", "outliers flagged", columns=min(3, points["panel"].nunique())
-    )
-    return FigureBlock("roc", "ROC curves, averaged over all contexts.", figure)
+    figure = figures.curves(points, "% of the familiar inputs flagged", "outliers flagged")
+    return FigureBlock("roc", "ROC curves, averaged over all contexts, with 95% intervals.", figure)
 
 
 def _histograms(dataset: str, scores: pd.DataFrame) -> FigureBlock:
@@ -82,7 +79,5 @@ def _histograms(dataset: str, scores: pd.DataFrame) -> FigureBlock:
                 )
             )
     points = pd.concat(parts)
-    figure = figures.histograms(
-        points, "log10 of the score, or asinh where some are not positive", columns=min(3, points["panel"].nunique())
-    )
+    figure = figures.histograms(points, "log10 of the score, or else its asinh")
     return FigureBlock(f"{dataset}-scores", f"The scores of the first model on {dataset}.", figure)

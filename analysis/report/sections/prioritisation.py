@@ -51,7 +51,13 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
         told = listed(f"{100 * gain:+.1f} for {name}" for name, gain in gains.sort_values(ascending=False).items())
         findings.append(f"Against labelling at random, training again gains these points of held-out accuracy: {told}.")
     blocks.append(
-        TableBlock("orders", "Every order.", with_margins(mean_intervals(final, [*by, "measure"]), by), folded=True)
+        TableBlock(
+            "orders",
+            "Every order.",
+            with_margins(mean_intervals(final, [*by, "measure"]), by),
+            folded=True,
+            rival="metric",
+        )
     )
     return Answer(findings, blocks)
 
@@ -92,12 +98,11 @@ def _curves(rows: pd.DataFrame) -> FigureBlock:
         panel=labels(means, ["generator", "dataset", "model", "variant"]),
         series=means["metric"],
         x=means["step"],
-        margin=np.nan,
     )
     return FigureBlock(
         "curves",
-        "Fault curves, averaged over all contexts.",
-        figures.curves(points, "% of the pool labelled", "faults found", columns=min(3, points["panel"].nunique())),
+        "Fault curves, averaged over all contexts, with 95% intervals.",
+        figures.curves(points, "% of the pool labelled", "faults found"),
     )
 
 

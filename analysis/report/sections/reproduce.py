@@ -26,9 +26,7 @@ def sections(report_data: ReportData) -> Iterator[Section]:
     blocks: list[Block] = [
         "The study below is study.yaml in the result folder. On the same hardware and versions it gives the same rows.",
         CodeBlock("dlqa run study.yaml --out again"),
-        CodeBlock(
-            folder.layout.study.read_text(encoding="utf-8") if folder.layout.study.exists() else "(study.yaml is gone)"
-        ),
+        *(CodeBlock(each.study_text or "(study.yaml is gone)") for each in folder.members),
         TableBlock("datasets", "The data, as coded and split.", pd.DataFrame(datasets)),
     ]
     if environments:

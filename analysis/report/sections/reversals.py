@@ -30,7 +30,7 @@ def sections(report_data: ReportData) -> Iterator[Section]:
         if families and contenders["context"].nunique() > 1:
             title = f"Does the order of methods by {topic.title} reverse?"
             yield build_section(
-                topic.name, title, _METHOD, topic.rows, partial(_answer, topic, families), leads=topic.is_headline
+                topic.name, title, _METHOD, topic.rows, partial(_answer, topic, families), about="order"
             )
 
 

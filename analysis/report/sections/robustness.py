@@ -5,14 +5,16 @@ from functools import partial
 
 import pandas as pd
 
-from analysis.questions.intervals import mean_intervals, with_margins
+from analysis.questions.intervals import estimate, mean_intervals, with_margins
 from analysis.report import figures
-from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
+from analysis.report.content import Answer, Block, FigureBlock, Lead, Section, TableBlock
 from analysis.report.data import ReportData, build_section
+from analysis.report.phrases import phrases_of, told_mean
 from analysis.results.table import BLOCK, MODEL, is_usable
-from analysis.results.wording import INTERVALS, labels, listed
+from analysis.results.wording import INTERVALS, labels
 
-ORDER = 5
+ORDER = 0
+HAS_LEADS = True
 _METHOD = (
     "Robust accuracy is the share of the test inputs that a model gets right and on which an attack finds no failure "
     "within epsilon, a share of the range of a pixel. A stronger attack could find more, so each value is an upper "
@@ -27,21 +29,45 @@ def sections(report_data: ReportData) -> Iterator[Section]:
     for experiment, own in rows.groupby("experiment"):
         if (own["measure"] == "epsilon").any():
             title = "How robust are the models?" + (f" ({experiment})" if rows["experiment"].nunique() > 1 else "")
-            yield build_section(str(experiment), title, f"{_METHOD} {INTERVALS}", own, partial(_answer, own))
+            yield build_section(
+                str(experiment),
+                title,
+                f"{_METHOD} {INTERVALS}",
+                own,
+                partial(_answer, own),
+                about="models",
+                leads=_leads(own[is_usable(own)], report_data.labelled("Robustness", str(experiment))),
+            )
+
+
+def _with_epsilon(rows: pd.DataFrame) -> pd.DataFrame:
+    epsilons = rows.loc[rows["measure"] == "epsilon", [*_RUN, "value"]].rename(columns={"value": "epsilon"})
+    return rows[rows["measure"] != "epsilon"].merge(epsilons)
 
 
 def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
-    rows = rows[is_usable(rows)] if usable_only else rows
-    epsilons = rows.loc[rows["measure"] == "epsilon", [*_RUN, "value"]].rename(columns={"value": "epsilon"})
-    rows = rows[rows["measure"] != "epsilon"].merge(epsilons)
+    rows = _with_epsilon(rows[is_usable(rows)] if usable_only else rows)
     by = ["dataset", "model", "context", "variant", "epsilon", "generator"]
     means = mean_intervals(rows, [*by, "measure"])
     means = means.sort_values("measure", key=lambda names: names != "robust_accuracy", kind="stable")
-    table = TableBlock("attacks", "Every attack.", with_margins(means[means["measure"] != "adequacy"], by), folded=True)
+    table = TableBlock(
+        "attacks",
+        "Every attack.",
+        with_margins(means[means["measure"] != "adequacy"], by),
+        folded=True,
+        rival="generator",
+    )
     blocks: list[Block] = [table]
     if (rows.groupby(["dataset", "model"])["epsilon"].nunique() > 1).any():
         blocks.insert(0, _curves(rows))
-    return Answer(list(_findings(rows))[:_MOST_REPORTED], blocks)
+    else:
+        robust = mean_intervals(rows[rows["measure"] == "robust_accuracy"], [*BLOCK, "generator"])
+        points = robust.assign(
+            effect=robust["mean"], low=robust["mean"] - robust["margin"], high=robust["mean"] + robust["margin"]
+        )
+        figure = figures.effects(points.assign(panel=labels(points, BLOCK)), "panel", "generator", "robust accuracy")
+        blocks.insert(0, FigureBlock("attacks", "Robust accuracy under each attack, with 95% intervals.", figure))
+    return Answer([], blocks)
 
 
 def _curves(rows: pd.DataFrame) -> FigureBlock:
@@ -59,22 +85,32 @@ def _curves(rows: pd.DataFrame) -> FigureBlock:
     )
 
 
-def _findings(rows: pd.DataFrame) -> Iterator[str]:
-    for (dataset, model), own in rows.groupby(["dataset", "model"]):
+def _leads(rows: pd.DataFrame, label: str) -> Iterator[Lead]:
+    """Give each kind of model's robust accuracy at the middle epsilon, under the attack that is strongest on each."""
+    cases = list(_with_epsilon(rows).groupby(["dataset", "model"]))[:_MOST_REPORTED]
+    for number, ((dataset, model), own) in enumerate(cases):
         epsilons = sorted(own["epsilon"].unique())
         own = own[own["epsilon"] == epsilons[len(epsilons) // 2]]
         robust = own[own["measure"] == "robust_accuracy"]
-        by_attack = robust.groupby("generator")["value"].mean()
-        strongest = by_attack.index[by_attack == by_attack.min()]
-        clean = own.loc[own["measure"] == "clean_accuracy", "value"].mean()
-        finding = (
-            f"On {dataset}, {model} has a mean accuracy of {clean:.1%}, "
-            f"and at most {by_attack.min():.1%} at epsilon {own['epsilon'].iloc[0]:g} (under {listed(strongest)})."
+        if robust.empty:
+            continue
+        lowest = (
+            robust.groupby(["context", *MODEL, "variant", "generator"])["value"]
+            .mean()
+            .groupby(["context", *MODEL])
+            .min()
         )
-        by_context = robust[robust["generator"] == strongest[0]].groupby("context")["value"].mean()
+        clean = own.loc[own["measure"] == "clean_accuracy", "value"].mean()
+        told = told_mean(
+            *estimate(lowest.to_numpy()[:, None]),
+            len(lowest),
+            phrases_of("robust_accuracy", "")._replace(unit="per 100"),
+        )
+        text = (
+            f"On {dataset}, {model} gets {100 * clean:.0f} images per 100 right, and under attack with an epsilon of "
+            f"{own['epsilon'].iloc[0]:g} at most {told}"
+        )
+        by_context = lowest.groupby("context").mean()
         if by_context.max() > by_context.min():
-            finding += (
-                f" That runs from {by_context.min():.1%} under {by_context.idxmin()} "
-                f"to {by_context.max():.1%} under {by_context.idxmax()}."
-            )
-        yield finding
+            text += f", or {100 * by_context.min():.0f} under {by_context.idxmin()}"
+        yield Lead(label, f"{text}.", 3 if number else 1)

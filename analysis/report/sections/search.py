@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from analysis.report import figures
-from analysis.report.content import Answer, Block, CodeBlock, FigureBlock, Section, TableBlock
+from analysis.report.content import Answer, Block, CodeBlock, FigureBlock, Lead, Section, TableBlock
 from analysis.report.data import ReportData
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import CONFIRMATION, FINALS, HISTORY
@@ -15,7 +15,8 @@ from analysis.results.searches import StoredSearch
 from analysis.results.wording import listed
 from analysis.statistics.importance import FEWEST_TRIALS, parameter_importance
 
-ORDER = 1
+ORDER = 0
+HAS_LEADS = True
 
 # Below this share of the variance, a forest's order of the parameters is mostly noise.
 _LEAST_EXPLAINED = 0.1
@@ -39,7 +40,8 @@ def sections(report_data: ReportData) -> Iterator[Section]:
         if len(search.trials):
             blocks += _every_trial(search, report_data.folder)
         title = f"What did the search find for {search.about['model']} on {search.about['dataset']}?"
-        yield Section(f"search-{search.name}", title, _METHOD, Answer(findings, blocks))
+        lead = Lead(f"Search ({search.about['dataset']}, {search.about['model']})", findings[0], 0)
+        yield Section(f"search-{search.name}", title, _METHOD, Answer(findings[1:], blocks), leads=[lead])
 
 
 def _path(search: StoredSearch, folder: ResultFolder, file: str) -> str:

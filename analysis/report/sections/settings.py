@@ -26,7 +26,12 @@ def sections(report_data: ReportData) -> Iterator[Section]:
         if topic.rows["setting"].nunique() > 1:
             title = f"Do a context's settings differ in {topic.title}?"
             yield build_section(
-                topic.name, title, _METHOD, topic.rows, partial(_answer, topic, report_data.conventions.baseline)
+                topic.name,
+                title,
+                _METHOD,
+                topic.rows,
+                partial(_answer, topic, report_data.conventions.baseline),
+                about="contexts",
             )
 
 

@@ -22,9 +22,7 @@ def sections(report_data: ReportData) -> Iterator[Section]:
     for topic in report_data.topics:
         if topic.rows["run"].nunique() > 1 and len(topic.rows[["setting", "replica"]].drop_duplicates()) > 1:
             title = f"Where does the variance of {topic.title} come from?"
-            yield build_section(
-                topic.name, title, _METHOD, topic.rows, partial(_answer, topic), leads=topic.is_headline
-            )
+            yield build_section(topic.name, title, _METHOD, topic.rows, partial(_answer, topic), about="contexts")
 
 
 def _answer(topic: Topic, usable_only: bool) -> Answer:

@@ -60,6 +60,8 @@ class AttackResult:
     inputs: Tensor
     labels: Tensor
     predicted: Tensor
+    # The queries that had been spent when each failure was found.
+    found_at: Tensor
     queries: int
     notes: list[str]
 
@@ -138,7 +140,7 @@ class AttackRunner:
         withstood, exactly = is_right.clone(), judges_exactly or attack.judges_exactly
         radius, distance = attack.reach(self.epsilon)
         meter, rng, done = BudgetMeter(self.budget), TorchRng(model.device, "attack", seed), 0
-        found = [(labels[:0], model.as_inputs(stored[:0]), labels[:0])]
+        found = [(labels[:0], model.as_inputs(stored[:0]), labels[:0], labels[:0])]
         notes: set[str] = set()
         groups = -(-len(right) // max(_FEWEST_PER_GROUP, _VALUES_PER_GROUP // stored[0].size))
         for group in right.tensor_split(groups) if groups and radius else ():
@@ -156,19 +158,19 @@ class AttackRunner:
             )
             with contextlib.suppress(BudgetSpent):
                 attack.attack(target)
-            index, inputs = map(torch.cat, zip(*target.reported, strict=True))
+            index, inputs, found_at = map(torch.cat, zip(*target.reported, strict=True))
             seeds = target.seeds[index]
             is_real, predicted = judge_robustness(
                 model, inputs, seeds, target.labels[index], radius, distance, exactly=exactly
             )
             withstood[group[index[is_real & is_within(inputs, seeds, self.epsilon)]]] = False
-            found.append((group[index[is_real]], inputs[is_real], predicted[is_real]))
+            found.append((group[index[is_real]], inputs[is_real], predicted[is_real], found_at[is_real]))
             notes |= target.notes
         if self.budget and self.budget.seconds:
             notes.add("the budget is in seconds, so this depends on the machine")
         elif meter.ran_out and attack.has_an_end:
             notes.add("the budget ended the attack early")
-        source, inputs, predicted = map(torch.cat, zip(*found, strict=True))
+        source, inputs, predicted, found_at = map(torch.cat, zip(*found, strict=True))
         return AttackResult(
-            rows, is_right, withstood, source, inputs, labels[source], predicted, meter.queries, sorted(notes)
+            rows, is_right, withstood, source, inputs, labels[source], predicted, found_at, meter.queries, sorted(notes)
         )

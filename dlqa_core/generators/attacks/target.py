@@ -60,7 +60,8 @@ class AttackTarget:
         self.wants_strongest, self.has_budget = wants_strongest, meter.budget is not None
         self.meter, self._counts = meter, torch.zeros_like(labels)
         self._keys = labels.new_full((len(labels), most_per_seed), -1)
-        self.reported = [(labels[:0], seeds[:0])]
+        # Each failure's seed, the failure, and the queries that had been spent.
+        self.reported = [(labels[:0], seeds[:0], labels[:0])]
         # For a pool that keeps failed attacks too: each seed's latest failure, or else what was left for it.
         self.best_tries = seeds.clone() if wants_strongest else seeds
         self.notes: set[str] = set()
@@ -102,7 +103,7 @@ class AttackTarget:
         index = index[is_new]
         self._keys[index, self._counts[index]] = keys[is_new]
         self._counts[index] += 1
-        self.reported.append((index, inputs[is_new]))
+        self.reported.append((index, inputs[is_new], torch.full_like(index, self.meter.queries)))
         self.leave(index, inputs[is_new])
 
     def leave(self, index: Tensor, inputs: Tensor) -> None:

@@ -105,12 +105,14 @@ class Campaign:
             is_failure = is_wrong(trace.scores, expected)
             checked, wrong = checked + len(made), wrong + int(is_failure.sum())
             is_benign = (trace.predicted == expected) & trace.scores.isfinite().all(dim=1)
+            first_new = corpus.size
             if failure_room and len(made):
                 failure_room -= _keep(
                     corpus, mutants, parents, trace, is_failure, failure_room, None, are_failures=True
                 )
             if benign_room and len(made):
                 benign_room -= _keep(corpus, mutants, parents, trace, is_benign, benign_room, gate, are_failures=False)
+            corpus.found_at[first_new : corpus.size] = checked
         return FuzzingResult(corpus, rows, labels, *_judged(model, corpus, labels), checked, wrong)
 
 

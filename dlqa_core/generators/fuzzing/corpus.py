@@ -27,6 +27,8 @@ class Corpus:
         self.entries = Mutants(images, references, zeros.bool(), zeros.clone(), zeros.float())
         self.parent, self.seed = zeros + NO_PARENT, torch.arange(total, device=seeds.device)
         self.predicted, self.is_failure = zeros.clone(), zeros.bool()
+        # How many mutants had been checked when each was kept.
+        self.found_at = zeros.clone()
         self._keys, self._picks, self._cursor = zeros.clone(), zeros.float(), 0
         images[:count], references[:count], self._keys[:count] = seeds, seeds, fingerprints(seeds)
         self.size = count

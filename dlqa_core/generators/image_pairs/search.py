@@ -43,6 +43,8 @@ class Pairs(NamedTuple):
     images: Tensor
     predicted: Tensor
     rows: Tensor
+    # The queries that had been spent when each was found.
+    found_at: Tensor
     checks: int
     distinct_checks: int
     # Of the seeds whose search came to an end, the share that led to a pair.
@@ -68,7 +70,8 @@ class PairSearch:
             raise Undefined("no image is in one of the two groups")
         self._taken, self._proposals = 0, guide.proposals if guide else 1
         self._keys: list[Tensor] = []
-        self._found: list[tuple[Tensor, Tensor, Tensor]] = []
+        self._found: list[tuple[Tensor, Tensor, Tensor, Tensor]] = []
+        self._earlier_queries = self._model.queries
 
     def run(self, budget: Budget) -> Pairs:
         """Search until the budget is spent, and return the discriminated pairs."""
@@ -93,14 +96,14 @@ class PairSearch:
             pairs = self._chosen(options)
             is_found, left = self._check(pairs, rows, is_chosen=True), left - len(rows)
         self._walk_from_findings(budget.local_steps or 0)
-        images, predicted, rows = map(torch.cat, zip(*self._found, strict=True))
+        images, predicted, rows, found_at = map(torch.cat, zip(*self._found, strict=True))
         first, keys = first_of_each(fingerprints(images[:, 0])), torch.cat(self._keys)
         counts = len(keys), len(keys.unique())
-        return Pairs(images[first], predicted[first], rows[first], *counts, broken / max(ended, 1))
+        return Pairs(images[first], predicted[first], rows[first], found_at[first], *counts, broken / max(ended, 1))
 
     def _walk_from_findings(self, steps: int) -> None:
         """Run the local phase: a random walk from each pair found, which goes back to its start after a miss."""
-        starts, _, rows = map(torch.cat, zip(*self._found, strict=True))
+        starts, _, rows, _ = map(torch.cat, zip(*self._found, strict=True))
         pairs = starts
         for _ in range(steps if len(rows) else 0):
             moves = _LOCAL_STEP * self._rng.whole((len(rows), self._proposals, 1, *pairs.shape[2:]), -1, 1)
@@ -126,5 +129,6 @@ class PairSearch:
             self._chosen(pairs.unsqueeze(1))
         is_found, predicted = judge_pairs(self._model, pairs[:, 0], pairs[:, 1])
         self._keys.append(fingerprints(pairs[:, 0]))
-        self._found.append((pairs[is_found], predicted[is_found], rows[is_found]))
+        found_at = torch.full_like(rows, self._model.queries - self._earlier_queries)
+        self._found.append((pairs[is_found], predicted[is_found], rows[is_found], found_at[is_found]))
         return is_found

@@ -1,0 +1,42 @@
+"""Say in one sentence what the study did, and how good its models are."""
+
+from collections.abc import Iterator
+
+from analysis.report.content import Answer, Lead, Section
+from analysis.report.data import ReportData
+from analysis.results.layout import MODEL_COLUMNS, TRAINING
+from analysis.results.table import is_usable
+from analysis.results.wording import counted, listed
+
+ORDER = -1
+HAS_LEADS = True
+
+_PURPOSES = {"fairness": "discrimination", "robustness": "robustness", "group_fairness": "gaps between groups"}
+_MOST_NAMED = 3
+
+
+def sections(report_data: ReportData) -> Iterator[Section]:
+    rows = report_data.defined[is_usable(report_data.defined)]
+    tested = rows[rows["kind"] != TRAINING]
+    if not report_data.folder or report_data.folder.searches or tested.empty:
+        return
+    models, datasets = len(tested[MODEL_COLUMNS].drop_duplicates()), list(tested["dataset"].unique())
+    text = f"This study tests {counted(models, 'model')} of "
+    text += listed(datasets) if len(datasets) <= _MOST_NAMED else counted(len(datasets), "dataset")
+    if (contexts := tested["context"].nunique()) > 1:
+        text += f", from {contexts} contexts,"
+    kinds = [each for each in tested["kind"].unique() if each != "landscape"]
+    if kinds and set(kinds) <= _PURPOSES.keys():
+        text += f" for {listed(_PURPOSES[each] for each in kinds)}"
+        if (
+            kinds == ["fairness"]
+            and (generators := tested.loc[tested["kind"] == "fairness", "generator"].nunique()) > 1
+        ):
+            text += f" with {generators} generators"
+    else:
+        text += f" in {counted(tested['experiment'].nunique(), 'experiment')}"
+    accuracies = rows.loc[(rows["kind"] == TRAINING) & (rows["measure"] == "accuracy"), "value"]
+    if len(datasets) == 1 and len(accuracies):
+        about = report_data.folder.manifest["datasets"][report_data.folder.index["datasets"][datasets[0]]]
+        text += f"; accuracy is {accuracies.mean():.0%}, where a constant guess has {about['commoner_class_share']:.0%}"
+    yield Section("overview", "", "", Answer(), leads=[Lead("The study", f"{text}.", -1)])

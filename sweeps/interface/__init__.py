@@ -1,0 +1,1 @@
+"""The Python interface is what `import dlqa` offers, and what the commands call."""
