@@ -13,6 +13,7 @@ FIRST_FILES = [
     "test_on_ray.py",
     "test_faults.py",
     "test_image_studies.py",
+    "test_notebook.py",
     "test_audit.py",
     "test_user_code.py",
 ]
@@ -30,6 +31,16 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("../shared, with the real data and reference values, is absent")
     return SHARED
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    """`dlqa.run` and the command do their jobs in this process."""
+    from tests.studies import work_through
+
+    monkeypatch.setattr(
+        "sweeps.interface.studies.compute", lambda plan, layout, _: work_through(plan, layout)[0].progress
+    )
 
 
 @pytest.fixture

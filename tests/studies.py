@@ -60,7 +60,7 @@ def work_through(plan, layout, *, stop_after=None, newest_first=False):
 
 
 def run_here(study, out, *, data=None, **how):
-    plan = plan_study(str(study), data)
+    plan = plan_study(study, data)
     with open_folder(Path(out), plan) as layout:
         return work_through(plan, layout, **how)[1]
 

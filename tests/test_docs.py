@@ -17,7 +17,7 @@ from sweeps.planning import plan
 from sweeps.studyfile.reading import read_study
 from sweeps.studyfile.source import from_yaml, to_yaml
 from tests.helpers import loans
-from tests.studies import run_here, work_through
+from tests.studies import run_here
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -106,12 +106,9 @@ def check_study(given, folder):
 
 
 @pytest.mark.parametrize("page", [each for each in PAGES if BLOCK.search(each.read_text())], ids=lambda page: page.stem)
-def test_examples(page, files, tmp_path, monkeypatch):
+def test_examples(page, files, tmp_path, monkeypatch, without_ray):
     folder, names = shutil.copytree(files, tmp_path / "mine"), {"__file__": str(files / "model.py")}
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(
-        "sweeps.interface.studies.compute", lambda plan, layout, *_: work_through(plan, layout)[0].progress
-    )
     exec(MODELS, names)
     for language, text in BLOCK.findall(page.read_text()):
         if name := re.match(r"# (\S+\.(py|yaml))\n", text):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = ("dlqa_core", "sweeps", "analysis")
+PACKAGES = ("dlqa", "dlqa_core", "sweeps", "analysis")
 
 
 @pytest.mark.parametrize("package", PACKAGES)

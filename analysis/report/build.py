@@ -170,7 +170,8 @@ class _Renderer:
     def _table(self, table: TableBlock, name: str) -> dict[str, Any]:
         frame = formats.without_blank_names(table.frame)
         marked = formats.best_marked(table, frame, self._directions)
-        files = {"csv": formats.to_csv(frame), "tex": to_latex(table.caption, frame, marked)} if self._exports else {}
+        printed = frame if table.for_paper is None else formats.without_blank_names(table.for_paper)
+        files = {"csv": formats.to_csv(frame), "tex": to_latex(table.caption, printed, marked)} if self._exports else {}
         return {
             "type": "row" if self._exports and len(frame) == 1 else "table",
             "caption": table.caption,

@@ -19,6 +19,8 @@ class TableBlock:
     marked: frozenset[tuple[int, str]] = frozenset()
     # The column of the methods that compete, among which the best of each measure is then marked.
     rival: str = ""
+    # The same rows with fewer columns, for LaTeX.
+    for_paper: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)

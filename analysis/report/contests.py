@@ -33,7 +33,7 @@ _NOUNS = {
 _NATURAL, _RAW = "natural_per_1000_queries", "idis"
 
 
-def on_equal_terms(report_data: ReportData, topic: Topic) -> Topic:
+def on_equal_terms(report_data: ReportData, topic: Topic, *, by_raw_count: bool = False) -> Topic:
     """Return the measure on which an experiment's methods are compared, with the rows of the usable models.
 
     A rate per query favours a short search, so it is taken only where all spent alike.
@@ -44,7 +44,7 @@ def on_equal_terms(report_data: ReportData, topic: Topic) -> Topic:
     if raw.empty or not report_data.folder:
         return Topic(topic.experiment, topic.measure, topic.title, True, topic.rows[is_usable(topic.rows)])
     queries = rows[rows["measure"] == "queries"].groupby("generator")["value"].mean()
-    if len(natural) == len(raw) and queries.max() <= UNEQUAL_QUERIES * queries.min():
+    if not by_raw_count and len(natural) == len(raw) and queries.max() <= UNEQUAL_QUERIES * queries.min():
         return Topic(topic.experiment, _NATURAL, "natural IDIs per 1,000 queries", True, natural)
     return Topic(topic.experiment, _RAW, "distinct IDIs", True, raw)
 
@@ -129,7 +129,7 @@ class Contest:
     def lead(self, label: str, text: str, priority: int) -> Lead:
         if self.variant:
             text = f"With {self.variant}, {text}"
-        elif text.startswith(("the ", "no ", "every ")):
+        elif text.startswith(("the ", "no ", "if ")):
             text = text[0].upper() + text[1:]
         return Lead(self.report_data.labelled(label, self.topic.experiment), f"{text}.", priority)
 
@@ -156,4 +156,13 @@ def comparison_table(contest: Contest, name: str, caption: str, pairs: pd.DataFr
     sides = (contest.sign * pairs["mean_difference"] > 0).map({True: "a", False: "b"})
     marked = {(at, column) for at in pairs.index[is_clear(pairs)] for column in (sides[at], f"mean_{sides[at]}")}
     frame = pairs.drop(columns="experiment").rename(columns={"mean_difference": "difference"})
-    return TableBlock(name, caption, frame, marked=frozenset(marked))
+    short = frame.loc[:, :"models"].assign(
+        **{
+            "difference": frame["difference"],
+            "difference ±": frame["high"] - frame["difference"],
+            "effect size": frame["effect_size"],
+            "Holm p": frame["adjusted_p"],
+            "won/ tied/ lost": [f"{each.wins}/{each.ties}/{each.losses}" for each in frame.itertuples()],
+        }
+    )
+    return TableBlock(name, caption, frame, marked=frozenset(marked), for_paper=short)

@@ -139,13 +139,11 @@ class ReportData:
 
     def rival(self, experiment: str) -> Literal["generator", "metric"]:
         """Return which methods compete in an experiment: the first kind of which it has several."""
-        rows = self.defined.loc[self.defined["experiment"].fillna("") == experiment, ["generator", "metric"]]
+        rows = self.defined.loc[
+            self.defined["experiment"].fillna("") == experiment, ["dataset", "model", "generator", "metric"]
+        ]
         kinds = self.folder.rivals(experiment) if self.folder else ["generator", "metric"]
-        return (
-            "metric"
-            if next((each for each in kinds if rows[each].nunique() > 1), kinds[0]) == "metric"
-            else "generator"
-        )
+        return "metric" if next((each for each in kinds if have_met(rows, each)), kinds[0]) == "metric" else "generator"
 
     def reference_context(self, rows: pd.DataFrame) -> str:
         """Return the context that the others of these rows are compared with."""
@@ -180,6 +178,11 @@ class ReportData:
             for experiment, measure in pairs[pairs["measure"] != "seconds"].head(_MOST_MEASURES).to_numpy():
                 ranked.setdefault(experiment, {})[measure] = measure
         return ranked
+
+
+def have_met(rows: pd.DataFrame, rival: str) -> bool:
+    """Return whether two generators, or two metrics, were run on the same dataset and model."""
+    return bool(rows.groupby(["dataset", "model"], dropna=False)[rival].nunique().max() > 1)
 
 
 def _warn_of_unequal_cover(table: pd.DataFrame, ignored: list[str]) -> None:

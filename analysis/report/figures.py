@@ -20,7 +20,8 @@ MOST_HEAT_MAP_ROWS = 60
 _MOST_POINTS = 1500
 _LONGEST_LABEL, _LABEL_LINE = 40, 32
 # How many characters fit across a figure, and how many numbered squares.
-_CHARACTERS, _MOST_NUMBERED = 58, 13
+_CHARACTERS, _MOST_NUMBERED = 56, 13
+_STEPS = [1, 2, 2.5, 5, 10]
 _HATCHES = ("", "//", "..")
 
 
@@ -100,7 +101,7 @@ def scatters(points: pd.DataFrame, x_label: str, y_label: str) -> Figure:
     for axes, own in panels:
         for name, dots in own.groupby("series", sort=False):
             _dots(axes, dots["x"].to_numpy(), dots["y"].to_numpy(), name)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=_STEPS))
     figure.supxlabel(x_label)
     figure.supylabel(_wrapped(y_label, figure))
     return figure
@@ -118,7 +119,7 @@ def curves(points: pd.DataFrame, x_label: str, y_label: str, *, highest: float =
             (drawn,) = axes.plot(x, mean, label=str(name), markevery=max(1, len(x) // 8), **series_style(name))
             band = np.clip([mean - margin, mean + margin], 0, highest)
             axes.fill_between(x, *band, color=drawn.get_color(), alpha=0.15, linewidth=0)
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=pd.api.types.is_integer_dtype(points["x"])))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=_STEPS, integer=pd.api.types.is_integer_dtype(points["x"])))
     figure.supxlabel(x_label)
     figure.supylabel(_wrapped(y_label, figure))
     return figure
@@ -157,7 +158,7 @@ def intervals(points: pd.DataFrame, title: str, *, are_shares: bool) -> Figure:
     axes.set_ylim(heights[-1] + 0.6, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", color="#e6e9ec")
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=_STEPS))
     if are_shares:
         axes.set_xlim(0, 1)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -185,8 +186,8 @@ def effects(points: pd.DataFrame, panel: str, name: str, label: str) -> Figure:
         axes.set_title(short(title))
     grid[0].set_yticks(range(len(names)), [short(each, _LABEL_LINE) for each in names])
     grid[0].set_ylim(len(names) - 0.5, -0.5)
-    grid[0].xaxis.set_major_locator(MaxNLocator(5))
-    figure.supxlabel(textwrap.fill(label, _CHARACTERS))
+    grid[0].xaxis.set_major_locator(MaxNLocator(5, steps=_STEPS))
+    figure.supxlabel(textwrap.fill(label, _CHARACTERS - 6))
     return figure
 
 
@@ -225,7 +226,7 @@ def histograms(points: pd.DataFrame, x_label: str) -> Figure:
             shares = np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / len(values)
             look = series_style(name)
             axes.stairs(shares, edges, color=look["color"], linestyle=look["linestyle"], linewidth=1)
-        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.xaxis.set_major_locator(MaxNLocator(3, steps=_STEPS))
         axes.set_yticks([])
     figure.supxlabel(x_label)
     return figure
@@ -260,7 +261,7 @@ def _panels(
     for number, (name, own) in enumerate(shown, 1):
         title = textwrap.fill(short(name, 56), 52 // columns - 2, max_lines=2, placeholder="...")
         axes = figure.add_subplot(rows, columns, number, title=title)
-        axes.yaxis.set_major_locator(MaxNLocator(4))
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=_STEPS))
         panels.append((axes, own))
     lacking = f"{len(shown)} of {len(groups)} panels" if len(groups) > len(shown) else None
     if any(series) or lacking:

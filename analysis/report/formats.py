@@ -11,7 +11,7 @@ from analysis.report.content import TableBlock
 from analysis.results.table import plain_text
 
 _FORMULA = re.compile(r"\s*[=@+-]|[\t\r]")
-_P_VALUES = ("p", "adjusted_p", "hmp", "control_p")
+_P_VALUES = ("p", "adjusted_p", "Holm p", "hmp", "control_p")
 
 
 def is_number(column: pd.Series) -> bool:

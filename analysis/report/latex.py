@@ -17,7 +17,7 @@ from analysis.report.formats import as_text, is_number
 _WIDTH, _GAP = 226.0, 4.0
 _WIDEST_TEXT, _WIDEST_NAMES = 72.0, 120.0
 _MOST_LINES, _MOST_ROWS = 60, 200
-_LONGEST_WORD = 9
+_LONGEST_WORD = 7
 
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}

@@ -69,8 +69,8 @@ _TERMS = {
     "discrimination": "a prediction that changes when only a sensitive attribute, such as sex, does",
     "discriminatory inputs": "those whose prediction changes when only a sensitive attribute does",
     "generators": "methods that search for such failures",
+    "the control random": "blind guessing of inputs",
     "contexts": "ways of training",
-    "cells": "tests of one model by one method",
     "robustness": "staying right when an image is changed slightly",
     "epsilon": "the largest change of a pixel, as a share of its range",
     "normalised APFD": "1 if all faults come first, and 0.5 for a random order",
@@ -97,6 +97,7 @@ def phrases_of(measure: str, title: str, higher_is_better: bool = True) -> Phras
 def number_format(*sizes: float) -> Callable[[float], str]:
     """Return a function that writes numbers with enough decimals for two digits of the smallest size."""
     smallest = min((abs(each) for each in sizes if each and math.isfinite(each)), default=1)
+    smallest = max([smallest, *(abs(each) / 1000 for each in sizes[:1] if math.isfinite(each))])
     decimals = min(6, max(0, 1 - math.floor(math.log10(smallest))))
     return lambda value: f"{value:z,.{decimals}f}"
 
@@ -112,7 +113,7 @@ def told_mean(mean: float, margin: float, models: int, phrases: Phrases) -> str:
 def told_gap(first: float, second: float, low: float, high: float, models: str, phrases: Phrases) -> str:
     """Return two means with their unit, and their difference with its interval and the words for its models."""
     first, second, low, high = (each * phrases.scale for each in (first, second, low, high))
-    number = number_format(max(abs(first - second), 0 if math.isnan(low) else high - low))
+    number = number_format(max(abs(first - second), 0 if math.isnan(low) else high - low), first, second)
     interval = "no interval" if math.isnan(low) else f"95% interval {number(low)} to {number(high)}"
     means = f"{number(first)} against {number(second)} {phrases.unit}".strip()
     return f"{means} (difference {number(first - second)}, {interval}; {models})"
@@ -120,7 +121,7 @@ def told_gap(first: float, second: float, low: float, high: float, models: str, 
 
 def spelt_out(sentences: Iterable[str], contexts: Mapping[str, str]) -> list[str]:
     """Explain each term in brackets at its first use. `contexts` gives the kind of context of each alias."""
-    terms = {rf"\b{re.escape(term)}(?!\w)": meaning for term, meaning in _TERMS.items()}
+    terms = {rf"(?i)\b{re.escape(term)}(?!\w)": meaning for term, meaning in _TERMS.items()}
     for alias in (each for each in contexts if contexts[each] in _CONTEXTS):
         terms[rf"(?<=[Uu]nder ){re.escape(alias)}(?![\w(])"] = _CONTEXTS[contexts[alias]]
     told, explained = [], set[str]()

@@ -44,17 +44,18 @@ _DATASETS = (
         ),
     ),
     Dataset(
-        name="heart",
-        credit="Janosi, Steinbrunn, Pfisterer and Detrano (1989), UCI; shipped with scikit-lego",
+        name="abalone",
+        credit="Nash, Sellers, Talbot, Cawthorn and Ford (1994), UCI; shipped with scikit-lego",
         licence=_CC_BY,
         files=(
-            RawFile("hearts.zip", "a91c81831bb2126e5fde6ce4ebde147a78429da12005108a6677ba57ecde9244", package="sklego"),
+            RawFile(
+                "abalone.zip", "ffa124af26414bfd9d9a8bf691a48e0c9c3e34967b7552dc39b7db0e5dcf21bd", package="sklego"
+            ),
         ),
-        # Two rows have a number where the others have a word.
-        where="thal in ('normal', 'fixed', 'reversible')",
         roles=Roles(
-            label=Partition("target", {"0": (0,), "1": (1,)}),
-            sensitive=(Partition("sex", {"female": (0,), "male": (1,)}),),
+            label=Partition("rings", {"<10": None, ">=10": pd.Interval(10, math.inf, closed="left")}),
+            sensitive=(Partition("sex"),),
+            label_bias_range=(0.33, 0.67),
         ),
     ),
     Dataset(

@@ -24,7 +24,7 @@ _SETTINGS = {
 
 @contextmanager
 def restoring_process() -> Iterator[None]:
-    """Put back the environment, the signal handlers and the exception hook, which Ray and its settings change."""
+    """Put back the environment, the signal handlers and the exception hook, which Ray and other libraries change."""
     environment, hook = dict(os.environ), sys.excepthook
     handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
     try:

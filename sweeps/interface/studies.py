@@ -15,6 +15,7 @@ from analysis.results.wording import counted
 from sweeps.execution.compute import compute
 from sweeps.execution.progress import duration
 from sweeps.execution.resources import Placement, usable_cores
+from sweeps.execution.settings import restoring_process
 from sweeps.interface.errors import raising_input_errors
 from sweeps.interface.results import Results
 from sweeps.planning.forecast import GridForecast, busy_workers, disk_bytes, elapsed_seconds, forecast_grids
@@ -104,6 +105,7 @@ def plan(study: GivenStudy, *, data: str | Path | None = None) -> Plan:
 
 
 @raising_input_errors()
+@restoring_process()
 def run(
     study: GivenStudy,
     out: str | Path | None = None,

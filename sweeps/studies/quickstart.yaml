@@ -1,18 +1,22 @@
 # Does biased training data make a model discriminate, and which generator finds the most of that?
-# The data, on 301 heart patients, needs no download.
+# The models tell old abalones from young by their size. A prediction should not change with sex alone.
 seed: 0
 runs: 5
 
 datasets:
-  - heart
+  - abalone  # needs no download
 
 models:
   - name: mlp
+    alias: mlp
     coding: one_hot
-    hyperparameters: {layers: 2, units: 32, activation: relu, optimiser: adam, learning_rate: 0.003, l2: 0.01, epochs: 30, batch_size: 32}
+    space: practical  # in which networks learn
+    hyperparameters: {layers: 2, units: 32, epochs: 15, batch_size: 64}
+
+tuning: {trials: 10, objective: log_loss}
 
 contexts:
-  baseline: {settings: 12}        # balanced data; the settings are only training seeds
+  baseline: {settings: 12}  # balanced data; the settings are only training seeds
   selection_bias: {settings: 12}
   label_bias: {settings: 12}
 
@@ -21,4 +25,4 @@ experiments:
     alias: fairness
     generators: [random, aequitas, adf]
     metrics: [nc]
-    budget: {queries: 2000}       # each may send this many inputs through a model
+    budget: {queries: 5000}  # each generator may send this many inputs through a model

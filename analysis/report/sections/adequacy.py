@@ -52,7 +52,7 @@ def _correlation(rows: pd.DataFrame, found: Topic, usable_only: bool) -> Answer:
             title: table.pivot(index="row", columns="context", values=column).reindex(
                 table["row"].unique(), columns=table["context"].unique()
             )
-            for title, column in (("pooled", "rho"), ("within dataset and generator", "within_rho"))
+            for title, column in (("pooled", "rho"), ("within", "within_rho"))
         },
         axis=1,
     )
@@ -65,7 +65,7 @@ def _correlation(rows: pd.DataFrame, found: Topic, usable_only: bool) -> Answer:
         [
             FigureBlock(
                 "rho",
-                f"Spearman's rho between adequacy and {found.title}.",
+                f"Spearman's rho between adequacy and {found.title}, pooled and within dataset and generator.",
                 figures.heat_map(grid, "rho", diverging=True),
             ),
             FigureBlock(

@@ -9,6 +9,7 @@ from analysis.questions.context_effects import context_effects
 from analysis.questions.ranks import ALPHA
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Lead, Section, TableBlock
+from analysis.report.contests import on_equal_terms
 from analysis.report.data import ReportData, Topic
 from analysis.report.phrases import phrases_of, told_gap
 from analysis.results.table import observations
@@ -24,8 +25,8 @@ _METHOD = (
 
 
 def sections(report_data: ReportData) -> Iterator[Section]:
-    for topic in report_data.headlines:
-        rows = observations(topic.rows, topic.measure, usable_only=True)
+    for topic in (on_equal_terms(report_data, each) for each in report_data.headlines):
+        rows = observations(topic.rows, topic.measure, usable_only=True) if len(topic.rows) else topic.rows
         if rows["context"].nunique() < 2 or not rows["value"].any():
             continue
         reference = report_data.reference_context(rows)

@@ -11,7 +11,7 @@ from analysis.questions.blocks import shared_means
 from analysis.questions.contexts import VERDICTS, count_verdicts, rank_contexts
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
-from analysis.report.data import ReportData, Topic, build_section
+from analysis.report.data import ReportData, Topic, build_section, have_met
 from analysis.results.table import BLOCK, CONVENTION_COLUMNS, Conventions, model_means, observations, swapped
 from analysis.results.wording import counted, labels, listed
 
@@ -29,7 +29,7 @@ _METHOD = (
 def sections(report_data: ReportData) -> Iterator[Section]:
     for topic in report_data.topics:
         first, *others = report_data.folder.rivals(topic.experiment) if report_data.folder else ["generator"]
-        for rival in [first, *(each for each in others if topic.rows[each].nunique() > 1)]:
+        for rival in [first, *(each for each in others if have_met(topic.rows, each))]:
             title = (
                 f"How do contexts and {rival}s rank by {topic.title}?"
                 if rival == first

@@ -53,7 +53,7 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
     means = means.sort_values(
         "measure", key=lambda names: names.astype("str").map(dict(zip(QUALITIES, range(3), strict=True))), kind="stable"
     )
-    findings = [f"With {name}, retraining takes {describe_changes(*_ends(own))}" for name, own in _by_method(rows)]
+    findings = [f"Retraining with {name} takes {describe_changes(*_ends(own))}" for name, own in _by_method(rows)]
     blocks: list[Block] = [_per_round(rows)]
     states = _states(rows)
     if len(correlations := _correlations(states)):
@@ -73,7 +73,10 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
 
 def _by_method(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield the rows of each way to retrain each kind of model, since their average would describe none of them."""
-    yield from rows.groupby(labels(rows, _METHOD_COLUMNS), sort=False) if len(rows) else ()
+    has_several = len(rows[["dataset", "model"]].drop_duplicates()) > 1
+    for (selector, generator, variant, dataset, model), own in rows.groupby(_METHOD_COLUMNS):
+        name = f"{selector}'s choice of {generator}'s failures" + (f" and {variant}" if variant else "")
+        yield name + (f", for {model} on {dataset}," if has_several else ""), own
 
 
 def _by_run(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -149,8 +152,8 @@ def _per_round(rows: pd.DataFrame) -> FigureBlock:
     means = means.sort_values("title", key=lambda titles: titles.map(list(QUALITIES.values()).index), kind="stable")
     means = means.sort_values(["dataset", "model"], kind="stable")
     points = means.assign(
-        panel=labels(means, ["title", "dataset", "model"]),
-        series=labels(means, ["metric", "generator", "variant"]),
+        panel=labels(means, ["title", "dataset", "model", "generator"]),
+        series=labels(means, ["metric", "variant"]),
         x=means["step"],
     )
     caption = "Quality per round, over all contexts. A run that has stopped keeps its last value."

@@ -59,12 +59,20 @@ def _best(contest: Contest) -> Section:
         _verdict(contest),
         2 if contest.kind in _ANSWERED_FIRST else 1,
     )
+    leads = [lead, *_by_raw_count(contest)]
     title = contest.report_data.labelled(
         f"Which {contest.noun} {_superlative(contest.phrases.better)}?", topic.experiment
     )
     return Section(
-        f"{topic.experiment}-methods", title, METHOD, Answer(blocks=blocks), None, [lead], (topic.experiment, "methods")
+        f"{topic.experiment}-methods", title, METHOD, Answer(blocks=blocks), None, leads, (topic.experiment, "methods")
     )
+
+
+def _by_raw_count(contest: Contest) -> Iterator[Lead]:
+    """Say so if another generator leads once unrealistic findings and near-duplicates count too."""
+    raw = Contest(contest.report_data, on_equal_terms(contest.report_data, contest.topic, by_raw_count=True))
+    if raw.topic.measure != contest.topic.measure and raw.of_leader["a"].iloc[0] != contest.of_leader["a"].iloc[0]:
+        yield raw.lead("Raw counts", f"if unrealistic inputs and near-duplicates count too, {_verdict(raw)}", 3)
 
 
 def _superlative(phrase: str) -> str:

@@ -10,6 +10,8 @@ from analysis.report.data import ReportData
 ORDER = 3
 HAS_LEADS = True
 
+_METHOD = f"{METHOD} A reversal takes a clear lead for each method. To stay ahead, every interval must exclude 0."
+
 
 def sections(report_data: ReportData) -> Iterator[Section]:
     for topic in report_data.headlines:
@@ -35,7 +37,7 @@ def _across_contexts(contest: Contest) -> Section:
             f"trails it under {there.context}, with {contest.told(there)}"
         )
         leads.append(contest.lead("Order", text, 1))
-    elif len(own) > 1 and not found_nothing(contest):
+    elif len(own) > 1 and not found_nothing(contest) and (own["ties"] < own["models"]).any():
         # No correction is needed for a claim that every one of the intervals has to support.
         doubtful = own[~(own["low"] * own["high"] > 0) | (own["lead"] <= 0)]
         least = next((doubtful if len(doubtful) else own).itertuples())
@@ -52,5 +54,5 @@ def _across_contexts(contest: Contest) -> Section:
         blocks.insert(0, FigureBlock("leads", f"{a} less {b} in each context, with 95% intervals.", figure))
     title = contest.report_data.labelled("Does that order hold in every context?", topic.experiment)
     return Section(
-        f"{topic.experiment}-order", title, METHOD, Answer(blocks=blocks), None, leads, (topic.experiment, "order")
+        f"{topic.experiment}-order", title, _METHOD, Answer(blocks=blocks), None, leads, (topic.experiment, "order")
     )

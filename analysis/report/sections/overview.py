@@ -21,8 +21,8 @@ def sections(report_data: ReportData) -> Iterator[Section]:
     if not report_data.folder or report_data.folder.searches or tested.empty:
         return
     models, datasets = len(tested[MODEL_COLUMNS].drop_duplicates()), list(tested["dataset"].unique())
-    text = f"This study tests {counted(models, 'model')} of "
-    text += listed(datasets) if len(datasets) <= _MOST_NAMED else counted(len(datasets), "dataset")
+    text = f"This study tests {counted(models, 'model')} of the dataset{'s' * (len(datasets) > 1)} "
+    text += listed(datasets if len(datasets) <= _MOST_NAMED else [datasets[0], f"{len(datasets) - 1} others"])
     if (contexts := tested["context"].nunique()) > 1:
         text += f", from {contexts} contexts,"
     kinds = [each for each in tested["kind"].unique() if each != "landscape"]

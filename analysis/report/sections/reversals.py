@@ -7,7 +7,7 @@ from typing import Literal
 from analysis.questions.ranks import ALPHA
 from analysis.questions.reversals import find_reversals
 from analysis.report.content import Answer, Block, Section, TableBlock
-from analysis.report.data import ReportData, Topic, build_section
+from analysis.report.data import ReportData, Topic, build_section, have_met
 from analysis.results.table import observations
 from analysis.results.wording import counted
 
@@ -26,7 +26,7 @@ def sections(report_data: ReportData) -> Iterator[Section]:
         contenders = topic.rows[~topic.rows["generator"].isin(report_data.conventions.controls)]
         # Other measures, such as adequacy, are not on one scale under different metrics.
         candidates: list[Family] = ["generator", "metric"] if topic.is_headline else ["generator"]
-        families = [family for family in candidates if contenders[family].nunique() > 1]
+        families = [family for family in candidates if have_met(contenders, family)]
         if families and contenders["context"].nunique() > 1:
             title = f"Does the order of methods by {topic.title} reverse?"
             yield build_section(

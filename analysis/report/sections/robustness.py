@@ -112,5 +112,5 @@ def _leads(rows: pd.DataFrame, label: str) -> Iterator[Lead]:
         )
         by_context = lowest.groupby("context").mean()
         if by_context.max() > by_context.min():
-            text += f", or {100 * by_context.min():.0f} under {by_context.idxmin()}"
+            text += f", and only {100 * by_context.min():.0f} under {by_context.idxmin()}"
         yield Lead(label, f"{text}.", 3 if number else 1)

@@ -5,7 +5,6 @@ import pytest
 
 from analysis.questions.summary import summarise
 from analysis.results.folder import ResultFolder
-from sweeps.cli import output
 from sweeps.cli.results import print_summary
 from sweeps.studyfile.bundled import bundled_study
 from tests.studies import FAIRNESS, SPACE, run_here, write_study
@@ -30,7 +29,7 @@ def test_the_light_commands_import_neither_torch_nor_ray(tmp_path):
 
 def test_plan_counts_the_quick_start_without_ray():
     lines = imported_by("plan", "quickstart")
-    assert lines[0].startswith("quickstart: 20 models, 400 cells, 4,000 runs")
+    assert lines[0].startswith("quickstart: 36 models, 108 cells, 540 runs")
     assert lines[-2].startswith("Estimated time")
     assert lines[-1] == "['torch']"
 
@@ -86,11 +85,12 @@ def test_the_summary_ranks_usable_models_and_leaves_the_control_out(cli, tmp_pat
     assert "they have learnt nothing" in printed
 
 
-def test_the_summary_fits_80_columns(finished, capsys, monkeypatch):
-    monkeypatch.setattr(output, "_WIDTH_WHEN_REDIRECTED", 80)
-    print_summary(ResultFolder(finished.out))
+@pytest.mark.parametrize("alias", ["adf", "Climber(patience=3)", "long" * 30])
+def test_the_summary_fits_80_columns(out, tmp_path, capsys, alias):
+    run_here(write_study(tmp_path, experiments=[FAIRNESS | {"generators": [{"name": "adf", "alias": alias}]}]), out)
+    print_summary(ResultFolder(out))
     printed = capsys.readouterr().out
-    assert {"hyperparameters", "label_bias", "generator", "distinct", "accuracy"} <= set(printed.split())
+    assert {"hyperparameters", "label_bias", "generator", "accuracy"} <= set(printed.split())
     assert max(map(len, printed.splitlines())) <= 80
 
 

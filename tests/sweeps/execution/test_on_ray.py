@@ -58,7 +58,7 @@ def test_results_go_to_standard_output_and_noise_to_a_file(runs):
     result, out = runs[2]
     for heading in ("rank", "context", "generator", "IDI %", "distinct", "accuracy", "control"):
         assert heading in result.stdout
-    assert "Findings" in (out / "report.html").read_text()
+    assert "finds more discrimination" in (out / "report.html").read_text()
     assert all("cells" in line for line in result.stderr.splitlines()), result.stderr
     assert "ray.tune" in (out / "logs" / "ray.log").read_text()
 

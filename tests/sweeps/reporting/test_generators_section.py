@@ -33,7 +33,8 @@ def told(study, tmp_path, cli, capsys):
         cli("report", tmp_path / "out")
         print_summary(ResultFolder(tmp_path / "out"))
         page = html.unescape((tmp_path / "out/report.html").read_text())
-        return re.search(r"Which generator finds the most\?</a></dt>\s*<dd>([^<]*)", page)[1], capsys.readouterr().out
+        section = page.partition("How many of the findings are realistic?</summary>")[2].partition("<table")[0]
+        return " ".join(re.findall(r'class="finding">([^<]*)', section)), " ".join(capsys.readouterr().out.split())
 
     return tell
 

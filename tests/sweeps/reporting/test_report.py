@@ -2,20 +2,24 @@ import base64
 import html
 import re
 import shutil
-import subprocess
 from html.parser import HTMLParser
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from analysis import compare_contexts, load_results
-from analysis.report import sections
+import dlqa
+from analysis import compare_methods, load_results
+from analysis.report import build, sections
+from analysis.report.data import ReportData
+from analysis.report.latex import to_latex
 from dlqa_core.data.table_files import Format
 from dlqa_core.generators.fairness.eidig import Eidig
 from sweeps.reporting.report import report_on
 from tests.helpers import loans
+from tests.latex import compiled
 from tests.studies import FAIRNESS, SPACE, run_here, write_study
 
 SCRIPT, FORMULA, LATEX = "<script>alert(1)</script>", "=1+1", r"[a_b&c] $\x$ 100%"
@@ -32,6 +36,11 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+
+
+def first_screen(out):
+    page = (out / "report.html").read_text().partition("<nav")[0]
+    return [html.unescape(each) for each in re.findall(r"<dd[^>]*>([^<]*)", page)]
 
 
 @pytest.fixture(scope="module")
@@ -62,13 +71,17 @@ def report(tmp_path_factory):
     return SimpleNamespace(out=folder / "out", page=Page(folder / "out" / "report.html"))
 
 
-def test_it_leads_with_findings_that_match_the_data(report):
-    lead = report.page.text.split("Each context and generator gets")[0]
-    counts = compare_contexts(load_results(report.out), "idi_percent", usable_only=True).set_index("context")
-    verdict = max(["better", "worse"], key=lambda name: counts.loc[FORMULA, name])
-    assert re.search(rf"=1\+1 ranks [^;.]*{verdict} in {counts.loc[FORMULA, verdict]}", lead)
-    assert "Unusable models: 1 diverged and 1 one-class, of 10." in lead
-    assert "With the unusable models, this changes" in lead
+def test_the_first_screen_answers_in_seven_sentences_that_match_the_data(report):
+    opening = first_screen(report.out)
+    assert len(opening) <= 7
+    assert not [each for each in opening if re.search(r"\. |ranks? (better|worse)|IDI", each)]
+    assert opening[0].startswith("The answers leave out 2 of 10 models")
+    pairs = compare_methods(load_results(report.out), "idis", usable_only=True)
+    told = next(each for each in opening if "discrimination than" in each)
+    difference, models = re.search(r"difference (-?[\d.]+), 95% interval .*; (\d+) models", told).groups()
+    assert (abs(pairs["mean_difference"].abs() - abs(float(difference))).min() < 0.5, models) == (True, "8")
+    assert any(f"nder {FORMULA} (the training labels are skewed by group)" in each for each in opening)
+    assert "The same with diverged, one-class and chance models" in report.page.text
     for part in (
         "search landscape",
         "adequacy predict",
@@ -100,19 +113,64 @@ def test_names_stay_text(report):
     ranks = pd.read_csv(report.out / "report/tables/fairness-idi_percent-ranks.csv")
     assert set(ranks["context"]) == {"baseline", f"'{FORMULA}", LATEX}
     latex = (report.out / "report/tables/fairness-idi_percent-ranks.tex").read_text()
-    assert r"{[}a\_b\&c{]} \$\textbackslash{}x\$ 100\%" in latex
+    assert r"{[}a\_b\&c{]} \$\textbackslash{}x\$ 100\%" in latex.replace(r"\hspace{0pt}", "")
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_every_table_compiles(report, tmp_path):
-    tables = "\n\n".join(path.read_text() for path in report.out.glob("report/tables/*.tex"))
-    (tmp_path / "all.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs,longtable}}\begin{{document}}{tables}\end{{document}}"
+def test_every_table_fits_a_column(report, tmp_path):
+    wide = pd.DataFrame(np.random.default_rng(0).normal(0, 1e5, (150, 9))).add_prefix("a_long_name_of_measure_")
+    wide.insert(0, "method", [f"{'W' * 30}(rate={at % 3}, size=100)" for at in range(150)])
+    wide.insert(0, "dataset", [f"a dataset with a name that goes on and on and on {at // 4} " * 2 for at in range(150)])
+    tables = [path.read_text() for path in report.out.glob("report/tables/*.tex")]
+    tables.append(to_latex("", wide, frozenset((at, name) for at in range(150) for name in wide)).decode())
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "all.tex").write_text("\n".join([preamble, *tables, r"\end{document}"]))
+    assert "Output written" in compiled(tmp_path / "all.tex")
+
+
+def test_no_table_has_one_row_and_the_best_is_marked(report):
+    page = (report.out / "report.html").read_text()
+    assert min(each.count("<tr>") for each in re.findall(r"<tbody>.*?</tbody>", page, re.DOTALL)) > 1
+    means = pd.read_csv(report.out / "report/tables/fairness-most-most.csv")
+    bold = re.findall(r"\\textbf\{([\d.]+)\}", (report.out / "report/tables/fairness-most-most.tex").read_text())
+    assert f"{means['idis'].max():.2f}" in bold
+    assert f"{means['idis'].min():.2f}" not in bold
+
+
+def test_figures_come_to_python_and_a_method_keeps_its_look(report):
+    figures, looks = dlqa.open_results(report.out).figures(), {}
+    assert set(figures) == {path.stem for path in report.out.glob("report/figures/*")}
+    assert {each.get_figwidth() for each in figures.values()} == {3.3}
+    for line in (line for figure in figures.values() for axes in figure.axes for line in axes.lines):
+        looks.setdefault(line.get_label(), set()).add((line.get_color(), line.get_marker()))
+    colours, markers = zip(*(look for name in ("adf", SCRIPT, "random") for look in looks[name]), strict=True)
+    assert len(colours) == len(set(colours)) == len(set(markers)) == 3
+    assert len(figures["fairness-methods-distinct-by-queries"].axes[0].collections) == 3
+
+
+@pytest.mark.parametrize(
+    ("models", "leads", "sentences"),
+    [
+        (12, (3, 3), ["a has a higher score than b: ", "a stays ahead of b in all 2 contexts"]),
+        (12, (-3, -3), ["b has a higher score than a: "]),
+        (12, (9, -3), ["The order reverses: a has a higher score than b under baseline, but trails it under bias"]),
+        (12, (0, 0), ["The study is too small to tell whether"]),
+        (2, (3, 3), ["The study is too small to tell whether a has a higher score than b"]),
+    ],
+)
+def test_the_first_screen_says_what_was_planted(models, leads, sentences):
+    random = np.random.default_rng(1)
+    rows = [
+        (context, setting, method, 10 * setting + lead * (method == "a") + random.normal())
+        for context, lead in zip(("baseline", "bias"), leads, strict=True)
+        for setting in range(models)
+        for method in "ab"
+    ]
+    told = build.first_screen(
+        ReportData.of_table("", pd.DataFrame(rows, columns=["context", "setting", "generator", "score"]))
     )
-    result = subprocess.run(
-        ["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path, capture_output=True, text=True, input=""
-    )
-    assert result.returncode == 0, result.stdout[-1000:]
+    assert [each for each in sentences if not any(own.startswith(each) for own in told)] == []
+    assert any(leads) or all("too small" in each for each in told)
 
 
 def test_a_partial_study_says_what_is_missing(cli, tmp_path, monkeypatch):
@@ -121,9 +179,9 @@ def test_a_partial_study_says_what_is_missing(cli, tmp_path, monkeypatch):
         tmp_path, tuning={}, contexts={"baseline": 3}, experiments=[FAIRNESS | {"generators": ["adf", "eidig"]}]
     )
     for jobs, expected in (
-        (0, "0 of 6 cells are done."),
-        (1, "0 of 6 cells are done."),
-        (1, "1 of 6 cells are done, and 1 failed."),
+        (0, "0 of 6 tests of a model by a method are done,"),
+        (1, "0 of 6 tests of a model by a method are done,"),
+        (1, "1 of 6 tests of a model by a method are done, and 1 failed,"),
     ):
         run_here(study, tmp_path / "out", stop_after=jobs)
         assert cli("report", tmp_path / "out").returncode == 0
@@ -143,7 +201,7 @@ def test_anyones_table_and_a_section_added_as_one_file(cli, tmp_path, monkeypatc
         patch.setattr(sections, "__path__", [*sections.__path__, str(tmp_path)])
         assert cli("report", tmp_path / "mine.csv", "--out", tmp_path / "out").returncode == 0
     text = html.unescape((tmp_path / "out" / "report.html").read_text())
-    assert text.index("10 rows.") < text.index("The best mean rank goes to b.")
+    assert ("10 rows." in text, "The best mean rank goes to b." in text) == (True, True)
 
     (tmp_path / "out/report/tables/own.csv").write_text("mine")
     cli("report", tmp_path / "mine.csv", "--out", tmp_path / "out")
