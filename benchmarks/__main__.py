@@ -11,7 +11,7 @@ from analysis.results.layout import read_lines
 from benchmarks.common import COLLECTED
 from sweeps.cli.output import print_table
 
-NAMES = ("generation", "throughput", "quickstart", "training", "dsa", "attacks", "prioritisation", "ood", "manifold")
+NAMES = ("generation", "throughput", "small_grid", "training", "dsa", "attacks", "prioritisation", "ood", "manifold")
 NAMES += (
     "generators",
     "naturalness",

@@ -4,6 +4,7 @@ This module only passes on names from the packages `sweeps` and `dlqa_core`, and
 """
 
 import importlib
+import warnings
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -64,6 +65,8 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'dlqa' has no attribute {name!r}")
     home = next((module for module, names in _HOMES.items() if name in names), "dlqa_core.extend")
+    # In a notebook, importing Optuna asks for ipywidgets, for a bar that dlqa never shows.
+    warnings.filterwarnings("ignore", "IProgress not found")
     return getattr(importlib.import_module(home), name)
 
 

@@ -1,5 +1,6 @@
 """Configure Ray through environment variables. Ray reads some of them on import, so they must be set before that."""
 
+import logging
 import os
 import secrets
 import signal
@@ -46,6 +47,7 @@ def is_ray_running() -> bool:
 
 def configure_ray(*, embedded: bool) -> None:
     os.environ.update(_SETTINGS)
+    logging.getLogger("ray.widgets").setLevel(logging.WARNING)  # in a notebook, importing Ray asks for ipywidgets
     if embedded:
         # Despite its name, this keeps Ray on loopback on Linux too.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"

@@ -64,6 +64,7 @@ class Driver:
                 name="sweep",
                 storage_path=str(self._cluster.scratch),
                 verbose=0,
+                progress_reporter=tune.CLIReporter(),  # the default one clears a notebook's output
                 callbacks=[_Receiver(self)],
                 # Tune would restart a trial from its first cell. The scheduler issues only what is left.
                 failure_config=tune.FailureConfig(max_failures=0),

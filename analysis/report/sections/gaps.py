@@ -38,8 +38,8 @@ def _unfinished(folder: ResultFolder) -> Answer:
     counts = counts[counts["done"] < counts["cells"]].reset_index()
     failed = f", and {cells['failed'].sum():,} failed" if cells["failed"].any() else ""
     finding = (
-        f"This study is incomplete: {cells['done'].sum():,} of {counted(len(cells), 'test')} of a model by a method are done{failed}, "
-        "so the answers may change."
+        f"This study is incomplete: {cells['done'].sum():,} of {counted(len(cells), 'test')} "
+        f"of a model by a method are done{failed}, so the answers may change."
     )
     blocks: list[Block] = [TableBlock("missing", "Where cells are missing.", counts)]
     if len(folder.failures):

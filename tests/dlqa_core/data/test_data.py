@@ -17,6 +17,7 @@ from tests.helpers import loans, loans_table
 
 # Rows, positives and the size of each sensitive value, as documented with the raw files.
 DOCUMENTED = {
+    "abalone": (4177, 2081, {"sex=F": 1307, "sex=I": 1342}),
     "adult": (45222, 11208, {"sex=Female": 14695, "race=White": 38903, "age=<25": 7308, "age=>65": 1344}),
     "bank": (45211, 5289, {"age=<25": 809, "age=>65": 751, "marital=married": 27214}),
     "compas": (6172, 2809, {"sex=Female": 1175, "race=Caucasian": 2103}),

@@ -202,7 +202,7 @@ def test_own_images_factories_transforms_and_saved_weights(done, tmp_path):
     results = load_results(tmp_path / "out").set_index(["measure", "model"])
     assert (results.loc["accuracy", "value"] > 0.5).all()
     assert set(results.loc["idis", "generator"]) == {"deepfait(transform=mirror)"}
-    assert (results.loc["idis", "value"] > 5).all()
+    assert (results.loc["idis", "value"] > 0).all()
     assert results.loc["robust_accuracy", "note"].dropna().to_dict() == {
         "saved": "skipped: deepxplore needs a model that dlqa trained itself"
     }

@@ -129,7 +129,7 @@ def test_models_of_noise_are_at_chance_and_left_out(study, tmp_path, cli):
     assert set(results["status"]) == {"chance"}
     assert {"auc", "balanced_accuracy", "majority_accuracy"} <= set(results["measure"])
     cli("report", tmp_path / "out")
-    assert "Unusable models: 1 chance, of 1" in (tmp_path / "out/report.html").read_text()
+    assert "The answers leave out 1 of 1 model" in (tmp_path / "out/report.html").read_text()
 
 
 def test_estimators_are_tuned_trained_in_contexts_and_tested(study, tmp_path):

@@ -4,7 +4,8 @@ import pytest
 from dlqa_core import InputError
 from sweeps.planning.plan import plan_study
 from sweeps.studyfile.bundled import bundled_studies
-from sweeps.studyfile.reading import read_study, resolved_text
+from sweeps.studyfile.portable import portable_text
+from sweeps.studyfile.reading import read_study, resolved_content
 from sweeps.studyfile.source import Source
 from tests.helpers import loans
 
@@ -88,7 +89,10 @@ def test_every_key(plan):
     assert len({model.id for model in grid.models}) == 15
 
 
-def test_the_resolved_study_is_the_same_study(plan):
+def test_the_resolved_study_is_the_same_study(plan, tmp_path):
+    def resolved_text(study):
+        return portable_text(resolved_content(study), tmp_path, tmp_path)
+
     first = plan(EVERYTHING)
     second = plan(resolved_text(first.study))
     assert identities(second) == identities(first)

@@ -1,4 +1,4 @@
-"""Time the quick start's whole grid of fairness cells, against the one-input-at-a-time version on a sample of runs."""
+"""Time a small study's whole grid of fairness cells, against the one-input-at-a-time version on a sample of runs."""
 
 import itertools
 import tempfile
@@ -16,6 +16,7 @@ from tests.studies import run_here
 
 # Prime to the fifteen cells of a model, so that the sample has every generator with every metric.
 ONE_CELL_IN = 7
+STUDY = Path(__file__).with_suffix(".yaml")
 
 
 def plain_run(subject, network, procedure) -> None:
@@ -34,12 +35,12 @@ def plain_run(subject, network, procedure) -> None:
 def main() -> None:
     """Fitting the metrics is in dlqa's time, and not in the plain version's."""
     use_one_core()
-    plan = plan_study("quickstart")
+    plan = plan_study(STUDY)
     (grid,), cells = plan.grids, itertools.count()
     procedures = [each for each in grid.procedures if each.experiment == "fairness"]
     ours = theirs = 0.0
     with tempfile.TemporaryDirectory() as out:
-        run_here("quickstart", Path(out, "results"))
+        run_here(STUDY, Path(out, "results"))
         layout = ResultFolder(Path(out, "results")).layout
         for model in grid.models:
             content = layout.weights(model.id).read_bytes()
@@ -50,7 +51,7 @@ def main() -> None:
                 if next(cells) % ONE_CELL_IN == 0:
                     theirs += ONE_CELL_IN * each.runs * timed(partial(plain_run, subject, network, each.procedure))[0]
     figures = f"{ours:.1f} s against {theirs:,.0f} s, {theirs / ours:.0f} times"
-    report(f"The quick start's {next(cells)} fairness cells", figures, theirs / ours, at_least=100)
+    report(f"A small study's {next(cells)} fairness cells", figures, theirs / ours, at_least=100)
 
 
 if __name__ == "__main__":
