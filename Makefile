@@ -7,7 +7,7 @@ PARALLEL ?= --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # Idle threads of OpenMP and OpenBLAS would spin on the core that the other process needs.
 NO_SPINNING := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4
 
-.PHONY: install install-dev demo test lint wheel bench
+.PHONY: install install-dev demo test test-cluster lint wheel bench
 
 install: .venv/.installed
 install-dev: .venv/.installed-dev
@@ -42,3 +42,11 @@ lint: install-dev
 
 test: lint
 	$(NO_SPINNING) $(SANDBOX) $(BIN)/pytest $(PARALLEL)
+
+# For root on a Debian machine that may be changed. The tests get namespaces of their own, with no route out, and all
+# that they start ends with them. `make test-cluster ONLY=slurm` runs only the tests with that word.
+test-cluster: install-dev
+	apt-get install --yes --quiet=2 --no-install-recommends iproute2 nftables slurmctld slurmd slurm-client
+	$(BIN)/python -m pip install --quiet "ray[default]"
+	unshare --net --mount --pid --fork --kill-child --mount-proc bash -c 'mount -t tmpfs tests /run && \
+		$(BIN)/pytest tests/deploy --basetemp=/run/tests --verbose --capture=no -k "$(ONLY)"; exit $$?'

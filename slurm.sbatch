@@ -5,6 +5,7 @@
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=8
+#SBATCH --mem-per-cpu=3G
 #SBATCH --gpus-per-node=1
 #SBATCH --time=24:00:00
 #SBATCH --requeue
@@ -19,7 +20,10 @@ export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 port=$((20000 + SLURM_JOB_ID % 10000))
 address=${nodes[0]}:$port
-resources=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" --block)
+# Left alone, Ray would size its store of objects by the node's memory, and not by the job's.
+megabytes=${SLURM_MEM_PER_NODE:-$((SLURM_MEM_PER_CPU * SLURM_CPUS_PER_TASK))}
+resources=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}")
+resources+=(--object-store-memory=$((megabytes * 200000)) --block)
 
 on_node() {
     srun --nodes=1 --ntasks=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" --overlap --nodelist="$1" "${@:2}"
@@ -34,5 +38,16 @@ for node in "${nodes[@]:1}"; do
     on_node "$node" ray start --address="$address" "${resources[@]}" &
 done
 
-# dlqa takes this process's place, so SLURM's SIGTERM reaches it. A requeued job resumes the study.
-exec dlqa run "$@" --address "$address"
+# SLURM signals this script, which passes the signal on. A requeued job resumes the study.
+dlqa run "$@" --address "$address" &
+study=$!
+trap 'kill -TERM $study' TERM
+status=0
+wait $study || status=$?
+if kill -0 $study 2>/dev/null; then  # the signal ended the wait
+    wait $study || status=$?
+fi
+
+# Ray's processes ignore SLURM's first request to end, and would hold the nodes for half a minute.
+scancel --signal=KILL $(squeue --steps --noheader --format=%i --jobs="$SLURM_JOB_ID" | grep '\.[0-9]') || true
+exit $status

@@ -6,6 +6,9 @@ import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
+# These need root, and `make test-cluster` runs them.
+collect_ignore = ["deploy"]
+
 # A parallel run hands out whole files in turn, so a long one that came late would end with the other core idle.
 # test_faults.py is third, so that test_cluster.py has made the `longer` study by the time it asks for it.
 FIRST_FILES = [
@@ -13,6 +16,7 @@ FIRST_FILES = [
     "test_on_ray.py",
     "test_faults.py",
     "test_image_studies.py",
+    "test_misbehaving_workers.py",
     "test_notebook.py",
     "test_audit.py",
     "test_user_code.py",
@@ -39,7 +43,7 @@ def without_ray(monkeypatch):
     from tests.studies import work_through
 
     monkeypatch.setattr(
-        "sweeps.interface.studies.compute", lambda plan, layout, _: work_through(plan, layout)[0].progress
+        "sweeps.interface.studies.compute", lambda plan, layout, *_: work_through(plan, layout)[0].progress
     )
 
 

@@ -196,8 +196,17 @@ class ResultFolder:
         return self._labelled(self._failure_records)[[*MODEL_COLUMNS, *PROCEDURE_COLUMNS, "cause"]]
 
     @cached_property
+    def _failure_lines(self) -> list[dict[str, Any]]:
+        return list(read_lines(self.layout.failures, "cells", "cause"))
+
+    @property
+    def crashes(self) -> list[str]:
+        """Return the cause of each crash of a worker in the latest run, whether or not its work was then done."""
+        return [each["cause"] for each in self._failure_lines if not each["cells"]]
+
+    @cached_property
     def _failure_records(self) -> pd.DataFrame:
-        causes = [(*cell, 0, each["cause"]) for each in read_lines(self.layout.failures) for cell in each["cells"]]
+        causes = [(*cell, 0, each["cause"]) for each in self._failure_lines for cell in each["cells"]]
         records = pd.DataFrame(causes, columns=[*_IDS, "run", "cause"]).astype({"run": int})
         return records.drop_duplicates(_IDS)
 

@@ -26,6 +26,8 @@ TRAINING = "training"
 SEARCH, FINALS, CONFIRMATION = "search", "finals", "confirmation"
 HISTORY, WINNER, POINT = "optuna.db", "winner.yaml", "trial-{}.yaml"
 
+STOP_KEYS = ("rule", "model_id", "procedure_id", "runs")
+
 ROW_SCHEMA = pa.schema(
     {
         "model_id": pa.string(),
@@ -152,12 +154,16 @@ def read_json(path: Path) -> Any:
 
 def read_stops(layout: Layout) -> dict[tuple[str, str, str], int]:
     """Return the number of runs after which each cell was precise enough, by stopping rule, model and procedure."""
-    return {(each["rule"], each["model_id"], each["procedure_id"]): each["runs"] for each in read_lines(layout.stops)}
+    return {
+        (each["rule"], each["model_id"], each["procedure_id"]): each["runs"]
+        for each in read_lines(layout.stops, *STOP_KEYS)
+    }
 
 
-def read_lines(path: Path) -> Iterator[Any]:
-    """Yield the records of a JSON Lines file, if there is one. A line that was cut short is passed over."""
+def read_lines(path: Path, *keys: str) -> Iterator[Any]:
+    """Yield the records of a JSON Lines file, if there is one. A line that lacks one of the keys is passed over."""
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         for line in file:
             with contextlib.suppress(ValueError):
-                yield json.loads(line)
+                if isinstance(record := json.loads(line), dict) and record.keys() >= set(keys):
+                    yield record

@@ -57,6 +57,7 @@ class Subject(Generic[D]):
         self.delivered: Mapping[str, Callable[[], Tensors]] = {}
         # Where one that is built here finds a known set of images.
         self.data_root: Path | None = None
+        self.fits = 0
         self._parent: Subject | None = None
         self._remembered: OrderedDict[Hashable, Any] = OrderedDict()
 
@@ -128,6 +129,11 @@ class Subject(Generic[D]):
         original, key = self.original, prerequisite.key
         tensors = original.delivered.get(key, lambda: original.remember(key, lambda: prerequisite.build(original)))()
         return {name: each.to(self.model.device) for name, each in tensors.items()}
+
+    def fitted(self, key: Hashable, fit: Callable[[], T]) -> T:
+        """Do as `remember` does for the fit of a metric, and count it in `fits`."""
+        self.fits += key not in self._remembered
+        return self.remember(key, fit)
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Cache `compute()` under the key, so that cells share what depends on the model alone.

@@ -59,16 +59,21 @@ def run(
     gpu_share: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Of a GPU per worker; 0 for none. By default 0.25 or more.")
     ] = None,
+    track: Annotated[
+        str | None, typer.Option(metavar="TOOL", help="Also log the trials for tensorboard or mlflow.")
+    ] = None,
 ) -> None:
     """Run a study. Running it again resumes or extends it."""
     resume = f"All that was finished is stored. To resume, run: {shlex.join(['dlqa', *sys.argv[1:]])}"
     if address and "SLURM_JOB_ID" in os.environ:  # that address ends with the job
         resume = "All that was finished is stored. To resume, submit the job again."
-    with interruptible() as interrupts:
+    with interruptible(resume) as interrupts:
         try:
             from sweeps.cli.run import run_command
 
-            status = run_command(study, out, data=data, workers=workers, address=address, gpu_share=gpu_share)
+            status = run_command(
+                study, out, data=data, workers=workers, address=address, gpu_share=gpu_share, track=track
+            )
         except BaseException as error:
             # Code that is interrupted may turn the interrupt into any other exception.
             if interrupts.received or isinstance(error, KeyboardInterrupt):
@@ -364,11 +369,12 @@ def main() -> None:
     except ValueError as error:
         from analysis.errors import ResultsError
         from dlqa_core.base.errors import InputError
+        from sweeps.execution.errors import ClusterError
 
         if not isinstance(error, InputError | ResultsError):
             raise
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, ClusterError) else 2)
     finally:
         # Collecting PyTorch's objects on the way out would take a second or two.
         atexit.register(gc.freeze)

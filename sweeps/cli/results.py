@@ -1,6 +1,7 @@
 """Print what a result folder holds."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from analysis.questions.ranks import FEWEST_FOR_TIES
 from analysis.questions.summary import Summary, summarise
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import Layout
+from analysis.results.wording import counted
 from sweeps.cli.output import print_table, say
 
 _MOST_CAUSES_SHOWN = 10
@@ -104,5 +106,7 @@ def print_failures(folder: ResultFolder) -> None:
             *first[["experiment", "variant", "generator", "metric"]],
         ]
         say(f"{len(cells):,} failed, such as {' / '.join(filter(None, where))}: {cause}")
+    for cause, count in Counter(folder.crashes).most_common(_MOST_CAUSES_SHOWN):
+        say(f"A worker was lost {counted(count, 'time')}: {cause}. Its output is in logs/workers.log.")
     if by_cause.ngroups:
         say(f"Details are in {folder.layout.failures}. Running the study again retries these cells.")

@@ -7,13 +7,19 @@ import pandas as pd
 
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import MODEL_COLUMNS, TRAINING, Layout
+from analysis.results.wording import counted
 from sweeps.cli.output import print_table, say
 from sweeps.cli.results import print_failures
 from sweeps.execution.progress import duration
 from sweeps.storage.checkpoints import reached
-from sweeps.storage.state import state_of
+from sweeps.storage.state import models_without_weights, state_of
 
-_WORDS = {"running": "running", "complete": "complete", "stopped": "stopped; `dlqa run` resumes it"}
+_WORDS = {
+    "running": "running",
+    "complete": "complete",
+    "stopped": "stopped; `dlqa run` resumes it",
+    "without weights": "models are missing",
+}
 
 
 def status_command(out: Path) -> int:
@@ -24,6 +30,8 @@ def status_command(out: Path) -> int:
     cells, models = progress[~is_training], progress[is_training]
     state = _WORDS[state_of(folder)]
     say(f"{folder.index['name']}: {cells['done'].sum():,} of {len(cells):,} cells are done ({state}).", bold=True)
+    if lacking := models_without_weights(folder):
+        say(f"The weights of {counted(lacking, 'trained model')} are gone. A run into a new folder has them.")
     for search in folder.searches:
         say(f"{search.about['dataset']} / {search.about['model']}: {next(search.findings())}")
     if parts := folder.layout.parts():

@@ -10,6 +10,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dlqa_core.base.errors import InputError
+from sweeps.execution.head import HeadWatch
 from sweeps.execution.resources import Placement, gpu_share
 from sweeps.worker.environment import code_finder, require_same_code
 
@@ -24,18 +25,22 @@ _FEWEST_WORKERS_ASKED_FOR = 4
 class Cluster:
     """A cluster is the driver's view of a running Ray, whether embedded or joined."""
 
-    def __init__(self, scratch: Path, placement: Placement, *, outlives_study: bool = False) -> None:
-        self.scratch, self._placement = scratch, placement
-        # Whether the process stays connected to it, so that nothing is cleaned up for the study.
-        self.outlives_study = outlives_study
-        self._gpu_share = placement.gpu_share or 0.0
+    def __init__(self, scratch: Path, placement: Placement, head: HeadWatch) -> None:
+        self.scratch, self._placement, self.head = scratch, placement, head
+        self.gpu_share, self.most_workers = placement.gpu_share or 0.0, placement.workers or math.inf
+        # An embedded Ray's workers keep their files where the driver can watch them itself.
+        self.own_folder = None if placement.address else str(scratch / "workers")
+        self._nodes: dict[str, dict[str, Any]] = {}
         self._probes: dict[str, tuple[str, ray.ObjectRef[Any]] | None] = {}
         self._demand: list[ray.ObjectRef[Any]] = []
-        self._slots, self._next_poll = 0, 0.0
 
     @property
-    def worker_resources(self) -> dict[str, float]:
-        return {"CPU": 1, "GPU": self._gpu_share}
+    def nodes(self) -> list[dict[str, Any]]:
+        """Return the living nodes that have room for a worker, as of the latest poll."""
+        return [node for key, node in self._nodes.items() if self.room(key)]
+
+    def is_alive(self, node_id: str) -> bool:
+        return node_id in self._nodes
 
     def prepare(self) -> None:
         """Wait for a node that can work, and settle each worker's share of a GPU."""
@@ -47,37 +52,34 @@ class Cluster:
                 raise InputError("No node with a CPU has joined the cluster.")
             self._ask_for(1)
             time.sleep(_SECONDS_BETWEEN_POLLS)
+            self.head.check()
         gpus = sum(node.get("GPU", 0) for node in nodes)
         if self._placement.gpu_share is None:
             cores = int(sum(node["CPU"] for node in nodes if node.get("GPU")))
-            self._gpu_share = gpu_share(gpus, min(cores, self._placement.workers or cores))
-        elif self._gpu_share and not gpus:
+            self.gpu_share = gpu_share(gpus, min(cores, self._placement.workers or cores))
+        elif self.gpu_share and not gpus:
             raise InputError("--gpu-share asks for a GPU, but no working node of the cluster has one.")
-        if self._gpu_share:
-            log.info("Each worker gets %.2g of a GPU.", self._gpu_share)
+        if self.gpu_share:
+            log.info("Each worker gets %.2g of a GPU.", self.gpu_share)
 
-    def slots(self, running: int, ready: int) -> int:
-        """Return how many trials there is room for now. With `ready` jobs left over, ask the autoscaler for more."""
-        if time.monotonic() < self._next_poll:
-            return self._slots
-        self._next_poll, nodes = time.monotonic() + _SECONDS_BETWEEN_POLLS, _living_nodes()
-        most = self._placement.workers or math.inf
-        slots = int(min(most, sum(self._room(node["Resources"]) for node in nodes)))
-        if self._slots and not slots:
+    def poll(self, workers: int, jobs: int) -> None:
+        """Look at the nodes. If jobs wait although all the room is taken, ask the autoscaler for more."""
+        had_room, self._nodes = bool(self.nodes), {node["NodeID"]: node for node in _living_nodes()}
+        if had_room and not self.nodes:
             log.warning("Every working node is gone. Waiting for one to join.")
-        self._slots = slots
         if self._placement.address:
-            self._check_code(nodes)
-            wanted = min(ready, most - slots, max(slots, _FEWEST_WORKERS_ASKED_FOR))
-            self._ask_for(int(wanted) if running >= slots else 0)
-        return slots
+            self._check_code()
+            room = sum(map(self.room, self._nodes))
+            wanted = min(jobs, max(0, self.most_workers - room), max(room, _FEWEST_WORKERS_ASKED_FOR))
+            self._ask_for(int(wanted) if workers >= room else 0)
 
-    def _room(self, resources: dict[str, float]) -> int:
-        """Return how many workers fit on a node with these resources."""
+    def room(self, node_id: str) -> int:
+        """Return how many workers fit on a node."""
+        resources = self._nodes[node_id]["Resources"] if node_id in self._nodes else {}
         cores = math.floor(resources.get("CPU", 0))
-        if not self._gpu_share:
+        if not self.gpu_share:
             return cores
-        return min(cores, math.floor(resources.get("GPU", 0)) * math.floor(1 / self._gpu_share))
+        return min(cores, math.floor(resources.get("GPU", 0)) * math.floor(1 / self.gpu_share))
 
     def _ask_for(self, workers: int) -> None:
         """Show the autoscaler a demand for that many workers, as idle tasks that cannot start.
@@ -88,16 +90,16 @@ class Cluster:
         while len(self._demand) > workers:
             ray.cancel(self._demand.pop())
         if len(self._demand) < workers:
-            idle = ray.remote(num_cpus=1, num_gpus=self._gpu_share, max_retries=0)(lambda: None)
+            idle = ray.remote(num_cpus=1, num_gpus=self.gpu_share, max_retries=0)(lambda: None)
             self._demand += [idle.remote() for _ in range(workers - len(self._demand))]
 
-    def _check_code(self, nodes: list[dict[str, Any]]) -> None:
+    def _check_code(self) -> None:
         """Probe each new node, and refuse one whose dlqa is not the driver's.
 
-        A node with no dlqa, or a very different one, could not even send a report that says so.
+        A node with no dlqa, or a very different one, could not even start a worker that says so.
         """
-        for node in nodes:
-            if node["NodeID"] not in self._probes and self._room(node["Resources"]):
+        for node in self.nodes:
+            if node["NodeID"] not in self._probes:
                 there: Any = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
                 probe = ray.remote(num_cpus=0, scheduling_strategy=there, max_retries=0)(code_finder())
                 self._probes[node["NodeID"]] = node["NodeManagerHostname"], probe.remote()

@@ -3,6 +3,8 @@
 import logging
 import sys
 import time
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -16,15 +18,15 @@ from sweeps.scheduling.scheduler import Scheduler
 from sweeps.storage.folder import record_environment
 from sweeps.storage.progress import ProgressCounts
 from sweeps.storage.store import Store, append_line
-from sweeps.worker.environment import describe_environment, require_same_code
-from sweeps.worker.jobs import BuildJob, CellsJob, Job, JobReport, TrainingJob, TuningJob
+from sweeps.worker.environment import describe_environment
+from sweeps.worker.jobs import Job, JobReport
 
 log = logging.getLogger(__name__)
 
-_STAGES = {TuningJob: "tuning", TrainingJob: "training", BuildJob: "prerequisites", CellsJob: "cells"}
 
-
-def compute(plan: StudyPlan, layout: Layout, placement: Placement) -> ProgressCounts:
+def compute(
+    plan: StudyPlan, layout: Layout, placement: Placement, callbacks: Sequence[Any] = (), track: str | None = None
+) -> ProgressCounts:
     """Run the jobs that the folder lacks, and return the final counts. Ray is started only if there are any."""
     store = Store(layout)
     scheduler = Scheduler(plan, store)
@@ -47,7 +49,7 @@ def compute(plan: StudyPlan, layout: Layout, placement: Placement) -> ProgressCo
     try:
         with restoring_process():
             configure_ray(embedded=not (placement.address or was_running))
-            _drive(scheduler, store, placement)
+            _drive(scheduler, store, placement, callbacks, track, plan.study.options.name)
     finally:
         if (
             "sweeps.execution.ray_internals" in sys.modules and not was_running
@@ -58,14 +60,19 @@ def compute(plan: StudyPlan, layout: Layout, placement: Placement) -> ProgressCo
     return scheduler.progress
 
 
-def _drive(scheduler: Scheduler, store: Store, placement: Placement) -> None:
+def _drive(
+    scheduler: Scheduler, store: Store, placement: Placement, callbacks: Sequence[Any], track: str | None, name: str
+) -> None:
     """Run the scheduler's jobs on Ray, which is imported only now that its settings are made."""
+    from sweeps.execution.driver import Driver
     from sweeps.execution.logs import ray_logging_to
     from sweeps.execution.starting import running_ray
-    from sweeps.execution.trials import Driver
+    from sweeps.execution.tracking import Listeners, logger_for
+    from sweeps.execution.trials import Sweep
 
-    journal = _Journal(store.layout)
-    with ray_logging_to(store.layout.logs / "ray.log"), showing_progress(scheduler.progress) as show_progress:
+    layout, journal, was_running = store.layout, _Journal(store.layout), is_ray_running()
+    listeners = Listeners([*callbacks, *([logger_for(track, layout, name)] if track else [])], layout.logs / "trials")
+    with ray_logging_to(layout.logs / "ray.log"), showing_progress(scheduler.progress) as show_progress:
 
         def on_tick() -> None:
             check_interrupts()
@@ -73,7 +80,7 @@ def _drive(scheduler: Scheduler, store: Store, placement: Placement) -> None:
 
         with running_ray(placement) as cluster:
             cluster.prepare()
-            Driver(scheduler, cluster, store.content, journal.record, on_tick).run()
+            Sweep(Driver(scheduler, store, cluster, journal.record, on_tick), listeners).run(frees_workers=was_running)
 
 
 class _Journal:
@@ -86,8 +93,7 @@ class _Journal:
         record_environment(layout, self._environments[0])
 
     def record(self, job: Job, report: JobReport) -> None:
-        """Log a report and pass on its new notices. Refuse a worker whose code is not the driver's."""
-        require_same_code(report.worker["worker"].rpartition(":")[0], report.environment["code"])
+        """Log a report, and pass on its new notices."""
         if (environment := {"role": "worker", **report.environment}) not in self._environments:
             self._environments.append(environment)
             record_environment(self._layout, environment)
@@ -99,6 +105,5 @@ class _Journal:
         for notice in report.notices - self._notices:
             log.warning("%s", notice)
         self._notices |= report.notices
-        stage = _STAGES[type(job)]
-        entry = {"time": round(time.time(), 3), "stage": stage, "done": len(report.results) + len(report.scores)}
+        entry = {"time": round(time.time(), 3), "stage": job.stage, "done": len(report.results) + len(report.scores)}
         append_line(self._layout.logs / "work.jsonl", entry | report.worker)

@@ -9,6 +9,8 @@ from pathlib import Path
 from dlqa_core.base.local_paths import without_folders
 from sweeps.execution.ray_internals import printing_to
 
+log = logging.getLogger(__name__)
+
 _LOGGERS = ("ray", "ray.tune", "ray.train")
 
 
@@ -39,7 +41,7 @@ def ray_logging_to(path: Path) -> Iterator[None]:
     listing = logging.getLogger("ray.tune.analysis.experiment_analysis")
     listing.disabled = True
     try:
-        with printing_to(lambda text: ray_log.warning("%s", text)), warnings.catch_warnings():
+        with printing_to(_divert), warnings.catch_warnings():
             warnings.showwarning = lambda message, category, *_: ray_log.warning("%s: %s", category.__name__, message)
             yield
     finally:
@@ -47,3 +49,9 @@ def ray_logging_to(path: Path) -> Iterator[None]:
         for logger, state in zip(loggers, earlier, strict=True):
             logger.handlers, logger.propagate, logger.parent = state
         handler.close()
+
+
+def _divert(line: str, is_autoscalers: bool) -> None:
+    logging.getLogger("ray").warning("%s", line)
+    if is_autoscalers and not line.startswith("Tip:"):
+        log.warning("Autoscaler: %s", line)

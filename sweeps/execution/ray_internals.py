@@ -35,9 +35,15 @@ def leaving_processes() -> contextlib.AbstractContextManager[None]:
     return _replaced(Node, "kill_all_processes", _nothing)
 
 
-def printing_to(write: Callable[[str], None]) -> contextlib.AbstractContextManager[None]:
-    """Divert the messages, such as that of a dead worker, which Ray prints even with `log_to_driver` off."""
-    return _replaced(worker, "print_to_stdstream", lambda message, ignore_prefix: write(" ".join(message["lines"])))
+def printing_to(write: Callable[[str, bool], None]) -> contextlib.AbstractContextManager[None]:
+    """Divert each line that Ray would print among the results, with whether it comes from the autoscaler."""
+
+    def divert(message: dict[str, Any], ignore_prefix: bool) -> None:
+        is_autoscalers = message.get("pid") == "autoscaler"
+        for line in worker.filter_autoscaler_events(message["lines"]) if is_autoscalers else message["lines"]:
+            write(line, is_autoscalers)
+
+    return _replaced(worker, "print_to_stdstream", divert)
 
 
 def read_settings_again() -> None:
@@ -52,6 +58,11 @@ def remembered_address() -> str:
     return str(services.get_ray_address_from_environment("auto", None))
 
 
-def keep_idle_actors(tune_controller: Any, resources: object, change: int) -> None:
-    """Change how many idle actors Tune keeps. Left alone, it ends all but one between the rounds of a search."""
-    tune_controller._actor_cache.increase_max(resources, change)
+def keep_actor(tune_controller: Any, resources: object) -> None:
+    """Have Tune keep an idle actor with these resources. Left alone, it ends all but one whenever no trial waits."""
+    tune_controller._actor_cache.increase_max(resources)
+
+
+def release_actor(tune_controller: Any, resources: object) -> None:
+    """Have Tune keep no actor with these resources, whatever trials it has counted for them."""
+    tune_controller._actor_cache._max_num_objects[resources] = 0

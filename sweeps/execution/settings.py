@@ -18,6 +18,11 @@ _SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # Tune would wait ten minutes for a lost actor to stop, and ask the head for its resources at every turn.
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "5",
+    "TUNE_STATE_REFRESH_PERIOD": "1000000000",
+    # It would print a stack on SIGTERM, as if that were a crash.
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
     # The searcher limits the trials itself, to what the cluster has room for.
     "TUNE_MAX_PENDING_TRIALS_PG": "1000000",
 }
@@ -53,5 +58,7 @@ def configure_ray(*, embedded: bool) -> None:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         # Keeps out the machine's other users. Left alone, Ray would write a token into the home folder.
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+        # On a loaded machine, the default of 30 s is too short.
+        os.environ.setdefault("RAY_raylet_start_wait_time_s", "60")
         # Workers inherit these. Each has one core, and a pool of idle threads per library would crowd the others.
         os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))

@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import itertools
+import logging
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -19,33 +20,66 @@ import torch
 from dlqa_core.base.errors import InputError
 from sweeps.execution import ray_internals, watchdog
 from sweeps.execution.cluster import Cluster
+from sweeps.execution.errors import ClusterError
+from sweeps.execution.head import HeadWatch, greet
+from sweeps.execution.interrupts import check_interrupts
 from sweeps.execution.resources import Placement, local_workers
+
+log = logging.getLogger(__name__)
 
 # Ray puts sockets about 70 characters below its folder, and a socket's whole path may have 103.
 _LONGEST_TEMPORARY_FOLDER = 18
 _CONNECTION_SECONDS = 10
+_MOST_STARTS, _LONGEST_CAUSE = 3, 400
 
 
 @contextlib.contextmanager
 def running_ray(placement: Placement) -> Iterator[Cluster]:
     """Yield the Ray that is already running, the cluster at the placement's address, or else an embedded one."""
-    if ray.is_initialized():
-        if placement.address not in (None, "auto", address := ray.get_runtime_context().gcs_address):
-            raise InputError(f"This process is connected to the Ray at {address}. Call `ray.shutdown()` first.")
-        with _watched_folder() as scratch:
-            yield Cluster(scratch, dataclasses.replace(placement, address=address), outlives_study=True)
-        return
-    with _watched_folder() as scratch:
+    with HeadWatch() as head, contextlib.ExitStack() as stack:
+        if ray.is_initialized():
+            if placement.address not in (None, "auto", address := ray.get_runtime_context().gcs_address):
+                raise InputError(f"This process is connected to the Ray at {address}. Call `ray.shutdown()` first.")
+            scratch, placement = stack.enter_context(_watched_folder()), dataclasses.replace(placement, address=address)
+        else:
+            scratch = _connected(placement, stack)
+        head.watch(ray.get_runtime_context().gcs_address)
+        yield Cluster(scratch, placement, head)
+
+
+def _connected(placement: Placement, stack: contextlib.ExitStack) -> Path:
+    """Connect this process to a Ray until the stack is closed, and return a scratch folder."""
+    for attempt in itertools.count(1):
+        scratch = stack.enter_context(_watched_folder())
+        stack.callback(_disconnect)
+        ray_internals.read_settings_again()
         try:
-            ray_internals.read_settings_again()
             if placement.address:
                 _join(placement.address, scratch)
             else:
                 _start_embedded(placement, scratch)
-            yield Cluster(scratch, placement)
-        finally:
-            with ray_internals.leaving_processes():
-                ray.shutdown()
+            break
+        except InputError:
+            raise
+        except Exception as error:  # Ray's timeouts differ in type
+            check_interrupts()
+            stack.close()
+            cause = _in_brief(error)
+            if attempt == _MOST_STARTS:
+                raise ClusterError(
+                    f"Ray did not start in {attempt} tries. Is the machine overloaded? {cause}."
+                ) from None
+            log.warning("Ray did not start, and is tried again: %s.", cause)
+    return scratch
+
+
+def _disconnect() -> None:
+    with ray_internals.leaving_processes():
+        ray.shutdown()
+
+
+def _in_brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:_LONGEST_CAUSE].rstrip(".") or type(error).__name__
 
 
 @contextlib.contextmanager
@@ -66,7 +100,12 @@ def _init(scratch: Path, **options: Any) -> None:
     handler = signal.getsignal(signal.SIGTERM)
     try:
         with contextlib.chdir(scratch):
-            ray.init(log_to_driver=False, configure_logging=False, **options)
+            ray.init(configure_logging=False, **options)
+    except SystemExit as end:
+        if end.code != signal.SIGTERM or not callable(handler):
+            raise
+        handler(signal.SIGTERM, None)
+        raise
     finally:
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
@@ -80,7 +119,9 @@ def _start_embedded(placement: Placement, scratch: Path) -> None:
     os.environ[watchdog.MARK] = str(scratch)
     try:
         with ray_internals.without_api_server(), _deaf_to_sigterm():
-            _init(scratch, address="local", include_dashboard=False, _temp_dir=str(scratch), **size)
+            _init(
+                scratch, address="local", include_dashboard=False, log_to_driver=False, _temp_dir=str(scratch), **size
+            )
     finally:
         del os.environ[watchdog.MARK]
 
@@ -105,10 +146,8 @@ def _join(address: str, scratch: Path) -> None:
         raise InputError(f"{address!r} is not the address of a Ray head. {advice}")
     try:
         found = ray_internals.remembered_address() if address == "auto" else address
-        host, _, port = found.rpartition(":")
         # Ray itself would go on trying for many minutes, also for a cluster that `auto` remembers but is gone.
-        socket.create_connection((host.strip("[]"), int(port)), _CONNECTION_SECONDS).close()
-        _init(scratch, address=found)
+        greet(found, _CONNECTION_SECONDS)
+        _init(scratch, address=found, log_to_driver=True)  # for the autoscaler's messages
     except Exception as error:  # refused tokens, other versions of Ray and a missing local node all differ in type
-        cause = " ".join(str(error).split()).rstrip(".")
-        raise InputError(f"Cannot join the Ray cluster at {address}: {cause}. {advice}") from error
+        raise InputError(f"Cannot join the Ray cluster at {address}: {_in_brief(error)}. {advice}") from error

@@ -109,7 +109,7 @@ class Results:
             for entry in (each for each in member.index["models"] if names.items() <= each.items()):
                 if member.layout.weights(entry["model_id"]).exists():
                     return self._study(member), entry
-        raise InputError(f"The model with {described(models.iloc[0])} has no weights. Run its study again.")
+        raise InputError(f"The model with {described(models.iloc[0])} is not trained yet, or its weights are gone.")
 
     def __repr__(self) -> str:
         progress = self.folder.progress

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import pandas as pd
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
 from analysis.results.wording import counted
+from dlqa_core.base.errors import InputError, unknown
 from sweeps.execution.compute import compute
 from sweeps.execution.progress import duration
 from sweeps.execution.resources import Placement, usable_cores
@@ -25,6 +26,8 @@ from sweeps.storage.folder import current_export, open_folder
 from sweeps.storage.index import index_of
 
 log = logging.getLogger(__name__)
+
+_TRACKERS = ("tensorboard", "mlflow")
 
 GivenStudy = str | Path | Mapping[Any, Any]
 
@@ -114,19 +117,26 @@ def run(
     workers: int | None = None,
     address: str | None = None,
     gpu_share: float | None = None,
+    callbacks: Sequence[Any] = (),
+    track: str | None = None,
 ) -> Results:
     """Compute what the result folder `out` lacks of a study, write its report, and return its results.
 
     `study` and `data` are as for `plan`, and `out` is by default dlqa-results/NAME. The work goes to the Ray that is
     already running, or to the cluster at `address`, or else to a Ray that lasts as long as this call.
+    `callbacks` are Ray Tune's, and `track` adds its logger for "tensorboard" or "mlflow".
     """
+    if track not in (None, *_TRACKERS):
+        raise unknown("tracker", track, _TRACKERS)
+    if not isinstance(callbacks, Sequence | None):
+        raise InputError("callbacks must be a list.")
     placement = Placement(address, workers, gpu_share)
     planned = plan_study(study, Path(data) if data else None)
     name = re.sub(r"[^\w-]+", "-", planned.study.options.name).strip("-") or "study"
     out = Path(out or Path("dlqa-results", name)).expanduser()
     with open_folder(out.absolute(), planned) as layout:
         log.info("%s", _counts(planned))
-        progress = compute(planned, layout, placement)
+        progress = compute(planned, layout, placement, callbacks or (), track)
         folder = ResultFolder(out)
         if (exported := current_export(layout)) is None or not has_search_exports(folder):
             export_all(folder, planned)

@@ -1,13 +1,21 @@
 """Decide what becomes of a job whose worker died."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sweeps.worker.jobs import CellsJob, Job, JobFailure, TrainingJob, TuningJob
-from sweeps.worker.limits import GRACE_SECONDS, past_limit
+from sweeps.worker.limits import past_limit
 
 # How often a job's worker may die in a row before the job itself is blamed.
 _MOST_ATTEMPTS = 4
+
+
+class Death(NamedTuple):
+    """A death says why a worker is gone. One from `outside`, as when its node is lost, says little of its job."""
+
+    cause: str
+    kind: Literal["crash", "time limit", "outside", "unknown"] = "unknown"
+    traceback: str = ""
 
 
 class RetryDecision(NamedTuple):
@@ -20,25 +28,22 @@ class RetryDecision(NamedTuple):
     deaths: float = 0
 
 
-def after_death(
-    job: Job, reported: int, earlier_deaths: float, cause: str, silent_seconds: float | None
-) -> RetryDecision:
+def after_death(job: Job, reported: int, earlier_deaths: float, death: Death) -> RetryDecision:
     """Decide whether to repeat a job whose worker died, to split it, or to fail it or its current batch.
 
-    The worker had `reported` that many batches or checkpoints. It died `silent_seconds` after its last word or, if
-    that is None, never started.
+    The worker had `reported` that many batches or checkpoints.
     """
-    # A worker that cannot start says more about its node than about the job.
-    deaths = (0 if reported else earlier_deaths) + (0.25 if silent_seconds is None else 1)
-    verdict = f"its worker died {_MOST_ATTEMPTS} times: {cause}" if deaths >= _MOST_ATTEMPTS else None
+    deaths = (0 if reported else earlier_deaths) + (0.25 if death.kind == "outside" else 1)
+    how_often = "again and again" if death.kind == "outside" else f"{_MOST_ATTEMPTS} times"
+    verdict = f"its worker died {how_often}: {death.cause}" if deaths >= _MOST_ATTEMPTS else None
     if isinstance(job, CellsJob):
-        # Only the second time, since a node that vanishes is silent for about as long.
-        if job.time_limit and deaths >= 2 and (silent_seconds or 0) > job.time_limit + GRACE_SECONDS:
-            verdict = past_limit(job.time_limit)
+        # Only the second time, since a machine that sleeps for long enough ends its workers in the same way.
+        if job.time_limit and death.kind == "time limit" and deaths >= 2:
+            verdict = f"{past_limit(job.time_limit)}: {death.cause}"
         left = job.batches[reported + 1 :] if verdict else job.batches[reported:]
         again: list[Job] = [dataclasses.replace(job, batches=left, reports_each=True)] if left else []
         if verdict:
-            return RetryDecision(JobFailure(verdict, batch=job.batches[reported]), again)
+            return RetryDecision(JobFailure(verdict, death.traceback, job.batches[reported]), again)
         return RetryDecision(None, again, deaths)
     if not verdict:
         return RetryDecision(None, [job], deaths)
@@ -53,4 +58,4 @@ def after_death(
         return RetryDecision(
             None, [dataclasses.replace(job, candidates=each, seconds=job.seconds / 2) for each in parts]
         )
-    return RetryDecision(JobFailure(verdict), [])
+    return RetryDecision(JobFailure(verdict, death.traceback), [])

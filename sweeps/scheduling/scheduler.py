@@ -6,11 +6,9 @@ decide what follows: more runs, or the next round of a search.
 """
 
 import dataclasses
-import heapq
-import itertools
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from analysis.results.layout import TRAINING
@@ -18,12 +16,13 @@ from dlqa_core.data.images import Data
 from dlqa_core.experiments.training import TUNING_SHARE, ModelConfig
 from dlqa_core.models.space import Recipe
 from sweeps.planning.estimate import GridEstimate, search_seconds, stacks
-from sweeps.planning.grid import Grid, PlannedModel
+from sweeps.planning.grid import Grid, PlannedModel, PlannedProcedure
 from sweeps.planning.plan import StudyPlan
 from sweeps.scheduling.checkpoints import CheckpointTracker
 from sweeps.scheduling.chunking import cells_jobs
 from sweeps.scheduling.prerequisites import PrerequisiteTracker
-from sweeps.scheduling.retries import after_death
+from sweeps.scheduling.queue import JobQueue
+from sweeps.scheduling.retries import Death, after_death
 from sweeps.search.search_run import SearchRun
 from sweeps.search.tuning import StoredTuning
 from sweeps.storage.pending import PendingModel, PendingWork
@@ -42,8 +41,8 @@ from sweeps.worker.jobs import (
 
 log = logging.getLogger(__name__)
 
-# Tuning holds up models, and models hold up cells. Within a stage, the longest job starts first.
-_TUNING, _TRAINING, _CELLS = range(3)
+# Tuning holds up models, and models hold up cells.
+_TUNING, _TRAINING = range(2)
 
 
 class Scheduler:
@@ -55,8 +54,7 @@ class Scheduler:
         self.progress = self.pending.progress
         self.checkpoints = CheckpointTracker(store.layout, self.progress)
         self._estimates: dict[Grid, GridEstimate] = {}
-        self._queue: list[tuple[int, float, int, Job | PendingModel]] = []
-        self._turns = itertools.count()
+        self._queue = JobQueue(self._open)
         # For each job that is out, how many of its batches or checkpoints have been reported.
         self._running: dict[Job, int] = {}
         self._deaths: dict[Job, float] = {}
@@ -85,21 +83,41 @@ class Scheduler:
         """Return the data that the pending models need, once for each identity."""
         return list({each.grid.data.identity: each.grid.data for each in self.pending.models.values()}.values())
 
-    def take(self) -> Job | None:
-        """Return the next job, or None if all that are left wait for others."""
-        while self._queue:
+    def take(self, loaded: Sequence[str] = (), elsewhere: Container[str] = ()) -> Job | None:
+        """Return the next job for a worker, or None if all that are left wait for others.
+
+        The ids of the models that it has `loaded`, and of those that are loaded `elsewhere`, decide which.
+        """
+        if self._queue:
             self._store.begin_changes()
-            *_, item = heapq.heappop(self._queue)
-            if isinstance(item, Job):
-                self._running[item] = 0
-                return item
-            # A model's jobs are made only now, so that a million cells are never in memory at once.
-            config = self._config(item.grid, item.model)
-            jobs = cells_jobs(item, config, self.pending, self._study.options.time_limit_seconds)
-            self._open_batches[item.model.id] = sum(len(job.batches) for job, _ in jobs)
-            for job, prerequisites in jobs:
-                self._prerequisites.admit(job, item.grid, prerequisites)
-        return None
+        if job := self._queue.take(loaded, elsewhere):
+            self._running[job] = 0
+        return job
+
+    def has_work_on(self, model_ids: Sequence[str]) -> bool:
+        return self._queue.has_work_on(model_ids)
+
+    def origin_of(self, job: Job) -> tuple[Grid, list[PlannedModel], list[PlannedProcedure]]:
+        """Return the grid, the models and the procedures of the plan that a job is for."""
+        if isinstance(job, TuningJob):
+            return self._waiting[job.tuning_id][0], [], []
+        assert isinstance(job, ModelJob | TrainingJob)
+        ids = [job.model_id] if isinstance(job, ModelJob) else list(job.models)
+        models = [self.pending.models[each] for each in ids]
+        wanted = {batch.procedure_id for batch in job.batches} if isinstance(job, CellsJob) else set()
+        return (
+            models[0].grid,
+            [each.model for each in models],
+            [each for each in models[0].procedures if each.id in wanted],
+        )
+
+    def _open(self, each: PendingModel) -> None:
+        jobs = cells_jobs(
+            each, self._config(each.grid, each.model), self.pending, self._study.options.time_limit_seconds
+        )
+        self._open_batches[each.model.id] = sum(len(job.batches) for job, _ in jobs)
+        for job, prerequisites in jobs:
+            self._prerequisites.admit(job, each.grid, prerequisites)
 
     def receive(self, job: Job, report: JobReport) -> None:
         """Store a job's report, and release the work that waited for it."""
@@ -124,16 +142,18 @@ class Scheduler:
         if report.results:
             self._tidy()
 
-    def lose(self, job: Job, cause: str, silent_seconds: float | None = 0) -> None:
-        """Handle the death of a job's worker, so that what is left is done again.
-
-        It died `silent_seconds` after its last word or, if that is None, never started.
-        """
-        decision = after_death(job, self._running[job], self._deaths.pop(job, 0), cause, silent_seconds)
+    def lose(self, job: Job, death: Death) -> None:
+        """Handle the death of a job's worker, so that what is left is done again."""
+        if death.kind == "crash":
+            self._store.add_failure([], death.cause, death.traceback)
+        decision = after_death(job, self._running[job], self._deaths.pop(job, 0), death)
         self.receive(job, JobReport(failures=[decision.failure] if decision.failure else []))
         for again in decision.jobs:
             self._deaths[again] = decision.deaths
-            self._push(_TUNING, again.seconds, again)
+            if isinstance(again, ModelJob):
+                self._queue.add_for_model(again, first=True)
+            else:
+                self._queue.add_urgent(again, _TUNING)
 
     def _tidy(self) -> None:
         """Once the study is complete, remove the checkpoints that an earlier study or a crash has left behind."""
@@ -160,18 +180,12 @@ class Scheduler:
             search.save()
             self.progress.expect(search, self._search_seconds[search] * search.share_left)
 
-    def _push(self, stage: int, seconds: float, item: Job | PendingModel) -> None:
-        heapq.heappush(self._queue, (stage, -seconds, next(self._turns), item))
-
     def _start(self, job: ModelJob) -> None:
-        """Queue a job whose prerequisites are stored.
-
-        A model's cells keep their model's place, so they are done before the next one's are made.
-        """
-        if isinstance(job, BuildJob):
-            self._push(_TRAINING, job.seconds, job)
+        """Queue a job whose prerequisites are stored."""
+        if isinstance(job, BuildJob) and not job.prerequisite.is_per_model:
+            self._queue.add_urgent(job, _TRAINING)
         else:
-            self._push(_CELLS, self._cells_seconds(self.pending.models[job.model_id]), job)
+            self._queue.add_for_model(job, first=isinstance(job, BuildJob))
 
     def _abandon(self, job: ModelJob, failure: JobFailure) -> None:
         """Fail every batch of a job whose prerequisite could not be built."""
@@ -234,7 +248,7 @@ class Scheduler:
             if candidates := [candidate for candidate, _ in stack if tuning.score(candidate) is None]:
                 seconds = TUNING_SHARE * self._estimates[first].stack_seconds(stack[0][1], len(candidates))
                 job = TuningJob(**self._common(first), seconds=seconds, tuning_id=tuning_id, candidates=candidates)
-                self._push(_TUNING, seconds, job)
+                self._queue.add_urgent(job, _TUNING)
         if tuning.recipe is not None:
             self._store.save_record(self._store.layout.tuning(tuning_id), tuning.record)
             self.progress.expect(tuning_id, self.progress.spent[tuning_id])
@@ -265,12 +279,12 @@ class Scheduler:
         for stack in stacks(grid, members):
             if models := {model_id: alike[model_id] for model_id, _ in stack if model_id in untrained}:
                 seconds = self._estimates[grid].stack_seconds(stack[0][1], len(models))
-                self._push(_TRAINING, seconds, TrainingJob(**self._common(grid), seconds=seconds, models=models))
+                self._queue.add_urgent(TrainingJob(**self._common(grid), seconds=seconds, models=models), _TRAINING)
 
     def _release_cells(self, each: PendingModel) -> None:
         """Queue a trained model's cells, or retire it if they lack nothing."""
         if each.procedures:
-            self._push(_CELLS, self._cells_seconds(each), each)
+            self._queue.add_model(each, self._cells_seconds(each))
         else:
             self._retire([each.model.id])
 

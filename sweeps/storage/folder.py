@@ -94,7 +94,8 @@ def current_export(layout: Layout) -> pd.DataFrame | None:
     """Return the exported long table if every export is there and whole, and otherwise None."""
     try:
         pq.read_metadata(layout.settings)
-        return pd.read_parquet(layout.results) if layout.report.exists() else None
+        is_whole = layout.report.read_bytes().rstrip().endswith(b"</html>")
+        return pd.read_parquet(layout.results) if is_whole else None
     except (OSError, pa.ArrowException):
         return None
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors
 
-from analysis.results.layout import ROW_SCHEMA, TRAINING, Layout, read_lines, read_stops
+from analysis.results.layout import ROW_SCHEMA, STOP_KEYS, TRAINING, Layout, read_lines, read_stops
 from dlqa_core.base.files import write_atomically
 from dlqa_core.base.identity import digest
 from dlqa_core.base.local_paths import without_folders
@@ -56,7 +56,11 @@ class Store:
 
     def _footers(self) -> Iterator[tuple[Path, dict[str, Any] | None]]:
         """Yield each part with its footer, or with None if the part or its samples are damaged."""
-        known = {(each["part"], each["checksum"]): each["footer"] for each in read_lines(self._known_parts)}
+        known = {
+            (each["part"], each["checksum"]): each["footer"]
+            for each in read_lines(self._known_parts, "part", "checksum", "footer", "line_checksum")
+            if each.pop("line_checksum") == zlib.crc32(json.dumps(each).encode())
+        }
         for part in self.layout.parts():
             footer = known.get((part.name, _file_checksum(part))) or _read_footer(part)
             yield part, footer and self._with_whole_samples(part, footer)
@@ -176,7 +180,11 @@ class Store:
         for part, footer in footers.items():
             if any(model_id in lost for model_id, *_ in footer["cells"]):
                 self._set_aside(part, "the weights or the record of a model in it are lost")
-        kept = [json.dumps(each) + "\n" for each in read_lines(self.layout.stops) if each["model_id"] not in lost]
+        kept = [
+            json.dumps(each) + "\n"
+            for each in read_lines(self.layout.stops, *STOP_KEYS)
+            if each["model_id"] not in lost
+        ]
         write_atomically(self.layout.stops, "".join(kept).encode())
         self._stops = read_stops(self.layout)
         self._scan()
@@ -199,9 +207,8 @@ class Store:
             "weights": {key: zlib.crc32(value) for key, value in weights.items()},
         }
         rows = _rows(results).replace_schema_metadata({_FOOTER_KEY: json.dumps(footer)})
-        append_line(
-            self._known_parts, {"part": name, "checksum": _write(self.layout.rows / name, rows), "footer": footer}
-        )
+        line = {"part": name, "checksum": _write(self.layout.rows / name, rows), "footer": footer}
+        append_line(self._known_parts, line | {"line_checksum": zlib.crc32(json.dumps(line).encode())})
         self._note(footer)
         if self._values:
             self._values.note(self.layout.rows / name, cells)

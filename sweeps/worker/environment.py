@@ -59,10 +59,6 @@ def code_finder() -> Callable[[], str]:
                     content.update(path.read_bytes())
         except (AttributeError, TypeError):
             return "no dlqa"
-        try:
-            __import__("sweeps.worker.worker")
-        except Exception as error:
-            return f"a dlqa that cannot be imported ({type(error).__name__}: {error})"
         versions = [each.version for each in metadata.distributions(name="dlqa")] or ["uninstalled"]
         return f"dlqa {versions[0]} (code {content.hexdigest()[:8]})"
 

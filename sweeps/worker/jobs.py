@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from dlqa_core.base.identity import digest
 from dlqa_core.experiments.base import Procedure
@@ -22,6 +22,8 @@ SECONDS_BETWEEN_CHECKPOINTS = 10.0
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
     """A job is a piece of work with one architecture on one dataset."""
+
+    stage: ClassVar[str]
 
     data_id: str
     architecture: Architecture
@@ -60,6 +62,8 @@ class Candidate:
 class TuningJob(StackJob):
     """A tuning job trains and scores one stack of candidates."""
 
+    stage = "tuning"
+
     tuning_id: str
     candidates: list[Candidate]
 
@@ -71,6 +75,8 @@ class TuningJob(StackJob):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TrainingJob(StackJob):
     """A training job trains one stack of models together."""
+
+    stage = "training"
 
     # One stack, by model id.
     models: dict[str, ModelConfig]
@@ -106,6 +112,8 @@ class ModelJob(Job):
 class BuildJob(ModelJob):
     """A build job makes one prerequisite, which is then stored under `shared_id`."""
 
+    stage = "prerequisites"
+
     prerequisite: Prerequisite
     shared_id: str
 
@@ -113,6 +121,8 @@ class BuildJob(ModelJob):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CellsJob(ModelJob):
     """A cells job runs batches of one model's cells, in order."""
+
+    stage = "cells"
 
     status: Status
     seed: int
@@ -160,3 +170,14 @@ class JobReport:
     # Who did the work, on what, and how it went; for the log and the manifest.
     worker: dict[str, Any] = field(default_factory=dict)
     environment: dict[str, Any] = field(default_factory=dict)
+    # The ids of the models that the worker now holds, the latest last.
+    loaded: tuple[str, ...] = ()
+
+    @property
+    def megabytes(self) -> float:
+        """Return about how large the report is, from its files and its arrays."""
+        files = [*self.weights.values(), self.built or b"", self.checkpoint.content if self.checkpoint else b""]
+        files += [content for each in self.results for content in each.outcome.weights.values()]
+        tables = [records for each in self.results for records in each.outcome.samples.values() if records]
+        arrays = sum(len(own) * getattr(value, "nbytes", 0) for own in tables for value in own[0].values())
+        return (sum(map(len, files)) + arrays) / 1e6

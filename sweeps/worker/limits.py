@@ -2,12 +2,11 @@
 
 import faulthandler
 import gc
-import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TypeVar
 
 import torch
@@ -17,6 +16,7 @@ R = TypeVar("R")
 
 # How long past its limit a cell may stay inside native code, where Python cannot interrupt it.
 GRACE_SECONDS = 30
+_SECONDS_PER_STEP = 0.25
 
 
 class TimeLimitPassed(BaseException):
@@ -30,27 +30,40 @@ def past_limit(seconds: float) -> str:
 
 @contextmanager
 def time_limit(seconds: float | None) -> Iterator[None]:
-    """Raise `TimeLimitPassed` inside the block. If the block cannot be interrupted, end the process."""
+    """Raise `TimeLimitPassed` inside the block. If the block cannot be interrupted, print its stack and exit.
+
+    The time is counted in short steps, so that a while in which the process was frozen counts as one.
+    """
     if seconds is None:
         yield
         return
-
-    def expire(*_: object) -> None:
-        raise TimeLimitPassed(past_limit(seconds))
-
     can_signal = hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
-    earlier = signal.signal(signal.SIGALRM, expire) if can_signal else None
-    with Path(os.devnull).open("w") as nowhere:
-        faulthandler.dump_traceback_later(seconds + GRACE_SECONDS, exit=True, file=nowhere)
-        try:
-            if can_signal:
-                signal.setitimer(signal.ITIMER_REAL, seconds)
-            yield
-        finally:
-            faulthandler.cancel_dump_traceback_later()
-            if can_signal:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-                signal.signal(signal.SIGALRM, earlier)
+    left, clock, processor = seconds, time.monotonic(), time.process_time()
+
+    def arm() -> None:
+        faulthandler.dump_traceback_later(left + GRACE_SECONDS, exit=True, file=2)
+        if can_signal:
+            signal.setitimer(signal.ITIMER_REAL, min(left, _SECONDS_PER_STEP))
+
+    def step(*_: object) -> None:
+        nonlocal left, clock, processor
+        # A step is longer than planned after a freeze, or after native code, which shows in the processor's time.
+        left -= min(time.monotonic() - clock, max(2 * _SECONDS_PER_STEP, time.process_time() - processor))
+        clock, processor = time.monotonic(), time.process_time()
+        if left <= 0:
+            raise TimeLimitPassed(past_limit(seconds))
+        arm()
+
+    earlier = signal.signal(signal.SIGALRM, step) if can_signal else None
+    try:
+        arm()
+        yield
+    finally:
+        if can_signal:
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)  # so that a last step cannot arm it again
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, earlier)
+        faulthandler.cancel_dump_traceback_later()
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -57,6 +57,8 @@ class Worker:
         self.device = device
         self._data: Data | None = None
         self._subjects: OrderedDict[str, Subject] = OrderedDict()
+        # Since the latest report, how often a model was loaded and a metric was fitted to one.
+        self._loads = self._fits = 0
         # Now, so that it describes the code that was imported even if the files are later replaced.
         self._environment = describe_environment(device)
         _configure_thread()
@@ -75,7 +77,10 @@ class Worker:
                 "worker": f"{socket.gethostname()}:{os.getpid()}",
                 "seconds": round(time.perf_counter() - started, 4),
                 "peak_megabytes": _peak_megabytes(),
+                "loads": self._loads,
+                "fits": self._fits,
             }
+            report.loaded, self._loads, self._fits = tuple(self._subjects), 0, 0
             yield report
             started = time.perf_counter()
 
@@ -208,7 +213,9 @@ class Worker:
             with time_limit(job.time_limit):
                 return batch.procedure.run(subject, job.status, batch.runs, job.seed)
 
+        earlier_fits = subject.fits
         outcome, model = self._within_memory(job, subject, report, run), subject.model
+        self._fits += subject.fits - earlier_fits
         if model.batch_size < model.planned_batch_size:
             return outcome.noted(f"out of memory, so inputs went {model.batch_size} at a time")
         return outcome
@@ -232,6 +239,7 @@ class Worker:
         if job.model_id not in self._subjects:
             while len(self._subjects) >= _MOST_LOADED_MODELS:
                 self._subjects.popitem(last=False)
+            self._loads += 1
             network = job.architecture.build(data, job.config.recipe)
             network.load_weights(read_weights(weights()))
             (model,) = in_halves(

@@ -48,7 +48,7 @@ class Detector(Method, ABC):
     def fitted(self, subject: Subject) -> "FittedDetector":
         """Return the detector fitted to the subject's model, fitting it only once."""
         subject.require(self)
-        return subject.remember(self, lambda: FittedDetector(self, subject))
+        return subject.fitted(self, lambda: FittedDetector(self, subject))
 
 
 class FittedDetector:

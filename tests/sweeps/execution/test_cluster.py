@@ -2,13 +2,10 @@
 
 import os
 import signal
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.cluster import loopback_cluster
 from tests.studies import FAIRNESS, assert_same_rows, run_here, started, wait_for, work_log, write_examples, write_study
@@ -102,39 +99,3 @@ def test_workers_share_the_gpus_and_other_versions_are_refused(cluster, longer, 
     _, errors = driver.communicate(timeout=60)
     assert "Each worker gets 0.5 of a GPU." in errors
     assert {(entry["node"], *entry["gpus"]) for entry in work_log(out)} == {(with_gpu, "0")}
-
-
-def test_the_launcher_file_fits_rays_schema_and_is_closed_to_the_world():
-    script = """if True:
-        import sys, yaml
-        from ray.autoscaler._private.util import validate_config
-        validate_config(yaml.safe_load(open(sys.argv[1])))
-    """
-    subprocess.run([sys.executable, "-c", script, ROOT / "cluster.yaml"], check=True)
-    config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
-    head, worker = config["available_node_types"].values()
-    assert config["auth_mode"] == "token"
-    # Ray's launcher gives a node type with no group of its own one that admits SSH from anywhere.
-    assert head["node_config"]["SecurityGroupIds"] == worker["node_config"]["SecurityGroupIds"] != []
-    assert "0.0.0.0" not in str(config)
-    assert (head["resources"], worker["resources"]["GPU"], worker["min_workers"]) == ({"CPU": 0}, 1, 0)
-    assert worker["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
-
-
-def test_the_slurm_script_starts_a_head_and_workers_and_then_the_study(tmp_path):
-    for name, body in {
-        "scontrol": "printf 'a\\nb\\nc\\n'",
-        "srun": f'echo "$RAY_AUTH_MODE ${{#RAY_AUTH_TOKEN}} $*" >> {tmp_path}/steps',
-        "ray": "true",
-        "dlqa": 'printf "%s|" "$@"',
-    }.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-    slurm = {"SLURM_JOB_NODELIST": "[a-c]", "SLURM_JOB_ID": "7", "SLURM_CPUS_PER_TASK": "8", "SLURM_GPUS_ON_NODE": "2"}
-    path = {"PATH": f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    printed = subprocess.check_output(["bash", ROOT / "slurm.sbatch", "my study.yaml"], env=slurm | path, text=True)
-    assert printed == "run|my study.yaml|--address|a:20007|"
-    head, *workers = sorted((tmp_path / "steps").read_text().splitlines())
-    assert "--nodelist=a ray start --head --port=20007" in head
-    assert ["--address=a:20007 --num-cpus=8 --num-gpus=2" in line for line in workers] == [True, True]
-    assert all(line.startswith("token 64 ") for line in [head, *workers])

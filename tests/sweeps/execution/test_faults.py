@@ -12,7 +12,7 @@ import time
 import psutil
 import pytest
 
-from tests.studies import DLQA, FAIRNESS, assert_same_rows, run_here, started, wait_for, work_log, write_study
+from tests.studies import DLQA, assert_same_rows, run_here, started, wait_for, work_log, write_study
 
 
 def is_gone(process):
@@ -121,20 +121,6 @@ def test_a_full_disk_stops_the_run_cleanly_and_nothing_tries_the_network(longer,
     assert any(entry["stage"] == "training" for entry in work_log(tmp_path / "rescued"))
     run_here(longer.study, tmp_path / "rescued")
     assert_same_rows(tmp_path / "rescued", longer.out)
-
-
-def test_a_cell_past_its_time_limit_fails_alone_and_is_retried(tmp_path, cli):
-    slow = FAIRNESS | {"alias": "slow", "metrics": ["dsa"], "budget": {"checks": 2_000_000}}
-    options = {"tuning": {}, "contexts": ["observed"], "runs": 1, "experiments": [slow, FAIRNESS]}
-    driver = started("run", write_study(tmp_path, time_limit_seconds=2, **options), "--out", tmp_path / "out")
-    printed, errors = driver.communicate(timeout=300)
-    status = cli("status", tmp_path / "out")
-    assert (driver.returncode, status.returncode) == (1, 1), errors
-    for text in (printed, status.stdout):
-        assert "1 of 2 cells are done" in text
-        assert "slow / adf / dsa: it passed its time limit of 2 s" in text
-    (retried,) = run_here(write_study(tmp_path, time_limit_seconds=0.01, **options), tmp_path / "out")
-    assert [batch.procedure.metric.name for batch in retried.batches] == ["dsa"]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from analysis.results.folder import ResultFolder
 from analysis.results.layout import Layout
 from dlqa_core import InputError
 from sweeps.planning.plan import plan_study
+from sweeps.scheduling.retries import Death
 from sweeps.scheduling.scheduler import Scheduler
 from sweeps.storage.checkpoints import reached
 from sweeps.storage.folder import open_folder
@@ -93,7 +94,7 @@ def run_dying(study, out, *, attempts=None):
                 scheduler.receive(job, report)
                 if report.checkpoint:
                     epochs.append(stored_epoch(out))
-                    scheduler.lose(job, "killed")
+                    scheduler.lose(job, Death("killed"))
                     break
     return epochs
 

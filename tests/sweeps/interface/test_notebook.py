@@ -28,7 +28,19 @@ class Subclass(Climber):
 
 study["experiments"] = [study["experiments"][0] | {"generators": [Subclass], "alias": "fairness"}]
 study["contexts"] = {"label_bias": 1}
-second = dlqa.run(study, "second", workers=1)
+
+import json, ray.tune
+class Listener(ray.tune.Callback):
+    seen = []
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        self.seen.append((json.loads(json.dumps(trial.config)), result))
+
+before = state()
+second = dlqa.run(study, "second", workers=1, callbacks=[Listener()])
+config, result = Listener.seen[-1]
+assert (config["dataset"], config["context"], config["generator"]) == ("abalone", "label_bias", ["Subclass"])
+assert config["hyperparameters"]["epochs"] == 10
+assert result["idis"] == second.table.query("measure == 'idis'")["value"].mean()
 assert state() == before
 assert "class Climber" in next(Path("second/code").rglob("*.py")).read_text()
 """

@@ -14,6 +14,7 @@ from dlqa_core.contexts.label_bias import LabelBias
 from dlqa_core.generators.fairness.eidig import Eidig
 from dlqa_core.models.mlp import Mlp
 from sweeps.planning.plan import plan_study
+from sweeps.scheduling.retries import Death
 from sweeps.scheduling.scheduler import Scheduler
 from sweeps.storage.folder import open_folder
 from sweeps.storage.store import Store
@@ -182,7 +183,7 @@ def test_a_stack_that_keeps_killing_its_worker_is_halved(tmp_path):
         scheduler, sizes = Scheduler(plan, Store(layout)), []
         for job in iter(scheduler.take, None):
             sizes.append(len(job.models))
-            scheduler.lose(job, "killed")
+            scheduler.lose(job, Death("killed"))
     assert (sizes, scheduler.is_finished, len(scheduler.progress.failed)) == ([2] * 4 + [1] * 8, True, 2)
 
 
@@ -200,7 +201,7 @@ def test_a_job_whose_worker_keeps_dying_is_given_up(out, tmp_path):
     with open_folder(out, plan) as layout:
         scheduler, attempts = Scheduler(plan, Store(layout)), 0
         while not scheduler.is_finished:
-            scheduler.lose(scheduler.take(), "killed")
+            scheduler.lose(scheduler.take(), Death("killed"))
             attempts += 1
     assert attempts == 12 * 4
     assert ResultFolder(out).failures["cause"].tolist() == ["its worker died 4 times: killed"] * 12
@@ -216,6 +217,28 @@ def test_a_truncated_file_is_set_aside_and_computed_again(pattern, finished, out
     assert_same_rows(out, finished.out)
     assert bool(list(out.glob("store/set-aside/*"))) == ("tuning" not in pattern)
     pd.testing.assert_frame_equal(*(ResultFolder(each).samples("pairs") for each in (out, finished.out)))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text.replace('"footer"', '"fopter"', 1),
+        lambda text: text.replace("[0,", "[7,"),
+        lambda text: "3\n" + text[:-30],
+    ],
+)
+def test_a_damaged_list_of_known_parts_changes_nothing(damage, finished, out, tmp_path):
+    (known,) = out.rglob("known-parts.jsonl")
+    assert damage(known.read_text()) != known.read_text()
+    known.write_text(damage(known.read_text()))
+    assert run_here(write_study(tmp_path), out) == []
+    assert_same_rows(out, finished.out)
+
+
+def test_status_does_not_call_a_study_complete_without_its_models(out, cli):
+    next(out.glob("weights/*")).unlink()
+    printed = cli("status", out).stdout
+    assert ("complete" in printed, "The weights of 1 trained model are gone" in printed) == (False, True)
 
 
 def test_damaged_weights_are_trained_again_only_when_needed(out, tmp_path):

@@ -13,7 +13,9 @@ from analysis.results.folder import ResultFolder
 from dlqa_core.generators.fairness.eidig import Eidig
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.mlp import Mlp, MlpNetwork
+from sweeps.execution.crashes import death_of
 from sweeps.planning.plan import plan_study
+from sweeps.scheduling.retries import Death
 from sweeps.scheduling.scheduler import Scheduler
 from sweeps.storage.folder import open_folder
 from sweeps.storage.store import Store
@@ -105,11 +107,14 @@ def test_jobs_start_longest_first_and_a_slow_model_is_cut_into_several(tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("limit", "silence", "cause"),
-    [(None, 0, "its worker died 4 times: killed"), (5, 40, "it passed its time limit of 5 s")],
+    ("limit", "kind", "cause"),
+    [
+        (None, "unknown", "its worker died 4 times: killed"),
+        (5, "time limit", "it passed its time limit of 5 s: killed"),
+    ],
 )
 def test_the_cell_that_kills_its_worker_is_blamed_and_not_its_neighbours(
-    limit, silence, cause, out, tmp_path, monkeypatch
+    limit, kind, cause, out, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(Eidig, "explore", lambda self, phase: sys.exit())
     experiments = [FAIRNESS | {"generators": ["aequitas", "eidig", "random"]}]
@@ -124,7 +129,7 @@ def test_the_cell_that_kills_its_worker_is_blamed_and_not_its_neighbours(
                 ):
                     scheduler.receive(job, report)
             except SystemExit:
-                scheduler.lose(job, "killed", silence)
+                scheduler.lose(job, Death("killed", kind))
     assert ResultFolder(out).failures[["generator", "cause"]].astype(str).to_numpy().tolist() == [["eidig", cause]] * 6
     assert (scheduler.is_finished, scheduler.progress.cells_done) == (True, 12)
 
@@ -141,4 +146,4 @@ def test_a_time_limit_interrupts_python_and_ends_a_process_stuck_outside_it():
             sum(range(10**15))
     """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
-    assert (result.returncode, result.stderr) == (1, b"")
+    assert (result.returncode, death_of(result.stderr.decode(), "").kind) == (1, "time limit")
