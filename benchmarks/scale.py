@@ -47,8 +47,12 @@ def workers(folder: str) -> None:
             f"Scheduling and storage, {count} worker(s)",
             f"{share:.1f}% of {seconds:.0f} s; {around}",
             share,
-            at_most=10,
+            at_most=3,
         )
+    loads, fits = work(f"{folder}/2")[["loads", "fits"]].sum() / [100, 100 * len(GRID["metrics"])]
+    report(
+        "Loads per model, and fits per model and metric", f"{loads:.2f} and {fits:.2f}", max(loads, fits), at_most=1.2
+    )
 
 
 def planning(folder: str) -> None:

@@ -1,6 +1,7 @@
 """Ask whether one method beats another on the same models, and which is best across datasets."""
 
 import itertools
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from analysis.questions.blocks import shared_part
 from analysis.questions.intervals import estimate
 from analysis.results.layout import MODEL_COLUMNS
 from analysis.results.table import Conventions, answer, each_group, observations
+from analysis.results.wording import listed
 from analysis.statistics.checks import Floats
 from analysis.statistics.friedman import friedman
 from analysis.statistics.signed_rank import holm, signed_rank
@@ -43,16 +45,31 @@ def compare_methods(
     `ties` and `losses` count the models on which a is better, equal and worse. Each experiment is compared apart,
     and so is each value of the columns `by`. The variants of a method that a sweep makes are rivals too.
     """
-    groups, records = _groups(of, by), []
+    table, alone = compared_pairs(results, measure, of, by, usable_only, higher_is_better)
+    if alone:
+        warnings.warn(f"No other method ran on the same models and terms as {listed(alone)}.", stacklevel=2)
+    return table
+
+
+def compared_pairs(
+    results: pd.DataFrame,
+    measure: str,
+    of: Family,
+    by: str | Sequence[str],
+    usable_only: bool = False,
+    higher_is_better: bool | None = None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the table of `compare_methods`, and the methods that had rivals but met none."""
+    groups, records, rivals = _groups(of, by), [], dict[str, None]()
     for names, rows, sign in _contests(results, measure, groups, usable_only, higher_is_better):
         cells = _Cells(rows, of)
         for first, second in itertools.combinations(cells.rivals, 2):
-            is_comparable = first.method == second.method or first.variants & second.variants
-            if is_comparable and (compared := cells.compare(first, second, sign)):
+            rivals |= dict.fromkeys([first.name, second.name])
+            if cells.are_on_equal_terms(first, second) and (compared := cells.compare(first, second, sign)):
                 records.append(names | compared)
     table = answer(records, [*groups, *_COLUMNS, *_COUNTS])
     table.insert(len(groups) + len(_COLUMNS), "adjusted_p", holm(table["p"]))
-    return table
+    return table, [name for name in rivals if name not in {*table["a"], *table["b"]}]
 
 
 def rank_methods(
@@ -98,6 +115,8 @@ def _contests(
     if isinstance(getattr(results, "table", None), pd.DataFrame):  # the `Results` of a study
         results = results.table
     rows, conventions = observations(results, measure, usable_only=usable_only), Conventions.of(results)
+    if rows.empty and "step" in results and results.loc[results["measure"] == measure, "step"].notna().any():
+        raise ResultsError(f"{measure} is a curve. Select the rows of one `step`, and drop that column.")
     for names, own in each_group(rows, groups):
         cases = own[["experiment", "variant", "metric"]].drop_duplicates().to_dict("records")
         directions = {conventions.higher_is_better(case, measure, higher_is_better) for case in cases}
@@ -137,6 +156,9 @@ class _Cells:
         runs = _means_at((row[early], column[early], run[early]), values[early], (*shape, run[early].max() + 1))
         deviations = np.nan_to_num(runs - self._means[..., np.newaxis])
         self._deviations = deviations - deviations.mean(axis=2, keepdims=True)
+        # Which experiment, with its budget, each variant is. An earlier release did not store that.
+        known = rows.reindex(columns=["variant", "experiment_id"]).drop_duplicates().dropna()
+        self._experiments = {variant: identity for variant, identity in known.itertuples(index=False) if identity}
         keys = by_rival.size().index.to_frame(index=False).astype("str")
         if of == "variant":
             self.rivals = [_Rival(name, "", frozenset(), at) for at, name in enumerate(keys["variant"])]
@@ -156,6 +178,17 @@ class _Cells:
             name = method if is_whole or not shared else f"{method}({shared})"
             rivals.append(_Rival(name, method, frozenset(own), own.index[0]))
         return rivals
+
+    def are_on_equal_terms(self, first: _Rival, second: _Rival) -> bool:
+        """Return whether two rivals are one method, are in one variant, or come from other sweeps of one experiment."""
+        if first.method == second.method or first.variants & second.variants:
+            return True
+        swept = (
+            {own for each in self.rivals if each.method == rival.method for own in each.variants}
+            for rival in (first, second)
+        )
+        ids = ({self._experiments.get(own) for own in rival.variants} - {None} for rival in (first, second))
+        return not set.intersection(*swept) and bool(set.intersection(*ids))
 
     def compare(self, first: _Rival, second: _Rival, sign: int) -> dict[str, Any] | None:
         """Return the record of a pair, or None if the two have no model in common."""

@@ -6,12 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.questions.methods import Family, compare_methods
+from analysis.questions.methods import Family, compared_pairs
 from analysis.questions.ranks import ALPHA
 from analysis.questions.summary import UNEQUAL_QUERIES
 from analysis.report.content import Lead, TableBlock
 from analysis.report.data import ReportData, Topic
 from analysis.report.phrases import Phrases, phrases_of, told_gap
+from analysis.results.layout import MODEL_COLUMNS
 from analysis.results.table import is_usable
 from analysis.results.wording import counted
 
@@ -86,7 +87,7 @@ class Contest:
         return ["variant"] if is_apart and self.topic.rows["variant"].nunique() > 1 else []
 
     def compared(self, *by: str) -> pd.DataFrame:
-        return compare_methods(self.topic.rows, self.topic.measure, of=self.of, by=[*self.conditions, *by])
+        return compared_pairs(self.topic.rows, self.topic.measure, self.of, [*self.conditions, *by])[0]
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
@@ -123,8 +124,21 @@ class Contest:
         is_control = self.of == "generator" and method in self.report_data.conventions.controls
         return f"the control {method}" if is_control else method
 
-    def told(self, pair: Any) -> str:
-        return told_gap(pair.mean_a, pair.mean_b, pair.low, pair.high, counted(pair.models, "model"), self.phrases)
+    def told(self, pair: Any, *, by_interval: bool = False) -> str:
+        models = counted(pair.models, "model")
+        if pair.low * pair.high > 0 and pair.adjusted_p >= ALPHA and not by_interval:
+            models += f"; but a rank test gives p = {pair.adjusted_p:.2g}"
+        return told_gap(pair.mean_a, pair.mean_b, pair.low, pair.high, models, self.phrases)
+
+    @cached_property
+    def unmet(self) -> list[str]:
+        """Return the methods that ran on the leader's models, but on other terms."""
+        rows, met = self.topic.rows, {self.of_leader["a"].iloc[0], *self.of_leader["b"]}
+        is_met = rows[self.of].isin(
+            [own for own in rows[self.of].unique() if any(each == own or each.startswith(f"{own}(") for each in met)]
+        )
+        others = rows[~is_met].merge(rows.loc[is_met, MODEL_COLUMNS].drop_duplicates())
+        return list(others[self.of].unique())
 
     def lead(self, label: str, text: str, priority: int) -> Lead:
         if self.variant:

@@ -44,7 +44,7 @@ _PHRASES = {
     "adaptive_quality": _of_retraining("inputs per 100 that withstand a fresh search"),
     "static_quality": _of_retraining("old failures mended per 100"),
     "robust_accuracy": Phrases(
-        "breaks more inputs",
+        "leaves fewer inputs right",
         "inputs per 100 that stay right",
         "the models are less robust",
         "the models are more robust",
@@ -66,10 +66,14 @@ _PHRASES = {
 }
 
 _TERMS = {
-    "discrimination": "a prediction that changes when only a sensitive attribute, such as sex, does",
+    "discrimination": "a prediction that changes when only a sensitive attribute does",
     "discriminatory inputs": "those whose prediction changes when only a sensitive attribute does",
+    "realistic discriminatory inputs": "like real rows, and not near-duplicates",
     "generators": "methods that search for such failures",
     "the control random": "blind guessing of inputs",
+    "adf": "which follows the model's gradients",
+    "eidig": "which follows the model's gradients, with momentum",
+    "aequitas": "which takes random steps from earlier finds",
     "contexts": "ways of training",
     "robustness": "staying right when an image is changed slightly",
     "epsilon": "the largest change of a pixel, as a share of its range",
@@ -81,11 +85,11 @@ _TERMS = {
     "Pareto front": "the settings that no other beats on every measure",
 }
 _CONTEXTS = {
-    "baseline": "training data that is balanced",
+    "baseline": "the sensitive groups are alike in size and labels",
     "observed": "the training data as it is",
     "hyperparameters": "other learning rates, sizes and the like",
-    "selection_bias": "some groups are made rarer in the training data",
-    "label_bias": "the training labels are skewed by group",
+    "selection_bias": "some sensitive groups are made rarer in the training data",
+    "label_bias": "the training labels are skewed between the sensitive groups",
 }
 
 
@@ -121,14 +125,17 @@ def told_gap(first: float, second: float, low: float, high: float, models: str, 
 
 def spelt_out(sentences: Iterable[str], contexts: Mapping[str, str]) -> list[str]:
     """Explain each term in brackets at its first use. `contexts` gives the kind of context of each alias."""
-    terms = {rf"(?i)\b{re.escape(term)}(?!\w)": meaning for term, meaning in _TERMS.items()}
+    terms = {rf"(?i)\b{re.escape(term)}(?![\w(])": meaning for term, meaning in _TERMS.items()}
     for alias in (each for each in contexts if contexts[each] in _CONTEXTS):
         terms[rf"(?<=[Uu]nder ){re.escape(alias)}(?![\w(])"] = _CONTEXTS[contexts[alias]]
     told, explained = [], set[str]()
     for sentence in sentences:
         found = {pattern: match.end() for pattern in terms if (match := re.search(pattern, sentence))}
         for pattern in sorted(found.keys() - explained, key=found.__getitem__, reverse=True):
-            if not ("discriminatory" in pattern and any("discrimination" in each for each in (*explained, *found))):
+            is_implied = r"\bdiscriminatory" in pattern and any(
+                "discrimination" in each for each in (*explained, *found)
+            )
+            if not is_implied:
                 sentence = f"{sentence[: found[pattern]]} ({terms[pattern]}){sentence[found[pattern] :]}"
         explained |= found.keys()
         told.append(sentence.replace(") (", "; "))

@@ -13,6 +13,8 @@ _INDEX = "/store/index.json"
 
 
 def is_zipped_folder(path: Path) -> bool:
+    if path.suffix == ".zip" and path.is_file() and not zipfile.is_zipfile(path):
+        raise ResultsError(f"{path} is not a whole zip file. It may have been cut short in a transfer.")
     return path.is_file() and zipfile.is_zipfile(path) and bool(_roots(path))
 
 

@@ -123,11 +123,11 @@ class ResultFolder:
         stored = pa.concat_tables([self._rows, *self._derived()]).to_pandas()
         # With no notes at all, the column would have no type, and be exported as such.
         stored["note"] = stored["note"].cat.set_categories(stored["note"].cat.categories.astype("str"))
-        rows = self._labelled(stored)[COLUMNS].astype({"run": "int64", "step": "Int64"})
+        rows = self._labelled(stored)[[*COLUMNS, "model_id", "procedure_id"]].astype({"run": "int64", "step": "Int64"})
         return self.conventions.attach_to(self._with_conventions(rows))
 
     def _with_conventions(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Add the columns `better` and `control` to the long table."""
+        """Add the columns `better` and `control` to the long table, and the identities behind its names."""
         names = ["experiment", "variant", "generator", "metric"]
         directions = {
             (*(each[name] for name in names), measure["name"]): measure["better"]
@@ -136,9 +136,16 @@ class ResultFolder:
         }
         groups, kinds = rows.groupby([*names, "measure"]), ["higher", "lower", "neither"]
         codes = np.array([kinds.index(directions.get(key) or "neither") for key in groups.size().index], np.int8)
-        return rows.assign(
+        procedures = rows["procedure_id"].cat
+        known = {each["procedure_id"]: each.get("experiment_id", "") for each in self.index["procedures"]}
+        experiments = pd.Categorical(
+            [known[each] for each in procedures.categories], pd.Index(set(known.values()), "str").sort_values()
+        )
+        return rows[COLUMNS].assign(
             better=pd.Categorical.from_codes(codes[groups.ngroup().to_numpy()], kinds),
             control=rows["generator"].isin(self.conventions.controls),
+            model_id=rows["model_id"],
+            experiment_id=experiments.take(procedures.codes.to_numpy()),
         )
 
     @cached_property

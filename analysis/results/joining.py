@@ -122,3 +122,5 @@ def _meanings(folder: ResultFolder) -> Iterator[tuple[Hashable, str, object]]:
         kept = folder.experiments.get(each["experiment"], {}).get("findings", "sample")
         names = " / ".join(filter(None, (each[name] for name in PROCEDURE_COLUMNS[1:])))
         yield (is_images and each["dataset"], kept), f"the method {names}", each["procedure_id"]
+        if "methods_id" in each:  # an earlier release did not store it
+            yield is_images and each["dataset"], f"the method {names}", each["methods_id"]

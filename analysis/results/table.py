@@ -84,6 +84,8 @@ class Conventions:
     def higher_is_better(self, names: dict[str, Any], measure: str, given: bool | None) -> bool:
         """Return `given`, or else the measure's direction in the experiment, variant and metric of `names`."""
         if given is not None:
+            if not isinstance(given, bool | np.bool_):
+                raise ResultsError(f"higher_is_better must be True or False, not {given!r}.")
             return given
         if [names["experiment"], names["variant"], names["metric"], measure] in self.lower_is_better:
             return False
@@ -137,8 +139,10 @@ def observations(results: pd.DataFrame, measure: str, *, usable_only: bool) -> p
     if set(KEY) <= set(results):
         require_unique(rows)
         _require_same_models(table)
+        _require_one_meaning(rows)
     wanted = is_final_value(rows) & is_usable(rows) if usable_only else is_final_value(rows)
-    rows = rows.loc[wanted, [*_DEFAULTS, "value"]].astype({"value": float})
+    rows = rows.loc[wanted, [*_DEFAULTS, "value", *(["experiment_id"] if "experiment_id" in rows else [])]]
+    rows = rows.astype({"value": float})
     rows.attrs = {}
     for name in _DEFAULTS:
         if not isinstance(rows[name].dtype, pd.CategoricalDtype):
@@ -160,6 +164,18 @@ def _require_same_models(table: pd.DataFrame) -> None:
     """Refuse a table that was joined from studies whose different models have the same names."""
     accuracies = table[(table["measure"] == "accuracy") & (table["kind"] == TRAINING)]
     require_unique(accuracies.drop_duplicates([*MODEL_COLUMNS, "value"]))
+
+
+def _require_one_meaning(rows: pd.DataFrame) -> None:
+    """Refuse rows from several studies in which one name stands for different models, or for different budgets."""
+    for identity, names in (("model_id", MODEL_COLUMNS), ("experiment_id", ["dataset", "experiment", "variant"])):
+        known = rows.reindex(columns=[*names, identity]).drop_duplicates().dropna(subset=identity)
+        known = known[known[identity] != ""]
+        if len(clashes := known[known.duplicated(names)]):
+            raise ResultsError(
+                f"These rows come from studies in which {described(clashes.iloc[0])} is not the same "
+                f"{identity.removesuffix('_id')}. Give each study names of its own."
+            )
 
 
 def described(row: pd.Series) -> str:

@@ -69,7 +69,12 @@ def list_pairs(model: AuditedModel, flips: FlipTest, generated: GeneratedPairs |
 
 def with_columns(frame: pd.DataFrame, added: dict[str, Any]) -> pd.DataFrame:
     """Add columns of dlqa's own. One whose name the user's table has already begins with `dlqa_`."""
-    return frame.copy().assign(**{f"dlqa_{name}" if name in frame else name: each for name, each in added.items()})
+    frame = frame.copy()
+    for name, values in added.items():
+        while name in frame:
+            name = f"dlqa_{name}"
+        frame[name] = values
+    return frame
 
 
 def _in_words(model: AuditedModel, predictions: NDArray[Any]) -> NDArray[Any]:

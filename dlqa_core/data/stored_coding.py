@@ -104,7 +104,8 @@ def _codes(column: Column, values: pd.Series, is_category: bool) -> NDArray[np.i
     if column.largest or not is_category:
         numbers, ordered = pd.to_numeric(values, errors="coerce").to_numpy(float), np.array(known, dtype=object)
         edges = column.largest[:-1] if column.largest else (ordered[1:] + ordered[:-1]).astype(float) / 2
-        codes = np.where(np.isnan(numbers), codes, np.searchsorted(edges, numbers))
+        is_known = values.map(spelling).isin(exactly)  # a float would round a very large integer
+        codes = np.where(np.isnan(numbers) | is_known, codes, np.searchsorted(edges, numbers))
     codes[values.isna()] = len(known) if len(known) < len(column.values) else -1
     if (codes < 0).any():
         value = values[codes < 0].iloc[0]

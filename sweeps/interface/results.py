@@ -144,10 +144,11 @@ def _chosen(cells: pd.DataFrame, where: dict[str, Any]) -> pd.DataFrame:
     for name, wanted in where.items():
         if name not in valid:
             raise unknown("column", name, valid)
+        values = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+        known = list(range(max(cells["runs"], default=0)) if name == "run" else cells[name].dropna().unique())
+        for value in (each for each in values or [None] if each not in known):
+            raise unknown(name, value, known)
         if name != "run":
-            values = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
-            for value in (each for each in values or [None] if each not in set(cells[name])):
-                raise unknown(name, value, cells[name].dropna().unique())
             cells = cells[cells[name].isin(values)]
     if cells.empty:
         raise InputError("The study has no models yet.")

@@ -1,6 +1,7 @@
 """Read the failures that a study has stored, and give them in the data's own units."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS
 from analysis.results.table import plain_text
-from analysis.results.wording import listed
+from analysis.results.wording import counted, listed
 from dlqa_core.auditing.pairs import with_columns
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.table import Table
@@ -35,6 +36,7 @@ def read_findings(folder: ResultFolder, cells: pd.DataFrame, runs: Any, data: Da
 
     names = (image_examples.FINDINGS, image_examples.SAMPLES) if isinstance(data, Images) else (PAIR_FINDINGS, "pairs")
     every, sample = (plain_text(folder.samples(name, keep).reindex(columns=_columns(name))) for name in names)
+    _warn_of_lost_files(folder, keep, every)
     sample = sample[~pd.MultiIndex.from_frame(sample[_NAMES]).isin(pd.MultiIndex.from_frame(every[_NAMES]))]
     if isinstance(data, Images):
         return _images(data, pd.concat([every, sample], ignore_index=True))
@@ -50,18 +52,27 @@ def _warn_of_gaps(folder: ResultFolder, cells: pd.DataFrame) -> None:
     """Say which experiments kept less than all, since a short list could pass for a model with few faults."""
     kinds = [name for name, kind in Experiment.available().items() if issubclass(kind, FailureExperiment)]
     searching = set(cells.loc[cells["kind"].isin(kinds), "experiment"])
-    partial = {
-        alias
-        for member in folder.members
-        for alias, entry in member.experiments.items()
-        if alias in searching and entry.get("findings") != "all"
-    }
-    if partial:
+    if partial := searching & _partly_kept(folder):
         log.warning("Not every finding of %s was kept. `findings: all` keeps them.", listed(sorted(partial)))
     if not searching:
         log.warning("Only experiments of the kinds %s keep findings.", listed(kinds))
     if not cells["done"].all():
         log.warning("%s of these cells failed or are not done.", f"{(~cells['done']).sum():,}")
+
+
+def _warn_of_lost_files(folder: ResultFolder, keep: Callable[[pd.DataFrame], pd.Series], every: pd.DataFrame) -> None:
+    """Say how many runs counted failures and were to keep them all, but have none in the folder."""
+    rows = folder.results[folder.results["measure"].isin(["idis", "failures"])]
+    rows = plain_text(rows[keep(rows) & (rows["value"] > 0) & ~rows["experiment"].isin(_partly_kept(folder))])
+    if lost := (~pd.MultiIndex.from_frame(rows[_NAMES]).isin(pd.MultiIndex.from_frame(every[_NAMES]))).sum():
+        log.warning(
+            "The findings of %s are missing from the folder. `dlqa run` computes them again.", counted(lost, "run")
+        )
+
+
+def _partly_kept(folder: ResultFolder) -> set[str]:
+    entries = (each for member in folder.members for each in member.experiments.items())
+    return {alias for alias, entry in entries if entry.get("findings") != "all"}
 
 
 def _pairs(table: Table, every: pd.DataFrame, sample: pd.DataFrame) -> pd.DataFrame:

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from analysis.results.layout import PROCEDURE_COLUMNS, TRAINING
+from dlqa_core.base.identity import digest
 from dlqa_core.contexts.base import SeedsOnly
 from dlqa_core.experiments import training
+from dlqa_core.experiments.base import Experiment, FailureExperiment
 from sweeps.planning.grid import Grid, PlannedModel, PlannedProcedure
 from sweeps.planning.plan import StudyPlan
 
@@ -109,10 +111,19 @@ def _training(grid: Grid) -> dict[str, Any]:
     }
 
 
+def _experiment_id(experiment: Experiment) -> str:
+    """Return the identity of what decides an experiment's values, which what it keeps of its findings does not."""
+    if isinstance(experiment, FailureExperiment):
+        experiment = dataclasses.replace(experiment, findings="sample")
+    return digest(experiment.identity())
+
+
 def _procedure(grid: Grid, planned: PlannedProcedure) -> dict[str, Any]:
     procedure = planned.procedure
     return grid.names | {
         "procedure_id": planned.id,
+        "experiment_id": _experiment_id(procedure.experiment),
+        "methods_id": digest([each and each.identity() for each in (procedure.generator, procedure.metric)]),
         "kind": procedure.experiment.name,
         "experiment": planned.experiment,
         "variant": planned.names.variant,

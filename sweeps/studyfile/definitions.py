@@ -6,6 +6,7 @@ One that a notebook or a script defines gets a source file of its own, with all 
 import ast
 import contextlib
 import dataclasses
+import dis
 import inspect
 import linecache
 import site
@@ -13,7 +14,7 @@ import symtable
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from dlqa_core.base.methods import Method
 from dlqa_core.base.user_code import OUR_PACKAGES, refer_to, spec_of_source
 
 _MOST_CHARACTERS_OF_A_VALUE = 1_000_000
+_ABSENT = object()
 _Definition = ast.ClassDef | ast.FunctionDef
 
 
@@ -196,23 +198,59 @@ def _definition(defined: Any) -> tuple[_Definition, str]:
 
 
 def _require_alike(live: Any, loaded: Any) -> None:
-    """Refuse a definition whose source no longer gives the defaults that it has now."""
-    ours, theirs = _defaults(live), _defaults(loaded)
-    if changed := [name for name in ours if ours[name] != theirs.get(name)]:
+    """Refuse a definition whose source no longer gives what it is now, since the workers would run something else."""
+    for place in _differences(live, loaded, live.__name__, set()):
         raise InputError(
             f"{live.__name__} has changed since it was defined, or a variable that it used has: its source no longer "
-            f"gives its `{changed[0]}`. Define or import it again."
+            f"gives `{place}`. Define or import it again."
         )
 
 
-def _defaults(defined: Any) -> dict[str, Any]:
-    plain = str | int | float | bool
-    found: dict[str, list[Any]] = {
-        each.__name__: [own for own in each.__defaults__ or () if isinstance(own, plain)]
-        for each in _functions(defined)
-    }
-    for name in dir(defined) if inspect.isclass(defined) else ():
-        value = inspect.getattr_static(defined, name)
-        if not name.startswith("_") and name != "name" and (isinstance(value, plain) or inspect.isfunction(value)):
-            found[name] = [value.__name__ if inspect.isfunction(value) else value, *found.get(name, [])]
-    return {name: repr(value) for name, value in found.items()}
+def _differences(live: Any, loaded: Any, place: str, seen: set[tuple[int, int]]) -> Iterator[str]:
+    """Yield the places at which two values differ, following all that classes and functions refer to."""
+    if live is loaded:
+        return
+    if inspect.isclass(live) or inspect.isfunction(live):
+        if (id(live), id(loaded)) in seen:
+            return
+        seen.add((id(live), id(loaded)))
+    ours, theirs = _parts(live), _parts(loaded)
+    if type(live).__name__ != type(loaded).__name__:
+        yield place
+    elif isinstance(ours, dict) and isinstance(theirs, dict):
+        for name in ours:
+            yield from _differences(ours[name], theirs.get(name, _ABSENT), f"{place}.{name}", seen)
+    elif ours != theirs:
+        yield place
+
+
+def _parts(value: Any) -> dict[str, Any] | str:
+    """Return what a value is made of, by name, or else its text. That is empty where nothing can be compared."""
+    if isinstance(value, np.ndarray | np.generic | torch.Tensor):
+        value = repr(value.tolist())
+    if isinstance(value, str | bytes | int | float | complex | None):
+        return repr(value)
+    if isinstance(value, set | frozenset):
+        return repr(sorted(map(repr, value)))
+    if isinstance(value, list | tuple | dict):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {str(key): each for key, each in items} | {"length": len(value)}
+    if isinstance(value, staticmethod | classmethod | property):
+        return _parts(value.fget if isinstance(value, property) else value.__func__)
+    if inspect.isfunction(value):
+        code, scope = value.__code__, _scope(value)
+        used = {name: scope[name] for name in _names(code) if name in scope and not name.startswith(("_", "@"))}
+        defaults = {"defaults": value.__defaults__, "keyword defaults": value.__kwdefaults__}
+        return used | defaults | {"source": code.co_qualname.rpartition("<locals>.")[2]}
+    if inspect.isclass(value):
+        own = {
+            name: each for name, each in vars(value).items() if not name.startswith(("__", "_abc")) and name != "name"
+        }
+        return own | {"bases": value.__bases__}
+    return ""
+
+
+def _names(code: CodeType) -> set[str]:
+    """Return the names of the variables that code reads from outside itself."""
+    own = {each.argval for each in dis.get_instructions(code) if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return own.union(code.co_freevars, *(_names(each) for each in code.co_consts if isinstance(each, CodeType)))

@@ -1,6 +1,7 @@
 """Take a study that is given as a mapping, with the classes, functions and DataFrames of a Python program in it."""
 
 import dataclasses
+import functools
 import inspect
 import os
 from collections.abc import Iterator, Mapping
@@ -55,9 +56,7 @@ def _plain(value: Any) -> Any:
     if inspect.isclass(value) or inspect.isfunction(value):
         return spec_of(value)
     if isinstance(value, Method):
-        default = type(value)()
-        changed = {key: each for key, each in _fields(value).items() if each != getattr(default, key)}
-        return _plain({"name": type(value), **changed})
+        return _plain({"name": type(value), **_changed_fields(value)})
     if dataclasses.is_dataclass(value):
         return _plain({key: each for key, each in _fields(value).items() if each is not None})
     if isinstance(value, pd.DataFrame):
@@ -66,6 +65,21 @@ def _plain(value: Any) -> Any:
         "Give a function that makes it" if callable(value) or hasattr(value, "fit") else "Give lists and plain values"
     )
     raise InputError(f"A study cannot hold a {type(value).__name__}. {advice}.")
+
+
+def _changed_fields(method: Method) -> dict[str, Any]:
+    """Return the parameters that differ from their defaults. Refuse other state, which the workers would lack."""
+    kind, fields = type(method), _fields(method)
+    advice = "Make the class a frozen dataclass, in which each parameter is a field with a default."
+    try:
+        default = kind()
+    except TypeError as error:
+        raise InputError(f"{kind.__name__} cannot be made without arguments. {advice}") from error
+    for name, value in vars(method).items():
+        is_derived = name in fields or isinstance(getattr(kind, name, None), functools.cached_property)
+        if not is_derived and repr(value) != repr(vars(dataclasses.replace(method)).get(name, ...)):
+            raise InputError(f"This {kind.__name__} has its own `{name}`, which would not reach the workers. {advice}")
+    return {name: value for name, value in fields.items() if value != getattr(default, name)}
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from analysis.report.contests import on_equal_terms
 from analysis.report.data import ReportData, Topic
 from analysis.report.phrases import phrases_of, told_gap
 from analysis.results.table import observations
+from analysis.results.wording import counted
 
 ORDER = 2
 HAS_LEADS = True
@@ -50,6 +51,10 @@ def sections(report_data: ReportData) -> Iterator[Section]:
 def _verdict(topic: Topic, reference: str, effect: Any) -> str:
     phrases = phrases_of(topic.measure, topic.title)
     models = f"{effect.models:,} and {effect.reference_models:,} models"
+    if effect.models == effect.reference_models:
+        models = f"{counted(effect.models, 'model')} each"
+    if effect.low * effect.high > 0 and effect.adjusted_p >= ALPHA:
+        models += f"; but p = {effect.adjusted_p:.2g} after correction for the number of contexts"
     figures_told = told_gap(effect.mean, effect.reference_mean, effect.low, effect.high, models, phrases)
     change = phrases.higher if effect.difference > 0 else phrases.lower
     if pd.notna(effect.adjusted_p) and effect.adjusted_p < ALPHA:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from analysis.questions.intervals import estimate
-from analysis.questions.methods import compare_methods, rank_methods
+from analysis.questions.methods import compared_pairs, rank_methods
 from analysis.questions.ranks import ALPHA
 from analysis.questions.summary import UNEQUAL_QUERIES
 from analysis.report import figures
@@ -14,7 +14,7 @@ from analysis.report.contests import METHOD, Contest, comparison_table, found_no
 from analysis.report.data import ReportData
 from analysis.report.phrases import told_mean
 from analysis.results.layout import MODEL_COLUMNS
-from analysis.results.wording import counted
+from analysis.results.wording import counted, listed
 
 ORDER = 1
 HAS_LEADS = True
@@ -49,14 +49,15 @@ def _best(contest: Contest) -> Section:
         if topic.rows[by].nunique() > 1:
             blocks.append(comparison_table(contest, f"comparison-by-{by}", f"The same by {by}.", contest.compared(by)))
     if contest.conditions:
-        variants = compare_methods(
-            topic.rows, topic.measure, of="variant", by=[] if contest.of == "generator" else "metric"
-        )
+        variants = compared_pairs(topic.rows, topic.measure, "variant", [] if contest.of == "generator" else "metric")[
+            0
+        ]
         blocks.append(comparison_table(contest, "variants", "The variants of each method.", variants))
     blocks += _across_datasets(contest)
     lead = contest.lead(
         f"{contest.noun.capitalize()}s".replace("Criterions", "Criteria"),
-        _verdict(contest),
+        _verdict(contest)
+        + (f"; {listed(contest.unmet)} ran on other terms, and cannot be compared with these" if contest.unmet else ""),
         2 if contest.kind in _ANSWERED_FIRST else 1,
     )
     leads = [lead, *_by_raw_count(contest)]

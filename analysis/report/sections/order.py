@@ -36,17 +36,19 @@ def _across_contexts(contest: Contest) -> Section:
             f"the order reverses: {names[0]} {contest.phrases.better} than {names[1]} under {first['context']}, but "
             f"trails it under {there.context}, with {contest.told(there)}"
         )
-        leads.append(contest.lead("Order", text, 1))
+        leads.append(contest.lead("Ranking", text, 1))
     elif len(own) > 1 and not found_nothing(contest) and (own["ties"] < own["models"]).any():
         # No correction is needed for a claim that every one of the intervals has to support.
         doubtful = own[~(own["low"] * own["high"] > 0) | (own["lead"] <= 0)]
         least = next((doubtful if len(doubtful) else own).itertuples())
-        if len(doubtful):
+        if least.ties == least.models:
+            text = f"{names[0]} and {names[1]} tie on every model under {least.context}: "
+        elif len(doubtful):
             text = f"the study is too small to tell whether {names[0]} is ahead of {names[1]} under {least.context}: "
         else:
-            where = f"in all {len(own)} contexts, and by the least under {least.context}"
+            where = f"in all {len(own)} contexts, with its smallest lead under {least.context}"
             text = f"{names[0]} stays ahead of {names[1]} {where}: "
-        leads.append(contest.lead("Order", text + contest.told(least), 4))
+        leads.append(contest.lead("Ranking", text + contest.told(least, by_interval=True), 4))
     blocks: list[Block] = [comparison_table(contest, "comparison", "Each pair in each context.", contest.by_context)]
     if len(own):
         points = own.sort_index().assign(effect=own["mean_difference"], panel="")

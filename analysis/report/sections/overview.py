@@ -23,6 +23,11 @@ def sections(report_data: ReportData) -> Iterator[Section]:
     models, datasets = len(tested[MODEL_COLUMNS].drop_duplicates()), list(tested["dataset"].unique())
     text = f"This study tests {counted(models, 'model')} of the dataset{'s' * (len(datasets) > 1)} "
     text += listed(datasets if len(datasets) <= _MOST_NAMED else [datasets[0], f"{len(datasets) - 1} others"])
+    about = report_data.folder.manifest["datasets"][report_data.folder.index["datasets"][datasets[0]]]
+    if len(datasets) == 1 and "columns" in about:
+        verb = "are" if len(about["sensitive"]) > 1 else "is"
+        sensitive = f", and {listed(about['sensitive'])} {verb} sensitive" if about["sensitive"] else ""
+        text += f" (they predict {about['label']['name']}{sensitive})"
     if (contexts := tested["context"].nunique()) > 1:
         text += f", from {contexts} contexts,"
     kinds = [each for each in tested["kind"].unique() if each != "landscape"]
@@ -37,6 +42,5 @@ def sections(report_data: ReportData) -> Iterator[Section]:
         text += f" in {counted(tested['experiment'].nunique(), 'experiment')}"
     accuracies = rows.loc[(rows["kind"] == TRAINING) & (rows["measure"] == "accuracy"), "value"]
     if len(datasets) == 1 and len(accuracies):
-        about = report_data.folder.manifest["datasets"][report_data.folder.index["datasets"][datasets[0]]]
         text += f"; accuracy is {accuracies.mean():.0%}, where a constant guess has {about['commoner_class_share']:.0%}"
     yield Section("overview", "", "", Answer(), leads=[Lead("The study", f"{text}.", -1)])

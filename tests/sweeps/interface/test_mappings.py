@@ -57,6 +57,47 @@ def test_a_class_that_its_source_no_longer_gives_is_refused(monkeypatch):
         dlqa.plan(with_generators(Blind))
 
 
+class Settings:
+    is_lazy, steps = False, (1, 2)
+
+
+def step(size=1):
+    return size
+
+
+class Leans(dlqa.Generator):
+    def __init__(self, tries=2):
+        self.tries = tries
+
+    def explore(self, phase):
+        return Settings.is_lazy or step()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs(Blind):
+    size: int
+
+
+def explore(self, phase):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        (Settings, "is_lazy", True),
+        (Settings, "steps", (9, 9)),
+        (step, "__defaults__", (2,)),
+        (Leans, "explore", explore),
+    ],
+)
+def test_so_is_a_change_to_anything_that_it_refers_to(monkeypatch, owner, name, value):
+    assert identities(with_generators(Leans()))
+    monkeypatch.setattr(owner, name, value)
+    with pytest.raises(dlqa.InputError, match="Leans has changed since it was defined"):
+        dlqa.plan(with_generators(Leans))
+
+
 class UsesAFrame(dlqa.Generator):
     def explore(self, phase):
         return len(FRAME)
@@ -66,6 +107,8 @@ class UsesAFrame(dlqa.Generator):
     ("given", "message"),
     [
         (with_generators("adf", UsesAFrame), r"experiments\[0\].generators\[1\]: UsesAFrame uses the variable FRAME"),
+        (with_generators(Leans(tries=5)), "has its own `tries`, which would not reach the workers"),
+        (with_generators(Needs(size=5)), "Needs cannot be made without arguments"),
         (with_generators("adff"), r"generators\[0\]: Unknown generator 'adff'. Did you mean 'adf'"),
         (study(models=[lambda columns: None]), "lambda cannot be sent"),
         (study(datasets=[FRAME]), "Give a DataFrame as"),

@@ -13,6 +13,7 @@ import pytest
 import analysis
 import dlqa
 from dlqa_core import load_images
+from dlqa_core.experiments.discrimination import PAIR_FINDINGS
 from tests.helpers import loans
 from tests.release.pins import RELEASE
 from tests.studies import run_here, write_examples
@@ -161,6 +162,16 @@ def test_a_sample_says_that_it_is_one_and_none_keeps_nothing(tmp_path, caplog):
     assert len(plans[0].cells) == len(kept["all"].table.query("measure == 'idis' and run == 0"))
 
 
+def test_lost_findings_are_named_and_computed_again(tmp_path, caplog):
+    results = ran(tmp_path, findings="all")
+    every = results.findings()
+    for path in (results.folder.layout.store / "samples" / PAIR_FINDINGS).iterdir():
+        path.unlink()
+    dlqa.open_results(tmp_path).findings()
+    assert "runs are missing from the folder" in caplog.text
+    pd.testing.assert_frame_equal(ran(tmp_path, findings="all").findings(), every)
+
+
 def test_a_folder_made_from_a_dataframe_runs_again_from_its_own_study_file(tmp_path):
     ran(tmp_path / "first")
     moved = shutil.move(tmp_path / "first", tmp_path / "moved")
@@ -203,6 +214,28 @@ class TestJoining:
         ran(tmp_path / "a"), ran(tmp_path / "b", **change)
         with pytest.raises(dlqa.InputError, match=f"clash: {message}"):
             dlqa.open_results(tmp_path / "a", tmp_path / "b")
+
+    @pytest.mark.parametrize(("change", "what"), [({"seed": 1}, "names"), ({"budget": {"checks": 9}}, "experiment")])
+    def test_nor_may_concat_pair_other_models_or_budgets(self, tmp_path, change, what):
+        rival = FAIRNESS | {"generators": ["eidig"]}
+        other = change | {"experiments": [rival]} if "seed" in change else {"experiments": [rival | change]}
+        table = pd.concat([ran(tmp_path / "a").table, ran(tmp_path / "b", **other).table])
+        with pytest.raises(analysis.ResultsError, match=what):
+            analysis.compare_methods(table.query("measure == 'idis'"), "idis")
+
+    def test_one_alias_for_two_methods_clashes_whatever_is_kept_of_the_findings(self, tmp_path):
+        ran(tmp_path / "a")
+        ran(
+            tmp_path / "b", findings="all", experiments=[FAIRNESS | {"generators": [{"name": "eidig", "alias": "adf"}]}]
+        )
+        with pytest.raises(dlqa.InputError, match="clash: the method fairness / adf"):
+            dlqa.open_results(tmp_path / "a", tmp_path / "b")
+
+    def test_a_method_that_met_no_rival_is_named(self, tmp_path):
+        table = ran(tmp_path, experiments=[FAIRNESS | {"generators": ["adf", "eidig", "aequitas"]}]).table
+        apart = table[(table["generator"] == "aequitas") == (table["setting"] == 0)]
+        with pytest.warns(UserWarning, match="same models and terms as aequitas"):
+            assert analysis.compare_methods(apart, "idis")[["a", "b"]].stack().nunique() == 2
 
     def test_concat_keeps_directions_and_doubled_rows_are_refused(self, tmp_path):
         attacks = analysis.load_results(RELEASE / "folder").query("kind == 'robustness'")

@@ -33,7 +33,7 @@ def trained(jobs):
 
 def test_the_long_table(finished):
     results = load_results(finished.out)
-    assert list(results) == [*COLUMNS, "better", "control"]
+    assert list(results) == [*COLUMNS, "better", "control", "model_id", "experiment_id"]
     assert not results.duplicated([*COLUMNS[: COLUMNS.index("measure") + 1], "step"]).any()
     assert results.groupby("kind", sort=False)["measure"].unique().map(set).to_dict() == {
         "training": {"accuracy", "auc", "balanced_accuracy", "majority_accuracy", "seconds"},
