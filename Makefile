@@ -7,7 +7,7 @@ PARALLEL ?= --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # Idle threads of OpenMP and OpenBLAS would spin on the core that the other process needs.
 NO_SPINNING := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4
 
-.PHONY: install install-dev demo test test-cluster lint wheel bench
+.PHONY: install install-dev demo test test-cluster lint wheel bench gpu-check
 
 install: .venv/.installed
 install-dev: .venv/.installed-dev
@@ -28,6 +28,10 @@ demo: install
 # `make bench ONLY="dsa training"` runs only those. Most read the published datasets from $DLQA_DATA.
 bench: install-dev
 	$(SANDBOX) $(BIN)/python -m benchmarks $(ONLY)
+
+# It installs nothing, since a machine with a GPU may have no network. `make gpu-check REHEARSE=1` needs no GPU.
+gpu-check:
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu_check $(if $(REHEARSE),--rehearse)
 
 wheel: install
 	rm -f dist/dlqa-*.whl

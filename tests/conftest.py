@@ -1,3 +1,6 @@
+import contextlib
+import os
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -27,6 +30,44 @@ def pytest_collection_modifyitems(config, items):
     if hasattr(config, "workerinput"):
         turns = {name: turn for turn, name in enumerate(FIRST_FILES)}
         items.sort(key=lambda item: (turns.get(item.path.name, len(turns)), "sweeps" not in item.path.parts))
+
+
+def skipping_for_missing_packages(report, error):
+    """A machine with a GPU may have little more than PyTorch, and no network to get the rest."""
+    missing = re.search(r"No module named '(\w+)", error) if "DLQA_TEST_DEVICE" in os.environ else None
+    if missing and missing[1] not in ("dlqa", "dlqa_core", "sweeps", "analysis", "tests"):
+        report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"{missing[1]} is not installed")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    return skipping_for_missing_packages(report, report.longreprtext) if report.failed else report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call):
+    report = yield
+    return skipping_for_missing_packages(report, str(call.excinfo.value)) if report.failed and call.excinfo else report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def rehearsal():
+    """With DLQA_TEST_DEVICE=cuda, DLQA_STAND_IN=1 runs the core's tests where there is no GPU."""
+    from tests.second_device import second_device
+
+    with second_device() if os.environ.get("DLQA_STAND_IN") else contextlib.nullcontext():
+        yield
+
+
+@pytest.fixture
+def gpu():
+    """The stand-in for a GPU or, with DLQA_TEST_DEVICE=cuda, None beside a real one."""
+    from tests.second_device import second_device
+
+    with contextlib.nullcontext() if os.environ.get("DLQA_TEST_DEVICE") == "cuda" else second_device() as stand_in:
+        yield stand_in
 
 
 @pytest.fixture(scope="session")

@@ -45,9 +45,9 @@ def dlqa(*arguments, cwd=None, **environment):
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, timeout=300)
 
 
-def work_through(plan, layout, *, stop_after=None, newest_first=False):
+def work_through(plan, layout, *, stop_after=None, newest_first=False, device="cpu"):
     """Do a plan's jobs with the real agenda, store and worker. Returns the agenda, and the jobs that were done."""
-    store, worker, ready, done = Store(layout), Worker(torch.device("cpu")), [], []
+    store, worker, ready, done = Store(layout), Worker(torch.device(device)), [], []
     scheduler, tables = Scheduler(plan, store), {grid.data.identity: grid.data for grid in plan.grids}
     while not scheduler.is_finished and len(done) != stop_after:
         ready += iter(scheduler.take, None)

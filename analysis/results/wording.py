@@ -1,6 +1,7 @@
 """Build small pieces of sentences and labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -31,3 +32,14 @@ def labels(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     parts = plain_text(frame[list(telling)]).astype("str")
     first, *others = (parts[column] for column in parts)
     return first.str.cat(others, sep=" / ").str.removesuffix(" / ") if others else first
+
+
+def mixed_devices(manifest: Mapping[str, Any]) -> str | None:
+    """Return a warning if a folder's rows were computed both on CPUs and on GPUs."""
+    devices = {each.get("device", "cpu") for each in manifest["environments"] if each.get("role") == "worker"}
+    if "cpu" not in devices or len(devices) == 1:
+        return None
+    return (
+        f"This study's rows come from different devices: {listed(sorted(devices))}. Dropout draws other numbers on "
+        "a GPU, and rounding differs, so the same study on one device would give somewhat other values."
+    )

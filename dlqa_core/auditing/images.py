@@ -30,10 +30,10 @@ class ImageSubject(NamedTuple):
 
 
 def own_image_subject(
-    images: Images, classes: ImageClasses, model: Any, preprocess: Any, outputs: str | None
+    images: Images, classes: ImageClasses, model: Any, preprocess: Any, outputs: str | None, device: torch.device | None
 ) -> ImageSubject:
     """Return a subject for the user's model, in whose data the classes are numbered as the model's outputs."""
-    network = LabelledImageNetwork(model, images, classes, preprocess=preprocess, outputs=outputs)
+    network = LabelledImageNetwork(model, images, classes, preprocess=preprocess, outputs=outputs, device=device)
     notes = [
         f"The model got images shaped {images.input_shape} with pixels from {images.bounds[0]:g} to "
         f"{images.bounds[1]:g}, and its outputs were read as {network.reader.form.replace('_', ' ')}."
@@ -59,14 +59,17 @@ def _on_narrow_range(images: Images) -> list[str]:
     ]
 
 
-def trained_image_subject(images: Images, seed: int, dropout: float = 0.0) -> ImageSubject:
+def trained_image_subject(images: Images, seed: int, dropout: float, device: torch.device | None) -> ImageSubject:
     """Return a subject for a LeNet-5 that is trained in place of a model of the user's."""
-    architecture, cpu = LeNet5(dropout=dropout), torch.device("cpu")
+    architecture, device = LeNet5(dropout=dropout), device or torch.device("cpu")
     epochs = min(_MOST_EPOCHS, math.ceil(_TRAINING_STEPS * 64 / len(images.train)))
     recipe = Space(architecture.hyperparameters(), {"epochs": epochs, "learning_rate": 2e-3}).default_recipe
-    (trained,) = architecture.train(images, [TrainingSpec(recipe, images.train, str(seed))], cpu)
+    (trained,) = architecture.train(images, [TrainingSpec(recipe, images.train, str(seed))], device)
     subject = Subject(
-        ModelUnderTest(trained, images.input_shape, cpu), images, images.train, Origin(architecture, recipe, str(seed))
+        ModelUnderTest(trained, images.input_shape, device),
+        images,
+        images.train,
+        Origin(architecture, recipe, str(seed)),
     )
     note = (
         f"No model was given, so a LeNet-5 was trained on {len(images.train):,} of the images. "

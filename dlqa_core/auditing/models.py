@@ -147,7 +147,8 @@ def model_on_codes(own: UserModel, coded: CodedRows, network: Network | None = N
 class AuditedTrainedModel(AuditedModel):
     """A small network is trained on the labelled training rows, to be audited in place of a model of the user's."""
 
-    def __init__(self, coded: CodedRows, label: LabelColumn, seed: int) -> None:
+    def __init__(self, coded: CodedRows, label: LabelColumn, seed: int, device: torch.device | None) -> None:
+        device = device or _CPU
         self.rows, self._coded = coded.rows, coded
         self.reader = ClassOutputReader("logits", label.labels, 2, (0, 1))
         table, architecture = coded.table, Mlp()
@@ -157,10 +158,10 @@ class AuditedTrainedModel(AuditedModel):
         data.inputs[:, withheld] = 0
         epochs = min(100, math.ceil(_TRAINING_STEPS * _RECIPE["batch_size"] / len(data)))
         recipe = Space(architecture.hyperparameters(), _RECIPE | {"epochs": epochs}).default_recipe
-        (network,) = architecture.train(table, [TrainingSpec(recipe, data, str(seed))], _CPU)
+        (network,) = architecture.train(table, [TrainingSpec(recipe, data, str(seed))], device)
         assert isinstance(network, MlpNetwork)
         network.state_dict()["layers.0.weight"][:, withheld] = 0
-        self._on_codes = ModelUnderTest(network, table.input_shape, _CPU)
+        self._on_codes = ModelUnderTest(network, table.input_shape, device)
         self.origin = Origin(architecture, recipe, str(seed))
         self.is_held_out = ~np.isin(np.arange(len(self.rows)), in_training)
 
@@ -189,4 +190,4 @@ class AuditedTrainedModel(AuditedModel):
         return self.on_generated(codes)
 
     def on_generated(self, codes: NDArray[Any]) -> NDArray[Any]:
-        return self.on_codes.logits(self.on_codes.as_inputs(codes)).numpy()
+        return self.on_codes.logits(self.on_codes.as_inputs(codes)).cpu().numpy()

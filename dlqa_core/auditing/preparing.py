@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 
 from dlqa_core.auditing.coded_rows import CodedRows
@@ -43,6 +44,7 @@ class ModelUse:
     real_rows_only: bool = False
     rows_per_call: int | None = None
     max_queries: int | None = None
+    device: torch.device | None = None
 
 
 class PreparedTable(NamedTuple):
@@ -104,7 +106,7 @@ def prepare_table(table: UserTable, roles: TableRoles, use: ModelUse, seed: int)
     model: AuditedModel
     if own is None:
         assert label is not None
-        model = AuditedTrainedModel(code(), label, seed)
+        model = AuditedTrainedModel(code(), label, seed, use.device)
     else:
         model = AuditedUserModel(own, rows, code, use.tolerance)
         notes += [*own.notes, *notes_on_rule(model.reader)]
@@ -134,6 +136,7 @@ def _matcher(
             truth=None if truth is None else truth[rows],
             wants_number=use.tolerance is not None,
             caller=caller,
+            device=use.device,
         )
 
     # A one-hot group is probed by its first column.

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dlqa_core.base.devices import is_pinned_for
 from dlqa_core.base.identity import random_stream
 
 
@@ -20,8 +21,7 @@ class Draws:
 
     def uniform(self, *shape: int) -> Tensor:
         """Return numbers in [0, 1), shaped (runs, *shape)."""
-        # From pinned memory, a copy to a GPU does not wait for the kernels before it.
-        is_pinned = self._device.type == "cuda"
+        is_pinned = is_pinned_for(self._device)
         numbers = torch.empty(len(self._streams), math.prod(shape), dtype=torch.float32, pin_memory=is_pinned)
         for stream, row in zip(self._streams, numbers.numpy(), strict=True):
             stream.random(dtype=np.float32, out=row)

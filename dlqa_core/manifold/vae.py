@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from dlqa_core.base.devices import rows_per_pass
 from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data, Images
@@ -59,7 +60,7 @@ class Vae:
 
 def in_passes(compute: Callable[..., Tensor], values_per_row: int, *columns: Tensor) -> Tensor:
     """Apply `compute` to the rows of `columns` a batch at a time, and concatenate the results."""
-    rows = max(1, _VALUES_PER_PASS * (1 if columns[0].is_cpu else 64) // values_per_row)
+    rows = rows_per_pass(_VALUES_PER_PASS * (1 if columns[0].is_cpu else 64) // values_per_row)
     return torch.cat([compute(*parts) for parts in zip(*(each.split(rows) for each in columns), strict=True)])
 
 

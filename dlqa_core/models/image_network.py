@@ -28,9 +28,9 @@ class ImageNetwork(Network):
 
     fewest_rows_per_pass = 16
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, device: torch.device | None = None) -> None:
         super().__init__()
-        self.runner = Runner(module)
+        self.runner = Runner(module, device)
         # With the channels last, convolution and pooling are several times as fast on a CPU.
         self.layout = torch.channels_last
 
@@ -72,7 +72,7 @@ class ImageNetwork(Network):
             return neurons
 
         outputs, layers = self.runner(self._given(inputs), keep)
-        return self._logits(outputs), layers, {at: each[: len(inputs)] for at, each in norms.items()}
+        return self._logits(outputs), layers, {at: each[: len(inputs)].to(inputs.device) for at, each in norms.items()}
 
     def describe_layers(self, probe: Tensor) -> list[Layer]:
         return self.runner.layers(self._given(probe))

@@ -91,8 +91,13 @@ class Runner(nn.Module):
     It works on a copy, so the user's module keeps its mode, weights, buffers and hooks whatever happens.
     """
 
-    def __init__(self, module: nn.Module) -> None:
+    blank: Tensor
+
+    def __init__(self, module: nn.Module, device: torch.device | None = None) -> None:
+        """Copy the module to `device`, or leave the copy where the module is."""
         super().__init__()
+        # It shows where a module without parameters has been moved to.
+        self.register_buffer("blank", torch.empty(0), persistent=False)
         # `deepcopy` refuses computed tensors, such as those that weight normalisation leaves behind.
         attributes = (value for part in module.modules() for value in vars(part).values())
         computed = {id(each): each.detach() for each in attributes if isinstance(each, Tensor) and not each.is_leaf}
@@ -106,7 +111,7 @@ class Runner(nn.Module):
         frozen = [not each.requires_grad for each in self.module.parameters()]
         # A module that is frozen as a whole was only made ready for inference.
         self.is_frozen = [False] * len(frozen) if all(frozen) else frozen
-        self.eval()
+        self.to(device).eval()
 
     def train(self, mode: bool = True) -> Self:
         with contextlib.suppress(NotImplementedError):  # an exported program has no modes
@@ -118,7 +123,7 @@ class Runner(nn.Module):
 
         A tensor of whole numbers, from the user's own function, keeps its type.
         """
-        like = next((each for each in self.module.parameters() if each.is_floating_point()), torch.empty(0))
+        like = next((each for each in self.module.parameters() if each.is_floating_point()), self.blank)
         if isinstance(values, Tensor) and not values.is_floating_point():
             return values.to(like.device)
         return (
@@ -158,7 +163,9 @@ class Runner(nn.Module):
         """Return the outputs, and what is kept of each hidden activation: by default all, shaped (rows, neurons)."""
         if self._fits(inputs):
             outputs, hidden = self._hidden(inputs, keep)
-            return outputs, [call.kept for call in hidden if call.kept is not None]
+            # The user's function may compute on a device of its own.
+            kept = [call.kept.to(inputs.device) for call in hidden if call.kept is not None]
+            return outputs.to(inputs.device), kept
         parts, layers = zip(*(self(batch, keep) for batch in self._batches(inputs)), strict=True)
         return torch.cat(parts)[: len(inputs)], [torch.cat(each)[: len(inputs)] for each in zip(*layers, strict=True)]
 

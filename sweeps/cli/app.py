@@ -291,6 +291,7 @@ def select(
     seed: Seed = 0,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the suite.")] = Path("dlqa-suite"),
     root: Data = None,
+    device: Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. By default, a GPU that works.")] = None,
     image_format: dict[str, Any],
 ) -> None:
     """Choose a suite of images that spreads over all the kinds in the data. It needs no model."""

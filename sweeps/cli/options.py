@@ -170,11 +170,14 @@ def own_model(
             rich_help_panel=_MODEL,
         ),
     ] = None,
+    device: Annotated[
+        str | None, typer.Option(help="cpu, cuda or cuda:N. By default, where the module is.", rich_help_panel=_MODEL)
+    ] = None,
 ) -> dict[str, Any]:
     """Gather the options that describe the user's model."""
     # A label that holds a comma is given by repeating the option.
     order = classes[0].split(",") if classes and len(classes) == 1 else classes
-    return {"model": model, "preprocess": preprocess, "outputs": outputs, "classes": order}
+    return {"model": model, "preprocess": preprocess, "outputs": outputs, "classes": order, "device": device}
 
 
 _AUDIT, _GATES = "Auditing a table", "Gates for a table (exit with 1 if one fails)"

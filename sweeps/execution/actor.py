@@ -65,21 +65,21 @@ class Actor(tune.Trainable):
         report = next(self._reports)
         gpus = [str(each) for each in ray.get_gpu_ids()]
         report.worker |= {"node": ray.get_runtime_context().get_node_id(), "gpus": gpus}
-        if gpus and self._worker.device.type != "cuda":
-            report.notices.add("A worker has a share of a GPU that PyTorch cannot use, so it works on its CPU.")
+        if self._notice:
+            report.notices.add(self._notice)
         self._files.note(report.megabytes)
         return {"report": report, "done": report.last}
 
     def _start(self) -> dict[str, Any]:
         """Import the worker, which takes seconds, and return this actor's handle or the reason why it cannot work."""
         try:
-            import torch
-
             from sweeps.worker.environment import own_code
+            from sweeps.worker.gpus import device_for
             from sweeps.worker.worker import Worker
         except Exception as error:
             return {"code": f"a dlqa that cannot be imported ({type(error).__name__}: {error})"}
-        self._worker = Worker(torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"))
+        device, self._notice = device_for(self.config["worker"]["gpu_share"])
+        self._worker = Worker(device)
         return {"code": own_code(), "actor": ray.get_runtime_context().current_actor}
 
     def _work(self, pickled_job: bytes, objects: Mapping[str, SharedObject]) -> Iterator["JobReport"]:

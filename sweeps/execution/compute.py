@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from analysis.results.layout import Layout
+from analysis.results.wording import mixed_devices
 from sweeps.execution.interrupts import check_interrupts
 from sweeps.execution.progress import showing_progress
 from sweeps.execution.resources import Placement
@@ -97,6 +98,8 @@ class _Journal:
         if (environment := {"role": "worker", **report.environment}) not in self._environments:
             self._environments.append(environment)
             record_environment(self._layout, environment)
+            if mixture := mixed_devices(self._layout.read_manifest()):
+                report.notices.add(mixture)
             ours = self._environments[0]["versions"]
             if others := [
                 f"{name} {version}" for name, version in environment["versions"].items() if version != ours[name]

@@ -15,6 +15,7 @@ _SIGNALS = {
 }
 # How `faulthandler` begins the stack of a crash, and that of a cell which was ended at its time limit.
 _DUMP = re.compile(r"Fatal Python error: (?P<error>.*)|Timeout \([\d:.]+\)!")
+_BROKEN_GPU = re.compile(r"BrokenGpu: (.*)")
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (\S+)')
 _LONGEST_CAUSE = 300
 
@@ -31,6 +32,8 @@ def death_of(output: str, ray_error: str) -> Death:
             what = f"{_SIGNALS[error]} ({error.lower()})" if error in _SIGNALS else error
             return Death(f"it crashed with {what}{where}", "crash", stack)
         return Death(f"it was stuck in native code{where}", "time limit", stack)
+    if broken := _BROKEN_GPU.search(ray_error):
+        return Death(broken[1], "crash", ray_error)
     text = " ".join(ray_error.split())
     if "node has died" in text or "node died" in text:
         return Death("its node was lost", "outside")

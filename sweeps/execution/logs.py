@@ -1,5 +1,6 @@
 """Send Ray's log noise to a file."""
 
+import functools
 import logging
 import warnings
 from collections.abc import Iterator
@@ -54,4 +55,9 @@ def ray_logging_to(path: Path) -> Iterator[None]:
 def _divert(line: str, is_autoscalers: bool) -> None:
     logging.getLogger("ray").warning("%s", line)
     if is_autoscalers and not line.startswith("Tip:"):
-        log.warning("Autoscaler: %s", line)
+        _show_unless_repeated(line)
+
+
+@functools.lru_cache(maxsize=1)
+def _show_unless_repeated(line: str) -> None:
+    log.warning("Autoscaler: %s", line)

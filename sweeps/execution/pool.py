@@ -16,7 +16,6 @@ from sweeps.execution.clock import WaitingClock
 from sweeps.execution.cluster import Cluster
 from sweeps.execution.crashes import death_of
 from sweeps.execution.errors import ClusterError
-from sweeps.execution.interrupts import resume_advice
 from sweeps.execution.monitor import Heartbeat
 from sweeps.execution.nodes import NodeLink
 from sweeps.scheduling.retries import Death
@@ -220,7 +219,7 @@ class WorkerPool:
         mute = [node for node in self._nodes.values() if not counts[node.id] and now - node.heard > SECONDS_OF_SILENCE]
         for node in (each for each in mute if not each.has_warned):
             node.has_warned = True
-            log.warning("The node %s does not answer. If its link is up: %s %s", node.host, _PORTS, resume_advice())
+            log.warning("The node %s does not answer. Its link may be down. %s", node.host, _PORTS)
         if not jobs or any(each.actor is not None for each in self.workers.values()):
             self._next_complaint = now + _SECONDS_TO_START / 2
         elif mute and all(now - node.heard > _SECONDS_UNREACHABLE for node in self._nodes.values()):

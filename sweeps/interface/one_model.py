@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from dlqa_core.base.devices import using_float32
 from dlqa_core.base.errors import InputError, unknown
 from dlqa_core.data.raw_images import ImageFormat
 from dlqa_core.data.table_files import Format
@@ -15,11 +16,13 @@ from dlqa_core.experiments.enhancing.quality import Values
 from sweeps.single_model import enhancing, prioritising, selecting
 from sweeps.single_model.auditing import as_tuple
 from sweeps.single_model.roles import ColumnRoles
+from sweeps.single_model.user_model import device_from
 from sweeps.studyfile.values import field_types
 
 Words = str | Sequence[str]
 
 
+@using_float32()
 def enhance(
     data: pd.DataFrame | str | Path,
     *,
@@ -50,6 +53,7 @@ def enhance(
     seed: int = 0,
     out: str | Path = "dlqa-enhanced",
     root: str | Path | None = None,
+    device: str | None = None,
     on_round: Callable[[Values], None] | None = None,
     **reading: Any,
 ) -> enhancing.EnhancedModel:
@@ -64,7 +68,7 @@ def enhance(
             roles=_roles(label, positive, sensitive, drop, freeze, one_hot),
             form=form,
             image_format=image_format,
-            model={"model": model, "preprocess": preprocess, "outputs": outputs, "classes": classes},
+            model=_model(model, preprocess, outputs, classes, device),
             root=Path(root) if root else None,
             generator=generator,
             selector=selector,
@@ -86,6 +90,7 @@ def enhance(
         )
 
 
+@using_float32()
 def prioritise(
     data: pd.DataFrame | str | Path,
     unlabelled: pd.DataFrame | str | Path,
@@ -102,6 +107,7 @@ def prioritise(
     seed: int = 0,
     out: str | Path = "dlqa-priorities",
     root: str | Path | None = None,
+    device: str | None = None,
     **reading: Any,
 ) -> prioritising.Priorities:
     """Order unlabelled inputs so that the model's likely failures come first. `data` is its labelled training data.
@@ -118,13 +124,14 @@ def prioritise(
             seed=seed,
             out=Path(out),
             root=Path(root) if root else None,
-            model={"model": model, "preprocess": preprocess, "outputs": outputs, "classes": classes},
+            model=_model(model, preprocess, outputs, classes, device),
             roles=_roles(label, positive, (), drop, (), True),
             image_format=image_format,
             form=form,
         )
 
 
+@using_float32()
 def select(
     data: str | Path,
     unlabelled: str | Path | None = None,
@@ -135,6 +142,7 @@ def select(
     seed: int = 0,
     out: str | Path = "dlqa-suite",
     root: str | Path | None = None,
+    device: str | None = None,
     **reading: Any,
 ) -> selecting.SelectedSuite:
     """Choose `count` images that spread over all the kinds in the data, from `unlabelled` or else from `data`.
@@ -151,7 +159,12 @@ def select(
         out=Path(out),
         root=Path(root) if root else None,
         image_format=_formats(reading)[1],
+        device=device_from(device),
     )
+
+
+def _model(model: Any, preprocess: Any, outputs: str | None, classes: object, device: str | None) -> dict[str, Any]:
+    return dict(locals()) | {"device": device_from(device)}
 
 
 def _roles(

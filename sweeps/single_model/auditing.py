@@ -12,6 +12,7 @@ import pandas as pd
 from dlqa_core.auditing.preparing import ModelUse, PreparedTable, prepare_table
 from dlqa_core.auditing.roles import TableRoles
 from dlqa_core.auditing.swaps import Terms
+from dlqa_core.base.devices import using_float32
 from dlqa_core.base.errors import InputError, require
 from dlqa_core.base.user_code import blaming_model
 from dlqa_core.data.table_files import Format
@@ -24,11 +25,12 @@ from sweeps.single_model.gates import DISCRIMINATION, ODDS, PARITY, AuditGate, t
 from sweeps.single_model.progress import showing_stages
 from sweeps.single_model.provenance import provenance_of
 from sweeps.single_model.results import Audit
-from sweeps.single_model.user_model import detector_from, loaded, require_model_for
+from sweeps.single_model.user_model import detector_from, device_from, loaded, require_model_for
 
 MOST_CHECKS = 100_000
 
 
+@using_float32()
 def audit(
     data: pd.DataFrame | str | Path | UserTable,
     *,
@@ -58,6 +60,7 @@ def audit(
     detector: str = "mahalanobis",
     seed: int = 0,
     out: str | Path | None = None,
+    device: str | None = None,
 ) -> Audit:
     """Test one model for fairness. With `out`, write `report.html` and `pairs.csv` there.
 
@@ -80,6 +83,7 @@ def audit(
         one_hot=one_hot,
     )
     use = ModelUse(**{each.name: arguments[each.name] for each in dataclasses.fields(ModelUse)})
+    use = dataclasses.replace(use, device=device_from(device))
     form = Format(encoding=encoding, text=as_tuple(text), missing=tuple(map(str, as_tuple(missing))))
     if isinstance(data, pd.DataFrame):
         data = UserTable.of_frame(data, form)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from dlqa_core.auditing.familiarity import fit_detector
 from dlqa_core.auditing.image_robustness import MeasuredRobustness, RobustnessTest, default_attacks, on_small_epsilon
 from dlqa_core.auditing.images import doubts_about
+from dlqa_core.base.devices import using_float32
 from dlqa_core.base.errors import InputError, Undefined
 from dlqa_core.base.identity import digest
 from dlqa_core.base.intervals import wilson_interval
@@ -28,10 +29,11 @@ from sweeps.single_model.image_audit_output import NO_GRADIENTS, ON_A_SAMPLE, wr
 from sweeps.single_model.image_subjects import ImageFiles, with_images
 from sweeps.single_model.provenance import provenance_of
 from sweeps.single_model.results import ImageAudit
-from sweeps.single_model.user_model import detector_from
+from sweeps.single_model.user_model import detector_from, device_from
 from sweeps.studyfile.entries import method_from_text
 
 
+@using_float32()
 def audit_images(
     data: str | Path,
     *,
@@ -51,6 +53,7 @@ def audit_images(
     root: str | Path | None = None,
     seed: int = 0,
     out: str | Path | None = None,
+    device: str | None = None,
 ) -> ImageAudit:
     """Attack one model on a folder of images, an `.npz` file or a known set. With `out`, write the report there.
 
@@ -66,7 +69,9 @@ def audit_images(
         require_free(Path(out).expanduser())
     image_format = ImageFormat(size=size, channels=channels, bounds=bounds)
     source = ImageFiles(data=data, image_format=image_format, root=Path(root) if root else None, label=label)
-    subject, notes, doubts = with_images(source, model, preprocess, outputs, classes, seed, only_to_test=True)
+    subject, notes, doubts = with_images(
+        source, model, preprocess, outputs, classes, seed, device=device_from(device), only_to_test=True
+    )
     epsilon = subject.data.epsilon if epsilon is None else epsilon
     with blaming_model():
         try:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from dlqa_core.auditing.images import ImageSubject, own_image_subject, trained_image_subject
 from dlqa_core.base.errors import InputError
@@ -51,6 +52,7 @@ def with_images(
     classes: Sequence[str] | None,
     seed: int,
     *,
+    device: torch.device | None,
     only_to_test: bool,
     dropout: float = 0.0,
 ) -> ImageSubject:
@@ -84,10 +86,10 @@ def with_images(
         )
         module, origin = saved_module(saved, images) if saved else (model, None)
         if module is None:
-            found = trained_image_subject(images, seed, dropout)
+            found = trained_image_subject(images, seed, dropout, device)
         else:
             with blaming_model(f"The model, on images shaped {images.input_shape} (see --size and --channels),"):
-                found = own_image_subject(images, _classes(raw, images, classes), module, preprocess, outputs)
+                found = own_image_subject(images, _classes(raw, images, classes), module, preprocess, outputs, device)
         found.subject.origin, found.subject.data_root = found.subject.origin or origin, given.root
         found.notes.extend(images.remarks)
         if saved is not None and raw.is_test is None:

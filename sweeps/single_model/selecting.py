@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 
 from analysis.report.formats import to_csv
+from dlqa_core.base.devices import fault_of
 from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.base.rowwise import fingerprints, rank_within_group
@@ -55,6 +56,7 @@ def select(
     out: Path,
     root: Path | None,
     image_format: dict[str, Any],
+    device: torch.device | None,
 ) -> SelectedSuite:
     """Choose `count` images from `unlabelled`, or else from `data`, and write the suite to `out`."""
     require(count >= 1, "--count", "at least 1", count)
@@ -68,7 +70,7 @@ def select(
     if count > len(candidates.pixels):
         raise InputError(f"--count is {count:,}, but there are only {len(candidates.pixels):,} images to choose from.")
 
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = device or _fastest_device()
     rng = TorchRng(torch.device("cpu"), "select", seed)
     training = torch.tensor(reference.pixels[rng.permutation(len(reference.pixels))[:_MOST_TRAINING_IMAGES].numpy()])
     enough = int(np.clip(_TRAINING_IMAGES_SEEN // len(training), 1, _MOST_EPOCHS))
@@ -104,6 +106,14 @@ def select(
     covered, at_random = (len(grid.keys(codes[rows]).unique()) for rows in (chosen, shuffled[:count]))
     notes = list(dict.fromkeys((*reference.remarks, *candidates.remarks)))
     return SelectedSuite(table, len(codes), grid.sections**dimensions, covered, at_random, notes, list(contents))
+
+
+def _fastest_device() -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    if fault := fault_of(torch.device("cuda")):
+        log.warning("PyTorch cannot use the GPU, so the CPU is used: %s.", fault)
+    return torch.device("cpu" if fault else "cuda")
 
 
 def _read(

@@ -1,10 +1,14 @@
 """Load the user's one model, as a command names it."""
 
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
 
-from dlqa_core.base.errors import InputError
+import torch
+
+from dlqa_core.base.devices import fault_of, use_float32
+from dlqa_core.base.errors import InputError, require
 from dlqa_core.base.user_code import blaming, is_reference, load_together
 from dlqa_core.metrics.detectors.base import Detector
 from dlqa_core.metrics.detectors.mahalanobis import Mahalanobis
@@ -33,6 +37,16 @@ def detector_from(text: str) -> Detector | None:
     return method_from_text([Detector], text).method
 
 
+def device_from(given: str | torch.device | None) -> torch.device | None:
+    """Return the device that an option names, if PyTorch can really use it."""
+    if given is None:
+        return None
+    require(bool(re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", str(given))), "--device", "cpu, cuda or cuda:N", given)
+    if fault := fault_of(torch.device(given)):
+        raise InputError(f"PyTorch cannot use the device {given}: {fault}.")
+    return torch.device(given)
+
+
 def loaded(model: Any, preprocess: Any) -> list[Any]:
     """Return the model and its preprocessing, each as it is or loaded from what a text or a path names."""
     if isinstance(model, str | Path) and Path(model).suffix == ".safetensors":
@@ -46,6 +60,7 @@ def loaded(model: Any, preprocess: Any) -> list[Any]:
     specs = [name for name in names if is_reference(name) and not Path(name).expanduser().is_file()]
     found = {name: _exported(Path(name).expanduser()) for name in names if name not in specs}
     found |= zip(specs, load_together(specs, Path.cwd()), strict=True)
+    use_float32()
     return [found[str(each)] if isinstance(each, str | Path) else each for each in given]
 
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from dlqa_core.base.devices import smaller_passes, use_float32
 from dlqa_core.data.images import Data
 from dlqa_core.experiments.outcome import Outcome
 from dlqa_core.experiments.training import TRAINING, ModelConfig, TrainedModel, score_recipes, train_models
@@ -23,6 +24,7 @@ from dlqa_core.models.base import Origin
 from dlqa_core.models.checkpoints import Checkpoint, Checkpoints
 from dlqa_core.models.weights import read_weights, weights_file
 from sweeps.worker.environment import describe_environment
+from sweeps.worker.gpus import require_working
 from sweeps.worker.jobs import (
     BuildJob,
     Candidate,
@@ -62,11 +64,10 @@ class Worker:
         # Now, so that it describes the code that was imported even if the files are later replaced.
         self._environment = describe_environment(device)
         _configure_thread()
-        # By default a GPU's convolutions round to ten bits, far more coarsely than the judge and the metrics allow for.
-        torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
+        use_float32()
 
     def work(self, job: Job, fetch: Fetch, checkpoint: bytes | None = None) -> Iterator[JobReport]:
-        """Do a job, and yield its reports. An error in the work itself is reported as a failure.
+        """Do a job, and yield its reports. An error in the work is reported as a failure, unless it breaks the GPU.
 
         A training resumes from `checkpoint`, which is the content of the latest one that the job reported.
         """
@@ -126,6 +127,7 @@ class Worker:
             elif isinstance(job, TrainingJob):
                 self._train(job, data, report, checkpoints)
         except Exception as error:
+            require_working(self.device, error)
             report = JobReport(failures=[JobFailure(_cause(error), traceback.format_exc())])
         return report
 
@@ -142,6 +144,7 @@ class Worker:
             except Exception as error:
                 if is_out_of_memory(error):
                     raise
+                require_working(self.device, error)
                 if len(candidates) == 1:
                     report.notices.add(f"A recipe failed in tuning, and was passed over: {_cause(error)}")
                     return [Health("diverged", None, None, _cause(error))]
@@ -160,6 +163,7 @@ class Worker:
             except Exception as error:
                 if is_out_of_memory(error):
                     raise
+                require_working(self.device, error)
                 if len(model_ids) == 1:
                     report.failures.append(JobFailure(_cause(error), traceback.format_exc(), model_id=model_ids[0]))
                     return []
@@ -202,6 +206,7 @@ class Worker:
                 outcome = self._run_batch(job, batch, load(), report)
                 report.results.append(CellResult(job.model_id, batch.procedure_id, batch.runs, job.status, outcome))
             except (Exception, TimeLimitPassed) as error:
+                require_working(self.device, error)
                 report.failures.append(JobFailure(_cause(error), traceback.format_exc(), batch))
                 # The cell may have stopped half-way through changing what the model remembers.
                 self._subjects.pop(job.model_id, None)
@@ -225,7 +230,8 @@ class Worker:
         model = subject.model
         while True:
             try:
-                return work()
+                with smaller_passes(model.planned_batch_size // model.batch_size):
+                    return work()
             except Exception as error:
                 if model.batch_size == 1 or not is_out_of_memory(error):
                     raise
@@ -241,6 +247,7 @@ class Worker:
                 self._subjects.popitem(last=False)
             self._loads += 1
             network = job.architecture.build(data, job.config.recipe)
+            use_float32()
             network.load_weights(read_weights(weights()))
             (model,) = in_halves(
                 [network], lambda one: [ModelUnderTest(one[0], data.input_shape, self.device)], self._subjects.clear

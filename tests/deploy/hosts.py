@@ -44,7 +44,7 @@ class Host:
         spaces = ["--net", "--mount", "--uts", "--pid"]
         script = f"{mounts} hostname {name}; echo; sleep infinity & wait"
         command = ["unshare", *spaces, "--fork", "--mount-proc", "bash", "-ec", script]
-        self._holder = subprocess.Popen(command, stdout=subprocess.PIPE)
+        self._holder = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         self._holder.stdout.readline()
         (self._init,) = psutil.Process(self._holder.pid).children()
         self.prefix = ["nsenter", f"--target={self._init.pid}", *spaces]

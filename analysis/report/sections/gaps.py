@@ -10,7 +10,7 @@ from analysis.report.data import ReportData
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
 from analysis.results.table import is_usable, plain_text
-from analysis.results.wording import counted, listed
+from analysis.results.wording import counted, listed, mixed_devices
 
 ORDER = 80
 HAS_LEADS = True
@@ -23,6 +23,8 @@ def sections(report_data: ReportData) -> Iterator[Section]:
     parts = [_unfinished(report_data.folder)] if report_data.folder else [_absent(report_data.defined)]
     parts += [_models(report_data.results), _untested(report_data.results), _notes(report_data.results)]
     findings = [finding for part in parts for finding in part.findings]
+    if report_data.folder and (mixture := mixed_devices(report_data.folder.manifest)):
+        findings.append(mixture)
     blocks = [block for part in parts for block in part.blocks]
     leads = [Lead("Warning", each, -2) for each in findings]
     yield Section("gaps", "Missing, failed and undefined cells", "", Answer([], blocks), leads=leads, is_warning=True)

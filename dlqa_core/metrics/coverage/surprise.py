@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dlqa_core.base.devices import is_host
+from dlqa_core.base.devices import is_host, rows_per_pass
 from dlqa_core.base.errors import Undefined, require
 from dlqa_core.base.identity import random_stream
 from dlqa_core.data.images import Images
@@ -101,7 +101,7 @@ def score_by_class(scorers: Sequence[Scorer | None], traces: Tensor, classes: Te
 def in_blocks(traces: Tensor, references: int) -> tuple[Tensor, ...]:
     """Split the traces into blocks whose table of distances to the references stays in the cache."""
     pairs = _PAIRS_PER_BLOCK.get(traces.device.type, _PAIRS_PER_BLOCK["cuda"])
-    return traces.split(max(64, pairs // references))
+    return traces.split(rows_per_pass(max(64, pairs // references)))
 
 
 def last_hidden(trace: Trace) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from dlqa_core.base.devices import rows_per_pass
 from dlqa_core.base.errors import Undefined, require
 from dlqa_core.base.methods import Method
 from dlqa_core.data.table import Split
@@ -61,7 +62,7 @@ class FittedDetector:
         """Return each input's score. An input that cannot be scored is as unfamiliar as can be."""
         if not len(inputs):
             return inputs.new_zeros(0, dtype=torch.float64)
-        parts = inputs.split(max(1, _VALUES_PER_CALL // inputs[0].numel()))
+        parts = inputs.split(rows_per_pass(_VALUES_PER_CALL // inputs[0].numel()))
         return torch.cat([self._scorer(as_floats(part)) for part in parts]).nan_to_num_(
             torch.inf, torch.inf, -torch.inf
         )

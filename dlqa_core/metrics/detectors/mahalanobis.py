@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from dlqa_core.base.devices import rows_per_pass
 from dlqa_core.base.errors import Undefined, require
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data
@@ -114,7 +115,8 @@ class _Distances:
             raise Undefined(f"mahalanobis takes at most {_MOST_FEATURES:,} features in a layer")
         labels = torch.tensor(subject.training.labels, device=model.device).long()
         self.gaussians = {at: Gaussians(width, int(labels.max()) + 1, model.device) for at, width in widths.items()}
-        for part, classes in zip(inputs.split(_ROWS_PER_PART), labels.split(_ROWS_PER_PART), strict=True):
+        rows = rows_per_pass(_ROWS_PER_PART)
+        for part, classes in zip(inputs.split(rows), labels.split(rows), strict=True):
             for at, features in self._features(as_floats(part)).items():
                 self.gaussians[at].add(features, classes)
         for each in self.gaussians.values():

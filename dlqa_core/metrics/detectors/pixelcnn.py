@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from dlqa_core.base.devices import rows_per_pass
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Images
 from dlqa_core.harness.prerequisites import Prerequisite
@@ -101,5 +102,5 @@ class Density(Prerequisite):
             return network
 
         network = subject.original.remember(("network", self), load)
-        rows = max(1, _VALUES_PER_PASS * (1 if images.is_cpu else 256) // images[0].numel())
+        rows = rows_per_pass(_VALUES_PER_PASS * (1 if images.is_cpu else 256) // images[0].numel())
         return torch.cat([network(part) for part in images.split(rows)]).double()

@@ -1,5 +1,6 @@
 """Wrap a model of images that the user wrote, which is a module or a function of a tensor."""
 
+import re
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -22,15 +23,34 @@ _PROBE_ROWS = (4, 64)
 
 
 class _Function(nn.Module):
-    """A `_Function` wraps a plain function as a module, and turns a NumPy result into a tensor."""
+    """A `_Function` wraps a plain function as a module, whose results are tensors on the device of its inputs.
+
+    The function cannot be moved, so it gets its inputs on the first device on which it works.
+    """
 
     def __init__(self, function: Callable[[Tensor], Any]) -> None:
         super().__init__()
         self._call = lambda inputs: function(inputs)  # which a copy of this module shares
+        self._device_for: dict[torch.device, torch.device] = {}
 
     def forward(self, inputs: Tensor) -> Any:
-        outputs = self._call(inputs)
-        return tree_map_only(np.ndarray, lambda each: torch.from_numpy(each.copy()).to(inputs.device), outputs)
+        if inputs.device in self._device_for:
+            outputs = self._call(inputs.to(self._device_for[inputs.device]))
+        else:
+            outputs = self._first_call(inputs)
+        outputs = tree_map_only(np.ndarray, lambda each: torch.from_numpy(each.copy()), outputs)
+        return tree_map_only(Tensor, lambda each: each.to(inputs.device), outputs)
+
+    def _first_call(self, inputs: Tensor) -> Any:
+        try:
+            outputs, device = self._call(inputs.clone()), inputs.device
+        except (RuntimeError, TypeError) as error:
+            device = torch.device("cuda" if inputs.is_cpu else "cpu")
+            if not (torch.cuda.is_available() and re.search("cuda|device", str(error), re.IGNORECASE)):
+                raise
+            outputs = self._call(inputs.to(device))
+        self._device_for[inputs.device] = device
+        return outputs
 
 
 class UserImageNetwork(ImageNetwork):
@@ -47,12 +67,13 @@ class UserImageNetwork(ImageNetwork):
         preprocess: Callable[[Tensor], Tensor] | None = None,
         outputs: str | None = None,
         is_trained: bool = True,
+        device: torch.device | None = None,
     ) -> None:
         if isinstance(model, type) or not callable(model):
             kind = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
             raise InputError(f"The model must be a trained nn.Module, or a function of a tensor of images, not {kind}.")
         with blaming("Copying the model"):
-            super().__init__(model if isinstance(model, nn.Module) else _Function(model))
+            super().__init__(model if isinstance(model, nn.Module) else _Function(model), device)
         self._preprocess = _Function(preprocess) if preprocess else None
         self._bounds, self.layout = images.bounds, torch.contiguous_format
         rows = int(np.clip(_PROBE_VALUES // images.test.inputs[0].size, *_PROBE_ROWS))

@@ -66,13 +66,14 @@ class UserModel:
         wants_confidence: bool = False,
         wants_number: bool = False,
         caller: ModelCaller | None = None,
+        device: torch.device | None = None,
     ) -> None:
         """Try the model on `probe`, to learn how to read its outputs. `classes` and `truth` are as for `interpret`.
 
         With `wants_confidence`, even the smallest probabilities stay apart. With `wants_number`, or with no `labels`,
         one output that is no probability is taken as it is.
         """
-        self.runner = Runner(model) if isinstance(model, nn.Module) else None
+        self.runner = Runner(model, device) if isinstance(model, nn.Module) else None
         self.preprocess, self._model, self.caller = preprocess, model, caller or ModelCaller()
         self.notes: list[str] = []
         self.doubts: list[str] = []
@@ -254,6 +255,7 @@ class UserModel:
         twice = twice.reset_index(drop=True) if isinstance(frame.index, pd.RangeIndex) else twice
         return as_array(self._outputs(function, twice, part))[:1]
 
+    @torch.no_grad()
     def _ask(self, function: Any, batch: pd.DataFrame) -> Any:
         return self.caller.call(lambda rows: from_records(call_model(function, self._inputs(rows))), batch)
 

@@ -80,7 +80,9 @@ def test_the_first_screen_answers_in_seven_sentences_that_match_the_data(report)
     told = next(each for each in opening if "discrimination than" in each)
     difference, models = re.search(r"difference (-?[\d.]+), 95% interval .*; (\d+) models", told).groups()
     assert (abs(pairs["mean_difference"].abs() - abs(float(difference))).min() < 0.5, models) == (True, "8")
-    assert any(f"nder {FORMULA} (the training labels are skewed between the sensitive groups)" in each for each in opening)
+    assert any(
+        f"nder {FORMULA} (the training labels are skewed between the sensitive groups)" in each for each in opening
+    )
     assert "The same with diverged, one-class and chance models" in report.page.text
     for part in (
         "search landscape",
