@@ -20,6 +20,7 @@ NAMES += (
     "wide_audit",
     "report",
     "memory",
+    "start",
     "scale",
     "search",
     "stopping",

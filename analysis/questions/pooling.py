@@ -46,9 +46,22 @@ def _by_cell(rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str]) -> 
 
 def _run_counts(rows: pd.DataFrame, within: Sequence[str], cell: Sequence[str]) -> tuple[NDArray[np.int64], ...]:
     """Return, for each row, the number of runs of its cell, and the fewest and the most of any cell of its group."""
-    own = _by_cell(rows, within, cell)["run"].transform("size")
-    by_group = own.groupby([rows[name] for name in within])
-    return tuple(each.to_numpy() for each in (own, by_group.transform("min"), by_group.transform("max")))
+    group = _numbered(rows, within)
+    cells = _numbered(rows, [*within, *cell])
+    own = np.bincount(cells)[cells]
+    fewest, most = np.full(len(rows), len(rows)), np.zeros(len(rows), np.int64)
+    np.minimum.at(fewest, group, own)
+    np.maximum.at(most, group, own)
+    return own, fewest[group], most[group]
+
+
+def _numbered(rows: pd.DataFrame, by: Sequence[str]) -> NDArray[np.int64]:
+    """Return the number of each row's group. On a few rows, `groupby` takes many times as long."""
+    numbers = np.zeros(len(rows), np.int64)
+    for name in by:
+        codes, names = pd.factorize(rows[name].array, use_na_sentinel=False)
+        numbers = pd.factorize(numbers * len(names) + codes)[0]
+    return numbers
 
 
 def _rounded(numerator: NDArray[np.int64], denominator: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from analysis.questions.pooling import weighed_equally
 from analysis.questions.ranks import rank_groups
 from analysis.results.folder import ResultFolder
-from analysis.results.layout import MODEL_COLUMNS, TRAINING
+from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
 from analysis.results.table import swapped
 
 _BLOCK = ["dataset", "model", "experiment", "variant"]
@@ -48,8 +49,11 @@ def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
     Unusable models are left out: finding nothing in them would pass for fairness.
     """
     headlines = {measure for measures in folder.procedures["headline"] for measure in measures}
-    results = results[results["measure"].isin([*headlines, "accuracy", "queries"]) & (results["status"] == "ok")]
-    results = results[results["step"].isna()]
+    is_wanted = results["measure"].isin([*headlines, "accuracy", "queries"]) & (results["status"] == "ok")
+    results = results.loc[
+        is_wanted & results["step"].isna() & results["value"].notna(),
+        [*MODEL_COLUMNS, *PROCEDURE_COLUMNS, "run", "measure", "value"],
+    ]
     for key, procedures in folder.procedures.groupby(_BLOCK, sort=False):
         names = dict(zip(_BLOCK, key, strict=True))
         # Where metrics compete, each generator makes a contest of its own.
@@ -58,7 +62,7 @@ def summarise(folder: ResultFolder, results: pd.DataFrame) -> Iterator[Summary]:
             if procedures.iloc[0]["headline"]:
                 own = names | ({"generator": generator} if is_split else {})
                 own_procedures = procedures[procedures["generator"] == generator] if is_split else procedures
-                yield _summary(folder, results.dropna(subset="value"), own, own_procedures)
+                yield _summary(folder, results, own, own_procedures)
 
 
 def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], procedures: pd.DataFrame) -> Summary:
@@ -122,9 +126,8 @@ def _summary(folder: ResultFolder, usable: pd.DataFrame, names: dict[str, str], 
 
 
 def _matching(frame: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:
-    for column, value in values.items():
-        frame = frame[frame[column] == value]
-    return frame
+    is_matching = np.logical_and.reduce([frame[column] == value for column, value in values.items()])
+    return frame if is_matching.all() else frame[is_matching]
 
 
 def _means(rows: pd.DataFrame, measure: str, within: list[str]) -> pd.Series:

@@ -7,7 +7,7 @@ from analysis.questions.intervals import mean_intervals
 from analysis.report import figures
 from analysis.report.content import FigureBlock
 from analysis.report.data import ReportData, Topic
-from analysis.results.layout import MODEL_COLUMNS
+from analysis.results.layout import KEY, MODEL_COLUMNS
 from analysis.results.table import is_usable
 from analysis.results.wording import labels
 
@@ -17,12 +17,14 @@ _CURVES = {"natural_idis_by_queries": "realistic", "idis_by_queries": "distinct"
 def budget_curves(report_data: ReportData, topic: Topic) -> Iterator[FigureBlock]:
     """Yield an experiment's curves, beginning with that of the topic's own measure."""
     results = report_data.results
+    if "step" not in results:
+        return
     for measure in list(_CURVES)[0 if topic.measure.startswith("natural") else 1 :]:
-        rows = results[(results["experiment"] == topic.experiment) & (results["measure"] == measure)]
-        rows = rows[is_usable(rows)].dropna(subset="value")
+        is_wanted = (results["experiment"] == topic.experiment) & (results["measure"] == measure) & is_usable(results)
+        rows = results.loc[is_wanted, results.columns.intersection([*KEY, "value"])].dropna(subset=["value", "step"])
         if rows.empty:
             continue
-        rows = rows.assign(panel=labels(rows, ["dataset", "model", "variant"]), series=rows["generator"].astype("str"))
+        rows = rows.assign(panel=labels(rows, ["dataset", "model", "variant"]), series=rows["generator"])
         # Only the models that all the generators ran on, and the steps that all of a generator's runs have.
         met = rows.groupby(["panel", *MODEL_COLUMNS, "metric"])["series"].transform("nunique")
         rows = rows[met == met.groupby(rows["panel"]).transform("max")]

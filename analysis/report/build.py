@@ -5,8 +5,9 @@ import importlib
 import itertools
 import pkgutil
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.figure import Figure
@@ -25,6 +26,7 @@ from analysis.report.content import (
     VerdictBanner,
 )
 from analysis.report.data import ReportData
+from analysis.report.forking import map_in_forks
 from analysis.report.latex import to_latex
 from analysis.report.phrases import spelt_out
 from analysis.report.style import rendered, style
@@ -36,12 +38,28 @@ _LONGEST_FILE_NAME = 100
 _OF_RANKS = {"rank": "lower", "mean_rank": "lower"}
 
 
+class _Export(NamedTuple):
+    """An export holds the files of one figure or table by their endings. Its `links` are filled in last."""
+
+    folder: str
+    name: str
+    files: dict[str, bytes]
+    links: dict[str, str]
+
+
 def build_report(report_data: ReportData) -> dict[str, bytes]:
     """Return the report's files by relative path: the page, which needs no other file, and its figures and tables."""
-    renderer = _Renderer(report_data.directions | _OF_RANKS)
-    with style(report_data.methods):
-        # Each section is rendered as it is made, so that its figures can be freed.
-        shown = [renderer.section(section) for section in _sections(report_data)]
+    directions, names, modules = report_data.directions | _OF_RANKS, report_data.series_names, _modules()
+
+    def rendered_part(module: ModuleType) -> tuple[list[dict[str, Any]], list[_Export]]:
+        renderer = _Renderer(directions)
+        with style(names):
+            # Each section is rendered as it is made, so that its figures can be freed.
+            return [renderer.section(section) for section in module.sections(report_data)], renderer.exports
+
+    parts = map_in_forks(rendered_part, modules)
+    shown = [section for own, _ in parts for section in own]
+    files = _linked([export for _, own in parts for export in own])
     for number, section in enumerate(shown, 1):
         section["id"] = f"s{number}"
     leads = [(lead, section) for section in shown for lead in section["leads"]]
@@ -52,21 +70,24 @@ def build_report(report_data: ReportData) -> dict[str, bytes]:
     ]
     answers, further = _nested([each for each in shown if each["title"]])
     page = _page("report.html", name=report_data.name, opening=opening, answers=answers, further=further)
-    return {PAGE: page, **renderer.contents}
+    return {PAGE: page, **files}
 
 
 def first_screen(report_data: ReportData) -> list[str]:
     """Return the sentences with which the report opens."""
+    leading = [module for module in _modules() if getattr(module, "HAS_LEADS", False)]
     with style():
-        leads = [lead for section in _sections(report_data, only_leading=True) for lead in section.leads]
+        leads = [lead for module in leading for section in module.sections(report_data) for lead in section.leads]
     return _spelt_out([leads[at] for at in _chosen(leads)], report_data)
 
 
 def report_figures(report_data: ReportData) -> dict[str, Figure]:
     """Return the report's figures, by the names of their files."""
     found: dict[str, Figure] = {}
-    with style(report_data.methods):
-        for section in _sections(report_data):
+    for module in _modules():
+        with style(report_data.series_names):
+            made = list(module.sections(report_data))
+        for section in made:
             for answer, suffix in ((section.answer, ""), (section.with_unusable, "all-models")):
                 for block in (each for each in (answer.blocks if answer else []) if isinstance(each, FigureBlock)):
                     found[_free_name(f"{section.name}-{block.name}-{suffix}", found)] = block.figure
@@ -80,11 +101,21 @@ def render(name: str, content: Iterable[Section], verdict: VerdictBanner | None 
         return _page("filed.html", name=name, sections=list(map(renderer.section, content)), verdict=verdict)
 
 
-def _sections(report_data: ReportData, *, only_leading: bool = False) -> Iterator[Section]:
+def _modules() -> list[ModuleType]:
+    """Return the modules that make the sections, in their order."""
     names = (each.name for each in pkgutil.iter_modules(sections.__path__, f"{sections.__name__}."))
-    for module in sorted(map(importlib.import_module, names), key=lambda module: module.ORDER):
-        if not only_leading or getattr(module, "HAS_LEADS", False):
-            yield from module.sections(report_data)
+    return sorted(map(importlib.import_module, names), key=lambda module: module.ORDER)
+
+
+def _linked(exports: list[_Export]) -> dict[str, bytes]:
+    """Give each export a name that is still free, fill in its links, and return all the files by their paths."""
+    files: dict[str, bytes] = {}
+    for each in exports:
+        folder = f"report/{each.folder}/"
+        stem = folder + _free_name(each.name, files, f"{folder}{{}}.{next(iter(each.files))}")
+        each.links.update({ending: f"{stem}.{ending}" for ending in each.files})
+        files |= {each.links[ending]: content for ending, content in each.files.items()}
+    return files
 
 
 def _chosen(leads: list[Lead]) -> list[int]:
@@ -135,7 +166,7 @@ class _Renderer:
 
     def __init__(self, directions: Mapping[str, str] | None) -> None:
         self._directions, self._exports = directions or {}, directions is not None
-        self.contents: dict[str, bytes] = {}
+        self.exports: list[_Export] = []
 
     def section(self, section: Section) -> dict[str, Any]:
         other = section.with_unusable
@@ -187,9 +218,8 @@ class _Renderer:
         }
 
     def _keep(self, folder: str, name: str, by_ending: dict[str, bytes]) -> dict[str, str]:
-        """Keep the files of one figure or table under a name that is still free, and return their paths by ending."""
-        if not self._exports:
-            return {}
-        stem = f"report/{folder}/" + _free_name(name, self.contents, f"report/{folder}/{{}}.{next(iter(by_ending))}")
-        self.contents |= {f"{stem}.{ending}": content for ending, content in by_ending.items()}
-        return {ending: f"{stem}.{ending}" for ending in by_ending}
+        """Keep the files of one figure or table, and return what will hold their paths by ending."""
+        links: dict[str, str] = {}
+        if self._exports:
+            self.exports.append(_Export(folder, name, by_ending, links))
+        return links

@@ -39,12 +39,11 @@ def on_equal_terms(report_data: ReportData, topic: Topic, *, by_raw_count: bool 
 
     A rate per query favours a short search, so it is taken only where all spent alike.
     """
-    rows = report_data.defined[(report_data.defined["experiment"].fillna("") == topic.experiment)]
-    rows = rows[is_usable(rows)]
-    natural, raw = (rows[rows["measure"] == each] for each in (_NATURAL, _RAW))
+    defined = (report_data.defined(experiment=topic.experiment, measure=each) for each in (_NATURAL, _RAW, "queries"))
+    natural, raw, spent = (rows[is_usable(rows)] for rows in defined)
     if raw.empty or not report_data.folder:
         return Topic(topic.experiment, topic.measure, topic.title, True, topic.rows[is_usable(topic.rows)])
-    queries = rows[rows["measure"] == "queries"].groupby("generator")["value"].mean()
+    queries = spent.groupby("generator")["value"].mean()
     if not by_raw_count and len(natural) == len(raw) and queries.max() <= UNEQUAL_QUERIES * queries.min():
         return Topic(topic.experiment, _NATURAL, "natural IDIs per 1,000 queries", True, natural)
     return Topic(topic.experiment, _RAW, "distinct IDIs", True, raw)
@@ -156,8 +155,7 @@ def is_clear(pairs: pd.DataFrame) -> pd.Series:
 
 def found_nothing(contest: Contest) -> bool:
     """Return whether the measure counts failures, and not even an unrealistic one was found."""
-    rows = contest.report_data.defined
-    rows = rows[(rows["experiment"] == contest.topic.experiment) & rows["measure"].isin([_RAW, "failures"])]
+    rows = contest.report_data.defined(experiment=contest.topic.experiment, measure=[_RAW, "failures"])
     return (
         contest.phrases.better.startswith("finds more")
         and len(rows) > 0

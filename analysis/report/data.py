@@ -6,14 +6,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from analysis.errors import ResultsError
 from analysis.questions.blocks import block_counts, is_balanced
 from analysis.report.content import Answer, Lead, Section
 from analysis.results.folder import ResultFolder
-from analysis.results.layout import CONFIRMATION, TRAINING
-from analysis.results.table import ROW_NUMBERS, Conventions, as_long, is_final_value, is_usable, plain_text
+from analysis.results.layout import CONFIRMATION, MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
+from analysis.results.table import (
+    ROW_NUMBERS,
+    Conventions,
+    as_long,
+    is_among,
+    is_final_value,
+    is_usable,
+    plain_text,
+    without_repeats,
+)
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +78,7 @@ class ReportData:
                 "A report compares the values of a column called context, generator or metric. Rename one so, or use "
                 f"`dlqa rank`. The file has: {', '.join(table.columns)}."
             )
-        if report_data.defined.empty:
+        if not report_data.is_defined.any():
             raise ResultsError("The file has no final values: each is missing, infinite, or has a `step`.")
         if ignored := [
             each
@@ -84,9 +94,28 @@ class ReportData:
         return Conventions.of(self.results)
 
     @cached_property
-    def defined(self) -> pd.DataFrame:
-        """Return the rows that hold a defined final value."""
-        return self.results[is_final_value(self.results)]
+    def is_defined(self) -> pd.Series:
+        """Mark the rows that hold a defined final value."""
+        return is_final_value(self.results)
+
+    def defined(self, **wanted: str | Iterable[str]) -> pd.DataFrame:
+        """Return the rows with a defined final value that have one of the wanted names in each of those columns.
+
+        A large study has millions of rows, so only those that are asked for are copied.
+        """
+        is_wanted = self.is_defined
+        for column, names in wanted.items():
+            names = [names] if isinstance(names, str) else list(names)
+            is_wanted = is_wanted & is_among(self.results[column], [*names, np.nan] if "" in names else names)
+        # A folder's own rows cannot clash, so the questions need not check them.
+        checked = ["step", "note", "model_id"] if self.folder else []
+        return self.results.drop(columns=checked, errors="ignore")[is_wanted]
+
+    @cached_property
+    def defined_cells(self) -> pd.DataFrame:
+        """Return the names and the status of each cell that has a defined final value."""
+        names = self.results[[*MODEL_COLUMNS, *PROCEDURE_COLUMNS, "status"]]
+        return without_repeats(names, self.is_defined)
 
     @cached_property
     def topics(self) -> list[Topic]:
@@ -94,10 +123,10 @@ class ReportData:
         ranked = self._ranked_measures()
         topics = []
         for experiment, titles in ranked.items():
-            of_experiment = self.defined["experiment"].fillna("") == experiment
             for position, (measure, title) in enumerate(titles.items()):
-                rows = self.defined[of_experiment & (self.defined["measure"] == measure)]
-                rows = rows[~rows["generator"].isin(self.unranked_generators(experiment, measure))]
+                rows = self.defined(experiment=experiment, measure=measure)
+                if unranked := self.unranked_generators(experiment, measure):
+                    rows = rows[~rows["generator"].isin(unranked)]
                 if len(rows):
                     title = f"{title} in {experiment}" if len(ranked) > 1 else title
                     topics.append(Topic(experiment, measure, title, position == 0 and measure != _BY_METRIC, rows))
@@ -110,23 +139,28 @@ class ReportData:
         return list({each.experiment: each for each in chosen}.values())
 
     @cached_property
-    def methods(self) -> list[str]:
-        """Return the names of the methods that compete, so that each can keep one look in the figures."""
-        return [name for each in self.headlines for name in each.rows[self.rival(each.experiment)].unique() if name]
+    def series_names(self) -> list[str]:
+        """Return the names that keep one look in all figures: the methods that compete, and then the others."""
+        rivals = [name for each in self.headlines for name in each.rows[self.rival(each.experiment)].unique()]
+        others = [name for column in ("generator", "metric", "context") for name in self.defined_cells[column].unique()]
+        return [str(name) for name in (*rivals, *others) if name]
 
     def labelled(self, label: str, experiment: str) -> str:
         """Add the experiment's alias to a label or a title, where the report answers for several."""
         return f"{label} ({experiment})" if len(self.headlines) > 1 else label
 
-    def experiments(self, kind: str, title: str) -> Iterator[tuple[str, str, pd.DataFrame]]:
-        """Yield the alias, title and defined rows of each experiment of a kind.
+    def experiments(
+        self, kind: str, title: str, measures: Iterable[str] = ()
+    ) -> Iterator[tuple[str, str, pd.DataFrame]]:
+        """Yield the alias, title and defined rows of each experiment of a kind, with all measures or only those given.
 
         Where there are several, the alias is added to the title.
         """
         if "step" in self.results:
-            rows = self.results[self.results["kind"] == kind].dropna(subset="value")
+            is_wanted = (self.results["kind"] == kind) & self.results["value"].notna()
+            rows = self.results[is_wanted & self.results["measure"].isin(measures) if measures else is_wanted]
             has_several = rows["experiment"].nunique() > 1
-            for experiment, own in rows.groupby("experiment"):
+            for experiment, own in rows.groupby("experiment") if has_several else _whole(rows):
                 yield str(experiment), f"{title} ({experiment})" if has_several else title, own
 
     @cached_property
@@ -139,9 +173,7 @@ class ReportData:
 
     def rival(self, experiment: str) -> Literal["generator", "metric"]:
         """Return which methods compete in an experiment: the first kind of which it has several."""
-        rows = self.defined.loc[
-            self.defined["experiment"].fillna("") == experiment, ["dataset", "model", "generator", "metric"]
-        ]
+        rows = self.defined_cells[self.defined_cells["experiment"].fillna("") == experiment]
         kinds = self.folder.rivals(experiment) if self.folder else ["generator", "metric"]
         return "metric" if next((each for each in kinds if have_met(rows, each)), kinds[0]) == "metric" else "generator"
 
@@ -173,11 +205,16 @@ class ReportData:
                 for measure in filter(lambda each: each["ranked"], procedure["measures"]):
                     ranked.setdefault(procedure["experiment"], {})[measure["name"]] = measure["title"]
         else:
-            pairs = plain_text(self.defined[["experiment", "measure"]].drop_duplicates()).fillna("")
+            pairs = plain_text(self.defined()[["experiment", "measure"]].drop_duplicates()).fillna("")
             pairs = pairs.sort_values("measure", key=lambda names: names == _BY_METRIC, kind="stable")
             for experiment, measure in pairs[pairs["measure"] != "seconds"].head(_MOST_MEASURES).to_numpy():
                 ranked.setdefault(experiment, {})[measure] = measure
         return ranked
+
+
+def _whole(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """Return one experiment's rows as their only group, which `groupby` would copy."""
+    return [(rows["experiment"].iloc[0], rows)] if rows["experiment"].notna().any() else []
 
 
 def have_met(rows: pd.DataFrame, rival: str) -> bool:

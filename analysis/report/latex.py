@@ -4,6 +4,7 @@ A value that all rows share goes into a note, leading names may become headings,
 is cut into several tabulars.
 """
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -50,7 +51,7 @@ class _TableColumn:
     bold: frozenset[int]
     is_number: bool
 
-    @property
+    @functools.cached_property
     def natural_width(self) -> float:
         fields = (_width(text) * (_OF_BOLD if at in self.bold else 1) for at, text in enumerate(self.texts))
         return max([*fields, *map(_width, self.title.split())])

@@ -89,6 +89,10 @@ class Layout:
         return self.store / "rows"
 
     @property
+    def known_parts(self) -> Path:
+        return self.store / "known-parts.jsonl"
+
+    @property
     def shared(self) -> Path:
         return self.store / "shared"
 
@@ -129,7 +133,7 @@ class Layout:
 
     def parts(self) -> list[Path]:
         """Return the files of stored rows, in order of name."""
-        return sorted(self.rows.glob("[!.]*.parquet"))
+        return sorted(self.rows.glob("[!.]*.parquet"), key=lambda path: path.name)
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():

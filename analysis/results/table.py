@@ -119,8 +119,16 @@ def as_long(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{name: default for name, default in _DEFAULTS.items() if name not in table})
 
 
+def is_among(column: pd.Series, names: Sequence[object]) -> pd.Series:
+    """Do what `isin` does, but several times as fast for a categorical column."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return column.isin(names)
+    by_code = np.append(column.cat.categories.isin(names), pd.isna(list(names)).any())  # a missing value's is -1
+    return pd.Series(by_code[column.array.codes], column.index)
+
+
 def is_usable(rows: pd.DataFrame) -> pd.Series:
-    return ~rows["status"].isin(UNUSABLE)
+    return ~is_among(rows["status"], UNUSABLE)
 
 
 def is_final_value(rows: pd.DataFrame) -> pd.Series:
@@ -132,7 +140,7 @@ def is_final_value(rows: pd.DataFrame) -> pd.Series:
 def observations(results: pd.DataFrame, measure: str, *, usable_only: bool) -> pd.DataFrame:
     """Return the defined final values of one measure. Names are categorical, in order of appearance."""
     table = as_long(results)
-    rows = table[table["measure"] == measure]
+    rows = table if (is_own := table["measure"] == measure).all() else table[is_own]
     if rows.empty:
         present = ", ".join(map(str, table["measure"].unique())) or "none"
         raise ResultsError(f"The results have no measure {measure!r}. They have: {present}.")
@@ -209,3 +217,17 @@ def plain_text(frame: pd.DataFrame) -> pd.DataFrame:
 def swapped(frame: pd.DataFrame) -> pd.DataFrame:
     """Exchange the `generator` and `metric` columns, for an experiment in which the metrics are the rivals."""
     return frame.rename(columns={"generator": "metric", "metric": "generator"})
+
+
+def without_repeats(frame: pd.DataFrame, wanted: pd.Series | None = None) -> pd.DataFrame:
+    """Return the distinct rows among the wanted ones. It is quick where equal rows lie together, as a cell's do."""
+    at = slice(None) if wanted is None else wanted.to_numpy()
+    places = np.arange(len(frame), dtype=np.int32)[at]
+    is_new = np.arange(len(places)) == 0
+    for _, column in frame.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            values = column.cat.codes.to_numpy()[at]
+        else:
+            values = (column.to_numpy() if column.dtype == np.int64 else pd.factorize(column)[0])[at]
+        is_new[1:] |= values[1:] != values[:-1]
+    return frame.iloc[places[is_new]].drop_duplicates()

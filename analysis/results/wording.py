@@ -29,9 +29,12 @@ def counted(count: int, noun: str) -> str:
 def labels(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     """Return a name for each row, made from those of `columns` that vary, or else from the first."""
     telling = [column for column in columns if frame[column].nunique() > 1] or columns[:1]
-    parts = plain_text(frame[list(telling)]).astype("str")
+    # Each distinct name is put together once.
+    groups = frame.groupby(list(telling), sort=False, dropna=False).ngroup()
+    parts = plain_text(frame.loc[~groups.duplicated().to_numpy(), list(telling)]).astype("str")
     first, *others = (parts[column] for column in parts)
-    return first.str.cat(others, sep=" / ").str.removesuffix(" / ") if others else first
+    names = first.str.cat(others, sep=" / ").str.removesuffix(" / ") if others else first
+    return names.iloc[groups.to_numpy()].set_axis(frame.index)
 
 
 def mixed_devices(manifest: Mapping[str, Any]) -> str | None:

@@ -1,6 +1,7 @@
 """Measure the shape of a fitness landscape: whether fitness leads to the optimum, and how smooth it is."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -71,7 +72,7 @@ def row_autocorrelations(walks: ArrayLike, lag: int = 1) -> Floats:
 
 def nearest_distances(points: ArrayLike, optima: ArrayLike) -> NDArray[np.int64]:
     """Return, for each row of `points`, the fewest positions in which it differs from a row of `optima`."""
-    sources, targets = numbers(points, "points", dimensions=2), numbers(optima, "optima", dimensions=2)
+    sources, targets = _codes(points, "points"), _codes(optima, "optima")
     width = sources.shape[1]
     if targets.shape[1] != width:
         raise ValueError(f"points and optima must have the same number of columns, not {width} and {targets.shape[1]}.")
@@ -90,10 +91,17 @@ def nearest_distances(points: ArrayLike, optima: ArrayLike) -> NDArray[np.int64]
     return width - most_matches
 
 
-def _narrowest_type(values: Floats) -> np.dtype[np.generic]:
+def _codes(given: ArrayLike, name: str) -> NDArray[Any]:
+    """Return a table of numbers. An array of integers stays one, which spares a copy of four times its size."""
+    if isinstance(given, np.ndarray) and given.dtype.kind == "i" and given.ndim == 2 and given.size:
+        return given
+    return numbers(given, name, dimensions=2)
+
+
+def _narrowest_type(values: NDArray[Any]) -> np.dtype[np.generic]:
     """Return the smallest type that holds every value exactly."""
-    largest = np.abs(values).max()
-    if largest >= 2**31 or (values != np.trunc(values)).any():
+    largest = max(-values.min().item(), values.max().item())
+    if largest >= 2**31 or (values.dtype.kind == "f" and (values != np.trunc(values)).any()):
         return values.dtype
     return np.min_scalar_type(int(largest) if values.min() >= 0 else -int(largest) - 1)
 

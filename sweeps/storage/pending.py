@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from analysis.results.layout import TRAINING
+from analysis.results.parts import has_first
 from dlqa_core.harness.health import Status
 from dlqa_core.models.space import Recipe
 from sweeps.planning.grid import Grid, PlannedModel, PlannedProcedure
@@ -72,7 +73,7 @@ class PendingWork:
         return [
             each
             for each in procedures
-            if not _has_first(stored.get(each.id, 0), self._wanted_runs(model_id, each))
+            if not has_first(stored.get(each.id, 0), self._wanted_runs(model_id, each))
             and (model_id, each.id) not in self.progress.failed
         ]
 
@@ -87,7 +88,7 @@ class PendingWork:
             return min(stop, planned.runs)
         stored = self._store.stored_runs(model_id).get(planned.id, 0)
         for runs in planned.stages:
-            if runs > planned.runs or not _has_first(stored, runs):
+            if runs > planned.runs or not has_first(stored, runs):
                 break
             values = self._store.values(model_id, planned.id, runs)
             if runs == self._rule.max or all(
@@ -105,7 +106,7 @@ class PendingWork:
     def values(self, model_id: str, planned: PlannedProcedure | None) -> Values | None:
         """Return the values of a cell or, given None, of the model's training. Return None if it has failed."""
         procedure_id, runs = (planned.id, self._wanted_runs(model_id, planned)) if planned else (TRAINING, 1)
-        is_whole = _has_first(self._store.stored_runs(model_id).get(procedure_id, 0), runs)
+        is_whole = has_first(self._store.stored_runs(model_id).get(procedure_id, 0), runs)
         return self._store.values(model_id, procedure_id, runs) if is_whole else None
 
     def status(self, model_id: str) -> Status | None:
@@ -132,8 +133,3 @@ class PendingWork:
             for model_id in self._store.model_ids()
             for procedure_id in self._store.stored_runs(model_id)
         )
-
-
-def _has_first(stored: int, runs: int) -> bool:
-    """Return whether the first `runs` runs are all among the bits of `stored`."""
-    return not ~stored & ((1 << runs) - 1)

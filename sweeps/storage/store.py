@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 import safetensors
 
 from analysis.results.layout import ROW_SCHEMA, STOP_KEYS, TRAINING, Layout, read_lines, read_stops
+from analysis.results.parts import FOOTER_KEY, as_bits, file_checksum, footers_of, known_part
 from dlqa_core.base.files import write_atomically
 from dlqa_core.base.identity import digest
 from dlqa_core.base.local_paths import without_folders
@@ -26,16 +27,12 @@ from sweeps.worker.jobs import CellResult
 
 log = logging.getLogger(__name__)
 
-_FOOTER_KEY = b"dlqa"
-
 
 class Store:
     """The store keeps a folder's rows, weights and prerequisites, and knows which runs it holds."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self._is_changing = layout, False
-        # Only a shortcut: comparing a checksum is many times quicker than decoding a part.
-        self._known_parts = layout.store / "known-parts.jsonl"
         self._shared: dict[str, Path] = {}
         self._lent: dict[str, bytes] = {}
         self._stops = read_stops(layout)
@@ -56,18 +53,12 @@ class Store:
 
     def _footers(self) -> Iterator[tuple[Path, dict[str, Any] | None]]:
         """Yield each part with its footer, or with None if the part or its samples are damaged."""
-        known = {
-            (each["part"], each["checksum"]): each["footer"]
-            for each in read_lines(self._known_parts, "part", "checksum", "footer", "line_checksum")
-            if each.pop("line_checksum") == zlib.crc32(json.dumps(each).encode())
-        }
-        for part in self.layout.parts():
-            footer = known.get((part.name, _file_checksum(part))) or _read_footer(part)
+        for part, footer in footers_of(self.layout, self.layout.parts()):
             yield part, footer and self._with_whole_samples(part, footer)
 
     def _with_whole_samples(self, part: Path, footer: dict[str, Any]) -> dict[str, Any] | None:
         whole = all(
-            _file_checksum(self.layout.samples(name) / part.name) == checksum
+            file_checksum(self.layout.samples(name) / part.name) == checksum
             for name, checksum in footer["samples"].items()
         )
         return footer if whole else None
@@ -76,7 +67,7 @@ class Store:
         """Remember the runs, statuses and weights that a footer lists."""
         for model_id, procedure_id, runs, status in footer["cells"]:
             stored = self._runs[model_id]
-            stored[procedure_id] = stored.get(procedure_id, 0) | sum(1 << run for run in runs)
+            stored[procedure_id] = stored.get(procedure_id, 0) | as_bits(runs)
             if procedure_id == TRAINING:
                 self._statuses[model_id] = status
         self._weight_checksums |= footer["weights"]
@@ -133,7 +124,7 @@ class Store:
         """
         if key not in self._shared:
             for path in self.layout.shared.glob(f"{key}.*.safetensors"):
-                if path.name == f"{key}.{_file_checksum(path)}.safetensors":
+                if path.name == f"{key}.{file_checksum(path)}.safetensors":
                     self._shared[key] = path
         return key in self._shared or key in self._lent
 
@@ -169,7 +160,7 @@ class Store:
             model_id
             for model_id in needed
             if model_id in self._runs
-            and _file_checksum(self.layout.weights(model_id)) != self._weight_checksums.get(model_id, -1)
+            and file_checksum(self.layout.weights(model_id)) != self._weight_checksums.get(model_id, -1)
         }
         if not lost:
             return False
@@ -206,9 +197,8 @@ class Store:
             "samples": samples,
             "weights": {key: zlib.crc32(value) for key, value in weights.items()},
         }
-        rows = _rows(results).replace_schema_metadata({_FOOTER_KEY: json.dumps(footer)})
-        line = {"part": name, "checksum": _write(self.layout.rows / name, rows), "footer": footer}
-        append_line(self._known_parts, line | {"line_checksum": zlib.crc32(json.dumps(line).encode())})
+        rows = _rows(results).replace_schema_metadata({FOOTER_KEY: json.dumps(footer)})
+        append_line(self.layout.known_parts, known_part(name, _write(self.layout.rows / name, rows), footer))
         self._note(footer)
         if self._values:
             self._values.note(self.layout.rows / name, cells)
@@ -252,22 +242,6 @@ def append_line(path: Path, record: Mapping[str, Any]) -> None:
         is_torn = file.tell() and file.seek(-1, io.SEEK_END) >= 0 and file.read(1) != b"\n"
         line = json.dumps(record).encode() + b"\n"
         file.write(b"\n" + line if is_torn else line)
-
-
-def _read_footer(part: Path) -> dict[str, Any] | None:
-    try:
-        with pq.ParquetFile(part, page_checksum_verification=True) as file:
-            file.read(use_threads=False)
-            return json.loads(file.schema_arrow.metadata[_FOOTER_KEY])
-    except (OSError, pa.ArrowException, ValueError, KeyError, TypeError):
-        return None
-
-
-def _file_checksum(path: Path) -> int | None:
-    try:
-        return zlib.crc32(path.read_bytes())
-    except OSError:
-        return None
 
 
 def _rows(results: Sequence[CellResult]) -> pa.Table:

@@ -25,10 +25,9 @@ _MOST_REPORTED = 6
 
 
 def sections(report_data: ReportData) -> Iterator[Section]:
-    rows = report_data.defined[report_data.defined["measure"].isin(_SHOWN)]
-    experiments = rows.loc[rows["measure"] == "familiar_failures", "experiment"].unique()
+    experiments = report_data.defined(measure="familiar_failures")["experiment"].unique()
     for experiment in experiments:
-        own, title = rows[rows["experiment"] == experiment], "Are the failures realistic?"
+        own, title = report_data.defined(experiment=experiment, measure=_SHOWN), "Are the failures realistic?"
         if len(experiments) > 1:
             title += f" ({experiment})"
         yield build_section(f"{experiment}-familiar", title, _METHOD, own, partial(_answer, own))

@@ -9,7 +9,7 @@ from analysis.report.content import Answer, Block, Lead, Section, TableBlock
 from analysis.report.data import ReportData
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
-from analysis.results.table import is_usable, plain_text
+from analysis.results.table import is_usable, plain_text, without_repeats
 from analysis.results.wording import counted, listed, mixed_devices
 
 ORDER = 80
@@ -20,7 +20,7 @@ _GROUP = ["dataset", "model", "context"]
 
 
 def sections(report_data: ReportData) -> Iterator[Section]:
-    parts = [_unfinished(report_data.folder)] if report_data.folder else [_absent(report_data.defined)]
+    parts = [_unfinished(report_data.folder)] if report_data.folder else [_absent(report_data.defined_cells)]
     parts += [_models(report_data.results), _untested(report_data.results), _notes(report_data.results)]
     findings = [finding for part in parts for finding in part.findings]
     if report_data.folder and (mixture := mixed_devices(report_data.folder.manifest)):
@@ -71,7 +71,7 @@ def _absent(rows: pd.DataFrame) -> Answer:
 
 def _models(results: pd.DataFrame) -> Answer:
     """Count the models by status, and warn of unusable ones."""
-    models = results[[*MODEL_COLUMNS, "status"]].drop_duplicates()
+    models = without_repeats(results[[*MODEL_COLUMNS, "status"]])
     if models.empty:
         return Answer()
     counts = models.groupby([*_GROUP, "status"], dropna=False).size().unstack("status", fill_value=0)
@@ -95,8 +95,10 @@ def _models(results: pd.DataFrame) -> Answer:
 
 def _untested(results: pd.DataFrame) -> Answer:
     """Name the methods that gave no value on any usable model, which the answers would pass over in silence."""
-    rows = results[is_usable(results) & (results["kind"] != TRAINING) & (results["measure"] != "seconds")]
-    counts = rows.groupby(["experiment", "generator", "metric"], dropna=False)["value"].count()
+    is_test = is_usable(results) & (results["kind"] != TRAINING) & (results["measure"] != "seconds")
+    by = ["experiment", "generator", "metric"]
+    rows = without_repeats(results[by].assign(has_value=results["value"].notna()), is_test)
+    counts = rows.groupby(by, dropna=False)["has_value"].sum()
     names = [" / ".join(filter(None, map(str, each))) for each in counts.index[counts == 0]]
     return Answer([f"No model could be tested by {listed(names)}."] if names else [])
 

@@ -33,8 +33,8 @@ _MOST_TOLD = 6
 
 def sections(report_data: ReportData) -> Iterator[Section]:
     results, procedures = report_data.results, report_data.folder.index["procedures"] if report_data.folder else []
-    for experiment, title, rows in report_data.experiments("fairness", "How many of the findings are realistic?"):
-        rows = rows[rows["measure"].isin([*_SHOWN, _CURVE])]
+    question = "How many of the findings are realistic?"
+    for experiment, title, rows in report_data.experiments("fairness", question, [*_SHOWN, _CURVE]):
         is_compared = rows["generator"].nunique() > 1 or (rows["measure"] == _NATURAL).any()
         if is_compared and (rows["measure"] == _RAW).any():
             own = results[(results["measure"] == _RAW) & (results["experiment"] == experiment)]

@@ -29,7 +29,7 @@ _METHOD = (
 
 
 def sections(report_data: ReportData) -> Iterator[Section]:
-    rows = report_data.defined[report_data.defined["measure"].isin(_MEASURES)]
+    rows = report_data.defined(measure=_MEASURES)
     if len(rows):
         answer = partial(_answer, rows, report_data.conventions.baseline)
         yield build_section("landscape", "How does the search landscape change?", _METHOD, rows, answer)

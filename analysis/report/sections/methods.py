@@ -49,9 +49,8 @@ def _best(contest: Contest) -> Section:
         if topic.rows[by].nunique() > 1:
             blocks.append(comparison_table(contest, f"comparison-by-{by}", f"The same by {by}.", contest.compared(by)))
     if contest.conditions:
-        variants = compared_pairs(topic.rows, topic.measure, "variant", [] if contest.of == "generator" else "metric")[
-            0
-        ]
+        apart = [] if contest.of == "generator" else ["metric"]
+        variants, _ = compared_pairs(topic.rows, topic.measure, "variant", apart)
         blocks.append(comparison_table(contest, "variants", "The variants of each method.", variants))
     blocks += _across_datasets(contest)
     lead = contest.lead(
@@ -116,8 +115,7 @@ def _nothing_found(contest: Contest) -> str:
 
 def _on_cost(contest: Contest, pair: Any) -> str:
     """Add that the leader's count cost it far more queries, if it did."""
-    rows = contest.report_data.defined
-    rows = rows[(rows["experiment"] == contest.topic.experiment) & (rows["measure"] == "queries")]
+    rows = contest.report_data.defined(experiment=contest.topic.experiment, measure="queries")
     queries = rows.groupby("generator")["value"].mean()
     if {pair.a, pair.b} <= set(queries.index) and queries[pair.a] > UNEQUAL_QUERIES * queries[pair.b] > 0:
         return f", but takes {queries[pair.a] / queries[pair.b]:.1f} times as many model queries"

@@ -38,11 +38,10 @@ def sections(report_data: ReportData) -> Iterator[Section]:
     entries = report_data.folder.index.get("mitigations", []) if report_data.folder else []
     if not entries:
         return
-    defined = report_data.defined
     rows = pd.concat(
         own.assign(value=points * own["value"])
         for (kind, measure), (_, points) in _MEASURES.items()
-        for own in [defined[(defined["kind"] == kind) & (defined["measure"] == measure)]]
+        for own in [report_data.defined(kind=kind, measure=measure)]
     )
     twins = {each["model"]: each["plain"] for each in entries}
     yield build_section(

@@ -16,7 +16,7 @@ _MOST_NAMED = 3
 
 
 def sections(report_data: ReportData) -> Iterator[Section]:
-    rows = report_data.defined[is_usable(report_data.defined)]
+    rows = report_data.defined_cells[is_usable(report_data.defined_cells)]
     tested = rows[rows["kind"] != TRAINING]
     if not report_data.folder or report_data.folder.searches or tested.empty:
         return
@@ -40,7 +40,8 @@ def sections(report_data: ReportData) -> Iterator[Section]:
             text += f" with {generators} generators"
     else:
         text += f" in {counted(tested['experiment'].nunique(), 'experiment')}"
-    accuracies = rows.loc[(rows["kind"] == TRAINING) & (rows["measure"] == "accuracy"), "value"]
+    trainings = report_data.defined(kind=TRAINING, measure="accuracy")
+    accuracies = trainings.loc[is_usable(trainings), "value"]
     if len(datasets) == 1 and len(accuracies):
         text += f"; accuracy is {accuracies.mean():.0%}, where a constant guess has {about['commoner_class_share']:.0%}"
     yield Section("overview", "", "", Answer(), leads=[Lead("The study", f"{text}.", -1)])

@@ -25,7 +25,7 @@ _MOST_REPORTED = 4
 
 
 def sections(report_data: ReportData) -> Iterator[Section]:
-    rows = report_data.defined[report_data.defined["kind"] == "robustness"]
+    rows = report_data.defined(kind="robustness")
     for experiment, own in rows.groupby("experiment"):
         if (own["measure"] == "epsilon").any():
             title = "How robust are the models?" + (f" ({experiment})" if rows["experiment"].nunique() > 1 else "")
