@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PACKAGES := dlqa dlqa_core sweeps analysis
 # Put in front of whatever starts Ray, for example a command that cuts off the network.
 SANDBOX ?=
 # Two processes take whole files, in the order that tests/conftest.py gives. `make test PARALLEL=` uses one.
@@ -27,6 +28,7 @@ demo: install
 
 # `make bench ONLY="dsa training"` runs only those. Most read the published datasets from $DLQA_DATA.
 bench: install-dev
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(SANDBOX) $(BIN)/python -m benchmarks $(ONLY)
 
 # It installs nothing, since a machine with a GPU may have no network. `make gpu-check REHEARSE=1` needs no GPU.
@@ -44,7 +46,9 @@ lint: install-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Hundreds of processes start in the tests. Where Python may not write bytecode, each would compile dlqa again.
 test: lint
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(NO_SPINNING) $(SANDBOX) $(BIN)/pytest $(PARALLEL)
 
 # For root on a Debian machine that may be changed. The tests get namespaces of their own, with no route out, and all

@@ -20,6 +20,7 @@ NAMES += (
     "wide_audit",
     "report",
     "memory",
+    "guided",
     "start",
     "scale",
     "search",

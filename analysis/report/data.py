@@ -158,7 +158,9 @@ class ReportData:
         """
         if "step" in self.results:
             is_wanted = (self.results["kind"] == kind) & self.results["value"].notna()
-            rows = self.results[is_wanted & self.results["measure"].isin(measures) if measures else is_wanted]
+            if measures:
+                is_wanted &= is_among(self.results["measure"], measures)
+            rows = self.results[is_wanted]
             has_several = rows["experiment"].nunique() > 1
             for experiment, own in rows.groupby("experiment") if has_several else _whole(rows):
                 yield str(experiment), f"{title} ({experiment})" if has_several else title, own

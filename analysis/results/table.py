@@ -67,7 +67,7 @@ class Conventions:
             lower = names[(results["better"] == "lower").to_numpy()].drop_duplicates().astype("str").fillna("")
             conventions = replace(conventions, lower_is_better=lower.to_numpy().tolist())
         if {"control", "generator"} <= set(results):
-            controls = results.loc[results["control"].isin([True, "True"]), "generator"].unique()
+            controls = results.loc[_is_true(results["control"]), "generator"].unique()
             conventions = replace(conventions, controls=sorted(map(str, controls)))
         is_told = _ATTRIBUTE in results.attrs or ("better" in results and results["better"].notna().all())
         return replace(conventions, lacks_directions=set(KEY) <= set(results) and not is_told)
@@ -96,6 +96,11 @@ class Conventions:
                 stacklevel=1,
             )
         return True
+
+
+def _is_true(column: pd.Series) -> pd.Series:
+    """Read a column of booleans, which may have come through a CSV file."""
+    return column if column.dtype == bool else column.isin([True, "True"])
 
 
 def as_long(table: pd.DataFrame) -> pd.DataFrame:

@@ -44,9 +44,11 @@ class PooledRanks:
         if self._fits_table:
             mixed = self._count_table**2 @ self._count_table.T
         else:
-            everyone = range(len(self.sizes))
-            squares = (self._counts(sample).astype(np.float64) ** 2 for sample in everyone)
-            mixed = np.array([self._totals(square, slice(0, len(everyone))) for square in squares])
+            from scipy.sparse import csr_array  # slow to import
+
+            places = np.arange(len(self.sizes)).repeat(self.sizes), self._levels
+            counts = csr_array((np.ones(len(self._levels)), places))
+            mixed = (counts.power(2) @ counts.T).toarray()
         own = mixed.diagonal()
         return own[:, None] + own + 3 * (mixed + mixed.T)  # (a + b)^3, expanded
 

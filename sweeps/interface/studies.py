@@ -141,7 +141,7 @@ def run(
         if (exported := current_export(layout)) is None or not has_search_exports(folder):
             export_all(folder, planned)
         else:
-            folder.results = exported  # quicker to read than the store
+            folder.results = folder.conventions.attach_to(exported)  # quicker to read than the store
     if progress.failed:
         log.warning(
             "%s failed. The first cause: %s", counted(len(progress.failed), "cell"), folder.failures["cause"][0]

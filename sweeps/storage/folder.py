@@ -31,6 +31,7 @@ from sweeps.studyfile.reading import resolved_content
 
 log = logging.getLogger(__name__)
 
+_ROWS_PER_GROUP = 1 << 20
 _OUR_NAMES = (
     "study.yaml",
     "results.parquet",
@@ -95,9 +96,18 @@ def current_export(layout: Layout) -> pd.DataFrame | None:
     try:
         pq.read_metadata(layout.settings)
         is_whole = layout.report.read_bytes().rstrip().endswith(b"</html>")
-        return pd.read_parquet(layout.results) if is_whole else None
+        return _read_by_column(layout.results) if is_whole else None
     except (OSError, pa.ArrowException):
         return None
+
+
+def _read_by_column(path: Path) -> pd.DataFrame:
+    """Read a Parquet file with far less memory than all its columns would take in Arrow."""
+    with pq.ParquetFile(path) as file:
+        columns = {
+            name: file.read([name], use_pandas_metadata=True).to_pandas()[name] for name in file.schema_arrow.names
+        }
+    return pd.DataFrame(columns, copy=False)
 
 
 def record_environment(layout: Layout, environment: Mapping[str, Any]) -> None:
@@ -112,7 +122,11 @@ def export_tables(folder: ResultFolder) -> None:
     settings = folder.samples("settings").drop(columns=[*PROCEDURE_COLUMNS, "run"])
     for path, table in ((folder.layout.results, folder.results), (folder.layout.settings, settings)):
         with atomically(path) as file:
-            table.to_parquet(file, index=False, compression="zstd")
+            # In parts, since Arrow's copy of a whole large table would double the memory.
+            schema = pa.Schema.from_pandas(table, preserve_index=False)
+            with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+                for start in range(0, len(table), _ROWS_PER_GROUP):
+                    writer.write_table(pa.Table.from_pandas(table[start : start + _ROWS_PER_GROUP], schema, False))
 
 
 def _describe_dataset(grid: Grid) -> dict[str, Any]:

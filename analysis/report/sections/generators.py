@@ -37,7 +37,8 @@ def sections(report_data: ReportData) -> Iterator[Section]:
     for experiment, title, rows in report_data.experiments("fairness", question, [*_SHOWN, _CURVE]):
         is_compared = rows["generator"].nunique() > 1 or (rows["measure"] == _NATURAL).any()
         if is_compared and (rows["measure"] == _RAW).any():
-            own = results[(results["measure"] == _RAW) & (results["experiment"] == experiment)]
+            is_own = (results["measure"] == _RAW) & (results["experiment"] == experiment)
+            own = results.loc[is_own, results.columns.intersection(["model", "variant", "generator", "value", "note"])]
             measures = {
                 measure["name"]
                 for each in procedures
@@ -57,7 +58,8 @@ def _on_unrun(rows: pd.DataFrame) -> Iterator[str]:
 
 
 def _on_lacking(rows: pd.DataFrame) -> Iterator[str]:
-    runs = rows[rows["measure"].isin([_NATURAL, _RAW])].assign(has=lambda each: each["measure"] == _NATURAL)
+    runs = rows.loc[rows["measure"].isin([_NATURAL, _RAW]), [*_CELL, "measure"]]
+    runs = runs.assign(has=runs["measure"] == _NATURAL)
     # Each run has one row of the raw count, and one of the natural rate if it has that.
     shares = runs.groupby(_CELL)["has"].mean()
     if lacking := int((shares < 0.5).sum()):
@@ -68,8 +70,9 @@ def _on_lacking(rows: pd.DataFrame) -> Iterator[str]:
 
 
 def _answer(rows: pd.DataFrame, controls: list[str], remarks: list[str], usable_only: bool) -> Answer:
-    rows = rows[is_usable(rows)] if usable_only else rows
-    final, curves = rows[rows["step"].isna()], rows[rows["measure"] == _CURVE]
+    is_kept = is_usable(rows) | (not usable_only)
+    final = rows.loc[is_kept & rows["step"].isna(), [*_CELL, "run", "measure", "value"]]
+    curves = rows.loc[is_kept & (rows["measure"] == _CURVE), [*_CELL, "step", "value"]]
     cells = final.groupby([*_CELL, "measure"])["value"].mean().unstack("measure").rename(columns=str).reset_index()
     findings: list[str] = []
     cases = list(cells.groupby(["model", "variant"], sort=False))

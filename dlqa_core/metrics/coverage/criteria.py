@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +18,7 @@ from dlqa_core.harness.model_under_test import Trace
 NO_TARGET = -1
 
 _ROUNDING = 1e-5
+_LARGEST_BYTE = 255
 
 # Spreads run numbers over 64 bits, so that one sorted set can hold the keys of all runs.
 _RUN_SALT = 0x61C8864680B583EB
@@ -141,12 +143,16 @@ class _MaskCoverage(_DenseCoverage):
     """A mask coverage records the hits of a `CellMask`."""
 
     def gain(self, hits: Tensor, run: Tensor) -> Tensor:
-        return (hits & self._open_for(run).unsqueeze(1)).sum(dim=-1, dtype=torch.int32)
+        is_new = hits & self._open_for(run).unsqueeze(1)
+        # Bytes are summed several times as fast as they are widened.
+        if self._target_count <= _LARGEST_BYTE:
+            return is_new.view(torch.uint8).sum(dim=-1, dtype=torch.uint8).int()
+        return is_new.sum(dim=-1, dtype=torch.int32)
 
     def add(self, hits: Tensor, run: Tensor) -> None:
-        if is_host(hits.device):
-            lane, target = (hits & self._open_for(run)).nonzero(as_tuple=True)
-            self._open_next_round[run[lane], target] = False
+        if is_host(hits.device):  # where NumPy's search is vectorised, and PyTorch's is not
+            lane, target = np.divmod(np.flatnonzero((hits & self._open_for(run)).numpy()), self._target_count)
+            self._open_next_round.numpy()[run.numpy()[lane], target] = False
         else:
             counts = torch.zeros(len(self._open), self._target_count, device=hits.device).index_add_(
                 0, run, hits.float()
