@@ -1,7 +1,7 @@
 """A report is written from evidence: a result folder, or anyone's table."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -150,7 +150,7 @@ class ReportData:
         return f"{label} ({experiment})" if len(self.headlines) > 1 else label
 
     def experiments(
-        self, kind: str, title: str, measures: Iterable[str] = ()
+        self, kind: str, title: str, measures: Sequence[str] = ()
     ) -> Iterator[tuple[str, str, pd.DataFrame]]:
         """Yield the alias, title and defined rows of each experiment of a kind, with all measures or only those given.
 

@@ -1,6 +1,6 @@
 """Measure how early prioritisers put a pool's faults, and what labelling their first inputs is worth."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dlqa_core.base.devices import clock
 from dlqa_core.base.errors import Undefined, require
+from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data
 from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.labelling import Labelling, accuracy_on
@@ -52,6 +53,7 @@ _CHOICES = MethodChoices(
 )
 _MOST_INPUTS = 1_000_000
 _MOST_CLASSES_STORED = 100
+_MOST_BYTES_KEPT = 50_000_000
 _USUAL_RECIPE = {"epochs": 10, "batch_size": 64}
 
 
@@ -106,7 +108,12 @@ class Prioritisation(Experiment):
         labelling = self._labelling(generator, seed)
         pool, held_out = labelling.parts(subject) if labelling else (generator.draw(subject, self.inputs, seed), None)
         started, blind = clock(subject.model.device), subject.blind()
-        (seen,) = read_once(blind, pool.inputs, [metric], seed)
+        if metric.extractor(blind):
+            (seen,) = read_once(blind, pool.inputs, [metric], seed)
+        else:
+            scores, seconds = _shared_scores(subject, (self, type(generator), repr(generator), seed), pool.inputs)
+            seen = UnlabelledInputs(pool.inputs, scores, scores, TorchRng(subject.model.device, "order", seed))
+            started = clock(subject.model.device) - seconds
         if not seen.scores.isfinite().all():
             raise Undefined("the model's outputs are not finite on some inputs")
         order = order_of(metric.score(blind, seen))
@@ -126,6 +133,18 @@ class Prioritisation(Experiment):
         fitting = len(data.train) * size.forward_seconds if "activations" in metric.needs else 0
         retraining = size.training_seconds(len(data.train), _USUAL_RECIPE) if self.label_share else 0
         return runs * (0.01 + fitting / 2 + 2 * min(self.inputs, len(data.test)) * size.forward_seconds + retraining)
+
+
+def _shared_scores(subject: Subject, pool_key: Hashable, inputs: Tensor) -> tuple[Tensor, float]:
+    """Return a pool's scores from one pass that the prioritisers share, and its seconds, which count for each."""
+    kept: dict[Hashable, tuple[Tensor, float]] = subject.remember("scores of pools", dict)
+    if pool_key not in kept:
+        if sum(scores.nbytes for scores, _ in kept.values()) > _MOST_BYTES_KEPT:
+            kept.clear()
+        started = clock(subject.model.device)
+        kept[pool_key] = subject.model.scores(inputs), clock(subject.model.device) - started
+    scores, seconds = kept[pool_key]
+    return scores.clone(), seconds  # a user's prioritiser may change it
 
 
 def _order_rows(subject: Subject, scores: Tensor, labels: Tensor, run: int) -> Iterator[Row]:

@@ -31,6 +31,7 @@ _MEASURES = [
     Measure("queries", "count", "lower", "queries"),
     SECONDS,
 ]
+_MOST_BYTES_KEPT = 100_000_000
 _NOTHING_FOUND = "no failure was found"
 
 
@@ -75,9 +76,9 @@ class Robustness(FailureExperiment):
         self, subject: Subject[Images], generator: Attack, metric: LossMetric | Metric, seeds: dict[int, str]
     ) -> Outcome:
         ((run, seed),) = seeds.items()
-        data, runner, started = subject.data, self._runner(subject.data.epsilon), clock(subject.model.device)
-        found = runner.run(generator, subject, data.test, seed, wants_strongest=isinstance(metric, LossMetric))
-        seconds, originals = clock(subject.model.device) - started, found.seeds(subject, data.test)
+        data, runner = subject.data, self._runner(subject.data.epsilon)
+        found, seconds = _attacked(subject, runner, generator, seed, wants_strongest=isinstance(metric, LossMetric))
+        originals = found.seeds(subject, data.test)
         right, note = int(found.is_right.sum()), "; ".join(found.notes) or None
 
         def row(measure: str, value: float | Tensor, exists: bool = True, cause: str = _NOTHING_FOUND) -> Row:
@@ -117,6 +118,24 @@ class Robustness(FailureExperiment):
 
     def seconds(self, data: Images, size: Size, generator: Attack, metric: LossMetric | Metric, runs: int) -> float:
         return runs * self._runner(data.epsilon).seconds(generator, data.test, size.forward_seconds)
+
+
+def _attacked(
+    subject: Subject[Images], runner: AttackRunner, attack: Attack, seed: str, *, wants_strongest: bool
+) -> tuple[AttackResult, float]:
+    """Return an attack's result and seconds. No metric guides it, so the latest attack's runs serve every metric."""
+    kept: dict[object, dict[object, tuple[AttackResult, float]]] = subject.remember("latest attack", dict)
+    if (key := (runner, type(attack), repr(attack))) not in kept:
+        kept.clear()
+    runs = kept.setdefault(key, {})
+    if (seed, wants_strongest) in runs:
+        return runs[seed, wants_strongest]
+    started = clock(subject.model.device)
+    found = runner.run(attack, subject, subject.data.test, seed, wants_strongest=wants_strongest)
+    result = found, clock(subject.model.device) - started
+    if sum(each.inputs.nbytes for each, _ in (result, *runs.values())) <= _MOST_BYTES_KEPT:
+        runs[seed, wants_strongest] = result
+    return result
 
 
 def examples(subject: Subject[Images], found: AttackResult, run: int, count: int) -> list[dict[str, object]]:
