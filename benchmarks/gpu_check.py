@@ -29,25 +29,29 @@ from dlqa_core.models.mlp import Mlp
 from tests.helpers import images_of, loans, loans_table, recipe_of, run_fairness
 from tests.second_device import second_device
 
-# By title, the tests and the seconds that they may take.
+# By title: the tests, the packages that all of them need, and the seconds that they may take.
 TESTS = {
-    "The core's tests": (["tests/dlqa_core"], 300),
-    "A study's rows against the CPU's, and the commands": (["tests/sweeps/devices"], 110),
+    "The core's tests": ("tests/dlqa_core", ["pytest"], 300),
+    "A study's rows against the CPU's, and the commands": (
+        "tests/sweeps/devices",
+        ["pytest", "pydantic", "optuna"],
+        110,
+    ),
 }
 # The stand-in is slow, and two cores share its work.
 _TIMES_LONGER_IN_REHEARSAL = 4
 _MOST_PROCESSES = 8
 
 
-def tested(paths: list[str], seconds: float, environment: dict[str, str]) -> tuple[str, bool]:
+def tested(path: str, needs: list[str], seconds: float, environment: dict[str, str]) -> tuple[str, bool]:
     """Run pytest, and return its counts with the reasons for skipping, and whether nothing failed."""
-    if importlib.util.find_spec("pytest") is None:
-        return "skipped: pytest is not installed", True
+    if missing := [each for each in needs if importlib.util.find_spec(each) is None]:
+        return f"skipped, for want of {', '.join(missing)}", True
     processes = min(_MOST_PROCESSES, len(os.sched_getaffinity(0)))
     options = ["-q", "--tb=short"] + [f"--numprocesses={processes}"] * bool(importlib.util.find_spec("xdist"))
     with tempfile.TemporaryDirectory() as folder:
         # On SIGINT, pytest still writes what it has done.
-        command = ["timeout", "--signal=INT", "--kill-after=10", str(seconds), sys.executable, "-m", "pytest", *paths]
+        command = ["timeout", "--signal=INT", "--kill-after=10", str(seconds), sys.executable, "-m", "pytest", path]
         command += [*options, f"--junitxml={folder}/tests.xml"]
         status = subprocess.run(command, env=os.environ | environment, stdout=sys.stderr, check=False).returncode
         if not Path(folder, "tests.xml").exists():
@@ -59,7 +63,7 @@ def tested(paths: list[str], seconds: float, environment: dict[str, str]) -> tup
     parts += [f"{count:,} skipped, as {reason}" for reason, count in reasons.most_common()]
     if is_cut_short := status == 124:
         parts.append(f"NOT ALL RAN in {seconds:g} s")
-    return "; ".join(parts), not failed and not is_cut_short
+    return "; ".join(parts), status == 0
 
 
 def _reason(skipped: ElementTree.Element) -> str:
@@ -121,9 +125,9 @@ def main() -> int:
         rows[name] = f"{on_gpu[name]:,.0f}, which is {on_gpu[name] / rate:.2g} times one core's {rate:,.0f}"
     environment, has_passed = {"DLQA_TEST_DEVICE": "cuda", "OMP_NUM_THREADS": "1"}, True
     environment |= {"DLQA_STAND_IN": "1"} if is_rehearsal else {}
-    for title, (paths, limit) in TESTS.items():
+    for title, (path, needs, limit) in TESTS.items():
         limit *= _TIMES_LONGER_IN_REHEARSAL if is_rehearsal else 1
-        seconds, (counts, is_well) = timed(functools.partial(tested, paths, limit, environment))
+        seconds, (counts, is_well) = timed(functools.partial(tested, path, needs, limit, environment))
         rows[title], has_passed = f"{counts} ({seconds:.0f} s)", has_passed and is_well
     print("\n".join(f"{name:{max(map(len, rows))}}  {text}" for name, text in rows.items()))
     return int(not has_passed)

@@ -56,6 +56,11 @@ def run_fairness(subject, generator, metric="none", runs=(0,), **parameters):
     return Procedure(Fairness(**parameters), generator, metric).run(subject, "ok", runs, 0)
 
 
+def assert_all_are_charged(charged, sent):
+    """A GPU also sends the idle lanes through the model, and no run pays for those."""
+    assert charged == sent if DEVICE.type == "cpu" else charged <= sent
+
+
 def values_of(outcome, run=0):
     rows = (row for row in outcome.rows if row.run == run and row.measure != "seconds")
     return {row.measure: row.value for row in rows if not row.measure.endswith("by_queries")}

@@ -154,6 +154,13 @@ class SecondDevice(TorchFunctionMode):
 
 @contextlib.contextmanager
 def second_device():
+    """Yields the stand-in. Inside another, it yields that one, and mends it afterwards."""
+    for mode in (each for each in torch.overrides._get_current_function_mode_stack() if isinstance(each, SecondDevice)):
+        try:
+            yield mode
+        finally:
+            mode.fault = None
+        return
     mode, run = SecondDevice(), threading.Thread.run
 
     def run_with_mode(thread):

@@ -15,7 +15,7 @@ from dlqa_core.metrics.coverage.surprise import Scorer, Surprise, in_blocks
 _SMALLEST_RELATIVE_VARIANCE = 1e-6
 # Without principal components, a least variance per unit and a ridge keep the kernel regular.
 _SMALLEST_UNIT_VARIANCE, _RIDGE = 1e-5, 1e-6
-# Lower exponents add nothing to the sum, and their exponentials are slow to compute.
+# Lower exponents add nothing to a float64 sum, and their exponentials are slow to compute.
 _LOWEST_EXPONENT = -50.0
 
 
@@ -93,6 +93,4 @@ class _KernelDensity:
     def _log_sum(self, points: Tensor) -> Tensor:
         exponents = torch.addmm(self._offsets, points, self._centres.T)
         largest = exponents.amax(dim=1, keepdim=True)
-        # Once the largest is taken out, float32 is as exact as the traces themselves.
-        sums = exponents.sub_(largest).float().clamp_(min=_LOWEST_EXPONENT).exp_().sum(dim=1)
-        return sums.double().log_() + largest.squeeze(1)
+        return exponents.sub_(largest).clamp_(min=_LOWEST_EXPONENT).exp_().sum(dim=1).log_() + largest.squeeze(1)

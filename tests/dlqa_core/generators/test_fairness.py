@@ -16,7 +16,7 @@ from dlqa_core.generators.fairness.budget import Budget
 from dlqa_core.generators.fairness.eidig import Eidig
 from dlqa_core.generators.fairness.phase import Phase
 from dlqa_core.metrics.coverage.base import Metric
-from tests.helpers import hand_set_network, run_fairness, subject_of, trained_network, values_of
+from tests.helpers import assert_all_are_charged, hand_set_network, run_fairness, subject_of, trained_network, values_of
 from tests.plain.generators import PlainSearch, plain_fol_fuzz, targets_of
 
 GENERATORS = list(Generator.available())
@@ -125,7 +125,7 @@ def test_contract(generator, metric, subject, loans, checks):
     inputs = np.array([x for _, x, _ in checks])
     assert ((inputs >= 0) & (inputs <= loans.highest) & (inputs % 1 == 0)).all()
     assert [values_of(together, run)["checks"] for run in range(3)] == [130] * 3
-    assert sum(values_of(together, run)["queries"] for run in range(3)) == subject.model.queries - before
+    assert_all_are_charged(sum(values_of(together, run)["queries"] for run in range(3)), subject.model.queries - before)
     alone = run_fairness(subject, generator, metric, runs=[2], budget=Budget(checks=130))
     assert values_of(alone, 2) == values_of(together, 2) != values_of(together, 1)
 

@@ -22,7 +22,17 @@ from dlqa_core.generators.fairness.search import search
 from dlqa_core.harness.model_under_test import ModelUnderTest
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.base import Architecture, Network, TrainingSpec
-from tests.helpers import DEVICE, hand_set_network, loans, loans_table, recipe_of, run_fairness, subject_of, values_of
+from tests.helpers import (
+    DEVICE,
+    assert_all_are_charged,
+    hand_set_network,
+    loans,
+    loans_table,
+    recipe_of,
+    run_fairness,
+    subject_of,
+    values_of,
+)
 
 GRID = np.array(list(itertools.product(range(5), range(5), range(2))))
 IS_POSITIVE = GRID @ [1, 1, 2] > 4.5
@@ -216,7 +226,7 @@ def test_a_budget_of_queries_is_spent_and_never_passed(name, metric, subject):
     assert runs[0]["setup_queries"] == {"aft": 5000, "expga": 5000, "limi": 5000, "neuronfair": 840}.get(name, 0)
     # A set-up that the runs share was done before, and each is charged for it.
     shared = runs[0]["setup_queries"] if name in ("expga", "neuronfair") else 0
-    assert subject.model.queries - before == sum(each["queries"] - shared for each in runs)
+    assert_all_are_charged(sum(each["queries"] - shared for each in runs), subject.model.queries - before)
     assert values_of(run_fairness(subject, name, metric, runs=[1], budget=budget), 1) == runs[1]
 
 

@@ -96,7 +96,7 @@ def test_single_intervals_agree_with_scipy():
 
 def test_the_experiment_measures_the_test_rows(subject):
     data = subject.data
-    selected = subject.model.scores(subject.model.as_inputs(data.test.inputs)).argmax(dim=1).numpy()
+    selected = subject.model.scores(subject.model.as_inputs(data.test.inputs)).argmax(dim=1).cpu().numpy()
     columns = {"region": data.test.inputs[:, data.sensitive[0]]}
     expected = {measure: by_fairlearn(measure, columns, selected, data.test.labels) for measure in MAIN_MEASURES}
     assert values_of(run_cell(GroupFairness(), subject, None, None)) == pytest.approx(expected)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import os
 
 import numpy as np
 import pytest
@@ -162,6 +163,7 @@ def test_retraining_trains_the_layers_that_the_user_would(digits):
     assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"second", "last"}
 
 
+@pytest.mark.skipif("DLQA_STAND_IN" in os.environ, reason="the stand-in for a GPU cannot be exported")
 def test_an_exported_program_takes_a_single_image(lenet, tmp_path):
     module, inputs = plain_module(lenet).append(nn.Softmax(1)), lenet.model.as_inputs(lenet.data.test.inputs[:3])
     torch.export.save(

@@ -1,5 +1,7 @@
 """However the user's module is written, it has the neurons and gives the findings of its plain twin."""
 
+import copy
+
 import pytest
 import torch
 from torch import nn
@@ -39,7 +41,7 @@ class Twin(nn.Module):
 
 @pytest.mark.parametrize("style", STYLES)
 def test_twins(style, subject, loans, loans_network):
-    twin = subject_of(_FactoryNetwork(Twin(loans_network.layers, style).cpu(), loans, None), loans)
+    twin = subject_of(_FactoryNetwork(Twin(copy.deepcopy(loans_network.layers), style).cpu(), loans, None), loans)
     ours, theirs = (next(each.model.traces(each.training_inputs())) for each in (subject, twin))
     torch.testing.assert_close(tuple(theirs), tuple(ours))
     assert values_of(run_fairness(twin, "eidig", "kmnc")) == values_of(run_fairness(subject, "eidig", "kmnc"))

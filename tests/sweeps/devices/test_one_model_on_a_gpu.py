@@ -2,6 +2,7 @@
 
 import copy
 import io
+import os
 
 import numpy as np
 import pandas as pd
@@ -103,6 +104,7 @@ def test_select(scans, gpu, tmp_path, cli):
     assert gpu is None or gpu.operations
 
 
+@pytest.mark.skipif("DLQA_STAND_IN" in os.environ, reason="the stand-in answers to any number")
 @pytest.mark.parametrize(("device", "message"), [("gpu", "cpu, cuda or cuda:N"), ("cuda:99", "cannot use the device")])
 def test_a_device_that_cannot_be_had_is_refused(scans, cli, device, message):
     result = cli("audit", scans[0], "--device", device)
@@ -126,6 +128,7 @@ class Ramp(nn.Linear):
         return super().forward(rows) + torch.arange(2)
 
 
+@pytest.mark.skipif("DLQA_STAND_IN" in os.environ, reason="the stand-in for a GPU cannot be exported")
 def test_an_exported_program_moves_whole_and_keeps_its_new_weights():
     """The `meta` device is a real second one, on which a program is moved exactly as on a GPU."""
     program = torch.export.export(Ramp(3, 2), (torch.ones(4, 3),), dynamic_shapes=[{0: torch.export.Dim("rows")}])
