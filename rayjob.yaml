@@ -8,7 +8,7 @@ spec:
   # This runs on the head, which alone needs the study, its data and its results.
   entrypoint: dlqa run /study/study.yaml --out /study/results --address auto
   shutdownAfterJobFinishes: true
-  # Each retry gets a new cluster, and resumes from the volume.
+  # Each retry gets a new cluster, and resumes from the volume. A cell that fails also brings a retry.
   backoffLimit: 3
   rayClusterSpec:
     rayVersion: "2.61.0"

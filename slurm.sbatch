@@ -45,6 +45,7 @@ trap 'kill -TERM $study' TERM
 status=0
 wait $study || status=$?
 if kill -0 $study 2>/dev/null; then  # the signal ended the wait
+    status=0
     wait $study || status=$?
 fi
 

@@ -61,7 +61,7 @@ def tested(path: str, needs: list[str], seconds: float, environment: dict[str, s
     reasons = collections.Counter(_reason(each) for case in cases for each in case.iter("skipped"))
     parts = [f"{len(cases) - failed - reasons.total():,} passed", f"{failed:,} failed"]
     parts += [f"{count:,} skipped, as {reason}" for reason, count in reasons.most_common()]
-    if is_cut_short := status == 124:
+    if status == 124:
         parts.append(f"NOT ALL RAN in {seconds:g} s")
     return "; ".join(parts), status == 0
 

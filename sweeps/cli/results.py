@@ -105,8 +105,9 @@ def print_failures(folder: ResultFolder) -> None:
             f"setting {first['setting']}",
             *first[["experiment", "variant", "generator", "metric"]],
         ]
-        say(f"{len(cells):,} failed, such as {' / '.join(filter(None, where))}: {cause}")
+        opening = "One failed," if len(cells) == 1 else f"{len(cells):,} failed, such as"
+        say(f"{opening} {' / '.join(filter(None, where))}: {cause}")
     for cause, count in Counter(folder.crashes).most_common(_MOST_CAUSES_SHOWN):
-        say(f"A worker was lost {counted(count, 'time')}: {cause}. Its output is in logs/workers.log.")
+        say(f"A worker crashed {counted(count, 'time')}: {cause}. Its output is in logs/workers.log.")
     if by_cause.ngroups:
         say(f"Details are in {folder.layout.failures}. Running the study again retries these cells.")

@@ -29,6 +29,8 @@ def status_command(out: Path) -> int:
     is_training = progress["kind"] == TRAINING
     cells, models = progress[~is_training], progress[is_training]
     state = _WORDS[state_of(folder)]
+    if state == _WORDS["stopped"] and progress["failed"].any() and (progress["done"] | progress["failed"]).all():
+        state = "ended with failures"
     say(f"{folder.index['name']}: {cells['done'].sum():,} of {len(cells):,} cells are done ({state}).", bold=True)
     if lacking := models_without_weights(folder):
         say(f"The weights of {counted(lacking, 'trained model')} are gone. A run into a new folder has them.")

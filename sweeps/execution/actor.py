@@ -5,6 +5,7 @@ Its first trial only starts it. Each later one does a job, which the driver has 
 
 import dataclasses
 import pickle
+import signal
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -47,6 +48,9 @@ class Actor(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         self._files = WorkerFiles(config["folder"], config["worker"]["number"])
+        # An embedded Ray blocks SIGTERM, which a user's child processes would inherit, and Ray turns it into `sys.exit`.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
         self._architecture: tuple[object, Any] = None, None
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

@@ -40,7 +40,7 @@ def death_of(output: str, ray_error: str) -> Death:
     if "running low on memory" in text:
         return Death("Ray killed it, as its node ran low on memory", traceback=ray_error)
     if "connection error" in text or "unavailable" in text:
-        cause = "it was killed (SIGKILL), as when memory runs out, or it called os._exit"
+        cause = "it was killed (SIGKILL or SIGTERM), as when memory runs out, or it called os._exit"
         return Death(cause, traceback=output or ray_error)
     _, marker, detail = text.partition("Worker exit detail: ")
     return Death(detail[:_LONGEST_CAUSE] if marker else text[-_LONGEST_CAUSE:], traceback=ray_error)

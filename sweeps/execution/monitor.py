@@ -93,6 +93,8 @@ class NodeMonitor:
         with contextlib.suppress(OSError), (self._folder / f"{number}.log").open("rb") as file:
             first = max(offset, file.seek(0, os.SEEK_END) - _MOST_OUTPUT_PER_BEAT)
             file.seek(first)
-            output = (b"[...]\n" if first > offset else b"") + file.read(_MOST_OUTPUT_PER_BEAT)
+            output = (b"\n[%d bytes are left out]\n" % (first - offset) if first > offset else b"") + file.read(
+                _MOST_OUTPUT_PER_BEAT
+            )
             offset = file.tell()
         return Heartbeat(is_running, awaited, output, offset)

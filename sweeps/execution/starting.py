@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 # Ray puts sockets about 70 characters below its folder, and a socket's whole path may have 103.
 _LONGEST_TEMPORARY_FOLDER = 18
-_CONNECTION_SECONDS = 10
+_CONNECTION_SECONDS, _SECONDS_BEFORE_WARNING = 10, 20
 _MOST_STARTS, _LONGEST_CAUSE = 3, 400
 
 
@@ -42,9 +42,20 @@ def running_ray(placement: Placement) -> Iterator[Cluster]:
                 raise InputError(f"This process is connected to the Ray at {address}. Call `ray.shutdown()` first.")
             scratch, placement = stack.enter_context(_watched_folder()), dataclasses.replace(placement, address=address)
         else:
-            scratch = _connected(placement, stack)
+            with _warning_if_slow():
+                scratch = _connected(placement, stack)
         head.watch(ray.get_runtime_context().gcs_address)
         yield Cluster(scratch, placement, head)
+
+
+@contextlib.contextmanager
+def _warning_if_slow() -> Iterator[None]:
+    timer = threading.Timer(_SECONDS_BEFORE_WARNING, log.warning, ["Ray is slow to start. Is the machine overloaded?"])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _connected(placement: Placement, stack: contextlib.ExitStack) -> Path:

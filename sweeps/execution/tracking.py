@@ -18,12 +18,21 @@ from sweeps.execution.actor import START
 
 log = logging.getLogger(__name__)
 
+# The driver waits for each request, and MLflow would try a server that is down for four minutes.
+_MLFLOW_SETTINGS = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+}
+
 
 def logger_for(track: str, layout: Layout, study_name: str) -> tune.Callback:
     """Return Tune's logger for TensorBoard or for MLflow, which by default writes into the folder's logs."""
     if track == "tensorboard":
         return TBXLoggerCallback()
-    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    for name, value in _MLFLOW_SETTINGS.items():
+        os.environ.setdefault(name, value)
     try:
         from ray.air.integrations.mlflow import MLflowLoggerCallback
 
@@ -70,6 +79,11 @@ class Listeners:
                 self._callbacks.remove(each)
         if event in ("on_trial_complete", "on_trial_error"):
             self._end(info["trial"])
+
+    def abandon(self) -> None:
+        """Tell of an error in each trial that is still open, which a tracker would show as running for ever."""
+        for trial in list(self._open):
+            self.tell("on_trial_error", iteration=0, trial=trial)
 
     def _begin(self, trial: Trial) -> None:
         """Make the trial's directory, which Tune keeps in a temporary place, lead into the result folder."""

@@ -55,6 +55,7 @@ class Sweep:
             tuner.fit()
         except BaseException as error:
             self.driver.pool.close()
+            self.listeners.abandon()
             if frees_workers and self.controller and self.driver.cluster.head.answers:
                 self.update_controller()
                 self.controller.cleanup()

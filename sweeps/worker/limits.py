@@ -16,7 +16,7 @@ R = TypeVar("R")
 
 # How long past its limit a cell may stay inside native code, where Python cannot interrupt it.
 GRACE_SECONDS = 30
-_SECONDS_PER_STEP = 0.25
+_SECONDS_PER_STEP, _SHORTEST_STEP = 0.25, 1e-4
 
 
 class TimeLimitPassed(BaseException):
@@ -32,37 +32,42 @@ def past_limit(seconds: float) -> str:
 def time_limit(seconds: float | None) -> Iterator[None]:
     """Raise `TimeLimitPassed` inside the block. If the block cannot be interrupted, print its stack and exit.
 
-    The time is counted in short steps, so that a while in which the process was frozen counts as one.
+    The time is counted in short steps, and one in which the process was frozen is left out.
     """
     if seconds is None:
         yield
         return
     can_signal = hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
-    left, clock, processor = seconds, time.monotonic(), time.process_time()
+    left, clock, latest_step = seconds, time.monotonic(), 0.0
 
-    def arm() -> None:
+    def arm(after: float) -> None:
         faulthandler.dump_traceback_later(left + GRACE_SECONDS, exit=True, file=2)
         if can_signal:
-            signal.setitimer(signal.ITIMER_REAL, min(left, _SECONDS_PER_STEP))
+            signal.setitimer(signal.ITIMER_REAL, after)
 
     def step(*_: object) -> None:
-        nonlocal left, clock, processor
-        # A step is longer than planned after a freeze, or after native code, which shows in the processor's time.
-        left -= min(time.monotonic() - clock, max(2 * _SECONDS_PER_STEP, time.process_time() - processor))
-        clock, processor = time.monotonic(), time.process_time()
+        # A step is charged only at the next, since the handler for the end of a freeze may run after this one.
+        nonlocal left, clock, latest_step
+        left, latest_step, clock = left - latest_step, time.monotonic() - clock, time.monotonic()
         if left <= 0:
             raise TimeLimitPassed(past_limit(seconds))
-        arm()
+        arm(max(_SHORTEST_STEP, min(left - latest_step, _SECONDS_PER_STEP)))
 
-    earlier = signal.signal(signal.SIGALRM, step) if can_signal else None
+    def continued(*_: object) -> None:
+        nonlocal clock, latest_step
+        clock, latest_step = time.monotonic(), 0.0
+
+    handlers = {signal.SIGALRM: step, signal.SIGCONT: continued} if can_signal else {}
+    earlier = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
-        arm()
+        arm(min(left, _SECONDS_PER_STEP))
         yield
     finally:
         if can_signal:
             signal.signal(signal.SIGALRM, signal.SIG_IGN)  # so that a last step cannot arm it again
             signal.setitimer(signal.ITIMER_REAL, 0)
-            signal.signal(signal.SIGALRM, earlier)
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
         faulthandler.cancel_dump_traceback_later()
 
 

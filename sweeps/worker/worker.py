@@ -126,7 +126,7 @@ class Worker:
                 self._tune(job, data, report, checkpoints)
             elif isinstance(job, TrainingJob):
                 self._train(job, data, report, checkpoints)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             require_working(self.device, error)
             report = JobReport(failures=[JobFailure(_cause(error), traceback.format_exc())])
         return report
@@ -205,7 +205,7 @@ class Worker:
             try:
                 outcome = self._run_batch(job, batch, load(), report)
                 report.results.append(CellResult(job.model_id, batch.procedure_id, batch.runs, job.status, outcome))
-            except (Exception, TimeLimitPassed) as error:
+            except (Exception, TimeLimitPassed, SystemExit) as error:
                 require_working(self.device, error)
                 report.failures.append(JobFailure(_cause(error), traceback.format_exc(), batch))
                 # The cell may have stopped half-way through changing what the model remembers.

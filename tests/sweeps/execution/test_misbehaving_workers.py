@@ -29,7 +29,8 @@ class Plain(Generator):
 
 class Freezes(Plain):
     def misbehave(self):
-        print("about to freeze")
+        (child := subprocess.Popen(["sleep", "60"])).terminate()
+        print("about to freeze; its child ended with", child.wait(5))
         os.kill(os.getpid(), signal.SIGSTOP)
 
 class Pauses(Plain):
@@ -116,7 +117,7 @@ def test_prints_and_crashes_are_kept(run, cli):
     status = " ".join(cli("status", run.out).stdout.split())
     assert f"it crashed with SIGSEGV (segmentation fault) at own.py:{line}, in misbehave" in status
     output = (run.out / "logs" / "workers.log").read_text()
-    assert "] about to freeze" in output
+    assert "] about to freeze; its child ended with -15" in output
     assert f'own.py", line {line} in misbehave' in output
 
 

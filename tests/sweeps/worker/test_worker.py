@@ -1,6 +1,7 @@
 """The worker and the agenda under strain, without Ray."""
 
 import gc
+import os
 import subprocess
 import sys
 import time
@@ -147,3 +148,17 @@ def test_a_time_limit_interrupts_python_and_ends_a_process_stuck_outside_it():
     """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert (result.returncode, death_of(result.stderr.decode(), "").kind) == (1, "time limit")
+
+
+def test_a_native_wait_that_takes_no_processor_time_counts_against_the_time_limit():
+    with pytest.raises(limits.TimeLimitPassed), limits.time_limit(0.8):
+        os.system("sleep 1.2")
+        time.sleep(0.1)
+
+
+def test_a_method_that_exits_fails_its_cell_and_not_its_worker(tmp_path, monkeypatch):
+    monkeypatch.setattr(Eidig, "explore", lambda *_: sys.exit("no config file"))
+    experiments = [FAIRNESS | {"generators": ["eidig", "adf"]}]
+    run_here(write_study(tmp_path, tuning={}, contexts=["observed"], experiments=experiments), tmp_path / "out")
+    failures = ResultFolder(tmp_path / "out").failures
+    assert set(zip(failures["generator"], failures["cause"], strict=True)) == {("eidig", "SystemExit: no config file")}
