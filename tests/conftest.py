@@ -34,7 +34,11 @@ def pytest_collection_modifyitems(config, items):
 
 def skipping_for_missing_packages(report, error):
     """A machine with a GPU may have little more than PyTorch, and no network to get the rest."""
-    missing = re.search(r"No module named '(\w+)", error) if "DLQA_TEST_DEVICE" in os.environ else None
+    missing = (
+        re.search(r"(?:No module named '|comes with the Python package )(\w+)", error)
+        if "DLQA_TEST_DEVICE" in os.environ
+        else None
+    )
     if missing and missing[1] not in ("dlqa", "dlqa_core", "sweeps", "analysis", "tests"):
         report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"{missing[1]} is not installed")
     return report

@@ -48,7 +48,7 @@ class Actor(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         self._files = WorkerFiles(config["folder"], config["worker"]["number"])
-        # An embedded Ray blocks SIGTERM, which a user's child processes would inherit, and Ray turns it into `sys.exit`.
+        # An embedded Ray blocks SIGTERM, which child processes would inherit, and Ray turns it into `sys.exit`.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
         self._architecture: tuple[object, Any] = None, None
