@@ -23,7 +23,7 @@ def stratified_split(
 
 def seed_clusters(inputs: NDArray[np.int16]) -> NDArray[np.int64]:
     """Return each row's k-means cluster. The gradient generators take their seeds from the clusters in turn."""
-    # Imported here because it takes a second, and workers get their tables with the clusters.
+    # Imported here because workers, which get their tables ready-made, would pay a second for it.
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
     from threadpoolctl import threadpool_limits

@@ -56,7 +56,7 @@ def table_of_coding(coding: Mapping[str, Any]) -> Table:
         label=label,
         train=row,
         test=row,
-        known_clusters=nothing,
+        test_clusters=nothing,
         label_bias_range=(0, 1),
         frozen=(),
         positions=nothing,

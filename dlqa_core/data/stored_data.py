@@ -41,16 +41,6 @@ def data_file(data: Data) -> bytes:
     return safetensors.numpy.save(arrays, {"data": json.dumps(about, default=str)})
 
 
-def is_stored(data: Data, path: Path) -> bool:
-    """Return whether the file holds this data. A table's clusters are not computed for that."""
-    try:
-        if not isinstance(data, Images):
-            data = dataclasses.replace(data, known_clusters=safetensors.numpy.load_file(path)["test_clusters"])
-        return path.read_bytes() == data_file(data)
-    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError):
-        return False
-
-
 def read_data_file(path: Path) -> Data:
     try:
         with safetensors.safe_open(path, "numpy") as file:
@@ -69,7 +59,7 @@ def _table(about: dict[str, Any], arrays: dict[str, Any]) -> Data:
         table_of_coding(about),
         train=Split(arrays["train_inputs"], arrays["train_labels"]),
         test=Split(arrays["test_inputs"], arrays["test_labels"]),
-        known_clusters=arrays["test_clusters"],
+        test_clusters=arrays["test_clusters"],
         positions=arrays["positions"],
         frozen=tuple(about["frozen"]),
         label_bias_range=tuple(about["label_bias_range"]),

@@ -17,7 +17,6 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.base.identity import digest
 from dlqa_core.data.coding import Column
 from dlqa_core.data.regression import Regression
-from dlqa_core.data.splitting import seed_clusters
 
 Modality = Literal["tables", "images"]
 
@@ -66,6 +65,8 @@ class Table:
     label: Column
     train: Split
     test: Split
+    # The k-means cluster of each test row, from which the gradient generators take their seeds in turn.
+    test_clusters: NDArray[np.int64]
     label_bias_range: tuple[float, float]
     # Columns that generators leave as they are in a real row.
     frozen: tuple[int, ...]
@@ -78,12 +79,6 @@ class Table:
     originals: Mapping[str, tuple[int, Any]] | None = None
     # Columns whose numbers only name categories.
     categorical: tuple[int, ...] = ()
-    known_clusters: NDArray[np.int64] | None = None
-
-    @cached_property
-    def test_clusters(self) -> NDArray[np.int64]:
-        """Return the k-means cluster of each test row, from which the gradient generators take their seeds in turn."""
-        return seed_clusters(self.test.inputs) if self.known_clusters is None else self.known_clusters
 
     def describe(self, codes: ArrayLike) -> pd.DataFrame:
         """Return coded rows in words: a category's name, or the range of a bin such as `23 to 27`."""

@@ -10,7 +10,6 @@ import ray
 from ray import cloudpickle
 
 from dlqa_core.data.images import Data
-from dlqa_core.data.table import Table
 from sweeps.execution.actor import ARCHITECTURE, CHECKPOINT, START, SharedObject
 from sweeps.execution.cluster import Cluster
 from sweeps.execution.pool import PooledWorker, WorkerPool
@@ -50,7 +49,7 @@ class Driver:
         self._jobs: dict[str, tuple[Job, TrialRecord]] = {}
         self._is_quiet = True
         # Each is put once, so it reaches each node once. Given weights are part of an architecture.
-        self._datasets = {data.identity: _shared_data(data) for data in scheduler.datasets}
+        self._datasets = {data.identity: SharedObject(ray.put(data), _megabytes(data)) for data in scheduler.datasets}
         self._architectures: dict[int, SharedObject] = {}
         self._file = functools.lru_cache(_MOST_FILES_SHARED)(lambda key: _shared(store.content(key)))
 
@@ -142,7 +141,5 @@ def _shared(content: bytes) -> SharedObject:
     return SharedObject(ray.put(content), len(content) / 1e6)
 
 
-def _shared_data(data: Data) -> SharedObject:
-    if isinstance(data, Table):  # so that every worker has the same, whatever its processor
-        data = dataclasses.replace(data, known_clusters=data.test_clusters)
-    return SharedObject(ray.put(data), (data.train.inputs.nbytes + data.test.inputs.nbytes) / 1e6)
+def _megabytes(data: Data) -> float:
+    return (data.train.inputs.nbytes + data.test.inputs.nbytes) / 1e6

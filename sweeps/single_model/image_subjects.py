@@ -52,8 +52,8 @@ def with_images(
     classes: Sequence[str] | None,
     seed: int,
     *,
-    device: torch.device | None,
     only_to_test: bool,
+    device: torch.device | None = None,
     dropout: float = 0.0,
 ) -> ImageSubject:
     """Read the images, load or train the model, and return the subject with notes and doubts on its reading.

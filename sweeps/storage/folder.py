@@ -20,7 +20,7 @@ from dlqa_core.base.files import PARTIAL_FILES, atomically, write_atomically
 from dlqa_core.base.identity import digest
 from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.images import Data, Images
-from dlqa_core.data.stored_data import data_file, is_stored
+from dlqa_core.data.stored_data import data_file
 from sweeps.planning.grid import Grid
 from sweeps.planning.plan import StudyPlan
 from sweeps.storage.index import index_of
@@ -72,8 +72,7 @@ def _adopt(layout: Layout, plan: StudyPlan) -> None:
             partial.unlink()
     study, history = resolved_content(plan.study), layout.store / "studies"
     files = {layout.root / name: content for name, content in files_to_keep(study).items()}
-    by_path = {layout.dataset(grid.data.identity): grid.data for grid in plan.grids}
-    files |= {path: data_file(data) for path, data in by_path.items() if not is_stored(data, path)}
+    files |= {layout.dataset(grid.data.identity): data_file(grid.data) for grid in plan.grids}
     text = portable_text(study, layout.root, history)
     files[history / f"{digest(text)}.yaml"] = text.encode()
     files[layout.study] = portable_text(study, layout.root, layout.root).encode()

@@ -117,7 +117,13 @@ def test_jobs_start_longest_first_and_a_slow_model_is_cut_into_several(tmp_path,
 def test_the_cell_that_kills_its_worker_is_blamed_and_not_its_neighbours(
     limit, kind, cause, out, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(Eidig, "explore", lambda self, phase: sys.exit())
+    class Killed(BaseException):
+        pass
+
+    def killed(self, phase):
+        raise Killed
+
+    monkeypatch.setattr(Eidig, "explore", killed)
     experiments = [FAIRNESS | {"generators": ["aequitas", "eidig", "random"]}]
     plan = plan_study(str(write_study(tmp_path, experiments=experiments, time_limit_seconds=limit)))
     with open_folder(out, plan) as layout:
@@ -129,7 +135,7 @@ def test_the_cell_that_kills_its_worker_is_blamed_and_not_its_neighbours(
                     job, lambda key: table if key == table.identity else store.content(key)
                 ):
                     scheduler.receive(job, report)
-            except SystemExit:
+            except Killed:
                 scheduler.lose(job, Death("killed", kind))
     assert ResultFolder(out).failures[["generator", "cause"]].astype(str).to_numpy().tolist() == [["eidig", cause]] * 6
     assert (scheduler.is_finished, scheduler.progress.cells_done) == (True, 12)
