@@ -55,6 +55,13 @@ class Outcome:
     # By run, the file of a model that the cell trained.
     weights: dict[int, bytes] = field(default_factory=dict)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # By column, since named tuples are pickled one by one, while the worker waits.
+        return vars(self) | {"rows": list(zip(*self.rows, strict=True))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, rows=list(map(Row._make, zip(*state["rows"], strict=True))))
+
     def noted(self, note: str) -> "Outcome":
         """Return the outcome with `note` added to that of every row."""
         rows = [row._replace(note=f"{row.note}; {note}" if row.note else note) for row in self.rows]

@@ -47,6 +47,7 @@ class Driver:
         # By trial. One that is not here has ended or was given up, and what it reports is ignored.
         self._workers: dict[str, PooledWorker] = {}
         self._jobs: dict[str, tuple[Job, TrialRecord]] = {}
+        self._unstored: list[tuple[Job, JobReport]] = []
         self._is_quiet = True
         # Each is put once, so it reaches each node once. Given weights are part of an architecture.
         self._datasets = {data.identity: SharedObject(ray.put(data), _megabytes(data)) for data in scheduler.datasets}
@@ -58,6 +59,7 @@ class Driver:
         return self._scheduler.is_finished
 
     def tick(self) -> None:
+        self._store_reports()
         self._on_tick()
         self.cluster.head.check()
         self.pool.watch(self._scheduler.ready, is_quiet=self._is_quiet)
@@ -112,14 +114,22 @@ class Driver:
             self.pool.started(worker, actor)
         else:
             job, record = self._jobs[trial_id]
-            self._on_report(job, report)
-            self._scheduler.receive(job, report)
             result |= record.metrics(report)
+            self._unstored.append((job, report))
+            # Tune tells a worker to go on only after this call, so any other report waits for the next tick.
+            if report.last:
+                self._store_reports()
         self.hear_from(trial_id)
         if report is None or report.last:
             del self._workers[trial_id]
             self._jobs.pop(trial_id, None)
             worker.trial_id, worker.since, worker.loaded = None, worker.heard, report.loaded if report else ()
+
+    def _store_reports(self) -> None:
+        while self._unstored:
+            job, report = self._unstored.pop(0)
+            self._on_report(job, report)
+            self._scheduler.receive(job, report)
 
     def lose(self, trial_id: str, ray_error: str) -> None:
         self._is_quiet = False
@@ -128,6 +138,8 @@ class Driver:
 
     def _on_leave(self, worker: PooledWorker, death: Death | None) -> None:
         self.left.append(worker)
+        if death:
+            self._store_reports()
         self._workers.pop(worker.trial_id or "", None)
         job, _ = self._jobs.pop(worker.trial_id or "", (None, None))
         if death:

@@ -9,7 +9,7 @@ from sweeps.worker.jobs import CellsJob, RunBatch
 
 # A trial is about this long where its cells allow, so that a sweep has no long tail. Tune keeps some
 # memory for each trial, so those of a very large study are longer.
-_SECONDS_PER_TRIAL = 3.0
+_SECONDS_PER_TRIAL = 5.0
 _MOST_TRIALS = 20_000
 
 
