@@ -64,6 +64,6 @@ def test_a_job_uses_both_nodes_resumes_after_a_requeue_and_frees_them_at_its_end
     until(lambda: slurm("sinfo", "--noheader", "--format=%D %t") == "2 idle")
     print(f"The nodes were free {time.monotonic() - ended:.0f} s after the end.", printed.read_text())
     assert "JobState=COMPLETED" in slurm("scontrol", "show", "job", job)
+    assert_same_rows(out, reference.out)
     assert "To resume, submit the job again." in printed.read_text()
     assert "Traceback" not in printed.read_text()
-    assert_same_rows(out, reference.out)

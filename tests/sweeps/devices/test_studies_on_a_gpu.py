@@ -62,7 +62,7 @@ def test_a_gpu_is_tried_before_it_is_chosen_and_a_share_limits_its_memory(monkey
         assert (device_for(0.25), limits) == ((torch.device("cuda"), None), [0.25])
         stand_in.fault = "CUDA error: no kernel image is available for execution on the device"
         device, notice = device_for(0.25)
-    assert (device.type, stand_in.fault in notice) == ("cpu", True)
+    assert (device.type, "no kernel image is available" in notice) == ("cpu", True)
 
 
 def test_running_out_of_memory_halves_the_passes_of_surprise_too(tmp_path, monkeypatch):
