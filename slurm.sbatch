@@ -41,7 +41,8 @@ done
 # SLURM signals this script, which passes the signal on. A requeued job resumes the study.
 dlqa run "$@" --address "$address" &
 study=$!
-trap 'kill -TERM $study' TERM
+# A requeue ends Ray at the same moment, and the driver may go with it before it can speak.
+trap 'echo "SLURM is stopping the study. To resume, submit the job again." >&2; kill -TERM $study || true' TERM
 status=0
 wait $study || status=$?
 if kill -0 $study 2>/dev/null; then  # the signal ended the wait
