@@ -61,11 +61,17 @@ def planning(folder: str) -> None:
 
 
 def intake(folder: str) -> None:
-    """10,000 cells of 30 runs that cost next to nothing, each sent and stored on its own as slow cells are."""
+    """Take in 10,000 cells of 30 runs that cost next to nothing, in two ways."""
+    _intake(folder, "sent together about once a second", "")
+    # Under a time limit each cell is sent at once, as slow cells are.
+    _intake(folder, "each sent on its own", "time_limit_seconds: 600\n")
+
+
+def _intake(folder: str, how: str, further_keys: str) -> None:
     tiny = {"kind": "fairness", "generators": ["random"], "metrics": ["nc"], "budget": {"checks": 1}}
     study = write(folder, 100, tiny | {"sweep": {"threshold": [number / 100 for number in range(100)]}})
-    study.write_text(study.read_text() + "time_limit_seconds: 600\n")
-    out, samples = f"{folder}/intake", []
+    study.write_text(study.read_text() + further_keys)
+    out, samples = f"{folder}/{how}", []
     with subprocess.Popen(
         [DLQA, "run", study, "--out", out], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as run:
@@ -78,7 +84,8 @@ def intake(folder: str) -> None:
     steady = steady[steady["time"].between(*cells["time"].quantile([0.1, 0.98]))]
     first, last = steady.iloc[0], steady.iloc[-1]
     received = cells.loc[cells["time"].between(first["time"], last["time"]), "done"].sum()
-    report("One driver takes in", f"{received / (last['cpu'] - first['cpu']):.0f} cells per second of its time")
+    rate = received / (last["cpu"] - first["cpu"])
+    report(f"One driver takes in cells {how}", f"{rate:.0f} per second of its time", rate, at_least=2000)
     growth = last["megabytes"] - first["megabytes"]
     report(
         f"Driver's growth over {received * 210:,} rows",

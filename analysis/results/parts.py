@@ -4,14 +4,14 @@ import contextlib
 import json
 import logging
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from analysis.results.layout import Layout
+from analysis.results.layout import TRAINING, Layout
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,26 @@ def warn_of_damage(path: Path) -> None:
     log.warning("%s is damaged and was left out. `dlqa run` computes it again.", path)
 
 
-def as_bits(runs: Sequence[int]) -> int:
+class StoredRuns:
+    """The stored runs are what the footers say a folder holds, with the status of each trained model."""
+
+    def __init__(self) -> None:
+        # By model and procedure, the runs as the bits of a number.
+        self.by_model: dict[str, dict[str, int]] = {}
+        self.statuses: dict[str, Any] = {}
+
+    def note(self, footer: Mapping[str, Any]) -> None:
+        for model_id, procedure_id, runs, status in footer["cells"]:
+            stored = self.by_model.setdefault(model_id, {})
+            stored[procedure_id] = stored.get(procedure_id, 0) | _as_bits(runs)
+            if procedure_id == TRAINING:
+                self.statuses[model_id] = status
+
+    def has_first(self, model_id: str, procedure_id: str, runs: int) -> bool:
+        return has_first(self.by_model.get(model_id, {}).get(procedure_id, 0), runs)
+
+
+def _as_bits(runs: Sequence[int]) -> int:
     """Return a set of runs as the bits of a number."""
     if runs and runs[-1] - runs[0] + 1 == len(runs) and runs == sorted(runs):
         return (1 << len(runs)) - 1 << runs[0]

@@ -17,6 +17,7 @@ from torch import Tensor
 HOST_TYPES = {"cpu"}
 _CUDNN: Any = torch.backends.cudnn
 _MATMUL: Any = torch.backends.cuda.matmul
+_CPU_MATMUL: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 _PASS_DIVISOR = ContextVar("pass divisor", default=1)
 
 
@@ -61,7 +62,8 @@ def use_float32() -> None:
     Call it after the user's code is loaded, since that often turns it on.
     """
     # PyTorch has an older and a newer set of flags, and raises an error where they disagree.
-    _CUDNN.allow_tf32 = _MATMUL.allow_tf32 = False
+    torch.set_float32_matmul_precision("highest")
+    _CUDNN.allow_tf32 = False
     _CUDNN.conv.fp32_precision = _CUDNN.rnn.fp32_precision = "ieee"
     _CUDNN.deterministic, _CUDNN.benchmark = True, False
 
@@ -69,13 +71,15 @@ def use_float32() -> None:
 @contextlib.contextmanager
 def using_float32() -> Iterator[None]:
     """Turn off TF32 inside the block, and give the caller's settings back afterwards."""
-    earlier = {each: each.fp32_precision for each in (_CUDNN.conv, _CUDNN.rnn, _MATMUL)}
+    earlier = {each: each.fp32_precision for each in (_CUDNN.conv, _CUDNN.rnn, _MATMUL, _CPU_MATMUL)}
     choices = _CUDNN.deterministic, _CUDNN.benchmark
     use_float32()
     try:
         yield
     finally:
-        _CUDNN.allow_tf32, _MATMUL.allow_tf32 = earlier[_CUDNN.conv] == "tf32", earlier[_MATMUL] == "tf32"
+        _CUDNN.allow_tf32 = earlier[_CUDNN.conv] == "tf32"
+        if earlier[_MATMUL] == "tf32":
+            torch.set_float32_matmul_precision("medium" if earlier[_CPU_MATMUL] == "bf16" else "high")
         _CUDNN.deterministic, _CUDNN.benchmark = choices
         for each, precision in earlier.items():
             each.fp32_precision = precision

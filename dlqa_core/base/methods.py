@@ -86,6 +86,11 @@ class Method:
         """Return the parameters as a study file would give them."""
         return {field.name: _written(getattr(self, field.name)) for field in dataclasses.fields(self)}
 
+    @property
+    def cache_key(self) -> tuple[type, str]:
+        """Return what tells this method from others in one process. Its `repr` may leave parameters out."""
+        return type(self), repr(self.parameters())
+
     def changed_parameters(self) -> dict[str, Any]:
         """Return the parameters that differ from their defaults."""
         defaults = type(self)().parameters()

@@ -26,8 +26,8 @@ from dlqa_core.data.fetching import data_root, fetch
 from dlqa_core.data.image_catalogue import IMAGE_SETS
 from dlqa_core.data.names import match_name, spelling
 from dlqa_core.data.regression import BANDS, Regression, Task, as_targets, bands, is_regression
-from dlqa_core.data.splitting import TRAINING_SHARE, seed_clusters, stratified_split
-from dlqa_core.data.table import Split, Table
+from dlqa_core.data.splitting import TRAINING_SHARE, stratified_split
+from dlqa_core.data.table import ON_FIRST_USE, Split, Table
 from dlqa_core.data.threshold import Threshold
 
 MOST_GROUPS = 256
@@ -210,7 +210,7 @@ def _code_table(
         label=label,
         train=rows.take(train),
         test=rows.take(test),
-        test_clusters=seed_clusters(rows.inputs[test]),
+        test_clusters=ON_FIRST_USE,
         label_bias_range=roles.label_bias_range,
         frozen=frozen,
         positions=frame.index.to_numpy()[np.concatenate([train, test])],

@@ -17,7 +17,7 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.data.images import Data, Images
 from dlqa_core.data.regression import Regression
 from dlqa_core.data.stored_coding import read_column, table_of_coding, written_coding, written_column
-from dlqa_core.data.table import Split
+from dlqa_core.data.table import ON_FIRST_USE, Split
 
 _PROBE_IMAGES = 64
 
@@ -31,7 +31,7 @@ def data_file(data: Data) -> bytes:
         about = {"label": written_column(data.label), "bounds": data.bounds, "epsilon": data.epsilon}
         about["regression"] = data.regression and vars(data.regression)
     else:
-        arrays = {"test_clusters": data.test_clusters, "positions": data.positions}
+        arrays = {"positions": data.positions}
         for name, split in (("train", data.train), ("test", data.test)):
             arrays |= {f"{name}_inputs": split.inputs, f"{name}_labels": split.labels}
         originals = {name: (at, pd.Series(values).tolist()) for name, (at, values) in (data.originals or {}).items()}
@@ -59,7 +59,7 @@ def _table(about: dict[str, Any], arrays: dict[str, Any]) -> Data:
         table_of_coding(about),
         train=Split(arrays["train_inputs"], arrays["train_labels"]),
         test=Split(arrays["test_inputs"], arrays["test_labels"]),
-        test_clusters=arrays["test_clusters"],
+        test_clusters=ON_FIRST_USE,
         positions=arrays["positions"],
         frozen=tuple(about["frozen"]),
         label_bias_range=tuple(about["label_bias_range"]),

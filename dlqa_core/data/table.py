@@ -17,6 +17,7 @@ from dlqa_core.base.errors import InputError
 from dlqa_core.base.identity import digest
 from dlqa_core.data.coding import Column
 from dlqa_core.data.regression import Regression
+from dlqa_core.data.splitting import seed_clusters
 
 Modality = Literal["tables", "images"]
 
@@ -51,6 +52,22 @@ class Split:
         return Split(self.inputs[rows], self.labels[rows], *extras)
 
 
+# Stands for clusters that are yet to be found.
+ON_FIRST_USE: Any = None
+
+
+class _TestClusters:
+    """A table that is given `ON_FIRST_USE` for its clusters finds them only then, since k-means is slow to import."""
+
+    def __get__(self, table: "Table", owner: type) -> NDArray[np.int64]:
+        if vars(table)["test_clusters"] is None:
+            vars(table)["test_clusters"] = seed_clusters(table.test.inputs)
+        return vars(table)["test_clusters"]
+
+    def __set__(self, table: "Table", clusters: NDArray[np.int64] | None) -> None:
+        vars(table)["test_clusters"] = clusters
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """A table holds a dataset as integer codes, split 70/30, and can show any coded row in the data's own terms.
@@ -79,6 +96,10 @@ class Table:
     originals: Mapping[str, tuple[int, Any]] | None = None
     # Columns whose numbers only name categories.
     categorical: tuple[int, ...] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # All workers get the driver's clusters, whatever their version of scikit-learn.
+        return vars(self) | {"test_clusters": self.test_clusters}
 
     def describe(self, codes: ArrayLike) -> pd.DataFrame:
         """Return coded rows in words: a category's name, or the range of a bin such as `23 to 27`."""
@@ -155,3 +176,7 @@ class Table:
         return digest(
             content, meanings, self.sensitive, *self.frozen, *([vars(self.regression)] if self.regression else [])
         )
+
+
+# Set afterwards, or `dataclass` would take it for the field's default.
+Table.test_clusters = _TestClusters()  # type: ignore[assignment]

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from dlqa_core.base.devices import clock
 from dlqa_core.base.errors import Undefined, require
-from dlqa_core.base.rng import TorchRng
 from dlqa_core.data.images import Data
 from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.labelling import Labelling, accuracy_on
@@ -108,12 +107,11 @@ class Prioritisation(Experiment):
         labelling = self._labelling(generator, seed)
         pool, held_out = labelling.parts(subject) if labelling else (generator.draw(subject, self.inputs, seed), None)
         started, blind = clock(subject.model.device), subject.blind()
-        if metric.extractor(blind):
-            (seen,) = read_once(blind, pool.inputs, [metric], seed)
-        else:
-            scores, seconds = _shared_scores(subject, (self, type(generator), repr(generator), seed), pool.inputs)
-            seen = UnlabelledInputs(pool.inputs, scores, scores, TorchRng(subject.model.device, "order", seed))
+        scores = None
+        if not metric.extractor(blind):
+            scores, seconds = _shared_scores(subject, (self, generator.cache_key, seed), pool.inputs)
             started = clock(subject.model.device) - seconds
+        (seen,) = read_once(blind, pool.inputs, [metric], seed, scores)
         if not seen.scores.isfinite().all():
             raise Undefined("the model's outputs are not finite on some inputs")
         order = order_of(metric.score(blind, seen))

@@ -97,11 +97,11 @@ class Robustness(FailureExperiment):
         ]
         if isinstance(metric, LossMetric):
             radius, _ = generator.reach(runner.epsilon)
-            values = metric.of(subject.model, found.inputs, found.labels, originals, radius, generator.norm)
+            values = metric.of(subject.model, found.inputs.clone(), found.labels, originals, radius, generator.norm)
             rows.append(row(metric.name, values.mean(), len(values) > 0))
         elif metric.unit is not None:
             try:
-                rows.append(row("adequacy", metric.adequacy(subject, found.inputs)))
+                rows.append(row("adequacy", metric.adequacy(subject, found.inputs.clone())))  # it may change them
             except Undefined as cause:
                 rows.append(row("adequacy", 0, False, f"{metric.name} is undefined: {cause}"))
         shown = examples(subject, found, run, image_examples.how_many(data, run))
@@ -125,7 +125,7 @@ def _attacked(
 ) -> tuple[AttackResult, float]:
     """Return an attack's result and seconds. No metric guides it, so the latest attack's runs serve every metric."""
     kept: dict[object, dict[object, tuple[AttackResult, float]]] = subject.remember("latest attack", dict)
-    if (key := (runner, type(attack), repr(attack))) not in kept:
+    if (key := (runner, attack.cache_key)) not in kept:
         kept.clear()
     runs = kept.setdefault(key, {})
     if (seed, wants_strongest) in runs:

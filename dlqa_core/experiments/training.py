@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dlqa_core.base.devices import clock
+from dlqa_core.base.devices import clock, use_float32
 from dlqa_core.base.identity import random_stream
 from dlqa_core.contexts.balancing import balanced_parts
 from dlqa_core.contexts.base import Context, Setting, flattened
@@ -98,6 +98,7 @@ def train_models(
     specs = [TrainingSpec(each.recipe, each.data(data), each.seed, checkpoints) for each in configs]
     started = clock(device)
     networks = architecture.train(data, specs, device)
+    use_float32()
     seconds = (clock(device) - started) / len(specs) + (checkpoints.earlier_seconds if checkpoints else 0)
     trained = []
     for config, spec, network in zip(configs, specs, networks, strict=True):
@@ -129,6 +130,7 @@ def score_recipes(
     fitting, validation = balanced_parts(data, TUNING_SHARE)
     specs = [TrainingSpec(recipe, fitting, seed, checkpoints) for recipe, seed in zip(recipes, seeds, strict=True)]
     networks = architecture.train(data, specs, device)
+    use_float32()
     return [
         assess(ModelUnderTest(network, data.input_shape, device), validation, data.regression)[0]
         for network in networks

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from dlqa_core.base.devices import using_float32
 from dlqa_core.base.identity import random_stream, torch_seed
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.models.augmentation import augmented
@@ -48,7 +49,8 @@ def fit_new(
     """Build a network whose first weights come from the spec's seed, and train it."""
     with seeded(f"weights {spec.seed}", device):
         network = build(spec)
-    return fit(network, spec, device, trades)
+    with using_float32():  # a user's factory may have turned TF32 on
+        return fit(network, spec, device, trades)
 
 
 def fit(network: Network, spec: TrainingSpec, device: torch.device, trades: Trades | None = None) -> Network:

@@ -12,12 +12,13 @@ from sweeps.cli.output import print_table, say
 from sweeps.cli.results import print_failures
 from sweeps.execution.progress import duration
 from sweeps.storage.checkpoints import reached
-from sweeps.storage.state import models_without_weights, state_of
+from sweeps.storage.state import state_of
 
 _WORDS = {
     "running": "running",
     "complete": "complete",
     "stopped": "stopped; `dlqa run` resumes it",
+    "failed": "ended with failures",
     "without weights": "models are missing",
 }
 
@@ -28,11 +29,10 @@ def status_command(out: Path) -> int:
     progress = folder.progress
     is_training = progress["kind"] == TRAINING
     cells, models = progress[~is_training], progress[is_training]
-    state = _WORDS[state_of(folder)]
-    if state == _WORDS["stopped"] and progress["failed"].any() and (progress["done"] | progress["failed"]).all():
-        state = "ended with failures"
-    say(f"{folder.index['name']}: {cells['done'].sum():,} of {len(cells):,} cells are done ({state}).", bold=True)
-    if lacking := models_without_weights(folder):
+    state, lacking = state_of(folder)
+    done = f"{cells['done'].sum():,} of {len(cells):,} cells are done"
+    say(f"{folder.index['name']}: {done} ({_WORDS[state]}).", bold=True)
+    if lacking:
         say(f"The weights of {counted(lacking, 'trained model')} are gone. A run into a new folder has them.")
     for search in folder.searches:
         say(f"{search.about['dataset']} / {search.about['model']}: {next(search.findings())}")

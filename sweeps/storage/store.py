@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors
 
-from analysis.results.layout import ROW_SCHEMA, STOP_KEYS, TRAINING, Layout, read_lines, read_stops
-from analysis.results.parts import FOOTER_KEY, as_bits, file_checksum, footers_of, known_part
+from analysis.results.layout import ROW_SCHEMA, STOP_KEYS, Layout, read_lines, read_stops
+from analysis.results.parts import FOOTER_KEY, StoredRuns, file_checksum, footers_of, known_part
 from dlqa_core.base.files import write_atomically
 from dlqa_core.base.identity import digest
 from dlqa_core.base.local_paths import without_folders
@@ -40,9 +40,7 @@ class Store:
 
     def _scan(self) -> None:
         """Learn from the parts' footers what is stored, and set damaged parts aside."""
-        # By model and procedure, the stored runs as the bits of a number.
-        self._runs: dict[str, dict[str, int]] = defaultdict(dict)
-        self._statuses: dict[str, Any] = {}
+        self._runs = StoredRuns()
         self._weight_checksums: dict[str, int] = {}
         self._values: StoredValues | None = None
         for part, footer in self._footers():
@@ -65,11 +63,7 @@ class Store:
 
     def _note(self, footer: Mapping[str, Any]) -> None:
         """Remember the runs, statuses and weights that a footer lists."""
-        for model_id, procedure_id, runs, status in footer["cells"]:
-            stored = self._runs[model_id]
-            stored[procedure_id] = stored.get(procedure_id, 0) | as_bits(runs)
-            if procedure_id == TRAINING:
-                self._statuses[model_id] = status
+        self._runs.note(footer)
         self._weight_checksums |= footer["weights"]
 
     def _set_aside(self, part: Path, reason: str) -> None:
@@ -80,11 +74,11 @@ class Store:
 
     def status(self, model_id: str) -> Any:
         """Return the model's status, or None until it is trained."""
-        return self._statuses.get(model_id)
+        return self._runs.statuses.get(model_id)
 
     def stored_runs(self, model_id: str) -> Mapping[str, int]:
         """Return the model's stored runs by procedure, as the bits of a number."""
-        return self._runs.get(model_id, {})
+        return self._runs.by_model.get(model_id, {})
 
     def values(self, model_id: str, procedure_id: str, runs: int) -> Values:
         """Return the final values of a cell's first `runs`."""
@@ -104,7 +98,7 @@ class Store:
         append_line(self.layout.stops, {"rule": rule, "model_id": model_id, "procedure_id": procedure_id, "runs": runs})
 
     def model_ids(self) -> Iterable[str]:
-        return self._runs.keys()
+        return self._runs.by_model.keys()
 
     def content(self, key: str) -> bytes:
         """Return the file of a prerequisite, or of a model's weights."""
@@ -159,7 +153,7 @@ class Store:
         lost = {
             model_id
             for model_id in needed
-            if model_id in self._runs
+            if model_id in self._runs.by_model
             and file_checksum(self.layout.weights(model_id)) != self._weight_checksums.get(model_id, -1)
         }
         if not lost:

@@ -64,7 +64,6 @@ class Worker:
         # Now, so that it describes the code that was imported even if the files are later replaced.
         self._environment = describe_environment(device)
         _configure_thread()
-        use_float32()
 
     def work(self, job: Job, fetch: Fetch, checkpoint: bytes | None = None) -> Iterator[JobReport]:
         """Do a job, and yield its reports. An error in the work is reported as a failure, unless it breaks the GPU.
@@ -72,6 +71,7 @@ class Worker:
         A training resumes from `checkpoint`, which is the content of the latest one that the job reported.
         """
         started = time.perf_counter()
+        use_float32()  # unpickling the job may have loaded the user's code
         for report in self._reports(job, fetch, checkpoint):
             report.environment = self._environment
             report.worker = {

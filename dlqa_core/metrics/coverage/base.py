@@ -29,7 +29,7 @@ class Metric(Method, ABC):
 
     def fitted(self, subject: Subject) -> Criterion | None:
         """Return the checked result of `fit`, which is computed once for each subject."""
-        return self.checked(subject.fitted((type(self), repr(self)), lambda: self.fit(subject)))
+        return self.checked(subject.fitted(self.cache_key, lambda: self.fit(subject)))
 
     def adequacy(self, subject: Subject, inputs: Tensor) -> float:
         """Return the adequacy of those inputs as one suite."""

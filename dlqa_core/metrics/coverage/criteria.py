@@ -18,7 +18,6 @@ from dlqa_core.harness.model_under_test import Trace
 NO_TARGET = -1
 
 _ROUNDING = 1e-5
-_LARGEST_BYTE = 255
 
 # Spreads run numbers over 64 bits, so that one sorted set can hold the keys of all runs.
 _RUN_SALT = 0x61C8864680B583EB
@@ -143,11 +142,7 @@ class _MaskCoverage(_DenseCoverage):
     """A mask coverage records the hits of a `CellMask`."""
 
     def gain(self, hits: Tensor, run: Tensor) -> Tensor:
-        is_new = hits & self._open_for(run).unsqueeze(1)
-        # Bytes are summed several times as fast as they are widened.
-        if self._target_count <= _LARGEST_BYTE:
-            return is_new.view(torch.uint8).sum(dim=-1, dtype=torch.uint8).int()
-        return is_new.sum(dim=-1, dtype=torch.int32)
+        return (hits & self._open_for(run).unsqueeze(1)).sum(dim=-1, dtype=torch.int32)
 
     def add(self, hits: Tensor, run: Tensor) -> None:
         if is_host(hits.device):  # where NumPy's search is vectorised, and PyTorch's is not

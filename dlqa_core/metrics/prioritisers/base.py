@@ -66,9 +66,12 @@ class Prioritiser(Method, ABC):
 
 
 def read_once(
-    subject: Subject, inputs: Tensor, prioritisers: Sequence[Prioritiser], seed: str
+    subject: Subject, inputs: Tensor, prioritisers: Sequence[Prioritiser], seed: str, scores: Tensor | None = None
 ) -> list[UnlabelledInputs]:
-    """Return what each prioritiser needs to know of the inputs, from a single pass of the model."""
+    """Return what each prioritiser needs to know of the inputs, from a single pass of the model.
+
+    With the inputs' `scores`, there is no pass unless a prioritiser reads traces.
+    """
     model, extractors = subject.model, [each.extractor(subject) for each in prioritisers]
     kept: list[list[Tensor]] = [[] for _ in extractors]
     if any(extractors):
@@ -84,7 +87,7 @@ def read_once(
                 if extractor:
                     parts.append(extractor(trace))
         scores = torch.cat(passes)
-    else:
+    elif scores is None:
         scores = model.scores(inputs)
     return [
         UnlabelledInputs(inputs, scores, torch.cat(parts) if parts else scores, TorchRng(model.device, "order", seed))

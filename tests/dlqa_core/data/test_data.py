@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ from dlqa_core.data.catalogue import CATALOGUE
 from dlqa_core.data.coding import code_feature
 from dlqa_core.data.declaration import cut_at
 from dlqa_core.data.loading import read_clean
+from dlqa_core.data.splitting import seed_clusters
 from dlqa_core.generators.fairness.base import Generator
 from tests.helpers import loans, loans_table
 
@@ -174,3 +176,10 @@ def test_the_core_loads_none_of_the_sweep_libraries():
         "print({'ray', 'optuna', 'pydantic'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "set()"
+
+
+def test_clusters_are_found_on_first_use_or_before_a_table_is_sent():
+    table = loans_table()
+    assert vars(table)["test_clusters"] is None
+    sent = pickle.loads(pickle.dumps(table))
+    assert np.array_equal(vars(sent)["test_clusters"], seed_clusters(table.test.inputs))

@@ -40,6 +40,7 @@ def test_every_kind_of_experiment_gives_the_rows_of_the_cpu(gpu, tmp_path):
     # Rounding on a real GPU may tip a few inputs over a boundary.
     is_close = (ours["value"] - theirs["value"]).abs() <= (1e-4 if gpu else 0.1) * (1 + theirs["value"].abs())
     assert ours.loc[~is_close & theirs["value"].notna(), ["kind", "measure", "value"]].to_dict("records") == []
+    assert (ours["value"] - theirs["value"]).abs().median() < 1e-3
 
 
 @pytest.mark.parametrize(("owner", "name"), [(Adf, "explore"), (Mlp, "train")], ids=["in a cell", "in tuning"])
