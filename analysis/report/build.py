@@ -126,7 +126,8 @@ def _chosen(leads: list[Lead]) -> list[int]:
 
 def _spelt_out(leads: list[Lead], report_data: ReportData) -> list[str]:
     contexts = report_data.folder.index["contexts"] if report_data.folder else []
-    return spelt_out([lead.text for lead in leads], {each["context"]: each["name"] for each in contexts})
+    kinds = {each["context"]: "shared_rates" if each.get("rates") == "shared" else each["name"] for each in contexts}
+    return spelt_out([lead.text for lead in leads], kinds)
 
 
 def _nested(shown: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:

@@ -90,6 +90,7 @@ _CONTEXTS = {
     "hyperparameters": "other learning rates, sizes and the like",
     "selection_bias": "some sensitive groups are made rarer in the training data",
     "label_bias": "the training labels are skewed between the sensitive groups",
+    "shared_rates": "the training labels are skewed alike in all sensitive groups",
 }
 
 

@@ -1,5 +1,6 @@
 """Compute fitness-distance correlation and correlation length from the samples that a `landscape` cell stored."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,8 @@ KIND, SAMPLES = "landscape", "landscapes"
 _STRONGEST_AUTOCORRELATION = 0.999
 # Inputs this close to the best fitness, relative to its size, differ from it only by rounding.
 _ROUNDING = 1e-9
+# The share of the sampled inputs that may tie as the best.
+_MOST_TIED = 0.01
 
 Floats = NDArray[np.float64]
 
@@ -30,19 +33,52 @@ def landscape_rows(samples: pa.Table) -> Iterator[dict[str, Any]]:
         _matrix(samples, "points").reshape(fitness.size, -1),
         _matrix(samples, "walk").reshape(walk_fitness.size, -1),
     )
-    everything = np.concatenate([fitness.ravel(), walk_fitness.ravel()])
-    correlations = np.full(runs, np.nan)
-    if _varies(fitness).any():
-        best = np.nanmax(everything)
-        optima = np.concatenate([points, walk])[everything >= best - _ROUNDING * abs(best)]
-        correlations = _correlations(fitness, nearest_distances(points, optima).reshape(fitness.shape))
-    measures = {"fdc": (correlations, fitness), "correlation_length": (_lengths(walk_fitness), walk_fitness)}
+    everything, inputs = np.concatenate([fitness.ravel(), walk_fitness.ravel()]), np.concatenate([points, walk])
+    correlations = control = np.full(runs, np.nan)
+    why_not = _too_many_ties(everything, fitness.size) if _varies(fitness).any() else None
+    if _varies(fitness).any() and not why_not:
+        correlations = _fdc(inputs, everything, fitness.shape)
+        control = _fdc(inputs, _shuffled(everything, fitness.size), fitness.shape)
+    measures = {
+        "fdc": (correlations, fitness, why_not),
+        "fdc_shuffled": (control, fitness, why_not),
+        "correlation_length": (_lengths(walk_fitness), walk_fitness, None),
+    }
     for index, record in enumerate(samples.select(["model_id", "procedure_id", "status", "run"]).to_pylist()):
-        for measure, (values, source) in measures.items():
+        for measure, (values, source, cause) in measures.items():
             if np.isnan(values[index]):
-                yield record | {"measure": measure, "note": _cause(source[index])}
+                yield record | {"measure": measure, "note": cause or _cause(source[index])}
             else:
                 yield record | {"measure": measure, "value": values[index]}
+
+
+def _is_best(fitness: Floats) -> NDArray[np.bool_]:
+    best = np.nanmax(fitness)
+    return fitness >= best - _ROUNDING * abs(best)
+
+
+def _too_many_ties(fitness: Floats, points: int) -> str | None:
+    """Return why FDC is undefined, if many of the first `points` inputs, those of the hypercubes, tie as the best.
+
+    Each of them has the highest fitness and a distance of 0, which makes a correlation whatever the landscape.
+    """
+    tied = _is_best(fitness)[:points].sum()
+    if tied > max(1, _MOST_TIED * points):
+        return f"over {_MOST_TIED:.0%} of the inputs tie as the best, which would give a correlation by itself"
+    return None
+
+
+def _shuffled(fitness: Floats, points: int) -> Floats:
+    """Shuffle the fitness among the first `points` inputs, and among the others, in the same way on every call."""
+    random = np.random.default_rng(0)
+    return np.concatenate([random.permutation(each) for each in np.split(fitness, [points])])
+
+
+def _fdc(inputs: NDArray[Any], fitness: Floats, shape: tuple[int, ...]) -> Floats:
+    """Return each run's FDC. The inputs begin with the hypercubes, whose `shape` is (runs, points)."""
+    points = math.prod(shape)
+    distances = nearest_distances(inputs[:points], inputs[_is_best(fitness)])
+    return _correlations(fitness[:points].reshape(shape), distances.reshape(shape))
 
 
 def _matrix(samples: pa.Table, column: str) -> NDArray[Any]:

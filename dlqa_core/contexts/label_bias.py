@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class LabelBias(Searchable):
     A setting gives a table's groups their rates, as in `{"colour=Black, sex=Female": 0.3, ...}`. For images it gives
     the share that is relabelled as the next class: of one group, or else of each class, as in `{"label=7": 0.2, ...}`.
     In a regression it gives the shift of each band's scaled targets.
+
+    The paper gives one range of rates for a dataset, and does not say whether its groups share a rate. With
+    `rates: shared` they do, so the labels are skewed but favour no group.
     """
 
     name = "label_bias"
@@ -34,6 +37,8 @@ class LabelBias(Searchable):
 
     # By default the dataset's own range.
     range: tuple[float, float] | None = None
+    # Whether a sampled setting has a rate for each group, or one for all.
+    rates: Literal["per_group", "shared"] = "per_group"
 
     def __post_init__(self) -> None:
         if self.range:
@@ -44,17 +49,22 @@ class LabelBias(Searchable):
         if self.range and not data.regression:
             require(self.range[0] >= 0, "range", "[low, high] within 0 to 1", [*self.range])
         if can_reassign_groups(data):
-            return dict.fromkeys(data.group_names, self._range_or(data.label_bias_range))
-        strata, shares = Strata(data), self._range_or(_SHIFT_RANGE if data.regression else _RELABELLED_RANGE)
-        if strata.are_groups:
-            return {"group": Choices(tuple(strata.terms)), "share": shares}
-        return dict.fromkeys(strata.terms, shares)
+            amounts = self._range_or(data.label_bias_range)
+        else:
+            amounts = self._range_or(_SHIFT_RANGE if data.regression else _RELABELLED_RANGE)
+        if self.rates == "shared":
+            return {"rate": amounts}
+        if Strata(data).are_groups:
+            return {"group": Choices(tuple(_groups(data))), "share": amounts}
+        return dict.fromkeys(_groups(data), amounts)
 
     def _range_or(self, usual: tuple[float, float]) -> Range:
         low, high = self.range or usual
         return Range(float(low), float(high))
 
     def setting_at(self, values: Mapping[str, Any], data: Data, space: Space) -> Setting:
+        if self.rates == "shared":
+            return dict.fromkeys(_groups(data), values["rate"])
         return {values["group"]: values["share"]} if Strata(data).are_groups else dict(values)
 
     def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
@@ -101,3 +111,8 @@ class LabelBias(Searchable):
                 candidates = rows[labels[rows] == (shortfall < 0)]
                 labels[random.choice(candidates, abs(shortfall), replace=False)] ^= 1
         return Split(split.inputs, labels)
+
+
+def _groups(data: Data) -> list[str]:
+    """Name the parts of the data whose labels a setting changes."""
+    return data.group_names if can_reassign_groups(data) else Strata(data).terms

@@ -9,7 +9,7 @@ from dlqa_core.base.devices import clock
 from dlqa_core.base.errors import InputError, at, require
 from dlqa_core.base.methods import Method
 from dlqa_core.data.images import Data, Images
-from dlqa_core.experiments import familiarity
+from dlqa_core.experiments import familiarity, translation
 from dlqa_core.experiments.base import Experiment, MethodChoices
 from dlqa_core.experiments.enhancing.failure_search import FailureSearch
 from dlqa_core.experiments.enhancing.loop import (
@@ -46,6 +46,7 @@ _PER_ROUND = [
     Measure("tests", "count", None, "tests added"),
     Measure("pool", "count", None, "tests in the pool"),
 ]
+_OF_TABLES = [Measure("random_fairness", "share", "higher", "fairness on random inputs")]
 _AT_THE_END = [
     Measure("rounds", "count", "lower", "rounds"),
     Measure("met", "share", "higher", "requirement met"),
@@ -170,6 +171,8 @@ class Enhancement(Experiment):
         validators = self._validators(generator)
         return [
             *_PER_ROUND,
+            *(_OF_TABLES if isinstance(generator, Generator) else []),
+            *translation.measures(generator),
             *(
                 Measure(f"fol_{each.name}", "nats", "lower", f"mean FOL of {each.name}")
                 for each in validators
@@ -214,6 +217,12 @@ class Enhancement(Experiment):
         started = clock(subject.model.device)
         result = self.enhance(subject, generator, metric, seed)
         outcome = Outcome([*_rows(result, run), Row(run, SECONDS.name, clock(subject.model.device) - started)])
+        outcome.rows += translation.rows(subject, generator, run)
+        outcome.samples["fol"] = [
+            {"run": run, "step": step, "validator": name, "values": values.float().cpu().numpy()}
+            for step, by_name in enumerate(result.fols)
+            for name, values in by_name.items()
+        ]
         if self.detector:
             first_pool = self._failure_search(subject.data, generator, round_seed(seed, 1)).against(subject)
             outcome.rows += familiarity.rows(self.detector, subject, first_pool.inputs, run)
@@ -244,6 +253,12 @@ def _rows(result: EnhancementResult, run: int) -> Iterator[Row]:
     """Yield each round's measurements as a step, the last round's again as final values, and how the loop ended."""
     for step, values in [*enumerate(result.history), (None, result.history[-1])]:
         for name, value in values.items():
-            yield Row(run, name, value, "no failure was found" if value is None else None, step)
+            yield Row(run, name, value, _cause(result, name) if value is None else None, step)
     yield Row(run, "rounds", len(result.history) - 1)
     yield Row(run, "met", float(result.stop == "met"), None if result.stop in ("met", "budget") else STOPS[result.stop])
+
+
+def _cause(result: EnhancementResult, measure: str) -> str:
+    if measure == "random_fairness":
+        return "the model's outputs are not finite on generated inputs"
+    return result.causes.get(measure, "no failure was found")

@@ -9,7 +9,7 @@ from typing import Any
 from dlqa_core.base.devices import clock, is_host
 from dlqa_core.base.errors import InputError, Undefined, require
 from dlqa_core.data.images import Data, Images
-from dlqa_core.experiments import familiarity, findings
+from dlqa_core.experiments import familiarity, findings, translation
 from dlqa_core.experiments.base import Experiment, FailureExperiment, MethodChoices
 from dlqa_core.experiments.discrimination import DiscriminationCounts, search_images, search_rows
 from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row, adequacy_measures
@@ -98,7 +98,8 @@ class Fairness(FailureExperiment):
         if isinstance(generator, Generator):
             own = [Measure(name, "count", None, title) for name, title in generator.own_measures]
             of_findings = [*findings.measures(with_naturalness=self.naturalness), *own]
-        return [*of_findings, *_MEASURES, *adequacy_measures(metric), *familiarity.measures(self.detector)]
+        others = [*adequacy_measures(metric), *familiarity.measures(self.detector), *translation.measures(generator)]
+        return [*of_findings, *_MEASURES, *others]
 
     def run(
         self, subject: Subject, generator: Generator | PairGenerator, metric: Metric, seeds: dict[int, str]
@@ -137,6 +138,7 @@ class Fairness(FailureExperiment):
                 else:
                     rows += (row._replace(note=row.note or notes[index]) for row in own)
             rows += familiarity.rows(self.detector, subject, found.idis[index], run)
+            rows += translation.rows(subject, generator, run)
         return Outcome(rows, found.samples)
 
     def _of_findings(

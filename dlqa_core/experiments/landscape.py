@@ -20,9 +20,10 @@ from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.models.base import Size
 
-# The analysis computes the first two from the stored samples.
+# The analysis computes all but the last from the stored samples.
 _MEASURES = [
     Measure("fdc", "correlation", "lower", "fitness-distance correlation"),
+    Measure("fdc_shuffled", "correlation", None, "FDC with the fitness shuffled"),
     Measure("correlation_length", "steps", "higher", "correlation length"),
     SECONDS,
 ]

@@ -12,12 +12,15 @@ from dlqa_core.experiments.outcome import SECONDS, Measure, Outcome, Row
 from dlqa_core.generators.outliers.base import Outliers
 from dlqa_core.harness.subject import Subject
 from dlqa_core.metrics.detectors.base import Detector
-from dlqa_core.metrics.detectors.rates import auroc, flagged, threshold
+from dlqa_core.metrics.detectors.rates import aupr, auroc, flagged, fpr_at_95_tpr, threshold
 from dlqa_core.models.base import Size
 
 _PERCENTS = {"tpr_85": 85, "tpr_95": 95, "tpr_99": 99, "tpr_99_9": 99.9}
 _MEASURES = [
     Measure("auroc", "share", "higher", "AUROC", ranked=True),
+    Measure("fpr_at_95_tpr", "share", "lower", "FPR at 95% TPR"),
+    Measure("aupr_out", "share", "higher", "AUPR, with outliers as positives"),
+    Measure("aupr_in", "share", "higher", "AUPR, with familiar inputs as positives"),
     *(Measure(name, "share", "higher", f"TPR {percent}") for name, percent in _PERCENTS.items()),
     Measure("roc", "share", "higher", "true positive rate", is_curve=True),
     SECONDS,
@@ -77,6 +80,9 @@ class OutOfDistribution(Experiment):
         rows = [
             Row(run, SECONDS.name, clock(subject.model.device) - started),
             Row(run, "auroc", auroc(familiar, outliers), note),
+            Row(run, "fpr_at_95_tpr", fpr_at_95_tpr(familiar, outliers)),
+            Row(run, "aupr_out", aupr(familiar, outliers)),
+            Row(run, "aupr_in", aupr(-outliers, -familiar)),
         ]
         for name, percent in _PERCENTS.items():
             is_coarse = len(references) * (100 - percent) < 100 - 1e-6

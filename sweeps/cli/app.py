@@ -224,6 +224,9 @@ def enhance(
         str | None, typer.Option(metavar="NAME", help="By default adf, or fgsm_pgd for images.")
     ] = None,
     selector: Annotated[str | None, typer.Option(metavar="NAME", help="By default km_st.")] = None,
+    detector: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Also measure quality on familiar and on unfamiliar failures.")
+    ] = None,
     share: Annotated[float, typer.Option(help="Of each round's failures, to retrain on.")] = 0.1,
     epsilon: Epsilon = None,
     inputs: Annotated[int, typer.Option(help="The test inputs that measure quality.")] = 1000,

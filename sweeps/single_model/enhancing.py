@@ -21,6 +21,7 @@ from dlqa_core.base.methods import Method
 from dlqa_core.base.user_code import blaming_model
 from dlqa_core.data.raw_images import ImageFormat
 from dlqa_core.data.table_files import Format
+from dlqa_core.experiments import translation
 from dlqa_core.experiments.base import Procedure
 from dlqa_core.experiments.enhancement import Enhancement
 from dlqa_core.experiments.enhancing.loop import STOPS, EnhancementBudget, EnhancementResult, Stop
@@ -32,6 +33,7 @@ from sweeps.single_model.auditing import prepared_with_model
 from sweeps.single_model.image_subjects import ImageFiles, with_images
 from sweeps.single_model.roles import ColumnRoles
 from sweeps.single_model.sources import holds_images, read_with_roles, table_options
+from sweeps.single_model.user_model import detector_from
 from sweeps.studyfile.entries import method_from_text
 
 WEIGHTS = "weights.safetensors"
@@ -69,6 +71,7 @@ def enhance(
     root: Path | None,
     generator: str | None,
     selector: str | None,
+    detector: str | None,
     rounds: int | None,
     seconds: float | None,
     seed: int,
@@ -84,6 +87,7 @@ def enhance(
     budget = (
         Enhancement.budget if rounds is None and seconds is None else EnhancementBudget(rounds=rounds, seconds=seconds)
     )
+    parameters["detector"] = detector and detector_from(detector)
     experiment = Enhancement(budget=budget, **{name: each for name, each in parameters.items() if each is not None})
     require_free(out := out.expanduser())
     if (
@@ -100,6 +104,8 @@ def enhance(
     chosen_selector: Any = method_from_text(choices.metrics, selector or choices.default_metrics[0]).method
     if hasattr(chosen_selector, "equal_sizes"):  # there is no other band to compare with
         chosen_selector = dataclasses.replace(chosen_selector, equal_sizes=False)
+        if experiment.detector and "detector" not in chosen_selector.changed_parameters():
+            chosen_selector = dataclasses.replace(chosen_selector, detector=experiment.detector)
     by_attack = isinstance(chosen_generator, Attack)
     if by_attack:
         experiment = with_backed_validation(experiment)
@@ -124,6 +130,8 @@ def enhance(
         pd.DataFrame(result.history, dtype=float).astype({"tests": int, "pool": int}).rename_axis("round").reset_index()
     )
     findings = _findings(result, history, experiment, doubts)
+    findings += _on_familiarity(result, experiment)
+    notes += [f"Warning: {row.note}." for row in translation.rows(subject, chosen_generator, 0) if row.note]
     on_epsilon = on_small_epsilon(epsilon_of(experiment, subject), subject.data.bounds) if by_attack else []
     findings += on_epsilon
     write_files(out, {WEIGHTS: result.subject.weights_file(), **_report(history, findings, notes)})
@@ -201,6 +209,17 @@ def _findings(
     if len(history) > 1:
         findings.append(f"Retraining takes {describe_changes(history.iloc[0].dropna(), history.iloc[-1].dropna())}")
     return [*(f"dlqa cannot vouch for these figures. {doubt}" for doubt in doubts), *findings]
+
+
+def _on_familiarity(result: EnhancementResult, experiment: Enhancement) -> list[str]:
+    """Say how many of the familiar and of the unfamiliar old failures are mended, if there is a detector."""
+    if experiment.detector is None:
+        return []
+    if cause := result.causes.get("static_familiar"):
+        return [f"Familiar failures could not be told from others: {cause.removeprefix('skipped: ')}."]
+    shares = {kind: result.history[-1][f"static_{kind}"] for kind in ("familiar", "unfamiliar")}
+    told = [f"{share:.1%} on the {kind} failures" for kind, share in shares.items() if share is not None]
+    return [f"By {experiment.detector.name}, static quality is {' and '.join(told)}."] if told else []
 
 
 def _report(history: pd.DataFrame, findings: list[str], notes: list[str]) -> dict[str, bytes]:

@@ -8,6 +8,7 @@ from typing import Any
 from analysis.results.layout import PROCEDURE_COLUMNS, TRAINING
 from dlqa_core.base.identity import digest
 from dlqa_core.contexts.base import SeedsOnly
+from dlqa_core.contexts.label_bias import LabelBias
 from dlqa_core.experiments import training
 from dlqa_core.experiments.base import Experiment, FailureExperiment
 from sweeps.planning.grid import Grid, PlannedModel, PlannedProcedure
@@ -23,6 +24,7 @@ def index_of(plan: StudyPlan) -> dict[str, Any]:
         "datasets": {grid.dataset.alias: grid.data.identity for grid in plan.grids},
         "contexts": [
             {"context": entry.alias, "name": entry.context.name, "seeds_only": isinstance(entry.context, SeedsOnly)}
+            | ({"rates": entry.context.rates} if isinstance(entry.context, LabelBias) else {})
             for entry in study.contexts
         ],
         "tunings": [grid.names | {"tuning_id": grid.tuning_id} for grid in plan.grids if grid.tuning_id],

@@ -34,7 +34,7 @@ experiments:
       - {name: dropout, alias: dropout100, passes: 100}
       - {name: dsa, alias: last1, layers: logits}
       - {name: dsa, alias: last2, layers: last_and_logits}
-      - deeplogic
+      - {name: deeplogic, alias: deeplogic, layer: -1, k: 50}
       - deepgini
       - random
 

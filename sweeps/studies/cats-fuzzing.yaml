@@ -2,11 +2,10 @@
 seed: 0
 runs: 3
 
-# The paper trains on all the rows, and larger networks for CIFAR-10. These sizes suit two cores.
+# The paper trains on all the rows. These sizes suit two cores. cats-cifar has CIFAR-10.
 datasets:
   - {name: mnist, max_rows: 7000, alias: mnist}
   - {name: fashion_mnist, max_rows: 7000, alias: fashion_mnist}
-  - {name: cifar10, max_rows: 9000, alias: cifar10}
 
 models:
   - name: lenet5
@@ -15,16 +14,13 @@ models:
 experiments:
   - kind: fuzzing
     alias: mutators
-    # On CIFAR-10, Outlier Exposure either ruins its copy of this small model or does no better than chance.
-    datasets: &grey [mnist, fashion_mnist]
     generators: [translation, scale, shear, rotation, contrast, brightness, blur, noise]
     tests: 1000
     budget: {mutants: 4000}
-    detector: &exposure {name: outlier_exposure, references: 2000, epochs: 3, learning_rate: 0.01}
+    detector: &exposure {name: outlier_exposure, references: 2000, outliers: cifar10}
 
   - kind: fuzzing
     alias: criteria
-    datasets: *grey
     generators: [rotation, contrast, brightness, blur, all]
     metrics: [none, nc, {name: kmnc, alias: kmnc, sections: 1000}, nbc, snac, {name: tknc, alias: tknc, k: 10}, fann]
     tests: 500
@@ -40,7 +36,6 @@ experiments:
 
   - kind: enhancement
     alias: bands
-    datasets: *grey
     generators: [all]
     metrics:
       - {name: id85, alias: id85, detector: *exposure}

@@ -8,7 +8,7 @@ datasets: [adult, bank, german, credit, compas, law, student, crime, kdd, dutch,
 models:
   - mlp  # its default space is the paper's
 
-tuning: {trials: 30}
+tuning: {trials: 30, objective: log_loss}
 
 contexts:
   baseline: {settings: 10}

@@ -2,7 +2,7 @@
 seed: 0
 runs: 1
 
-# The paper trains VGG-16 and ResNets on all the rows. These sizes suit two cores.
+# The paper trains VGG-16 and ResNets on all the rows. These sizes suit two cores; deeplogic-wide has a ResNet.
 datasets:
   - {name: mnist, max_rows: 10500, alias: mnist}
   - {name: fashion_mnist, max_rows: 10500, alias: fashion_mnist}
@@ -23,10 +23,11 @@ experiments:
     inputs: 1500
     generators: [clean, {name: mixed, alias: mixed, cw_steps: 100}]
     metrics:
-      - deeplogic
-      - {name: deeplogic, alias: weighted, fusion: weighted}
-      - {name: deeplogic, alias: degree-alone, fusion: weighted, weight: 1}
-      - {name: deeplogic, alias: dense-layer, layer: -1}
+      # The paper's k needs a layer of 64 units or more. LeNet-5's last hidden one has 84.
+      - {name: deeplogic, alias: deeplogic, layer: -1, k: 50}
+      - {name: deeplogic, alias: weighted, layer: -1, k: 50, fusion: weighted}
+      - {name: deeplogic, alias: degree-alone, layer: -1, k: 50, fusion: weighted, weight: 1}
+      - {name: deeplogic, alias: narrow-layer}
       - deepgini
       - entropy
       - mcp

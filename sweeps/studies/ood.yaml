@@ -1,4 +1,4 @@
-# Five detectors of unfamiliar inputs, and how familiar a fuzzer's failures are, on small digits. Needs no download.
+# Nine detectors of unfamiliar inputs, and how familiar a fuzzer's failures are, on small digits. Needs no download.
 seed: 0
 runs: 2
 
@@ -21,7 +21,11 @@ experiments:
       - msp
       - odin
       - mahalanobis
-      - {name: outlier_exposure, alias: outlier_exposure, learning_rate: 0.01}
+      - outlier_exposure
+      - energy
+      - knn
+      - vim
+      - relative_mahalanobis
       - {name: likelihood_ratio, alias: likelihood_ratio, steps: 200}
 
   - kind: fuzzing

@@ -28,7 +28,8 @@ experiments:
     datasets: [digits]
     models: [lenet5]
     generators: [clean, {name: mixed, alias: mixed, epsilon: 0.2, cw_steps: 100}]
-    metrics: [deeplogic, deepgini, entropy, mcp, dropout, dsa, lsa, ctm, cam, random]
+    # The paper's k needs a layer of 64 units or more. LeNet-5's last hidden one has 84.
+    metrics: [{name: deeplogic, alias: deeplogic, layer: -1, k: 50}, deepgini, entropy, mcp, dropout, dsa, lsa, ctm, cam, random]
 
   - kind: prioritisation
     alias: regression

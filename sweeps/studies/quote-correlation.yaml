@@ -1,6 +1,6 @@
 # QuoTe's correlation protocol: do models of rising quality have falling FOL?
 seed: 0
-runs: 5
+runs: 3
 
 # The paper trains on all the rows. These sizes suit two cores; remove max_rows for the full scale.
 datasets:

@@ -5,6 +5,8 @@ import copy
 import torch
 from pytorch_ood import detector as theirs
 
+from dlqa_core.metrics.detectors.energy import Energy, VirtualLogitMatching
+from dlqa_core.metrics.detectors.features import NearestNeighbours, RelativeMahalanobis
 from dlqa_core.metrics.detectors.mahalanobis import Mahalanobis
 from dlqa_core.metrics.detectors.softmax import MaximumSoftmax, Odin
 from dlqa_core.models.fitting import as_floats
@@ -25,7 +27,19 @@ def counterparts(subject):
         each.fit_features(features, labels)
     # They give half the distance, under a covariance that is not divided by the number of rows.
     scale = 2 * len(labels)
-    return {
+    head = module.get_submodule(last)
+    by_features = {
+        "knn": (NearestNeighbours(k=20), theirs.KNN(encoder, k=20), 1),
+        "vim": (VirtualLogitMatching(dimensions=12), theirs.ViM(encoder, 12, head.weight, head.bias), 1),
+        "relative_mahalanobis": (RelativeMahalanobis(), theirs.RMD(encoder), len(labels)),
+    }
+
+    def fitted(detector, factor):
+        detector.fit_features(features, labels)
+        return torch.no_grad()(lambda inputs: factor * detector(inputs).to(inputs.device))
+
+    return {name: (ours, fitted(*other)) for name, (ours, *other) in by_features.items()} | {
+        "energy": (Energy(temperature=2), torch.no_grad()(theirs.EnergyBased(module, t=2).predict)),
         "msp": (MaximumSoftmax(), torch.no_grad()(lambda inputs: 1 + msp(inputs))),
         "odin": (Odin(), lambda inputs: 1 + odin(inputs).detach()),
         "mahalanobis": (Mahalanobis(layers="last", step_size=0), torch.no_grad()(lambda inputs: scale * plain(inputs))),

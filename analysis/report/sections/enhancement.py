@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
 import pandas as pd
 from scipy import stats
 
@@ -35,18 +36,19 @@ _BORNE_OUT = 0.25
 def sections(report_data: ReportData) -> Iterator[Section]:
     for name, title, rows in report_data.experiments("enhancement", "Does retraining help?"):
         if rows["step"].notna().any():
+            fols = report_data.folder.samples("fol").query("experiment == @name") if report_data.folder else None
             yield build_section(
                 name,
                 title,
                 f"{METHOD} {INTERVALS}",
                 rows,
-                partial(_answer, rows),
+                partial(_answer, rows, fols),
                 about="retraining",
                 leads=_leads(rows[is_usable(rows)], report_data.labelled("Retraining", name)),
             )
 
 
-def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
+def _answer(rows: pd.DataFrame, fols: pd.DataFrame | None, usable_only: bool) -> Answer:
     rows = rows[is_usable(rows)] if usable_only else rows
     final, by = rows[rows["step"].isna()], ["dataset", "model", "context", "variant", "generator", "metric"]
     means = mean_intervals(final, [*by, "measure"])
@@ -58,7 +60,9 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
     states = _states(rows)
     if len(correlations := _correlations(states)):
         told = listed(f"{row.pearson_r:+.2f} on {row.dataset}" for row in correlations.itertuples())
-        findings.append(f"Over all rounds, mean FOL correlates with static quality by {told}.")
+        findings.append(
+            f"Over the original and the retrained models, mean FOL correlates with static quality by {told}."
+        )
         points = states.assign(
             panel=labels(states, ["dataset", "model"]),
             series=states["context"],
@@ -67,6 +71,8 @@ def _answer(rows: pd.DataFrame, usable_only: bool) -> Answer:
         )
         caption = "Each dot is a model after one round, with the mean FOL of failures made afresh against it."
         blocks.append(FigureBlock("fol", caption, figures.scatters(points, "mean FOL", "static quality")))
+    if fols is not None and len(fols := fols[is_usable(fols)] if usable_only else fols):
+        blocks += _fol_distributions(fols)
     blocks.append(TableBlock("final", "After the last round.", with_margins(means, by), folded=True, rival="metric"))
     return Answer(findings, blocks)
 
@@ -160,11 +166,29 @@ def _per_round(rows: pd.DataFrame) -> FigureBlock:
     return FigureBlock("rounds", caption, figures.curves(points, "round", ""))
 
 
+def _fol_distributions(samples: pd.DataFrame) -> Iterator[FigureBlock]:
+    """Draw the FOL of fresh failures, against the original models and against those of each run's last round."""
+    is_last = samples["step"] == samples.groupby([*_CELL, "run"])["step"].transform("max")
+    ends = samples[is_last | (samples["step"] == 0)]
+    points = pd.DataFrame(
+        {
+            "panel": labels(ends, ["validator", "dataset", "model"]),
+            "series": np.where(ends["step"] == 0, "original", "retrained"),
+            "value": ends["values"],
+        }
+    ).explode("value")
+    if len(points := points.dropna().astype({"value": float})):
+        caption = "The FOL of failures that are made afresh, before retraining and after its last round."
+        yield FigureBlock("fol-distributions", caption, figures.histograms(points, "FOL"))
+
+
 def _states(rows: pd.DataFrame) -> pd.DataFrame:
-    """Return one row per trained or retrained model, with its mean FOL and static quality."""
+    """Return one row per trained or retrained model, with its FOL and static quality as means over the runs."""
     steps = rows[rows["step"].notna()]
     wide = steps.pivot(index=[*_CELL, "run", "step"], columns="measure", values="value")
     wide = wide.set_axis(list(wide.columns), axis=1).reindex(columns=["fol", "static_quality"]).dropna().reset_index()
+    # Runs repeat one way to retrain. Counted singly, they would outweigh the original model.
+    wide = wide.groupby([*_CELL, "step"])[["fol", "static_quality"]].mean().reset_index()
     return wide[(wide["step"] > 0) | ~wide.duplicated(["dataset", "model", "context", *MODEL, "step"])]
 
 

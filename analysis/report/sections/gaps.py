@@ -16,12 +16,14 @@ ORDER = 80
 HAS_LEADS = True
 
 _MOST_COMBINATIONS = 1_000_000
+_HIGH_SHARE = 0.5
 _GROUP = ["dataset", "model", "context"]
 
 
 def sections(report_data: ReportData) -> Iterator[Section]:
     parts = [_unfinished(report_data.folder)] if report_data.folder else [_absent(report_data.defined_cells)]
     parts += [_models(report_data.results), _untested(report_data.results), _notes(report_data.results)]
+    parts.append(_lighting(report_data.defined(measure="brightness_contrast_share")))
     findings = [finding for part in parts for finding in part.findings]
     if report_data.folder and (mixture := mixed_devices(report_data.folder.manifest)):
         findings.append(mixture)
@@ -101,6 +103,15 @@ def _untested(results: pd.DataFrame) -> Answer:
     counts = rows.groupby(by, dropna=False)["has_value"].sum()
     names = [" / ".join(filter(None, map(str, each))) for each in counts.index[counts == 0]]
     return Answer([f"No model could be tested by {listed(names)}."] if names else [])
+
+
+def _lighting(shares: pd.DataFrame) -> Answer:
+    """Warn where the pairs of images differ in little but brightness and contrast."""
+    means = shares.groupby("dataset")["value"].mean()
+    if parts := [f"{share:.0%} on {dataset}" for dataset, share in means[means > _HIGH_SHARE].items()]:
+        what = f"Brightness and contrast explain most of what differs within a pair of images: {listed(parts)}."
+        return Answer([f"{what} So the pairs test the reaction to lighting more than to the group."])
+    return Answer()
 
 
 def _notes(results: pd.DataFrame) -> Answer:

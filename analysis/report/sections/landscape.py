@@ -10,7 +10,7 @@ from analysis.questions.ranks import ALPHA
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
 from analysis.report.data import ReportData, build_section
-from analysis.results.table import BLOCK, model_means, observations
+from analysis.results.table import BLOCK, is_among, is_usable, model_means, observations
 from analysis.results.wording import counted, labels, listed
 
 ORDER = 30
@@ -31,11 +31,12 @@ _METHOD = (
 def sections(report_data: ReportData) -> Iterator[Section]:
     rows = report_data.defined(measure=_MEASURES)
     if len(rows):
-        answer = partial(_answer, rows, report_data.conventions.baseline)
+        of_fdc = report_data.results[is_among(report_data.results["measure"], ["fdc", "fdc_shuffled"])]
+        answer = partial(_answer, rows, of_fdc, report_data.conventions.baseline)
         yield build_section("landscape", "How does the search landscape change?", _METHOD, rows, answer)
 
 
-def _answer(rows: pd.DataFrame, baseline: str, usable_only: bool) -> Answer:
+def _answer(rows: pd.DataFrame, of_fdc: pd.DataFrame, baseline: str, usable_only: bool) -> Answer:
     table = compare_landscapes(
         rows, [each for each in _MEASURES if (rows["measure"] == each).any()], usable_only=usable_only
     )
@@ -51,7 +52,20 @@ def _answer(rows: pd.DataFrame, baseline: str, usable_only: bool) -> Answer:
             FigureBlock(measure, caption, figures.strips(points.sort_values("context", kind="stable"), title))
         )
     caption = "Mean, deviation, coefficient of variation over settings, and change from the baseline."
+    findings += _on_control(of_fdc[is_usable(of_fdc)] if usable_only else of_fdc)
     return Answer(findings, [*blocks, TableBlock("cases", caption, table, folded=True)])
+
+
+def _on_control(rows: pd.DataFrame) -> Iterator[str]:
+    """Say what FDC is by chance, and under which metrics it is undefined."""
+    by_measure = rows.groupby("measure")["value"].mean().dropna()
+    if {"fdc", "fdc_shuffled"} <= set(by_measure.index):
+        real, shuffled = by_measure["fdc"], by_measure["fdc_shuffled"]
+        yield f"Over all samples FDC is {real:.2f}, against {shuffled:z.2f} with the fitness shuffled."
+    own = rows[rows["measure"] == "fdc"]
+    undefined = own["value"].isna().groupby(own["metric"]).mean()
+    if parts := [f"{share:.0%} under {metric}" for metric, share in undefined[undefined >= 0.005].items()]:
+        yield f"Some samples have no FDC, as when many inputs tie as the best: {listed(parts)}."
 
 
 def _finding(measure: str, cases: pd.DataFrame, baseline: str) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from torch import Tensor
+
 from dlqa_core.base.errors import InputError, require
 from dlqa_core.base.identity import digest
 from dlqa_core.experiments.enhancing.failure_search import FailureSearch
@@ -54,6 +56,9 @@ class EnhancementResult:
     history: list[Values]
     stop: Stop = "budget"
     rolled_back: Values = field(default_factory=dict)
+    # As the evaluator has them.
+    causes: dict[str, str] = field(default_factory=dict)
+    fols: list[dict[str, Tensor]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +92,7 @@ class EnhancementLoop:
             if stop := self._round(result, evaluator, round_seed(seed, number)):
                 result.stop = stop
                 break
+        result.causes, result.fols = evaluator.causes, evaluator.fols
         return result
 
     def _is_met(self, result: EnhancementResult) -> bool:

@@ -42,6 +42,10 @@ class Detector(Method, ABC):
     @abstractmethod
     def fit(self, subject: Subject) -> Scorer: ...
 
+    def for_training_rows(self) -> "Detector":
+        """Return the detector that scores a training row as this one would, had it not been fitted to that row."""
+        return self
+
     def passes(self) -> float:
         """Estimate the work on one input, in forward passes."""
         return 1
@@ -80,7 +84,9 @@ class FittedDetector:
         if not is_training and subject.data.train is subject.data.test:
             raise Undefined("held_out references need data with a test split")
         inputs = subject.original.training.inputs if is_training else subject.data.test.inputs[::2]
-        scores = self.scores(subject.model.stored(inputs[: self._detector.references]))
+        detector = self._detector.for_training_rows() if is_training else self._detector
+        scorer = self if detector is self._detector else FittedDetector(detector, subject)
+        scores = scorer.scores(subject.model.stored(inputs[: self._detector.references]))
         if not scores.isfinite().any() or scores.min() == scores.max():
             raise Undefined(f"{self._detector.name} gives every reference input the same score")
         return scores

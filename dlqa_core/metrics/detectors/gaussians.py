@@ -5,12 +5,17 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from dlqa_core.base.errors import Undefined
+
+MOST_FEATURES = 8192
+# With fewer, the fitted rows lie so much nearer than new ones that every new input looks unfamiliar.
+_ROWS_PER_DIMENSION = 3
 # Of a variance, relative to the feature's mean square or to the largest. Below these lies float32's rounding.
 _LEAST_VARIANCE = 1e-11
 
 
 class Gaussians:
-    """The class Gaussians are fitted in parts, by `add` and then `settle`, so the features are never all held."""
+    """The class Gaussians are fitted in parts, by `add` and then `finish_fit`, so the features are never all held."""
 
     def __init__(self, features: int, classes: int, device: torch.device) -> None:
         self._products = torch.zeros(features, features, dtype=torch.float64, device=device)
@@ -36,6 +41,12 @@ class Gaussians:
         self._whitening = scale.unsqueeze(1) * directions[:, is_kept] * variances[is_kept].rsqrt()
         self._means = (sums / counts) @ self._whitening
         return self
+
+    def require_enough_rows(self, name: str) -> None:
+        """Raise `Undefined`, in the name of that detector, if the fit rests on too few rows."""
+        rows, needed = int(self._counts.sum()), _ROWS_PER_DIMENSION * self.dimensions
+        if rows < needed:
+            raise Undefined(f"{name} needs at least {needed:,} training rows here, and has {rows:,}")
 
     @property
     def dimensions(self) -> int:

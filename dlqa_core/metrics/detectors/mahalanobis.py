@@ -20,14 +20,11 @@ from dlqa_core.metrics.detectors.fitting_outliers import (
     outlier_prerequisites,
     require_images,
 )
-from dlqa_core.metrics.detectors.gaussians import Gaussians
+from dlqa_core.metrics.detectors.gaussians import MOST_FEATURES, Gaussians
 from dlqa_core.models.fitting import as_floats
 
 _COMBINING_INPUTS = 1000
-_MOST_FEATURES = 8192
 _ROWS_PER_PART = 4096
-# With fewer, the fitted rows lie so much nearer than new ones that every new input looks unfamiliar.
-_ROWS_PER_DIMENSION = 3
 # Stands for a layer, where the features are the input's own values.
 _INPUT = -1
 
@@ -111,8 +108,8 @@ class _Distances:
         model, inputs = subject.model, subject.training_inputs()
         self._model, self._step_size = model, step_size
         widths = {at: inputs[0].numel() if at == _INPUT else model.widths[at] for at in layers}
-        if max(widths.values()) > _MOST_FEATURES:
-            raise Undefined(f"mahalanobis takes at most {_MOST_FEATURES:,} features in a layer")
+        if max(widths.values()) > MOST_FEATURES:
+            raise Undefined(f"mahalanobis takes at most {MOST_FEATURES:,} features in a layer")
         labels = torch.tensor(subject.training.labels, device=model.device).long()
         self.gaussians = {at: Gaussians(width, int(labels.max()) + 1, model.device) for at, width in widths.items()}
         rows = rows_per_pass(_ROWS_PER_PART)
@@ -120,8 +117,7 @@ class _Distances:
             for at, features in self._features(as_floats(part)).items():
                 self.gaussians[at].add(features, classes)
         for each in self.gaussians.values():
-            if len(labels) < (needed := _ROWS_PER_DIMENSION * each.finish_fit().dimensions):
-                raise Undefined(f"mahalanobis needs at least {needed:,} training rows here, and has {len(labels):,}")
+            each.finish_fit().require_enough_rows(Mahalanobis.name)
 
     def _features(self, inputs: Tensor) -> dict[int, Tensor]:
         if _INPUT in self.gaussians:

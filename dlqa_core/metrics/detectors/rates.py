@@ -22,3 +22,17 @@ def threshold(references: Tensor, percent: float) -> float:
 def flagged(scores: Tensor, above: float) -> float:
     """Return the share of the scores that are above the threshold."""
     return (scores > above).double().mean().item()
+
+
+def fpr_at_95_tpr(familiar: Tensor, outliers: Tensor) -> float:
+    """Return the share of the familiar inputs that are flagged at the highest threshold that flags 95% of outliers."""
+    return (-familiar <= threshold(-outliers, 95)).double().mean().item()
+
+
+def aupr(negatives: Tensor, positives: Tensor) -> float:
+    """Return the area under the precision-recall curve, by the trapezoidal rule, where positives score higher."""
+    levels = torch.cat([negatives, positives]).unique().flip(0)
+    false, true = (len(each) - torch.searchsorted(each.sort().values, levels) for each in (negatives, positives))
+    recall = torch.cat([levels.new_zeros(1), true.double() / len(positives)])
+    precision = torch.cat([levels.new_ones(1), true.double() / (true + false)])
+    return torch.trapezoid(precision, recall).item()

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from dlqa_core import load_images
 from dlqa_core.base.errors import InputError
 from dlqa_core.contexts.balancing import balanced
 from dlqa_core.contexts.base import Context
@@ -103,6 +104,17 @@ def test_label_bias_flips_the_fewest_labels(arrests):
 def test_label_bias_has_one_dimension_per_group(given, expected, arrests):
     settings = sample(context("label_bias", range=given), arrests)
     assert all(one_per_slice([setting[group] for setting in settings], *expected) for group in arrests.group_names)
+
+
+def test_a_shared_rate_favours_no_group(arrests):
+    chosen = context("label_bias", rates="shared")
+    settings = sample(chosen, arrests)
+    assert one_per_slice([setting[arrests.group_names[0]] for setting in settings], 0.25, 0.75)
+    reached = counts(arrests, chosen.training_data(arrests, settings[0], np.random.default_rng(0)))
+    (rate,) = set(settings[0].values())
+    assert reached[:, 1] / reached.sum(axis=1) == pytest.approx([rate] * 4, abs=0.001)
+    digits = load_images("digits")
+    assert [(len(each), len(set(each.values()))) for each in sample(chosen, digits, 2)] == [(10, 1)] * 2
 
 
 @pytest.mark.parametrize(

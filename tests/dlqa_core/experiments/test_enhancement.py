@@ -13,6 +13,7 @@ from dlqa_core.experiments.enhancement import Enhancement
 from dlqa_core.experiments.enhancing.failure_search import FailureSearch
 from dlqa_core.experiments.enhancing.loop import EnhancementBudget
 from dlqa_core.experiments.fairness import Fairness
+from dlqa_core.experiments.translation import brightness_contrast_share
 from dlqa_core.generators.attacks.gradient_sign import FgsmAndPgd, Pgd
 from dlqa_core.generators.fairness.adf import Adf
 from dlqa_core.generators.fairness.budget import Budget
@@ -23,10 +24,22 @@ from dlqa_core.generators.image_pairs.search import PairSearch
 from dlqa_core.harness import failures as made
 from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.coverage.lsa import kernel_densities
+from dlqa_core.metrics.detectors.energy import Energy
 from dlqa_core.metrics.prioritisers.base import Prioritiser
 from dlqa_core.metrics.selectors.base import Selector, select
 from dlqa_core.models.weights import read_weights
-from tests.helpers import DEVICE, image_subject, images_of, plain_module, run_cell, run_fairness, values_of
+from tests.helpers import (
+    DEVICE,
+    image_subject,
+    images_of,
+    loans_table,
+    plain_module,
+    run_cell,
+    run_fairness,
+    subject_of,
+    trained_network,
+    values_of,
+)
 
 SELECTORS = ["be_st", "km_st", "random", "deepgini", "mcp", "lsa", "dsa"]
 SMALL = {"inputs": 150, "training_inputs": 300, "epochs": 2, "share": 0.5}
@@ -183,3 +196,37 @@ def test_the_cyclegan_moves_each_group_towards_the_other(shaded):
     images, groups = shaded.model.as_inputs(test.inputs), torch.tensor(test.groups, device=DEVICE)
     change = (DeepFait(gan_steps=250).translator(shaded)(images, groups) - images).mean(dim=(1, 2, 3))
     assert change[groups == 0].mean() > 0.005 > -0.005 > change[groups == 1].mean()
+    # These groups differ in shade alone.
+    rows = run_cell(Fairness(budget=Budget(checks=50)), shaded, DeepFait(gan_steps=250), Metric.named("none")()).rows
+    (share,) = [row for row in rows if row.measure == "brightness_contrast_share"]
+    assert (share.value > 0.5, "brightness and contrast explain most" in share.note) == (True, True)
+
+
+def test_the_share_of_brightness_and_contrast_is_that_of_a_least_squares_fit():
+    images, noise = torch.rand(2, 5, 3, 8, 8, generator=torch.Generator().manual_seed(0)).double()
+    assert brightness_contrast_share(images, 0.7 * images + 0.2) == pytest.approx(1)
+    assert brightness_contrast_share(images, images) is None
+    partners = 0.9 * images + 0.1 * noise
+    left = sum(
+        np.polyfit(x, y, 1, full=True)[1][0] for x, y in zip(images.view(15, 64), partners.view(15, 64), strict=True)
+    )
+    expected = 1 - left / (partners - images).square().sum().item()
+    assert brightness_contrast_share(images, partners) == pytest.approx(expected)
+
+
+def test_an_undefined_detector_nulls_only_its_own_measures():
+    table = loans_table()
+    subject = subject_of(trained_network(table, (8,), epochs=20, learning_rate=0.02), table)
+    experiment = Enhancement(**SMALL, budget=EnhancementBudget(rounds=1), requirement=1, detector=Energy())
+    outcome = run_cell(experiment, subject, Adf(), selector("random"))
+    final = {row.measure: row for row in outcome.rows if row.step is None}
+    nulls = {name for name, row in final.items() if row.value is None}
+    assert nulls == {"static_familiar", "static_unfamiliar", "familiar_failures", "familiar_share"}
+    assert all("energy needs a logit for each class" in final[name].note for name in nulls)
+
+    first = {row.measure: row.value for row in outcome.rows if row.step == 0}
+    by_random = values_of(run_fairness(subject, "random", "none", [0], budget=Budget(checks=20_000)))
+    assert 100 * (1 - first["random_fairness"]) == pytest.approx(by_random["idi_percent"], abs=1.5)
+    assert first["random_fairness"] < 0.97
+    (stored,) = [each["values"] for each in outcome.samples["fol"] if (each["step"], each["validator"]) == (0, "adf")]
+    assert stored.mean() == pytest.approx(first["fol_adf"], rel=0.02)

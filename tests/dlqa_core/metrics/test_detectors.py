@@ -18,9 +18,21 @@ from dlqa_core.metrics.coverage.base import Metric
 from dlqa_core.metrics.detectors.base import Detector
 from dlqa_core.metrics.detectors.gaussians import Gaussians
 from dlqa_core.metrics.detectors.pixelcnn import PixelCnn
-from dlqa_core.metrics.detectors.rates import auroc, flagged, threshold
+from dlqa_core.metrics.detectors.rates import aupr, auroc, flagged, fpr_at_95_tpr, threshold
 from dlqa_core.models.exposure import distance_from_uniform
-from tests.helpers import DEVICE, image_subject, linear_subject, run_cell, run_fairness, values_of
+from tests.helpers import (
+    DEVICE,
+    image_subject,
+    linear_subject,
+    loans_table,
+    own_subject,
+    plain_module,
+    run_cell,
+    run_fairness,
+    subject_of,
+    trained_network,
+    values_of,
+)
 
 
 def detector(name, **parameters):
@@ -91,6 +103,50 @@ def test_scores_agree_with_pytorch_ood(lenet, name):
     found, expected = own.fitted(lenet).scores(inputs), theirs(inputs).double()
     # The sign of a gradient near zero may differ, and they add 1e-6 to a covariance that is not divided by N.
     assert torch.isclose(found, expected, rtol=0.02 if "mahalanobis" in name else 0, atol=1e-5).float().mean() > 0.98
+
+
+@pytest.mark.parametrize(
+    ("name", "share"), [("energy", 1e-5), ("knn", 1e-4), ("vim", 1e-3), ("relative_mahalanobis", 0.02)]
+)
+def test_the_later_detectors_agree_with_pytorch_ood(lenet, name, share):
+    pytest.importorskip("pytorch_ood")
+    from tests.plain.detectors import counterparts
+
+    inputs = lenet.model.as_inputs(lenet.data.test.inputs)
+    own, theirs = counterparts(lenet)[name]
+    found, expected = own.fitted(lenet).scores(inputs), theirs(inputs).double()
+    # They work in float32, and a relative distance is the difference of two large ones.
+    assert ((found - expected).abs() <= share * expected.abs().mean()).float().mean() > 0.95
+
+
+@pytest.mark.parametrize("levels", [3, 12, 10_000])
+def test_fpr_and_aupr_agree_with_pytorch_ood_among_ties(levels):
+    theirs = pytest.importorskip("pytorch_ood.metrics.functional")
+    labels = -(torch.arange(437) >= 300).long()
+    scores = (
+        torch.randint(levels, (437,), generator=torch.Generator().manual_seed(0)) - labels * (levels // 3)
+    ).double()
+    familiar, outliers = scores[:300], scores[300:]
+    found = fpr_at_95_tpr(familiar, outliers), aupr(familiar, outliers), aupr(-outliers, -familiar)
+    expected = theirs.fpr_at_tpr(scores, labels), theirs.aupr(scores, labels), theirs.aupr(scores, labels, "id")
+    assert found == pytest.approx([each.item() for each in expected])
+
+
+def test_a_training_row_is_not_its_own_nearest_neighbour(lenet):
+    assert rates(lenet, "test", detector("knn", k=1))["tpr_95"] < 0.12
+
+
+@pytest.mark.parametrize("name", ["energy", "vim"])
+def test_a_model_without_free_logits_has_no_energy(lenet, name):
+    module = plain_module(lenet)
+    # Written out, since dlqa reads the logits that go into a softmax.
+    module.register_forward_hook(lambda _, inputs, logits: logits.exp() / logits.exp().sum(dim=1, keepdim=True))
+    subject = own_subject(module, lenet.data)
+    with pytest.raises(Undefined, match="gives probabilities"):
+        detector(name).fitted(subject)
+    table = loans_table()
+    with pytest.raises(Undefined, match="a single one"):
+        detector(name).fitted(subject_of(trained_network(table, (8,), epochs=1), table))
 
 
 def test_a_pixelcnn_is_a_distribution_that_never_looks_ahead():

@@ -121,8 +121,9 @@ def test_wrong_bounds_are_pointed_out_and_a_black_box_gets_square(own):
 
 def test_enhancing_an_image_model_gives_weights_for_its_own_module(own, cli, tmp_path):
     options = ["--model", f"{own}/models.py:net", "--bounds", "0,255", "--share", 1, "--learning-rate", 0.01, "--json"]
-    result = cli("enhance", own / "scans", *options, "--requirement", 0.6, "--out", tmp_path)
+    result = cli("enhance", own / "scans", *options, "--requirement", 0.6, "--detector", "energy", "--out", tmp_path)
     found = json.loads(result.stdout)
+    assert found["rounds"][0]["static_familiar"] == 0 < found["rounds"][-1]["static_familiar"]
     assert (result.returncode, found["stop"], found["static_quality"] >= 0.6) == (0, "met", True)
     modules = [module_of(own, "net", each) for each in (own / "net.safetensors", tmp_path / "weights.safetensors")]
     before, after = (

@@ -49,13 +49,26 @@ def test_one_max_guides_perfectly_and_noise_has_the_known_length():
         for run, own in enumerate(points)
     ]
     rows = measured(samples)
-    assert [row["value"] for row in rows[::2]] == pytest.approx([-1] * 300)
-    assert np.mean([row["value"] for row in rows[1::2]]) == pytest.approx(0.38, abs=0.02)
+    assert [row["value"] for row in rows[::3]] == pytest.approx([-1] * 300)
+    assert abs(np.mean([row["value"] for row in rows[1::3]])) < 0.1
+    assert np.mean([row["value"] for row in rows[2::3]]) == pytest.approx(0.38, abs=0.02)
+
+
+def test_fdc_is_undefined_where_many_inputs_tie_as_the_best():
+    """Fitness that is drawn at random guides nowhere, although the formula says that it does."""
+    random = np.random.default_rng(0)
+    points, fitness = random.integers(0, 10, (100, 12)), -1.0 * (random.random(100) < 0.22)
+    assert fitness_distance_correlation(points, fitness, points[fitness == 0]) < -0.9
+    fdc, control, length = measured(
+        [{"run": 0, "points": points.ravel(), "fitness": fitness, "walk": points.ravel(), "walk_fitness": fitness}]
+    )
+    assert all("tie as the best" in each["note"] and "value" not in each for each in (fdc, control))
+    assert length["value"] > 0
 
 
 def test_undefined_inputs_are_left_out_and_a_smooth_walk_is_capped():
     line = {"run": 0, "points": [1, 1, 1, 0, 0, 0, 0, 1], "fitness": [2.0, 1.0, 0.0, np.nan], "walk": [0, 0] * 400}
-    (fdc, length), (_, broken) = (
+    (fdc, _, length), (_, _, broken) = (
         measured([line | {"walk_fitness": walk}])
         for walk in (np.sin(np.linspace(0, 2 * np.pi, 400)), np.r_[np.nan, np.zeros(399)])
     )
