@@ -1,4 +1,5 @@
-# One image for the head, the workers and the submitter of a KubeRay job. It has never been built. See docs/clusters.md.
+# One image for the head, the workers and the submitter of a KubeRay job. It has never been built.
+# See docs/guides/clusters.md.
 FROM python:3.12-slim
 
 # KubeRay's health checks call wget.

@@ -8,7 +8,7 @@ PARALLEL ?= --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # Idle threads of OpenMP and OpenBLAS would spin on the core that the other process needs.
 NO_SPINNING := OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4
 
-.PHONY: install install-dev demo test test-cluster lint wheel bench gpu-check
+.PHONY: install install-dev demo test test-cluster lint docs wheel bench gpu-check
 
 install: .venv/.installed
 install-dev: .venv/.installed-dev
@@ -45,6 +45,11 @@ lint: install-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build
+
+docs: install-dev
+	$(BIN)/python -m scripts.reference
+	$(BIN)/mkdocs build
 
 # Hundreds of processes start in the tests. Where Python may not write bytecode, each would compile dlqa again.
 test: lint

@@ -1,5 +1,5 @@
 # A Ray cluster for dlqa on AWS: a CPU head, and spot GPU workers that come and go with the work.
-# Fill in the two ids marked REPLACE, and see docs/clusters.md.
+# Fill in the two ids marked REPLACE, and see docs/guides/clusters.md.
 cluster_name: dlqa
 auth_mode: token
 max_workers: 8

@@ -1,4 +1,4 @@
-# A study on Kubernetes, for KubeRay 1.6 or later. It has never been applied. See docs/clusters.md.
+# A study on Kubernetes, for KubeRay 1.6 or later. It has never been applied. See docs/guides/clusters.md.
 # Fill in the image and the volume claim, which are marked REPLACE.
 apiVersion: ray.io/v1
 kind: RayJob

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a study on the nodes of a SLURM job. See docs/clusters.md.
+# Runs a study on the nodes of a SLURM job. See docs/guides/clusters.md.
 #   sbatch slurm.sbatch study.yaml --out results
 #SBATCH --job-name=dlqa
 #SBATCH --nodes=4

@@ -1,81 +1,129 @@
-"""Write the tables and figures in docs/findings/ from the results of `contexts-matter-small` and `adf-original`."""
+"""Write the tables and the figure in docs/findings/ from the result folders of the `contexts-matter` studies."""
 
 import argparse
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import analysis
+from analysis.questions.context_effects import context_effects
 from analysis.questions.contexts import VERDICTS
 from analysis.report import figures
 from analysis.report.style import style
+from analysis.results.table import observations
+from benchmarks.common import mean_and_margin
 
 OUT = Path(__file__).parents[1] / "docs" / "findings"
 MEASURES = ("adequacy", "idi_percent")
-# The paper's way, then without unusable models, then with each model's mean as one value.
-WAYS = {"runs": ("run", False), "runs, usable": ("run", True), "models, usable": ("model", True)}
+OF_LANDSCAPES = ("fdc", "fdc_shuffled", "correlation_length")
+MODEL = ["dataset", "context", "setting"]
 
 
-def each_way(question) -> pd.DataFrame:
-    parts = {way: question(unit=unit, usable_only=usable) for way, (unit, usable) in WAYS.items()}
-    return pd.concat(parts, names=["way"]).reset_index("way")
+def with_seed_control(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """Return the rows, and the baseline's with half of its seeds made into a context."""
+    baseline = rows[rows["context"] == "baseline"]
+    return [rows, baseline.assign(context=baseline["context"].where(baseline["setting"] < 5, "other seeds"))]
 
 
-def seed_control(fairness: pd.DataFrame) -> pd.DataFrame:
-    """Half of the baseline's seeds, as if they were a context."""
-    baseline = fairness[fairness["context"] == "baseline"]
-    return baseline.assign(context=baseline["context"].where(baseline["setting"] < 5, "other seeds"))
+def as_in_paper(results: pd.DataFrame) -> pd.DataFrame:
+    """Negate the adequacy of the metrics that are minimised, so that higher is better."""
+    is_minimised = (results["measure"] == "adequacy") & (results["better"] == "lower")
+    return results.assign(value=results["value"].mask(is_minimised, -results["value"]))
 
 
-def against_baseline(fairness: pd.DataFrame, **way) -> pd.DataFrame:
-    columns = ["measure", "context", *VERDICTS, "unranked", "significantly_better", "significantly_worse"]
+def effects(results: pd.DataFrame) -> pd.DataFrame:
+    """Return each context's mean less the baseline's, over usable models, and on how many tables it is higher."""
+    signed, records = as_in_paper(results), []
+    adequacy = signed[signed["measure"] == "adequacy"]
+    quantities = {
+        "IDI % of random": (signed[signed["experiment"] == "control"], "idi_percent"),
+        "IDI % of the generators": (signed[signed["experiment"] == "fairness"], "idi_percent"),
+        "adequacy": (adequacy, "adequacy"),
+        **{f"adequacy of {metric}": (own, "adequacy") for metric, own in adequacy.groupby("metric")},
+        **{measure: (signed, measure) for measure in OF_LANDSCAPES},
+    }
+    for name, (rows, measure) in quantities.items():
+        for own in with_seed_control(observations(rows, measure, usable_only=True).astype({"context": "str"})):
+            means = own.pivot_table("value", "dataset", "context")
+            rises = means.sub(means["baseline"], axis=0)
+            counts = pd.DataFrame({"tables": rises.count(), "tables_higher": (rises > 0).sum()})
+            records.append(context_effects(own, "baseline").join(counts, on="context").assign(quantity=name))
+    return pd.concat(records).set_index("quantity").reset_index()
+
+
+def against_baseline(results: pd.DataFrame) -> pd.DataFrame:
+    """Count the pairs of a dataset and a generator as the paper does, and again without the unusable models."""
     return pd.concat(
-        analysis.compare_contexts(rows, measure, **way).assign(measure=measure)[columns]
+        analysis.compare_contexts(rows, measure, unit="run", usable_only=usable_only).assign(
+            measure=measure, usable_only=usable_only
+        )[["usable_only", "measure", "context", *VERDICTS, "unranked"]]
+        for usable_only in (False, True)
         for measure in MEASURES
-        for rows in (fairness, seed_control(fairness))
+        for rows in with_seed_control(results[results["experiment"] == "fairness"])
     )
 
 
-def settings_differ(results: pd.DataFrame, **way) -> pd.DataFrame:
-    tests = pd.concat(analysis.compare_settings(results, each, **way).assign(measure=each) for each in MEASURES)
-    tests = tests.dropna(subset="p").assign(
-        raw_below=lambda own: own["hmp"] < 0.05,
-        calibrated_below=lambda own: own["p"] < 0.05,
-        ratio=lambda own: own["spread"] / own["control_spread"].where(own["control_spread"] > 0),
-    )
-    counts = {name: (name, "sum") for name in ("raw_below", "calibrated_below")}
-    by_case = tests.groupby(["measure", "experiment", "context"], sort=False)
-    return by_case.agg(cases=("p", "size"), **counts, spread_over_seeds=("ratio", "median")).reset_index()
+def settings_differ(results: pd.DataFrame) -> pd.DataFrame:
+    """Count the cases whose settings differ, and give their spread as a multiple of that between seeds."""
+    rows, records = results[results["experiment"] == "fairness"], []
+    for measure in MEASURES:
+        tests = analysis.compare_settings(rows, measure, unit="run", usable_only=True).dropna(subset="p")
+        tests["log_ratio"] = np.log(tests["spread"] / tests["control_spread"]).replace([np.inf, -np.inf], np.nan)
+        for context, own in tests.groupby("context", sort=False):
+            mean, margin = mean_and_margin(own.groupby("dataset")["log_ratio"].mean())
+            spread = dict(zip(("spread", "low", "high"), np.exp([mean, mean - margin, mean + margin]), strict=True))
+            counts = {"cases": len(own), "differ": (own["p"] < 0.05).sum()}
+            records.append({"measure": measure, "context": context} | counts | spread)
+    return pd.DataFrame(records)
 
 
-def landscapes(rows: pd.DataFrame, **way) -> pd.DataFrame:
-    cases = analysis.compare_landscapes(rows, **way).assign(varies=lambda own: own["cv_percent"] > 5)
-    summary = {"cases": ("cv_percent", "count"), "mean": ("mean", "mean"), "median": ("mean", "median")}
-    summary |= {"cv_above_5": ("varies", "sum"), "median_cv": ("cv_percent", "median")}
-    every = pd.concat([cases.assign(metric="all"), cases])
-    return every.groupby(["measure", "metric", "context"], sort=False).agg(**summary).reset_index()
+def correlations(results: pd.DataFrame) -> pd.DataFrame:
+    """Return rho of the models' adequacy and IDI % within a table and a generator, and with the models shuffled."""
+    rows = as_in_paper(results).query("experiment == 'fairness' and status == 'ok' and measure in @MEASURES")
+    means = rows.pivot_table("value", ["metric", "generator", *MODEL], "measure").dropna()
+    random = np.random.default_rng(0)
 
+    def rhos(own: pd.DataFrame) -> pd.Series:
+        x, y = own["adequacy"].to_numpy(), own["idi_percent"].to_numpy()
+        both = {"rho": y, "shuffled": random.permutation(y)}
+        return pd.Series(
+            {name: analysis.spearman(x, each).rho if len(x) > 3 else np.nan for name, each in both.items()}
+        )
 
-def correlations(fairness: pd.DataFrame, **way) -> pd.DataFrame:
-    return analysis.correlate_measures(fairness, **way)[["context", "metric", "rho", "within_rho"]]
-
-
-def model_means(results: pd.DataFrame) -> pd.DataFrame:
-    rows = results[(results["measure"] == "idi_percent") & (results["status"] == "ok")]
-    return rows.groupby(["dataset", "context", "setting", "generator"], sort=False)["value"].mean().reset_index()
+    within = means.groupby(["metric", "context", "dataset", "generator"]).apply(rhos)
+    within = pd.concat([within, within.rename(lambda _: "all", level="context")])
+    records = []
+    for (metric, context), own in within.groupby(["metric", "context"]):
+        by_table = own.groupby("dataset").mean()
+        rho, margin = mean_and_margin(by_table["rho"])
+        records.append([metric, context, rho, margin, by_table["shuffled"].mean()])
+    return pd.DataFrame(records, columns=["metric", "context", "rho", "margin", "shuffled"])
 
 
 def levels(results: pd.DataFrame) -> pd.DataFrame:
-    """Over the usable models: their accuracy, each generator's IDI % and each metric's adequacy."""
-    usable = results[results["status"] == "ok"]
-    parts = [
-        usable[usable["measure"] == "accuracy"]
-        .groupby("context", sort=False)["value"]
-        .agg(usable="size", accuracy="mean"),
-        model_means(results).pivot_table("value", "context", "generator"),
-        usable[usable["measure"] == "adequacy"].pivot_table("value", "context", "metric"),
-    ]
-    return pd.concat(parts, axis=1).reset_index()
+    """Return each context's count of usable models, their accuracy, and the share of their samples with an FDC."""
+    models = results[results["measure"] == "accuracy"].assign(is_usable=lambda own: own["status"] == "ok")
+    counts = models.groupby("context", sort=False)["is_usable"].agg(models="size", usable="sum")
+    fdc = results.query("measure == 'fdc' and status == 'ok'").assign(value=lambda own: own["value"].notna())
+    accuracy = models[models["is_usable"]].groupby("context")["value"].mean().rename("accuracy")
+    return counts.join([accuracy, fdc.pivot_table("value", "context", "metric").add_prefix("has_fdc_")]).reset_index()
+
+
+def learning(folder: Path) -> pd.DataFrame:
+    """Return the share of the usable models under the hyperparameter context, by a few parts of their recipes."""
+    parts = pd.read_parquet(folder / "settings.parquet").query("context == 'hyperparameters' and part == 'recipe'")
+    recipes = parts.pivot(index=["model_id", "status"], columns="name", values="value").reset_index()
+    words = parts.pivot(index="model_id", columns="name", values="text").loc[recipes["model_id"]].reset_index()
+    kinds = {
+        "optimiser": words["optimiser"],
+        "learning rate of 3e-4 or more": recipes["learning_rate"] >= 3e-4,
+        "l2 of 1e-3 or less": recipes["l2"] <= 1e-3,
+        "more epochs than the median": recipes["epochs"] > recipes["epochs"].median(),
+    }
+    is_usable = recipes["status"] == "ok"
+    shares = {name: is_usable.groupby(own.astype(str)).agg(models="size", usable="sum") for name, own in kinds.items()}
+    return pd.concat(shares, names=["part", "value"]).reset_index()
 
 
 def original_budget(results: pd.DataFrame) -> pd.DataFrame:
@@ -96,34 +144,35 @@ def released_ranks(path: Path) -> pd.DataFrame:
     return counts[["measure", "context", *VERDICTS]]
 
 
+def draw(results: pd.DataFrame) -> None:
+    rows = results.query("experiment == 'control' and measure == 'idi_percent' and status == 'ok'")
+    means = rows.groupby(MODEL, sort=False)["value"].mean().reset_index()
+    with style():
+        figure = figures.strips(means.assign(panel=means["dataset"], x=means["context"], series=""), "IDI %")
+        figure.savefig(OUT / "idi-percent.png", dpi=170)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", type=Path)
-    parser.add_argument("original", type=Path)
-    parser.add_argument(
-        "--released", type=Path, help="the paper's released values, as a CSV file with a row per setting"
-    )
-    folders = parser.parse_args()
-    results = analysis.load_results(folders.study)
-    results = results[results["measure"].isin([*MEASURES, "accuracy", "fdc", "correlation_length"])]
-    fairness, landscape = (results[results["experiment"] == each] for each in ("fairness", "landscape"))
-    tables = {
-        "levels": levels(results),
-        "against-baseline": each_way(lambda **way: against_baseline(fairness, **way)),
-        "settings": settings_differ(results, unit="run"),
-        "settings-usable": settings_differ(results, unit="run", usable_only=True),
-        "landscapes": each_way(lambda **way: landscapes(landscape, **way)),
-        "correlations": each_way(lambda **way: correlations(fairness, **way)),
-        "original-budget": original_budget(analysis.load_results(folders.original)),
+    parser.add_argument("studies", type=Path, nargs="+", help="the first is drawn; each is named by its folder")
+    parser.add_argument("--original", type=Path, help="the results of adf-original")
+    parser.add_argument("--released", type=Path, help="the paper's released values, as a CSV file")
+    given, wanted = parser.parse_args(), [*MEASURES, *OF_LANDSCAPES, "accuracy"]
+    studies = {
+        each.name: analysis.load_results(each).loc[lambda own: own["measure"].isin(wanted)] for each in given.studies
     }
-    tables |= {"released-ranks": released_ranks(folders.released)} if folders.released else {}
-    OUT.mkdir(exist_ok=True)
+    questions = {"levels": levels, "effects": effects, "against-baseline": against_baseline}
+    questions |= {"settings": settings_differ, "correlations": correlations}
+    parts = {name: {key: ask(own) for key, own in studies.items()} for name, ask in questions.items()}
+    parts["learning"] = {each.name: learning(each) for each in given.studies}
+    tables = {name: pd.concat(own, names=["study"]).reset_index("study") for name, own in parts.items()}
+    if given.original:
+        tables["original-budget"] = original_budget(analysis.load_results(given.original))
+    if given.released:
+        tables["released-ranks"] = released_ranks(given.released)
     for name, table in tables.items():
         table.to_csv(OUT / f"{name}.csv", index=False, float_format="%.4g")
-    means = model_means(results)
-    with style():
-        points = means.assign(panel=means["dataset"], x=means["context"], series=means["generator"])
-        figures.strips(points, "IDI %").savefig(OUT / "idi-percent.png", dpi=110)
+    draw(next(iter(studies.values())))
 
 
 if __name__ == "__main__":

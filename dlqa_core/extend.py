@@ -1,4 +1,7 @@
-"""Import these names to write a generator, metric, context or mitigation of your own. See docs/own-methods.md."""
+"""Import these names to write a generator, metric, context or mitigation of your own.
+
+See docs/guides/own-methods.md.
+"""
 
 from dlqa_core.base.errors import Undefined
 from dlqa_core.contexts.balancing import balanced

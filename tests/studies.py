@@ -100,7 +100,8 @@ def wait_for(condition, process):
 
 
 def write_examples(folder):
-    """The files that docs/own-methods.md shows, each in a block that begins with its name."""
-    page = (Path(__file__).parents[1] / "docs" / "own-methods.md").read_text()
+    """The files that the manual shows for own methods, each in a block that begins with its name."""
+    docs = Path(__file__).parents[1] / "docs"
+    page = "".join((docs / each).read_text() for each in ("tutorials/own-method.md", "guides/own-methods.md"))
     for name, content in re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, re.DOTALL):
         (Path(folder) / name).write_text(content)

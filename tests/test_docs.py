@@ -12,15 +12,17 @@ import pytest
 from PIL import Image
 
 from dlqa_core import load_images
+from scripts.reference import pages
 from sweeps.cli.app import main
 from sweeps.planning import plan
+from sweeps.studyfile import datasets, models, reading
 from sweeps.studyfile.reading import read_study
 from sweeps.studyfile.source import from_yaml, to_yaml
 from tests.helpers import loans
 from tests.studies import run_here
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"```(\w+)\n(.*?)```", re.DOTALL)
 SMALLER = {
     "enhance": ["--rounds", "1", "--epochs", "1", "--inputs", "40", "--training-inputs", "40"],
@@ -88,6 +90,10 @@ def files(tmp_path_factory):
     return folder
 
 
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
 def run_command(words, monkeypatch):
     if words[:1] == ["dlqa"] and "--address" not in words:
         monkeypatch.setattr(sys, "argv", [*words, *SMALLER.get(words[1], [])])
@@ -105,7 +111,7 @@ def check_study(given, folder):
         assert plan.plan_study("fragment.yaml").grids
 
 
-@pytest.mark.parametrize("page", [each for each in PAGES if BLOCK.search(each.read_text())], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [each for each in PAGES if BLOCK.search(each.read_text())], ids=name_of)
 def test_examples(page, files, tmp_path, monkeypatch, without_ray):
     folder, names = shutil.copytree(files, tmp_path / "mine"), {"__file__": str(files / "model.py")}
     monkeypatch.chdir(folder)
@@ -129,17 +135,29 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-def test_links_lead_somewhere_and_the_readme_lists_every_page():
+def test_links_lead_somewhere_and_the_first_page_lists_every_other():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", BLOCK.sub("", page.read_text())):
             target = page.parent / file if file else page
             assert target.exists(), (page.name, file)
             assert not anchor or anchor in anchors(target), (page.name, file, anchor)
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    first, others = ROOT / "docs/index.md", (name_of(page).removeprefix("docs/") for page in PAGES[2:])
+    assert [name for name in others if f"({name})" not in first.read_text()] == ["index.md"]
+
+
+def test_the_generated_pages_are_up_to_date():
+    assert [name for name, text in pages.pages().items() if (pages.FOLDER / name).read_text() != text] == [], (
+        "make docs"
+    )
+
+
+def test_the_reference_has_every_key_that_the_readers_take():
+    keys = {*datasets._CHANGES, *datasets._IMAGE_CHANGES, *datasets._OWN_FILE, *models._COMMON_KEYS, *reading._SECTIONS}
+    assert keys <= set(re.findall(r"`(\w+)", (pages.FOLDER / "study-file.md").read_text()))
 
 
 def test_the_files_that_the_manual_names_exist():
-    text = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    text = "".join(page.read_text() for page in PAGES)
     named = re.findall(r"`((?:dlqa_core|sweeps|analysis|tests|benchmarks)/[\w/.]*)`", text)
     assert len(named) > 30
     assert [path for path in named if not (ROOT / path).exists()] == []

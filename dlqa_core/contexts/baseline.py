@@ -12,7 +12,13 @@ from dlqa_core.data.table import Split
 
 @dataclass(frozen=True, kw_only=True)
 class Baseline(SeedsOnly):
-    """The baseline removes selection bias and label bias, and varies only the training seed."""
+    """The baseline removes selection bias and label bias, and varies only the training seed.
+
+    The sensitive columns of a table's training rows are rewritten at random, so that the groups are equally large
+    within each label. They then have equal positive rates too. Images, and tables with no sensitive column, are
+    resampled to classes of equal size or, with a sensitive attribute, to groups of equal size within each class. Models
+    get the tuned recipe, and their spread shows how much variation is mere training noise.
+    """
 
     name = "baseline"
     modalities = EVERY_MODALITY

@@ -31,6 +31,7 @@ class Combined(Searchable):
 
     name = "combined"
 
+    # The contexts that it varies. Their settings come from one Latin hypercube.
     contexts: tuple[Context, ...] = (Hyperparameters(), SelectionBias(), LabelBias())
 
     def __post_init__(self) -> None:

@@ -30,12 +30,15 @@ class LabelBias(Searchable):
 
     The paper gives one range of rates for a dataset, and does not say whether its groups share a rate. With
     `rates: shared` they do, so the labels are skewed but favour no group.
+
+    The fewest labels that reach a rate are flipped. Groups that a listed setting leaves out keep their labels.
     """
 
     name = "label_bias"
     paper = "Du and Chen 2024"
 
-    # By default the dataset's own range.
+    # The lowest and highest sampled amount. By default it is a table's own range of rates, 0 to 0.3 of the images, or a
+    # shift of -0.25 to 0.25.
     range: tuple[float, float] | None = None
     # Whether a sampled setting has a rate for each group, or one for all.
     rates: Literal["per_group", "shared"] = "per_group"

@@ -28,11 +28,18 @@ class SelectionBias(Searchable):
 
     A setting gives each value of each sensitive column its share, as in `{"sex=Female": 0.2, ...}`. A table's groups
     are reassigned within both labels or, as in the paper, within the positives. Images are resampled.
+
+    Without a sensitive attribute, a setting gives shares to the classes, as in `{label=3: 0.4}`, or in a regression to
+    five quantile bands of the target, as in `{band=5: 0.4}`. Resampling keeps the total, and repeats no row until all
+    of its class or group have been taken. A sampled share is at least 10% or, with k values above five, 50% / k. In a
+    listed setting, the values that are left out share the rest equally.
     """
 
     name = "selection_bias"
     paper = "Du and Chen 2024"
 
+    # With `positives`, as in the paper's procedure, the groups' positive rates become unequal too. That is label bias,
+    # so the two can no longer be told apart.
     within: Literal["both", "positives"] = "both"
 
     def sample(self, count: int, table: Data, space: Space, random: np.random.Generator) -> list[Setting]:

@@ -1,4 +1,10 @@
-"""The catalogue lists the tables that dlqa knows by name: `arrests`, and the twelve of Du and Chen (2024)."""
+"""The catalogue lists the tables that dlqa knows by name.
+
+All but `arrests` and `abalone` are those of Du and Chen (2024). Race is white or other, and three bands of age are cut
+at 25 and 65. The positive class is the unfavourable one in `compas`, `credit`, `crime` and `diabetes`. OULAD has no
+column of race and the rows of `crime` are towns, so their sensitive columns differ from the paper's. COMPAS, Law
+School and the Dutch census have no clear licence to redistribute, and the raw COMPAS file names real people.
+"""
 
 import math
 
@@ -32,6 +38,7 @@ def _between(names: tuple[str, ...], first: str, last: str) -> tuple[str, ...]:
 _DATASETS = (
     Dataset(
         name="arrests",
+        summary="5,226 arrests, and whether the person was `released`.",
         credit="Friendly, from Toronto Star data; shipped with scikit-lego",
         licence="see scikit-lego",
         files=(
@@ -45,6 +52,7 @@ _DATASETS = (
     ),
     Dataset(
         name="abalone",
+        summary="4,177 abalones, and whether they are old, with 10 `rings` or more.",
         credit="Nash, Sellers, Talbot, Cawthorn and Ford (1994), UCI; shipped with scikit-lego",
         licence=_CC_BY,
         files=(
@@ -60,6 +68,10 @@ _DATASETS = (
     ),
     Dataset(
         name="adult",
+        summary=(
+            "45,222 people, and whether their `income` is over 50K. Incomplete rows and the sampling weight are "
+            "left out."
+        ),
         credit="Becker and Kohavi (1996), UCI",
         licence=_CC_BY,
         files=(
@@ -80,6 +92,10 @@ _DATASETS = (
     ),
     Dataset(
         name="bank",
+        summary=(
+            "45,211 calls, and whether the client subscribed (`y`). `duration`, which is known only after the "
+            "call, is left out."
+        ),
         credit="Moro, Laureano and Cortez (2011), UCI",
         licence=_CC_BY,
         files=(
@@ -99,6 +115,10 @@ _DATASETS = (
     ),
     Dataset(
         name="compas",
+        summary=(
+            "6,172 defendants, and `two_year_recid`. Rows that ProPublica's filter removes are left out, as are "
+            "names, dates, scores and later offences."
+        ),
         credit="Angwin, Larson, Mattu and Kirchner (2016), ProPublica",
         licence="not stated",
         files=(
@@ -122,6 +142,7 @@ _DATASETS = (
     ),
     Dataset(
         name="credit",
+        summary="30,000 clients, and whether they default next month. `ID` is left out.",
         credit="Yeh and Lien (2009), UCI",
         licence=_CC_BY,
         files=(
@@ -145,6 +166,10 @@ _DATASETS = (
     ),
     Dataset(
         name="crime",
+        summary=(
+            "1,994 towns, and whether violent crime is above the median. Towns with no label, names, columns with"
+            " gaps and other crime counts are left out. `racepctblack` is cut at 6%."
+        ),
         credit="Redmond (2011), UCI",
         licence=_CC_BY,
         files=(
@@ -172,6 +197,10 @@ _DATASETS = (
     ),
     Dataset(
         name="diabetes",
+        summary=(
+            "45,715 readmitted patients, and whether that was within 30 days. Incomplete rows, identifiers and "
+            "three mostly empty columns are left out."
+        ),
         credit="Clore, Cios, DeShazo and Strack (2014), UCI",
         licence=_CC_BY,
         files=(
@@ -191,6 +220,7 @@ _DATASETS = (
     ),
     Dataset(
         name="dutch",
+        summary="60,420 people, and whether their `occupation` is of a high level.",
         credit="Statistics Netherlands and Minnesota Population Center (2001), via Le Quy et al. (2022)",
         licence="no open licence stated",
         files=(
@@ -210,6 +240,10 @@ _DATASETS = (
     ),
     Dataset(
         name="german",
+        summary=(
+            "1,000 applicants, and whether their `credit_risk` is good. `sex` is derived from "
+            "`personal_status_sex`, which is left out. `age` is cut at 25."
+        ),
         credit="Hofmann (1994), UCI",
         licence=_CC_BY,
         files=(
@@ -232,6 +266,10 @@ _DATASETS = (
     ),
     Dataset(
         name="kdd",
+        summary=(
+            "284,556 people, and whether their `income` is over 50,000. Incomplete rows, the sampling weight and "
+            "the columns on migration are left out."
+        ),
         credit="US Census Bureau, donated by Lane and Kohavi (2000), UCI",
         licence=_CC_BY,
         files=(
@@ -258,6 +296,7 @@ _DATASETS = (
     ),
     Dataset(
         name="law",
+        summary="20,798 students, and `pass_bar`.",
         credit="Wightman (1998), LSAC, via Le Quy et al. (2022)",
         licence="not stated",
         files=(
@@ -275,6 +314,10 @@ _DATASETS = (
     ),
     Dataset(
         name="oulad",
+        summary=(
+            "21,562 students, and whether they passed. Incomplete rows, students who withdrew and `id_student` "
+            "are left out."
+        ),
         credit="Kuzilek, Hlosta and Zdrahal (2017), The Open University",
         licence=_CC_BY,
         files=(
@@ -293,6 +336,10 @@ _DATASETS = (
     ),
     Dataset(
         name="student",
+        summary=(
+            "649 pupils, and whether their final grade `G3` is 10 or more. Earlier grades are left out. `age` is "
+            "cut at 18."
+        ),
         credit="Cortez and Silva (2008), UCI",
         licence=_CC_BY,
         files=(

@@ -85,6 +85,8 @@ class Dataset:
     """
 
     name: str
+    # What its rows and its label are, and what is left out, for the manual.
+    summary: str = ""
     credit: str
     licence: str
     files: tuple[RawFile, ...]

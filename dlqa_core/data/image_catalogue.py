@@ -1,4 +1,9 @@
-"""The image catalogue lists the sets of images that dlqa knows by name, and where each is found."""
+"""The image catalogue lists the sets of images that dlqa knows by name, and where each is found.
+
+Most are downloaded by torchvision, which checks its own checksums. Your copy may be a sample, so dlqa checks it against
+none. The images of `fairface` are of real people, and its labels are annotators' perceptions: use it only to measure
+bias.
+"""
 
 import contextlib
 import gzip
@@ -32,6 +37,7 @@ class ImageSet:
     """An image set is a published dataset of images, with its credit, its usual attack size and its source."""
 
     name: str
+    summary: str = ""
     credit: str
     licence: str
     epsilon: float
@@ -132,11 +138,23 @@ def _upright_letters(name: str, array: NDArray[Any]) -> NDArray[Any]:
 _UNSTATED = "none stated"
 _SETS = (
     ImageSet(
-        name="digits", credit="Alpaydin and Kaynak (1998); shipped with scikit-learn", licence="CC BY 4.0", epsilon=0.1
+        name="digits",
+        summary="8x8 digits, offline.",
+        credit="Alpaydin and Kaynak (1998); shipped with scikit-learn",
+        licence="CC BY 4.0",
+        epsilon=0.1,
     ),
-    ImageSet(name="mnist", credit="LeCun, Cortes and Burges", licence="CC BY-SA 3.0", epsilon=0.3, torchvision="MNIST"),
+    ImageSet(
+        name="mnist",
+        summary="28x28 digits.",
+        credit="LeCun, Cortes and Burges",
+        licence="CC BY-SA 3.0",
+        epsilon=0.3,
+        torchvision="MNIST",
+    ),
     ImageSet(
         name="fashion_mnist",
+        summary="28x28 clothes of 10 kinds. Debian's `dataset-fashion-mnist` has it too.",
         credit="Xiao, Rasul and Vollgraf (2017)",
         licence="MIT",
         epsilon=0.3,
@@ -145,6 +163,7 @@ _SETS = (
     ),
     ImageSet(
         name="cifar10",
+        summary="32x32 colour photographs of 10 kinds.",
         credit="Krizhevsky, Nair and Hinton (2009)",
         licence=_UNSTATED,
         epsilon=0.01,
@@ -152,10 +171,16 @@ _SETS = (
         torchvision="CIFAR10",
     ),
     ImageSet(
-        name="svhn", credit="Netzer et al. (2011)", licence="non-commercial use", epsilon=0.03, torchvision="SVHN"
+        name="svhn",
+        summary="32x32 colour house numbers.",
+        credit="Netzer et al. (2011)",
+        licence="non-commercial use",
+        epsilon=0.03,
+        torchvision="SVHN",
     ),
     ImageSet(
         name="emnist_letters",
+        summary="28x28 letters of 26 kinds, set upright.",
         credit="Cohen, Afshar, Tapson and van Schaik (2017)",
         licence=_UNSTATED,
         epsilon=0.3,
@@ -164,10 +189,16 @@ _SETS = (
         tidy=_upright_letters,
     ),
     ImageSet(
-        name="kmnist", credit="CODH; Clanuwat et al. (2018)", licence="CC BY-SA 4.0", epsilon=0.3, torchvision="KMNIST"
+        name="kmnist",
+        summary="28x28 Japanese characters of 10 kinds.",
+        credit="CODH; Clanuwat et al. (2018)",
+        licence="CC BY-SA 4.0",
+        epsilon=0.3,
+        torchvision="KMNIST",
     ),
     ImageSet(
         name="notmnist",
+        summary="28x28 glyphs of 10 letters. Put its IDX files in its folder.",
         credit="Bulatov (2011)",
         licence=_UNSTATED,
         epsilon=0.3,
@@ -176,16 +207,23 @@ _SETS = (
     ),
     ImageSet(
         name="omniglot",
+        summary="28x28 characters of its background set, white on black.",
         credit="Lake, Salakhutdinov and Tenenbaum (2015)",
         licence="MIT",
         epsilon=0.3,
         torchvision="Omniglot",
     ),
     ImageSet(
-        name="usps", credit="U.S. Postal Service; Hull (1994)", licence=_UNSTATED, epsilon=0.1, torchvision="USPS"
+        name="usps",
+        summary="16x16 digits.",
+        credit="U.S. Postal Service; Hull (1994)",
+        licence=_UNSTATED,
+        epsilon=0.1,
+        torchvision="USPS",
     ),
     ImageSet(
         name="fairface",
+        summary="Faces with `gender`, `age` and the sensitive `race`, in your own `.npz` file.",
         credit="Kärkkäinen and Joo (2021)",
         licence="CC BY 4.0",
         epsilon=0.03,

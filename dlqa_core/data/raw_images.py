@@ -24,10 +24,11 @@ _VALUES_PER_BLOCK = 1 << 24
 class ImageFormat:
     """An image format says what images should be like. Whatever is None stays as it is in the files."""
 
-    # One side, or the height and the width.
+    # One side, or the height and the width. By default the commonest size.
     size: int | tuple[int, int] | None = None
+    # 1 or 3. By default 1 if every file is grey.
     channels: int | None = None
-    # The values of black and white, for the user's model and in arrays of floats.
+    # The values of black and white, for your own model and in arrays of floats.
     bounds: tuple[float, float] = (0.0, 1.0)
 
     def __post_init__(self) -> None:

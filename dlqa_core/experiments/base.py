@@ -93,6 +93,7 @@ class Experiment(Method, ABC):
 class FailureExperiment(Experiment, ABC):
     """A failure experiment searches for failing inputs. `findings` says how many of them it stores."""
 
+    # What is stored of the failures: `all`, a `sample` or `none`.
     findings: KeptFindings = "sample"
 
     @abstractmethod

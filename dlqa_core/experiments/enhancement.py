@@ -67,7 +67,28 @@ _USUAL_ROUNDS = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Enhancement(Experiment):
-    """Enhancement generates failures, selects some and retrains, until the model is robust or fair enough."""
+    """Enhancement generates failures, selects some and retrains, until the model is robust or fair enough.
+
+    Each round makes a pool of failures from training inputs, adds a share of it to the training rows, and trains the
+    same weights further with Adam. A test keeps its seed's label, and both members of a table's pair get the model's
+    prediction for the first. The weights are those of the last epoch, since choosing the best epoch on the reported
+    failures would flatter it. All selectors and shares of a run start from the same pool. These measures are stored for
+    each round, with `step` 0 as the original model, and again as final values:
+
+    - `static_quality` is the share of the old failures that the model now passes. They are made once, from test inputs,
+      against the original model, so it starts at 0. `transfer_NAME` is the same for another generator's failures.
+    - `adaptive_quality` is the robust accuracy when the same attacks are run afresh. For fairness, it is the share of
+      the seeds from which the strongest validating generator now finds no pair.
+    - `clean_accuracy` is measured on the test split.
+    - `random_fairness` is the share of 10,000 uniformly drawn rows of a table that are not IDIs.
+    - `fol` is the mean first-order loss of the fresh failures, and `fol_NAME` that of one validating generator. The
+      report also draws their distributions.
+    - `tests` counts the tests added so far, and `pool` those in the round's pool.
+    - `static_familiar` and `static_unfamiliar` are static quality on the failures that score up to a detector's 85th
+      percentile, and above its 99th. If the detector is undefined, only its own measures are null.
+
+    At the end come `rounds` and `met`, whose note gives the reason for an early stop.
+    """
 
     name = "enhancement"
     paper = "Chen et al. 2023"
@@ -80,26 +101,39 @@ class Enhancement(Experiment):
     headline = ("static_quality", "adaptive_quality", "clean_accuracy")
     rivals = ("metric", "generator")
 
+    # The quality at which the loop stops.
     requirement: float = 0.8
+    # Which quality that is. If the original model has no failure, adaptive quality decides.
     judged_by: Literal["static_quality", "adaptive_quality"] = "static_quality"
+    # `{rounds: N}` or `{seconds: S}`. A round that has begun is finished.
     budget: EnhancementBudget = EnhancementBudget(rounds=20)  # noqa: RUF009 (frozen)
+    # Roll a round back and stop if accuracy is this far below the original's. A round that leaves the model diverged or
+    # one-class is always rolled back.
     max_accuracy_drop: float | None = None
-    # Of each round's pool, to retrain on.
+    # The share of each round's pool to retrain on.
     share: float = 0.1
-    # The test inputs that measure quality, and the training inputs that each pool starts from.
+    # The test inputs that measure quality.
     inputs: int = 1000
+    # The training inputs that each pool starts from.
     training_inputs: int = 5000
+    # The budget of each pool, in the generator's own units. For tables it is by default 10 local steps.
     generator_budget: Budget | QueryBudget | AttackBudget | FuzzingBudget | None = None
+    # The largest change of a pixel. By default the dataset's own.
     epsilon: float | None = None
+    # The most failures from one seed.
     failures_per_input: int = 10
-    # The generators that measure quality, and others on whose old failures it is measured too.
+    # The generators that measure quality. By default `fgsm` from a random start and `pgd`, or `aequitas` and `adf`, or
+    # `deepfait`. `aft`, `expga`, `limi` and `dice` cannot validate.
     validation: tuple[Method, ...] = ()
+    # Other generators, on whose old failures static quality is measured too.
     transfer: tuple[Method, ...] = ()
-    # With one, static quality is also given for the clearly familiar and the clearly unfamiliar failures.
+    # With one, static quality is split by familiarity, and the familiar failures of the first pool are counted.
     detector: Detector | None = None
-    # Of each round's training with Adam. The defaults differ between tables and images.
+    # The epochs of a round. By default 5 for images, and 100 for tables.
     epochs: int | None = None
+    # By default 0.001 for images, and 0.005 for tables.
     learning_rate: float | None = None
+    # By default 64 for images, and 256 for tables.
     batch_size: int | None = None
 
     def __post_init__(self) -> None:

@@ -41,7 +41,7 @@ _NOT_FINITE = "the model's outputs are not finite on generated inputs"
 _ILLEGAL = "some inputs were illegal, and do not count as IDIs"
 _ONE_ROUND = "it defines no `checks_per_seed`, so under a budget of seeds its global phase has only one round"
 
-_MOST_PROPOSALS = 64
+MOST_PROPOSALS = 64
 # These bound the memory of one batch of runs.
 _MOST_RUNS_PER_BATCH = 100
 _MOST_CHECKS_PER_BATCH = 4_000_000
@@ -51,7 +51,33 @@ _MOST_PIXELS_CHECKED = 1 << 29
 
 @dataclass(frozen=True, kw_only=True)
 class Fairness(FailureExperiment):
-    """Fairness testing searches for inputs whose prediction changes with the sensitive columns alone."""
+    """Fairness testing searches for inputs whose prediction changes with the sensitive columns alone.
+
+    The measures are these:
+
+    - `idis` counts the distinct individual discriminatory instances (IDIs). `checks` and `distinct_checks` count the
+      checked inputs with and without repeats. `idi_percent` is 100 x `idis` over the second, and
+      `idi_percent_of_checks` over the first.
+    - `queries` counts the inputs sent through the model: twins, proposals, gradients and `setup_queries`, the part that
+      is spent before the first check. A set-up that runs share is charged to each in full. Fitting the metric is not
+      counted.
+    - `adequacy` is the share of the metric's targets that the checked inputs hit, or a count for `tknp`. If the metric
+      is undefined for a model it is null, the generator runs unguided, and the rows' `note` says so.
+    - `separated_idis` takes the IDIs in their order of discovery, and keeps one if it is at least `separation` from all
+      those kept. The distance of two inputs is the number of columns, apart from the sensitive ones, in which their
+      codes differ.
+    - `natural_idis` does the same among the IDIs that are no further from the training rows than 95% of the test rows
+      are. They are chosen afresh, so they can outnumber the separated ones. In a large table, the limit comes from a
+      sample of at least 500 test rows. `natural_per_1000_queries` is that count for each 1,000 queries.
+    - `distance_to_data` is the median distance from a separated IDI to the nearest training row. These measures of
+      findings are null for a run with over 50,000 distinct IDIs.
+    - `idis_by_queries` and `natural_idis_by_queries` are curves whose `step` is the queries spent: the last six of 100,
+      200, 500, 1,000 and so on that a run reaches.
+    - `brightness_contrast_share` is the share of a CycleGAN's squared change that a gain and an offset for each channel
+      of each image explain. Above one half, the report warns.
+
+    Distinct inputs are told apart by a 64-bit hash. Among a million checks, the chance of any clash is about 1e-7.
+    """
 
     name = "fairness"
     paper = "Du and Chen 2024"
@@ -61,14 +87,18 @@ class Fairness(FailureExperiment):
     }
     headline = (findings.NATURAL_RATE.name, "idis", "idi_percent")
 
+    # `{queries: N}`, `{checks: N}` or `{seeds: S, local_steps: L}`.
     budget: Budget | QueryBudget = Budget(checks=1000)  # noqa: RUF009 (frozen)
     # How many next inputs each lane offers the metric. 1 measures adequacy without guiding.
     proposals: int = 4
     # How many test rows may serve as seeds; by default all.
     inputs: int | None = None
+    # Also count the failures that this detector finds familiar. A pair counts by its first member.
     detector: Detector | None = None
-    # In how many ordinary columns separated findings differ at least, and whether to compare them with real rows.
+    # In how many columns separated findings differ at least.
     separation: int = 3
+    # Whether to measure distances to the training rows. It changes no identity, so cells that were stored without those
+    # measures get them only in a new folder. `seconds` never includes them.
     naturalness: bool = True
 
     def identity(self) -> list[Any]:
@@ -76,7 +106,7 @@ class Fairness(FailureExperiment):
         return Experiment.identity(dataclasses.replace(self, naturalness=True))
 
     def __post_init__(self) -> None:
-        require(1 <= self.proposals <= _MOST_PROPOSALS, "proposals", f"from 1 to {_MOST_PROPOSALS}", self.proposals)
+        require(1 <= self.proposals <= MOST_PROPOSALS, "proposals", f"from 1 to {MOST_PROPOSALS}", self.proposals)
         require(self.inputs is None or self.inputs >= 1, "inputs", "at least 1", self.inputs)
         require(self.separation >= 1, "separation", "at least 1", self.separation)
 

@@ -54,7 +54,23 @@ _MOST_TESTS = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Fuzzing(FailureExperiment):
-    """Fuzzing mutates test images under the guidance of coverage, and measures how unfamiliar the results are."""
+    """Fuzzing mutates test images under the guidance of coverage, and measures how unfamiliar the results are.
+
+    It follows DeepHunter (Xie et al. 2019). The seeds are test images that the model gets right, equally many from each
+    class. Each pick from the queue gives 20 mutants. A failure is kept and never queued, and a benign mutant is kept
+    and queued if it adds coverage. Repeats are dropped, and memory does not grow with the budget. Berend et al. use
+    `kmnc` with 1,000 `sections`, and `tknc` with a `k` of 10. The measures are these:
+
+    - `failures` and `benign` count the distinct tests of each kind, and `mutants` those that were checked.
+    - `failure_rate` is the share of the mutants that fail. It falls as the queue fills with entries that allow only
+      noise, so it favours a criterion that keeps little.
+    - `failures_tpr_85`, `benign_tpr_85` and the same for 99 are the shares that score above that percentile of the
+      detector's references.
+    - `peer_accuracy_familiar` and `peer_accuracy_unfamiliar` are the peers' accuracy on the failures up to the 85th
+      percentile, and above the 99th. Failures that peers get right point to the model's training, and the others to
+      missing data.
+    - `adequacy` is the coverage of the seeds and the benign tests or, for `fann`, their number.
+    """
 
     name = "fuzzing"
     paper = "Berend et al. 2020"
@@ -62,11 +78,15 @@ class Fuzzing(FailureExperiment):
     headline = ("familiar_failures", "failures", "failures_tpr_99")
     rivals = ("generator", "metric")
 
+    # The number of seeds.
     inputs: int = 200
-    # The most that are kept of each kind: failures, and benign tests.
+    # The most failures that are kept, and the most benign tests. The first are kept, so few tests come from few seeds.
     tests: int = 2000
+    # `{mutants: N}`. It ends sooner once both kinds of tests are complete.
     budget: FuzzingBudget = FuzzingBudget(mutants=20_000)  # noqa: RUF009 (frozen)
+    # How the next entry of the queue is picked.
     picking: Picking = "cycle"
+    # The detector that scores the tests.
     detector: Detector = Mahalanobis()  # noqa: RUF009
     # Networks to train on the same rows, and to try on the familiar and the unfamiliar failures.
     peers: tuple[str, ...] = ()

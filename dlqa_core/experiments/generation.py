@@ -42,7 +42,19 @@ _MOST_TESTS, _FID_REFERENCES, _MOST_VALUES_STORED = 100_000, 10_000, 1 << 24
 
 @dataclass(frozen=True, kw_only=True)
 class Generation(FailureExperiment):
-    """Manifold testing makes tests with a VAE, and counts only the failures that a verdict on the image confirms."""
+    """Manifold testing makes tests with a VAE, and counts only the failures that a verdict on the image confirms.
+
+    A verdict is an image's class, or `invalid`. The measures are these:
+
+    - `validity` is the share of the tests that are valid, and `label_accuracy` the share of those with the right label.
+    - `failures` and `corrected_accuracy` judge the model on the valid tests, against their verdicts. That is the
+      thesis's scenario 1.
+    - `mismatches` counts disagreements with the raw labels, and `false_positive_ratio` is the share of those that are
+      invalid or wrongly labelled. That is scenario 2.
+    - `fid` is the Frechet distance of the tests from up to 10,000 training images, and `reconstruction_fid` that of as
+      many test images once encoded and decoded. Only equal extractors and numbers of tests compare, so a short suite
+      has none.
+    """
 
     name = "manifold"
     paper = "Byun 2022"
@@ -51,9 +63,11 @@ class Generation(FailureExperiment):
     }
     headline = ("failures", "validity", "label_accuracy", "false_positive_ratio")
 
+    # How many tests to make.
     tests: int = 1000
-    # The classifiers that judge an image, and their training.
+    # The classifiers that give the verdicts. An image is valid if all agree.
     panel: tuple[str, ...] = ("lenet5", "lenet1", "dense")
+    # The epochs of their training.
     panel_epochs: int = 10
     # A table of the user's own verdicts, which come before the panel's.
     verdicts: FileSource | None = None

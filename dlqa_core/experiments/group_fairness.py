@@ -29,7 +29,10 @@ _MEASURES = [
 
 @dataclass(frozen=True, kw_only=True)
 class GroupFairness(Experiment):
-    """Group fairness gives the worst gap between groups, over the sensitive columns and their intersections."""
+    """Group fairness gives the worst gap between groups, over the sensitive columns and their intersections.
+
+    It measures the four gaps of an audit on a table's test rows. They are null for a model that predicts one class.
+    """
 
     name = "group_fairness"
     paper = "Hardt et al. 2016"

@@ -33,13 +33,32 @@ _MOST_CODES_PER_BATCH = 4_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Landscape(Experiment):
-    """Landscape analysis samples a metric's fitness along a random walk and over a Latin hypercube, once per run."""
+    """Landscape analysis samples a metric's fitness along a random walk and over a Latin hypercube, once per run.
+
+    The fitness of an input is its raw surprise under `lsa` and `dsa`, and otherwise the share of the targets that it
+    hits alone. It is negated for a metric that is minimised. The measures are computed from the stored samples whenever
+    the results are loaded:
+
+    - `fdc`, the fitness-distance correlation (Jones and Forrest 1995), correlates fitness with the Hamming distance to
+      the nearest best-known input, over the hypercube. Negative means helpful guidance. The best-known inputs are the
+      fittest in all the runs of a cell, so adding runs can change the earlier runs' values. It is null where several of
+      the sampled inputs, and over 1% of them, tie as the best, since ties alone give a strong correlation.
+    - `fdc_shuffled` is its control: the same with the fitness shuffled among the inputs. Only the difference shows
+      guidance.
+    - `correlation_length` is `-1 / ln|r|`, for the lag-1 autocorrelation r of the walk, with `|r|` capped at 0.999.
+      Higher is smoother, and independent noise gives about 0.38 on a walk of 100.
+
+    A sample with constant fitness gives null. That is always so for `tknc` and `tknp`.
+    """
 
     name = "landscape"
     paper = "Du and Chen 2024"
     method_choices = {"tables": MethodChoices((), (Metric,), (), ("nc", "nbc", "snac", "lsa", "dsa"))}  # noqa: RUF012
 
+    # The inputs in the Latin hypercube, up to 10,000.
     points: int = 100
+    # The inputs in the walk, up to 10,000. It starts at a random test row, steps one column that is not sensitive at a
+    # time, and turns back at bounds.
     walk_length: int = 100
 
     def __post_init__(self) -> None:

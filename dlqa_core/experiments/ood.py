@@ -32,7 +32,19 @@ _SCORES_STORED = 500
 
 @dataclass(frozen=True, kw_only=True)
 class OutOfDistribution(Experiment):
-    """The OOD experiment scores detectors on how well they tell `outliers` from the data's test inputs."""
+    """The OOD experiment scores detectors on how well they tell `outliers` from the data's test inputs.
+
+    Nothing in a cell is random, so it runs once, and ranks need several models. The measures are these:
+
+    - `auroc` is the chance that an outlier scores higher than a test input. `roc` is the curve, with the percentage of
+      false positives as `step`.
+    - `fpr_at_95_tpr` is the share of the test inputs that are flagged when 95% of the outliers are. `aupr_out` and
+      `aupr_in` are the areas under the precision-recall curves, with the outliers or the test inputs as positives. All
+      three are as in pytorch-ood, and the areas depend on the sizes of the two sets. Cells that an earlier release
+      stored lack them.
+    - `tpr_85`, `tpr_95`, `tpr_99` and `tpr_99_9` are the shares of the outliers that score higher than that percentage
+      of the detector's references.
+    """
 
     name = "ood"
     paper = "Berend et al. 2020"

@@ -58,7 +58,26 @@ _USUAL_RECIPE = {"epochs": 10, "batch_size": 64}
 
 @dataclass(frozen=True, kw_only=True)
 class Prioritisation(Experiment):
-    """Prioritisation orders a pool without seeing its labels, and measures how early the faults come."""
+    """Prioritisation orders a pool without seeing its labels, and measures how early the faults come.
+
+    A fault is a misclassified input or, in a regression, one whose error passes the threshold. With no fault, every
+    measure of an order is null. Prioritisers that read only the outputs share one pass, whose time counts in the
+    `seconds` of each. The measures are these:
+
+    - `apfd` is the classic average percentage of faults detected, and `apfd_best` is what the ideal order reaches. With
+      30% faults that is only 0.85.
+    - `apfd_normalised` is 1 for the ideal order, 0.5 for a random one and 0 for the worst. Ranks use it.
+    - `ratio_to_ideal` is Byun's area under the fault curve over that of the ideal order. A random order gets about 1 /
+      (2 - `fault_rate`).
+    - `rda` is the mean over the faults of severity times relative position, and lower is better. The severity is 5, 10
+      or 100, as the true class comes second, third or later. `rda_best` is that of the ideal order.
+    - `faults_in_first_10`, `_25` and `_50` are the shares of the faults in that percentage of the order. `faults_found`
+      is the whole curve.
+    - `held_out_accuracy`, `retrained_accuracy` and `gain_over_random` come with `label_share`. They are the accuracy
+      before and after, and the gain over as many random inputs under the same training seed.
+    - `logic_units` is the mean number of DeepLogic's units. `change_rate` is the share of a mixed pool's successful
+      attacks whose clean input is unusually far from the new class's units.
+    """
 
     name = "prioritisation"
     paper = "Lin et al. 2024; Byun 2022"
@@ -67,8 +86,10 @@ class Prioritisation(Experiment):
     rivals = ("metric",)
     takes_regression = True
 
+    # The size of a pool, which is drawn afresh for each run.
     inputs: int = 10_000
-    # Label the first inputs, as many as this share of the training rows, and train again with them.
+    # Label the first inputs, as many as this share of the training rows, and train again from scratch. As many inputs
+    # again, or else half of the source, are held out.
     label_share: float = 0.0
 
     def __post_init__(self) -> None:

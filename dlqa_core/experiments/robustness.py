@@ -37,18 +37,35 @@ _NOTHING_FOUND = "no failure was found"
 
 @dataclass(frozen=True, kw_only=True)
 class Robustness(FailureExperiment):
-    """Robustness testing attacks test images, changing no pixel by more than `epsilon` of its range."""
+    """Robustness testing attacks test images, changing no pixel by more than `epsilon` of its range.
+
+    Only seeds that the model gets right are attacked. The judge predicts each reported failure again, and counts it if
+    it is a legal image within the bound, and wrong by more than rounding (1e-5 of the largest logit). For `margin_pgd`,
+    any wrong prediction counts. A metric measures the failures and does not guide the attack, so the cells of several
+    metrics share one attack, and each reports its whole `seconds`. The measures are these:
+
+    - `robust_accuracy` is the share of the inputs that the model gets right and that have no failure within epsilon. It
+      is an upper bound.
+    - `clean_accuracy` is the share that it gets right, and `success_rate` the share of those with any failure.
+    - `failures` counts the distinct failures, and `l2_distance` is their mean distance from their seeds.
+    - `queries` counts the inputs that the attack sent through the model, with or without a gradient.
+    - `zol` and `fol` are means over the failures, and `adequacy` is their coverage as one suite.
+    """
 
     name = "robustness"
     paper = "Chen et al. 2023"
     method_choices = {"images": MethodChoices((Attack,), (LossMetric, Metric), ("fgsm", "pgd"), ("none",))}  # noqa: RUF012
     headline = ("robust_accuracy", "failures")
 
-    # By default the dataset's own.
+    # The largest change of a pixel, as a share of its range. By default the dataset's own.
     epsilon: float | None = None
+    # The test images, which are drawn afresh for each run and are the same for every attack.
     inputs: int = 1000
+    # `{queries: N}` or `{seconds: S}`, for all of a run's inputs together.
     budget: AttackBudget | None = None
+    # A seed with this many failures is finished. At most 1,000.
     failures_per_input: int = 10
+    # Also count the failures that this detector finds familiar.
     detector: Detector | None = None
 
     def __post_init__(self) -> None:

@@ -62,7 +62,20 @@ class SuiteBudget:
 
 @dataclass(frozen=True, kw_only=True)
 class Selection(Experiment):
-    """Selection walks a pool, keeps each input that adds coverage, and measures what that suite is worth."""
+    """Selection walks a pool, keeps each input that adds coverage, and measures what that suite is worth.
+
+    It takes tables and regressions too. The metric `none` keeps everything, and is the baseline. Metrics cover all
+    layers, and the buckets of `dsa` and `lsa` span the pool. The thesis's pool is `{name: shifted, path: usps,
+    with_test: true}`, and its NC is `raw_nc`. The measures are these:
+
+    - `failures_per_budget` is the suite's failures over the budget, and ranks use it. `failure_rate` divides by
+      `suite_size` instead, which flatters a criterion that stops early. `failures_so_far` is their curve.
+    - `balance` is 1 less the Jensen-Shannon divergence, in bits, between the suite's classes (or ten bands of the
+      target) and those of the training rows. `balance_similarity` is 1 less its root in nats, the form that matches the
+      published figures.
+    - `fault_rate` is that of the pool, and `adequacy` that of the suite.
+    - `retrained_accuracy` and, in a regression, the mean absolute `retrained_error` come with `retrain_on`.
+    """
 
     name = "selection"
     paper = "Byun 2022"
@@ -74,12 +87,15 @@ class Selection(Experiment):
     rivals = ("metric",)
     takes_regression = True
 
+    # The most inputs in the pool.
     inputs: int = 50_000
+    # `{tests: N}`, the most in the suite.
     budget: SuiteBudget = SuiteBudget(tests=10_000)
-    # By entropy or, in a regression, by dropout.
+    # `prioritised` walks the pool by entropy or, in a regression, by dropout.
     order: Literal["shuffled", "prioritised"] = "shuffled"
-    # Also select this many from a third of the pool, train `epochs` more with them, and test on the rest.
+    # Also select this many from a third of the pool, train further with the model's recipe, and test on the rest.
     retrain_on: int = 0
+    # The epochs of that training.
     epochs: int = 20
 
     def __post_init__(self) -> None:

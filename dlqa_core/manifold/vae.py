@@ -42,12 +42,21 @@ _PRESETS = {"small": _Preset(16, 256, 20, 1e-3, 1e-2), "published": _Preset(64, 
 
 @dataclass(frozen=True, kw_only=True)
 class Vae:
-    """A `Vae` holds the options for a VAE that a study file can give."""
+    """A `Vae` holds the options for a VAE that a study file can give.
 
+    VAEs follow Dai and Wipf (2019), and take images of up to 128 pixels a side. Each is trained on the dataset's own
+    training split, whatever the context. Two things depart from that paper, for the sake of short trainings. A small
+    VAE's gamma learns at ten times the rate. The second stage starts as one Gaussian for each class, with a gamma of
+    0.01, since from a random start it collapses to one image.
+    """
+
+    # `small` has 16 and 32 channels, dense layers of 256 and a rate of 1e-3. `published` is for a GPU, with 64 and 128,
+    # 1,024 and 1e-4.
     size: Literal["small", "published"] = "small"
-    # Of the first stage; the second has twice as many. By default 20, or the published 400.
+    # By default 20, or the published 400. A second stage has twice as many. The rate is halved after every three
+    # eighths.
     epochs: int | None = None
-    # `fixed` at 1 is the plain VAE.
+    # The variance of the likelihood. `fixed` at 1 is the plain VAE, whose images are blurred.
     gamma: Literal["learnt", "fixed"] = "learnt"
 
     def __post_init__(self) -> None:

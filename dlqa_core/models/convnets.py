@@ -24,8 +24,9 @@ class _PlainArchitecture(KnownArchitecture, ABC):
     # The dense layers, the output included, that have any dropout before them.
     dropped: ClassVar[tuple[int, ...]]
 
+    # The rate of dropout among the dense layers.
     dropout: float = 0.0
-    # The rate of dropout after each stage of convolutions, where `dropout` is that among the dense layers.
+    # The rate of dropout after each pooling. Prefer it for the `dropout` prioritiser in a regression.
     conv_dropout: float = 0.0
 
     def __post_init__(self) -> None:
@@ -68,7 +69,10 @@ class LeNet1(_PlainArchitecture):
 
 @dataclass(frozen=True, kw_only=True)
 class LeNet5(_PlainArchitecture):
-    """LeNet-5 has two convolutions and two hidden dense layers."""
+    """LeNet-5 has two convolutions and two hidden dense layers.
+
+    The convolutions are 5x5 and padded, and the dense layers have 120 and 84 units.
+    """
 
     name = "lenet5"
     paper = "LeCun et al. 1998"
@@ -102,7 +106,10 @@ class ConvNet2(_PlainArchitecture):
 
 @dataclass(frozen=True, kw_only=True)
 class Dense(_PlainArchitecture):
-    """The dense network has no convolution, and three hidden dense layers with dropout after the first."""
+    """The dense network has no convolution, and three hidden dense layers with dropout after the first.
+
+    The layers have 128, 64 and 32 units.
+    """
 
     name = "dense"
     paper = "Byun 2022"

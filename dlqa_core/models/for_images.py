@@ -40,6 +40,7 @@ class ImageArchitecture(Architecture[Images], ABC):
 
     modality = "images"
 
+    # With `true`, or the options of TRADES, the network is trained adversarially, at about ten times the cost.
     trades: Trades | None = None
 
     def check(self, data: Images) -> None:

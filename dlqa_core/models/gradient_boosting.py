@@ -23,7 +23,10 @@ _MOST_CATEGORIES = 255
 
 @dataclass(frozen=True, kw_only=True)
 class GradientBoosting(Estimator):
-    """Gradient boosting is scikit-learn's on histograms, which splits categories as sets."""
+    """Gradient boosting is scikit-learn's on histograms, which splits categories as sets.
+
+    It keeps a column's 255 commonest categories, and also takes regressions.
+    """
 
     name = "gradient_boosting"
     paper = "Friedman 2001"

@@ -19,8 +19,8 @@ from dlqa_core.models.space import Choices, Hyperparameter, Range, Recipe
 from dlqa_core.models.stack import train_stack
 
 _POWERS_OF_TWO = Choices((16, 32, 64, 128, 256, 512, 1024))
-_MOST_UNITS = 8192
-_MOST_LAYERS = 100
+MOST_UNITS = 8192
+MOST_LAYERS = 100
 
 
 def _one_of(name: str, *values: str) -> Hyperparameter:
@@ -32,8 +32,8 @@ _HYPERPARAMETERS = (
     Hyperparameter("l2", 1e-5, Range(1e-5, 1e-1, log=True), Range(0.0, 1e6, log=True)),
     Hyperparameter("batch_size", 128, _POWERS_OF_TWO, Range(1, 65_536)),
     Hyperparameter("epochs", 50, Range(50, 200), Range(1, 100_000)),
-    Hyperparameter("units", 32, _POWERS_OF_TWO, Range(1, _MOST_UNITS)),
-    Hyperparameter("layers", 3, Range(2, 10), Range(1, _MOST_LAYERS)),
+    Hyperparameter("units", 32, _POWERS_OF_TWO, Range(1, MOST_UNITS)),
+    Hyperparameter("layers", 3, Range(2, 10), Range(1, MOST_LAYERS)),
     _one_of("optimiser", "adam", "sgd"),
     _one_of("initialisation", *INITIALISATIONS),
     _one_of("activation", *ACTIVATIONS),
@@ -106,21 +106,34 @@ class MlpNetwork(Network):
 
 @dataclass(frozen=True, kw_only=True)
 class Mlp(Architecture[Table]):
-    """The MLP is a fully connected network; `hidden` lists its widths in place of `units` and `layers`."""
+    """The MLP is a fully connected network; `hidden` lists its widths in place of `units` and `layers`.
+
+    It has one output, and is trained on binary cross-entropy. Its default space is that of Du and Chen, in which many
+    networks learn nothing, so we recommend `space: practical`. `l2` is the optimiser's weight decay, `layers` counts
+    the hidden ones, and `sgd` has no momentum. The initialisation `he` is normal, `xavier` is uniform, and `random` is
+    normal with a deviation of 0.05.
+
+    With `coding: one_hot`, each category and each sensitive value is a feature of its own. A number becomes its code's
+    typical real value, standardised on the training rows, and a missing number is 0 beside a feature that marks it.
+    There may be 10,000 features. A column's gradient is then the mean change over a step to the next code and a step
+    from the one before.
+    """
 
     name = "mlp"
     paper = "Du and Chen 2024"
 
+    # The width of each hidden layer.
     hidden: tuple[int, ...] | None = None
-    # After each hidden layer. Such networks train one at a time.
+    # The rate of dropout after each hidden layer. Such networks train one at a time.
     dropout: float = 0.0
+    # `codes` divides each code by its column's largest, which gives categories an order that they do not have.
     coding: Literal["codes", "one_hot"] = "codes"
 
     def __post_init__(self) -> None:
         require(0 <= self.dropout < 1, "dropout", "at least 0 and below 1", self.dropout)
         if self.hidden is not None:
-            legal = 0 < len(self.hidden) <= _MOST_LAYERS and all(0 < width <= _MOST_UNITS for width in self.hidden)
-            require(legal, "hidden", f"1 to {_MOST_LAYERS} widths from 1 to {_MOST_UNITS:,}", list(self.hidden))
+            legal = 0 < len(self.hidden) <= MOST_LAYERS and all(0 < width <= MOST_UNITS for width in self.hidden)
+            require(legal, "hidden", f"1 to {MOST_LAYERS} widths from 1 to {MOST_UNITS:,}", list(self.hidden))
 
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
         replaced = ("units", "layers") if self.hidden else ()

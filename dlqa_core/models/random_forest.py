@@ -20,7 +20,10 @@ _HYPERPARAMETERS = (
 
 @dataclass(frozen=True, kw_only=True)
 class RandomForest(Estimator):
-    """The random forest is scikit-learn's, on one-hot categories."""
+    """The random forest is scikit-learn's, on one-hot categories.
+
+    It also takes regressions.
+    """
 
     name = "random_forest"
     paper = "Breiman 2001"

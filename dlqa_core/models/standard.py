@@ -27,7 +27,10 @@ def _stem(shape: Sequence[int], usual: nn.Conv2d, pool: nn.Module) -> tuple[nn.M
 
 @dataclass(frozen=True, kw_only=True)
 class ResNet18(KnownArchitecture):
-    """ResNet-18 is torchvision's network, with a 3x3 first convolution and no pooling after it."""
+    """ResNet-18 is torchvision's network, with a 3x3 first convolution and no pooling after it.
+
+    Images of over 64 pixels a side keep the original first convolution and pooling.
+    """
 
     name = "resnet18"
     paper = "He et al. 2016"

@@ -16,10 +16,13 @@ _GREY, _COLOUR = (0.1, 0.02), (0.031, 0.007)
 
 @dataclass(frozen=True, kw_only=True)
 class Trades:
-    """`Trades` holds the options of TRADES, and computes its penalty, which the loss weights by `beta`."""
+    """TRADES (H. Zhang et al. 2019) adds a penalty for outputs that change when an image changes slightly."""
 
+    # The largest change of a pixel. By default 0.1 for grey images, and 0.031 for colour.
     epsilon: float | None = None
+    # The weight of the penalty.
     beta: float = 6.0
+    # The steps of the search for the worst change.
     steps: int = 10
 
     def __post_init__(self) -> None:

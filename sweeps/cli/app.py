@@ -364,7 +364,16 @@ class _ToStandardError(logging.Handler):
 
 
 def main() -> None:
-    """Run the command line. Bad input ends it with a message and status 2."""
+    """Run the command line.
+
+    Results go to standard output, and progress to standard error. A command exits with one of these statuses:
+
+    - 0 if it is done.
+    - 1 if cells failed, the results could not be written, the cluster was lost, an audit's gate failed, a requirement
+      was not met, or a contract was broken.
+    - 2 for bad input.
+    - 130 or 143 if Ctrl-C or SIGTERM stopped it.
+    """
     for package in ("dlqa_core", "sweeps", "analysis"):
         logging.getLogger(package).handlers = [_ToStandardError()]
         logging.getLogger(package).setLevel(logging.INFO)

@@ -216,16 +216,20 @@ def table_audit(
     max_discriminated_percent: Annotated[
         float | None,
         typer.Option(
-            metavar="PERCENT", help="Of the real rows, treated otherwise than a twin.", rich_help_panel=_GATES
+            metavar="PERCENT", help="Fail if more real rows get another prediction than a twin.", rich_help_panel=_GATES
         ),
     ] = None,
     min_parity_ratio: Annotated[
         float | None,
-        typer.Option(metavar="RATIO", help="The lowest selection rate over the highest.", rich_help_panel=_GATES),
+        typer.Option(
+            metavar="RATIO", help="Fail if the lowest selection rate over the highest is less.", rich_help_panel=_GATES
+        ),
     ] = None,
     max_odds_difference: Annotated[
         float | None,
-        typer.Option(metavar="GAP", help="The widest gap in true or false positive rate.", rich_help_panel=_GATES),
+        typer.Option(
+            metavar="GAP", help="Fail if true or false positive rates differ by more.", rich_help_panel=_GATES
+        ),
     ] = None,
 ) -> dict[str, Any]:
     """Gather the options that only an audit of a table has, with None for those that were not given."""

@@ -65,7 +65,7 @@ def audit(
     """Test one model for fairness. With `out`, write `report.html` and `pairs.csv` there.
 
     `model` and `preprocess` are objects, or are named as on the command line. With no model, one is trained.
-    docs/audit.md describes the other arguments.
+    The other arguments are the options of `dlqa audit`. `data` is a DataFrame, or the path of a table file.
     """
     arguments = dict(locals())
     given = {DISCRIMINATION: max_discriminated_percent, PARITY: min_parity_ratio, ODDS: max_odds_difference}

@@ -35,7 +35,7 @@ class _AnyAudit:
 
 @dataclass(frozen=True)
 class Audit(_AnyAudit):
-    """An audit holds what `audit` found. docs/audit-results.md describes each field."""
+    """An audit holds what `audit` found. docs/reference/audit-results.md describes each field."""
 
     rows: int
     discriminated_rows: int
@@ -75,7 +75,7 @@ class Audit(_AnyAudit):
 
 @dataclass(frozen=True)
 class ImageAudit(_AnyAudit):
-    """An image audit holds what `audit_images` found. docs/audit-images.md describes each field."""
+    """An image audit holds what `audit_images` found. docs/reference/audit-results.md describes each field."""
 
     inputs: int
     epsilon: float

@@ -25,6 +25,31 @@ _OWN_FILE = ("path", "label", "positive", "one_hot", *field_types(Format))
 
 
 def read_dataset(entry: object, place: Place, folder: Path) -> DatasetEntry:
+    """Read one entry of `datasets`.
+
+    A table takes these keys:
+
+    - `name` is a known dataset, or any name for your own file.
+    - `sensitive` lists the sensitive columns, in place of the dataset's own. Only a search for discrimination needs
+      any. `{name: age, cuts: [25, 65]}` cuts a number into bands, each of which includes its upper end. A number with
+      over ten values and no `cuts` is cut at its median.
+    - `drop` lists columns to leave out, and `freeze` those that generators take from a real row and never change.
+    - `max_rows` keeps a random sample of that size, stratified by label.
+    - `task: regression` makes the label a number to predict. A prediction is a fault if its mean absolute error passes
+      `error_threshold`, in the target's units. By default that is an eighth of the training targets' range.
+    - `path` names your own file, relative to the study file. `label` is its label column, and `positive` the value that
+      is the positive class, or a rule such as `'>=70'`. All other values are negative.
+    - `one_hot: true` codes each group of one-hot columns as one column, so that generated rows are possible. `dlqa
+      plan` warns where this key, `text` or `missing` would change how your file is read.
+    - `frame` is a DataFrame in place of `path`, in Python. The result folder's `study.yaml` names its stored codes
+      instead, as `coded`.
+
+    Images take `name`, `path`, `max_rows`, `task` and `error_threshold`, and these:
+
+    - `label` and `sensitive` name other arrays of an `.npz` file.
+    - `classes` keeps only those classes. The others can serve as outliers.
+    - `rotate` turns each image by up to that many degrees either way, and makes the angle the target of a regression.
+    """
     if isinstance(entry, dict) and "path" in entry:
         entry = {"name": Path(str(entry["path"])).name.split(".")[0]} | entry
     if isinstance(entry, dict) and entry.keys() & {"frame", "coded"}:

@@ -23,9 +23,15 @@ _NO_METHOD = NamedMethod("", None, {})
 def read_experiment(
     entry: object, place: Place, folder: Path, datasets: Mapping[str, Modality], models: Mapping[str, Modality]
 ) -> ExperimentEntry:
-    """Read one experiment. `datasets` and `models` give the kind of data of each alias in the study.
+    """Read one entry of `experiments`.
 
-    Unless it lists its datasets, it applies to those of every kind on which its methods exist.
+    - `kind` is the kind of experiment.
+    - `generators` and `metrics` list its methods. Each generator meets each metric.
+    - `datasets` and `models` list the aliases that it applies to, by default all on which its methods exist. An
+      experiment that applies to none is refused.
+    - `sweep` lists values for any parameters of the experiment or its methods. Every combination is run, and named in
+      the column `variant`. `buckets` reaches every method that has it, and `dsa.buckets` only that one. A parameter
+      cannot be both set and swept.
     """
     given = spelled_out(entry, "kind")
     if given["kind"] not in Experiment.available():

@@ -28,7 +28,18 @@ _COMMON_KEYS = ("hyperparameters", "space", "mitigation")
 
 
 def read_model(entry: object, place: Place, folder: Path, modalities: Sequence[Modality]) -> ModelEntry:
-    """Read one model with its hyperparameters. `modalities` are the kinds of data in the study."""
+    """Read one entry of `models`.
+
+    - `name` is a built-in model, or `file.py:name` of a factory of your own.
+    - `hyperparameters` narrows the space that tuning and the `hyperparameters` context explore. Give each a value, a
+      list of choices, or a range `{min, max}` with an optional `log`. The others keep their default space.
+    - `space` names another space to start from, such as `practical`.
+    - `mitigation` names a mitigation, for a model of tables.
+    - `weights` names a file of fixed weights, and `preprocess` a function from the data to that model's input.
+    - `outputs` is `logits`, `probabilities`, `log_probabilities` or `classes`, where dlqa cannot detect what your model
+      returns.
+    - `for` is `tables` or `images`, for your own model in a study that has both.
+    """
     if isinstance(entry, dict) and "weights" in entry:
         entry = {"name": Path(str(entry["weights"])).stem} | entry
     given = spelled_out(entry)

@@ -27,6 +27,15 @@ def read_study(content: object, path: Path) -> Study:
     """Check the content of a study file, and return its study.
 
     The file's `path` gives the default name, and the folder that paths are relative to.
+
+    Only `datasets` and `experiments` are required. Without `models`, tables get `mlp` and images get `lenet5`, and each
+    model is paired with the datasets of its kind. Without `contexts` or a `search`, there is one `observed` setting.
+    Without `tuning`, models get the default recipe under the values that they fix. `findings` sets the default of that
+    key for all experiments.
+
+    A dataset, model, experiment or method is a name, or a mapping with its parameters. It appears in the results under
+    its `alias`, which is by default its name with any parameters that differ from the defaults, such as
+    `dsa(buckets=500)`. Two entries of one list cannot share an alias.
     """
     given = as_mapping(content, "`datasets: [...]` and `experiments: [...]`")
     stopping = None
@@ -109,20 +118,28 @@ def _read_contexts(given: object, folder: Path) -> list[ContextEntry]:
     The mapping's keys are names or, beside a `name`, aliases.
     """
     if not isinstance(given, dict) or not given:
-        return read_entries("contexts", given or None, lambda each, place: _read_context(each, place, folder))
+        return read_entries("contexts", given or None, lambda each, place: read_context(each, place, folder))
     contexts = []
     for key, body in given.items():
         with at("contexts", str(key)):
             body = {"settings": body} if isinstance(body, int | list) else as_mapping(body or {}, "{settings: 10}")
             is_file = is_reference(str(key)) and "name" not in body
             entry = {"name": str(key)} | ({} if is_file else {"alias": str(key)}) | body
-            contexts.append(_read_context(entry, ("contexts", str(key)), folder))
+            contexts.append(read_context(entry, ("contexts", str(key)), folder))
             if [each.alias for each in contexts].count(contexts[-1].alias) > 1:
                 raise InputError(f"Two contexts are called {contexts[-1].alias!r}.")
     return contexts
 
 
-def _read_context(entry: object, place: Place, folder: Path) -> ContextEntry:
+def read_context(entry: object, place: Place, folder: Path) -> ContextEntry:
+    """Read one entry of `contexts`.
+
+    - `name` is the context. In a mapping it is by default the key, so to use a context twice, give it another key and
+      its `name`.
+    - `settings` is a number of points to sample, by default 10 and for `observed` 1, or a list of explicit settings.
+      Sampled settings are the points of one Latin hypercube, so changing their number changes them all.
+    - `replicas` is the number of training seeds for each setting, by default 1.
+    """
     given = spelled_out(entry)
     alias, context, resolved = read_method([Context], given, folder, other_keys=["settings", "replicas"])
     with at("replicas"):

@@ -27,18 +27,29 @@ class Claim:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchEntry:
-    """A search entry says what a study's search optimises, and how many trials and replicas it may spend."""
+    """A search entry says what a study's search optimises, and how many trials and replicas it may spend.
 
-    # Measures, each perhaps after its experiment's alias and a dot. Several make a trade-off.
+    Its further key `contexts` lists what it varies: by default `hyperparameters`, `selection_bias` and `label_bias`.
+    """
+
+    # A final measure, or a list. Two or three in all make a trade-off. Where several experiments have it, write
+    # `ALIAS.MEASURE`.
     maximise: tuple[str, ...] = ()
+    # The same, for measures to minimise.
     minimise: tuple[str, ...] = ()
+    # In their place, `{measure: M, higher: A, lower: B}` for two generators or metrics. The search minimises the lead
+    # of A.
     claim: Claim | None = None
+    # Models below it do not count, and nor do unusable ones.
     min_accuracy: float = 0.0
+    # Up to 5,000 for each dataset and model, which get a search of their own.
     trials: int = 60
-    # Optuna proposes this many trials at a time, however many workers there are.
+    # The trials that are proposed at a time. It caps the workers that a search keeps busy, and a smaller one learns
+    # sooner.
     generation: int = 10
-    # How many of the best trials are trained again, and on how many fresh seeds a winner is confirmed.
+    # The best trials that are trained again or, in a trade-off, the points that are confirmed. Up to 100.
     finalists: int = 5
+    # Fresh training seeds for each confirmed setting. It must be at least 3, and so must the study's `runs`.
     replicas: int = 10
 
     def __post_init__(self) -> None:

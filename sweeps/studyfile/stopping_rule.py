@@ -16,14 +16,23 @@ _DEFAULT_PRECISION = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class StoppingRule:
-    """A cell stops once the 95% interval of its mean is narrow enough."""
+    """A cell stops once the 95% interval of its mean is narrow enough.
 
+    It is looked at in steps of `min` runs, which later grow to half of the runs so far: after 5, 10, 15, 20 and 30. A
+    cell whose first runs happen to agree stops too soon, so the real precision is a little worse than asked. Raise
+    `min` for rare events.
+    """
+
+    # The fewest runs, at least 3.
     min: int = 5
+    # The most runs.
     max: int = 30
-    # The interval's half-width as a share of the mean or, as `margin`, in the measure's own unit.
+    # The t interval's half-width, as a share of the mean. By default 0.05.
     precision: float | None = None
+    # In place of `precision`, the half-width in the unit of `measure`.
     margin: float | None = None
-    # By default, all on which the report ranks methods, but for those of naturalness.
+    # What must be that precise. By default all that the report ranks, but for naturalness. A cell that lacks it, such
+    # as a landscape, gets `max` runs.
     measure: str | None = None
 
     def __post_init__(self) -> None:

@@ -26,12 +26,15 @@ MOST_TUNING_TRIALS = 10_000
 class Options:
     """Options are the top-level keys of a study file that apply to the whole study."""
 
+    # It names the default result folder. By default the file's name.
     name: str = ""
+    # It decides the split, the settings, the training and every run.
     seed: int = 0
+    # The runs of each cell, or a stopping rule. A cell with nothing random in it runs once.
     runs: int = 30
     # What counts as one piece of evidence when models are compared: each model's mean, or each run.
     unit: Literal["model", "run"] = "model"
-    # For each batch of a cell's runs.
+    # A cell that takes longer fails. Where its runs need several batches, it holds for each.
     time_limit_seconds: float | None = None
 
     def __post_init__(self) -> None:
@@ -44,10 +47,11 @@ class Options:
 class Tuning:
     """Tuning says how many recipes are tried for each model's baseline. With no trials, the default is used."""
 
+    # How many recipes are tried.
     trials: int = 0
     # Optuna proposes this many recipes at a time, however many workers there are.
     generation: int = 10
-    # What the winner is best at, on rows that it was not trained on.
+    # What the winner is best at, on rows that it was not trained on. We recommend `log_loss`.
     objective: Literal["accuracy", "log_loss"] = "accuracy"
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Every table of the user's own is read by `read_table`. docs/tables.md states its rules."""
+"""Every table of the user's own is read by `read_table`. docs/reference/table-files.md states its rules."""
 
 import io
 import logging

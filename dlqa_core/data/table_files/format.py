@@ -11,15 +11,22 @@ NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 class Format:
     """A format says how a table file is written. Whatever is left as `None` is detected."""
 
-    # A character, `tab`, or `space` for runs of spaces.
+    # A character, `tab`, or `space` for runs of spaces. A comma, semicolon, tab, pipe and spaces are detected, and
+    # Excel's `sep=` line is obeyed.
     separator: str | None = None
+    # A point or a comma.
     decimal: str | None = None
+    # Such as `cp1251`. UTF-8, UTF-16, UTF-32 and, with a note, Windows-1252 are detected. A file that fits none, or
+    # mixes two, is refused. Other encodings of one byte, such as `cp1250`, can pass for Windows-1252.
     encoding: str | None = None
     # The line, counted from 1, that holds the names; 0 if none does.
     header: int | None = None
+    # A name, or a position from 1. By default the visible sheet with most of the columns asked for, or else the first
+    # with a table.
     sheet: str | None = None
-    # Columns whose values are kept as written, and further words that stand for a missing value.
+    # Columns whose values are kept as they are written, such as zip codes.
     text: tuple[str, ...] = ()
+    # Further words that stand for a missing value.
     missing: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

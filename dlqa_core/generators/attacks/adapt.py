@@ -24,11 +24,14 @@ class Adapt(NeuronFuzzer):
     """ADAPT raises the neurons whose features best match a strategy, and evolves the strategies for coverage.
 
     Each seed has a population of strategies of its own.
+
+    Unlike the authors' code, it clips each step to legal pixels, and holds its failures to `distance` too.
     """
 
     name = "adapt"
     paper = "Lee et al. 2020"
 
+    # The strategies in a generation.
     population: int = 100
 
     def __post_init__(self) -> None:

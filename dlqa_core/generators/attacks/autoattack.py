@@ -19,15 +19,20 @@ class AutoAttack(Attack):
     """AutoAttack runs four attacks in turn, each on the seeds that have withstood those before.
 
     Anything less than the full attack is noted as partial.
+
+    With under four classes, its targeted APGD climbs the difference of two logits.
     """
 
     name = "autoattack"
     paper = "Croce and Hein 2020"
 
+    # The attacks to run.
     parts: tuple[Part, ...] = get_args(Part)
+    # The steps of each attack with gradients.
     steps: int = 100
     # How many of the likeliest other classes the targeted parts aim at.
     targets: int = 9
+    # The steps of the square attack.
     square_steps: int = 5000
 
     def __post_init__(self) -> None:

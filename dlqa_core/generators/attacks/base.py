@@ -93,6 +93,8 @@ class Unbounded(Attack, ABC):
 
     norm = "l2"
 
+    # It was published with no bound on each pixel. Here epsilon binds it too, so that all attacks compare. With
+    # `false`, failures beyond epsilon count everywhere but in `robust_accuracy`, and their FOL takes epsilon as 1.
     bounded: bool = True
 
     def reach(self, epsilon: float) -> tuple[float, float | None]:

@@ -22,13 +22,20 @@ _LEAST_PROGRESS, _CHECKPOINTS = 1e-4, 10
 
 @dataclass(frozen=True, kw_only=True)
 class CarliniWagner(Unbounded):
-    """C&W seeks the nearest failure in the L2 norm, by Adam, in `rounds` that search for the weight of failing."""
+    """C&W seeks the nearest failure in the L2 norm, by Adam, in `rounds` that search for the weight of failing.
+
+    Its defaults depart from the authors' code, which takes 10,000 steps from a `constant` of 0.001 towards a given
+    class. This one aims at any other class. A seed leaves a round when its loss stalls for a tenth of the steps.
+    """
 
     name = "cw"
     paper = "Carlini and Wagner 2017"
 
+    # The rounds of the search for the weight of failing.
     rounds: int = 9
+    # The most steps of a round.
     steps: int = 1000
+    # The rate of Adam.
     learning_rate: float = 0.01
     # The first round's weight of failing, against that of staying near.
     constant: float = 0.01

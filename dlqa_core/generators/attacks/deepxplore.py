@@ -24,17 +24,26 @@ _WINDOWS, _USUAL_SIDE = {"occlusion": 10, "blackout": 6}, 28
 
 @dataclass(frozen=True, kw_only=True)
 class DeepXplore(Unbounded):
-    """DeepXplore takes gradient steps that part the model from two peers, trained for half and double its epochs."""
+    """DeepXplore takes gradient steps that part the model from two peers, trained for half and double its epochs.
+
+    It departs from its source in three ways. By default it has no `constraint`, where the original applies one of the
+    three to every image. Its step size and its limit of steps are dlqa's own. Its peers are the model's own
+    architecture, and not other networks. Seeds share their coverage, and windows scale with the image.
+    """
 
     name = "deepxplore"
     paper = "Pei et al. 2017"
     needs = frozenset({"backpropagation", "activations", "a recipe"})
 
+    # Which changes a step may make.
     constraint: Literal["none", "light", "occlusion", "blackout"] = "none"
+    # The most steps from a seed.
     steps: int = 50
+    # The size of a step, as a share of the range of pixels.
     step_size: float = 10 / 255
-    # The weights of lowering the model's own logit, and of raising an uncovered neuron in each model.
+    # The weight of lowering the model's own logit.
     model_weight: float = 1.0
+    # The weight of raising an uncovered neuron in each model.
     neuron_weight: float = 0.1
 
     def __post_init__(self) -> None:

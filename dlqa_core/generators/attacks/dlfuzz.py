@@ -17,11 +17,17 @@ Strategy = Literal["most_covered", "least_covered", "heaviest", "near_threshold"
 
 @dataclass(frozen=True, kw_only=True)
 class DlFuzz(NeuronFuzzer):
-    """DLFuzz raises the runner-up classes, and the neurons that each of its `strategies` chooses in turn."""
+    """DLFuzz raises the runner-up classes, and the neurons that each of its `strategies` chooses in turn.
+
+    It departs from its source by sharing ADAPT's loop and step: 0.1 times the raw gradient, within a distance of 0.5.
+    The original takes steps of 0.02 along a gradient that is normalised by its root mean square, within a distance of
+    0.02.
+    """
 
     name = "dlfuzz"
     paper = "Guo et al. 2018"
 
+    # Of `most_covered`, `least_covered`, `heaviest` and `near_threshold`.
     strategies: tuple[Strategy, ...] = ("most_covered", "least_covered", "heaviest")
 
     def __post_init__(self) -> None:

@@ -28,11 +28,14 @@ class FiniteDifferences(Attack):
     """This attack needs no gradients, but each of its steps costs a query for every value of the image.
 
     Those queries give the slopes of all classes at once, so a step tries each of the likeliest other classes.
+
+    It is dlqa's own. It gives a seed up after `steps`, or when its gains are too small.
     """
 
     name = "finite_differences"
     needs = frozenset()
 
+    # The most steps from a seed.
     steps: int = 10
 
     def __post_init__(self) -> None:

@@ -20,22 +20,32 @@ Directions = Literal["both", "raise", "lower"]
 
 @dataclass(frozen=True, kw_only=True)
 class FolFuzzAttack(Unbounded):
-    """FOL fuzzing takes gradient steps towards other classes, and pursues the inputs that set a record of FOL."""
+    """FOL fuzzing takes gradient steps towards other classes, and pursues the inputs that set a record of FOL.
+
+    As in the paper, it raises the FOL and then lowers it, and a budget is shared between the two. The authors' code
+    only raises it. Unlike the paper, it needs a record to be beaten strictly, and limits the inputs taken, or it would
+    never end on a flat gradient.
+    """
 
     name = "fol_fuzz"
     paper = "Chen et al. 2023"
     is_fuzzer = True
 
+    # Whether it raises the FOL, lowers it, or does both.
     directions: Directions = "both"
     # `all` also gives the failures that set no record.
     keep: Literal["records", "all"] = "records"
+    # How far a test may lie from its seed, as a share of the seed's L2 norm.
     distance: float = 0.5
+    # What the gradient is multiplied by in a step.
     learning_rate: float = 0.1
     # How many of the seed's likeliest classes the objective has.
     classes: int = 5
+    # The weight of the FOL in the objective.
     fol_weight: float = 1.0
-    # Steps from each input that is taken from a seed's queue, and the most inputs taken in each direction.
+    # The steps from each input that is taken from a seed's queue.
     steps: int = 3
+    # The most inputs that are taken in each direction.
     pops: int = 100
     # A seed with no more FOL than this is too flat to move, and is skipped.
     least_fol: float = 1e-3

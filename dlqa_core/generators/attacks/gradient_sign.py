@@ -13,13 +13,20 @@ from dlqa_core.harness.losses import cross_entropy
 
 @dataclass(frozen=True, kw_only=True)
 class Pgd(Attack):
-    """Projected gradient descent takes `steps` steps, each `relative_step` times epsilon, from a random start."""
+    """Projected gradient descent takes `steps` steps, each `relative_step` times epsilon, from a random start.
+
+    The defaults are those of QuoTe's code. It stops at a seed's first failure, except for ZOL, FOL and retraining,
+    where it runs in full and keeps the last.
+    """
 
     name = "pgd"
     paper = "Madry et al. 2018"
 
+    # The most steps from a seed.
     steps: int = 10
+    # The size of a step, as a share of epsilon.
     relative_step: float = 1 / 6
+    # Whether it starts at a random point within epsilon.
     random_start: bool = True
     # Whether `margin_pgd` then attacks the seeds that are left.
     then_margin: bool = False
@@ -82,6 +89,7 @@ class Fgsm(Attack):
     name = origin = "fgsm"
     paper = "Goodfellow et al. 2015"
 
+    # Whether it starts at a random point within epsilon, as in QuoTe's code.
     random_start: bool = False
 
     @property
@@ -103,6 +111,7 @@ class FgsmAndPgd(Attack):
     origin = Fgsm.origin
     paper = "Chen et al. 2023"
 
+    # Whether `margin_pgd` then attacks the seeds that are left.
     then_margin: bool = False
 
     @property

@@ -14,10 +14,13 @@ class MarginPgd(Attack):
     """This attack takes APGD's steps on the margin, and then towards each of the likeliest other classes in turn.
 
     It breaks the same seeds whatever the scale and offset of the logits.
+
+    It is dlqa's own.
     """
 
     name = "margin_pgd"
 
+    # The steps for each class.
     steps: int = 10
     # How many of the likeliest other classes it aims at.
     targets: int = 3

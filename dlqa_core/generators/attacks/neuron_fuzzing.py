@@ -55,12 +55,15 @@ class NeuronFuzzer(Unbounded, ABC):
     needs = frozenset({"backpropagation", "activations"})
     is_fuzzer = True
 
+    # How far a test may lie from its seed, as a share of the seed's L2 norm.
     distance: float = 0.5
+    # What the gradient is multiplied by in a step.
     learning_rate: float = 0.1
+    # How many neurons a step raises.
     neurons: int = 10
-    # Steps from each input that is taken from a seed's queue.
+    # The steps from each input that is taken from a seed's queue.
     steps: int = 3
-    # How many are taken. By default 25 or, with a budget, as many as that allows.
+    # How many inputs are taken. By default 25 or, with a budget, as many as that allows.
     pops: int | None = None
 
     def __post_init__(self) -> None:

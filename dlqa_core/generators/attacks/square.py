@@ -18,12 +18,17 @@ _HALVINGS = (0.001, 0.005, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8)
 
 @dataclass(frozen=True, kw_only=True)
 class Square(Attack):
-    """The square attack searches at random over squares of plus or minus epsilon, and needs no gradients."""
+    """The square attack searches at random over squares of plus or minus epsilon, and needs no gradients.
+
+    Its defaults are those of AutoAttack's copy, and not of the original: 5,000 steps in place of 10,000, and a first
+    square of 80% of the image on every dataset. In one step, all seeds share the square's place.
+    """
 
     name = "square"
     paper = "Andriushchenko et al. 2020"
     needs = frozenset()
 
+    # The most squares that are tried on a seed.
     steps: int = 5000
 
     def __post_init__(self) -> None:

@@ -17,12 +17,19 @@ _SMALLEST_GRADIENT = 1e-6
 
 @dataclass(frozen=True, kw_only=True)
 class Adf(Generator):
-    """ADF takes gradient steps from real rows to the decision boundary, then steps along the flattest columns."""
+    """ADF takes gradient steps from real rows to the decision boundary, then steps along the flattest columns.
+
+    Its seeds come from four k-means clusters of the test rows in turn. A global step follows the gradient signs on
+    which the input and its most different twin agree, and a step that would move nothing moves one random column. A
+    local step draws a column in inverse proportion to its gradient, and returns to its start after a miss. The original
+    wraps that step in a basin-hopping optimiser, which is left out because it spends hidden queries.
+    """
 
     name = "adf"
     paper = "P. Zhang et al. 2020"
     needs = frozenset({"gradients"})
 
+    # The most checks of the global phase on one seed.
     steps_per_seed: int = 10
 
     def __post_init__(self) -> None:

@@ -22,6 +22,8 @@ class Aequitas(Random):
     """Aequitas draws inputs uniformly, then takes walks that learn which columns to move and which way.
 
     It is the paper's fully directed variant.
+
+    The original wraps its local step in a basin-hopping optimiser, which is left out because it spends hidden queries.
     """
 
     name = "aequitas"

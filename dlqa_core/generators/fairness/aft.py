@@ -26,10 +26,13 @@ class Aft(Generator):
 
     # The uniform inputs that are labelled at each start.
     samples: int = 5000
+    # The most leaves of the tree.
     leaves: int = 1000
-    # A pass takes at least so many pairs, and leaves each after so many draws or wrong rows.
+    # The fewest pairs of leaves in a pass.
     pairs: int = 100
+    # The draws after which a pair is left.
     draws: int = 100
+    # The wrong rows after which a pair is left.
     errors: int = 10
 
     def __post_init__(self) -> None:

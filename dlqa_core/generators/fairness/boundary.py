@@ -29,13 +29,28 @@ _LEAST_MISS = 0.2
 
 @dataclass(frozen=True, kw_only=True)
 class Boundary(Generator):
-    """Boundary moves each real row's twins onto the decision boundary in few changes, and then takes the next row."""
+    """Boundary moves each real row's twins onto the decision boundary in few changes, and then takes the next row.
+
+    This generator is dlqa's own. An input is an IDI when zero lies in the band between its twins' lowest and highest
+    logits, so it aims at that band:
+
+    - It fits an additive model of the band's middle and width to the checks that it has made anyway, which costs no
+      queries.
+    - It takes the unused seed that this model puts nearest to the band.
+    - It changes up to four columns, so that their expected effects close the distance. It prefers small effects, and
+      values that the six most similar training rows have.
+    - After a miss, it aims again from the logits that it saw.
+
+    It takes at most 3,000 seeds, and models a random 300 columns of a wider table. It was developed on Adult, Bank,
+    German and Credit, where `uses: gradients` did not repay its queries.
+    """
 
     name = "boundary"
     reads_tensors = True
 
     # What it uses of the model. From one that gives only labels, `scores` uses those.
     uses: Literal["scores", "gradients", "labels"] = "scores"
+    # The most checks on one seed.
     steps_per_seed: int = 6
 
     def __post_init__(self) -> None:

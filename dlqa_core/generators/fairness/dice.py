@@ -14,7 +14,10 @@ from dlqa_core.generators.fairness.steps import either, signed_steps
 
 @dataclass(frozen=True, kw_only=True)
 class Dice(Adf):
-    """DICE takes ADF's steps to part twins whose scores share a bin, and then climbs the spread of their bins."""
+    """DICE takes ADF's steps to part twins whose scores share a bin, and then climbs the spread of their bins.
+
+    It also records `mean_bits` and `most_bins` of its IDIs. The original's basin-hopping optimiser is left out.
+    """
 
     name = "dice"
     paper = "Monjezi et al. 2023"
@@ -22,6 +25,7 @@ class Dice(Adf):
     own_measures = (("mean_bits", "mean bits of discrimination"), ("most_bins", "most bins that twins fill"))
 
     steps_per_seed: int = 11
+    # The number of bins of the twins' scores.
     bins: int = 40
 
     def __post_init__(self) -> None:

@@ -19,8 +19,9 @@ class Eidig(Adf):
     name = "eidig"
     paper = "L. Zhang et al. 2021"
 
+    # The weight of the earlier gradients in the global phase.
     momentum: float = 0.5
-    # None never renews them (EIDIG-INF).
+    # With null, the weights are never renewed (EIDIG-INF).
     refresh: int | None = 5
 
     def __post_init__(self) -> None:

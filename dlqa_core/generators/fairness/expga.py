@@ -24,7 +24,10 @@ _MOST_VALUES_AT_ONCE = 4_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class ExpGa(Generator):
-    """ExpGA explains real rows with LIME, and breeds those whose sensitive columns rank best."""
+    """ExpGA explains real rows with LIME, and breeds those whose sensitive columns rank best.
+
+    It starts from the best fifth of the seeds.
+    """
 
     name = "expga"
     paper = "Fan et al. 2022"
@@ -34,7 +37,9 @@ class ExpGa(Generator):
     samples: int = 5000
     # The paper's is the widest gap in probability between twins. The code's is 3 for an IDI, and else 1.
     fitness: Literal["gap", "label"] = "gap"
+    # The chance of a crossover.
     crossover: float = 0.9
+    # The chance of a mutation.
     mutation: float = 0.05
 
     def __post_init__(self) -> None:

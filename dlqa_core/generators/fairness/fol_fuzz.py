@@ -23,14 +23,19 @@ class FolFuzz(Generator):
 
     The steps involve no chance, so taking a queued input would only retrace the walk that went through it. The queue
     thus comes down to one walk, which ends `patience` steps after its latest record.
+
+    Under a budget of seeds it also ends at its first IDI, or after 41 checks.
     """
 
     name = "fol_fuzz"
     paper = "Chen et al. 2023"
     needs = frozenset({"backpropagation"})
 
+    # Whether it raises the FOL, lowers it, or does one after the other.
     directions: Directions = "both"
+    # The weight of the FOL in the objective.
     fol_weight: float = 1.0
+    # The steps after its latest record at which a walk ends.
     patience: int = 10
 
     def __post_init__(self) -> None:

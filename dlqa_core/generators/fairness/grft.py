@@ -15,7 +15,10 @@ _GENERATIONS_PER_SEED = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Grft(Generator):
-    """This reconstruction of GRFT breeds real rows towards a wide gap between twins, and then steps at random."""
+    """This reconstruction of GRFT breeds real rows towards a wide gap between twins, and then steps at random.
+
+    Neither the code nor the full paper of GRFT was at hand, so this says little about its authors' program.
+    """
 
     name = "grft"
     paper = "Quan et al. 2025 (a reconstruction)"

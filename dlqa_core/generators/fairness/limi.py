@@ -26,8 +26,9 @@ class Limi(Generator):
     uses_seeds = False
     reads_tensors = True
 
-    # The latent vectors that are labelled, of which those with this confidence place the plane.
+    # The latent vectors that are labelled.
     samples: int = 5000
+    # The confidence that a vector needs to help place the plane.
     confidence: float = 0.7
     # How far from the plane the second and third candidates lie.
     step: float = 0.3

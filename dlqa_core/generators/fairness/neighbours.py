@@ -13,7 +13,10 @@ from dlqa_core.metrics.coverage.criteria import keys_by_run
 
 @dataclass(frozen=True, kw_only=True)
 class Neighbours(Random):
-    """The neighbour sweep draws uniformly, and then checks each input one step from an IDI, the oldest IDI first."""
+    """The neighbour sweep draws uniformly, and then checks each input one step from an IDI, the oldest IDI first.
+
+    It is a control. A metric cannot guide its local phase, whose order is fixed.
+    """
 
     name = "neighbours"
     paper = "Sano, Kitamura and Takada 2022"

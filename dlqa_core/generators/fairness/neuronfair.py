@@ -23,16 +23,21 @@ _Gradients = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 @dataclass(frozen=True, kw_only=True)
 class NeuronFair(Adf):
-    """NeuronFair steps so as to part an input from its twin in one layer's biased neurons, and then as ADF does."""
+    """NeuronFair steps so as to part an input from its twin in one layer's biased neurons, and then as ADF does.
+
+    The choice of biased neurons is known only from third parties' code.
+    """
 
     name = "neuronfair"
     paper = "Zheng et al. 2022"
     needs = frozenset({"activations", "backpropagation"})
 
     steps_per_seed: int = 40
-    # The released code takes the more active half of the middle layer, and has no momentum.
+    # `active` follows the authors' code, which takes the more active half of the middle layer and has no momentum.
     neurons: Literal["biased", "active"] = "biased"
+    # The momentum of the global phase.
     momentum: float = 0.1
+    # The momentum of the local phase.
     local_momentum: float = 0.05
 
     def __post_init__(self) -> None:

@@ -30,7 +30,15 @@ _ROUNDING = 1e-5
 
 @dataclass(frozen=True, kw_only=True)
 class DeepFait(PairGenerator):
-    """DeepFAIT pairs an image with its translation into another group, and perturbs both alike."""
+    """DeepFAIT pairs an image with its translation into another group, and perturbs both alike.
+
+    A pair that is predicted differently is an IDI. The strategy `gradient` steps against the top class where both
+    images' signs agree, and local steps are random ones of 1/255.
+
+    The CycleGAN is far smaller than the paper's, and is trained once for each dataset. Its translators learn a change
+    to the image and start as the identity, so the cycle loss has a weight of 2 in place of 10, and there is no identity
+    loss. A short training changes tone more than features, which `brightness_contrast_share` measures.
+    """
 
     name = "deepfait"
     paper = "P. Zhang et al. 2021"
@@ -38,11 +46,14 @@ class DeepFait(PairGenerator):
 
     # `mixed` gives each of the three a third of the seeds.
     strategy: Literal["mixed", "gradient", "random", "gaussian"] = "mixed"
+    # The size of a step, as a share of the range of pixels.
     step_size: float = 5 / 255
-    # The user's function from images to their partners. Without one, a CycleGAN is trained.
+    # `file.py:name` of your function from a tensor of images, from 0 to 1, to their partners. It takes the place of the
+    # CycleGAN, and needs no sensitive attribute.
     transform: Reference | None = None
-    # Its two groups, by default the largest, and the length of its training.
+    # The CycleGAN's two groups. By default the largest.
     between: tuple[str, str] | None = None
+    # The steps of its training.
     gan_steps: int = 2000
 
     def __post_init__(self) -> None:

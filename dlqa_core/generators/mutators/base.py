@@ -30,7 +30,9 @@ class Mutation(FailureGenerator, ABC):
     budget_units = "mutants"
     paper = "Xie et al. 2019"
 
-    # `released` leaves contrast, brightness and blur unchecked, as the authors' program does.
+    # A chain of mutations may hold one unchecked step. All its other steps together must change under 2% of the values,
+    # or none by a fifth of the range. Under `strict`, only an affine step is unchecked. Under `released`, as in the
+    # authors' program, any but noise is, so a mutator with few variants gives few distinct tests.
     validity: Validity = "released"
 
     @abstractmethod

@@ -21,6 +21,8 @@ class Blur(Mutator):
 
     The parameter picks a box of 3, 4 or 5 pixels (1-3), a Gaussian of 3, 5 or 7 (4-6), a median of 3 or 5 (7-8), or the
     bilateral filter (9).
+
+    The edge is repeated.
     """
 
     name = "blur"

@@ -39,7 +39,10 @@ class Brightness(Mutator):
 
 @dataclass(frozen=True, kw_only=True)
 class Noise(Mutator):
-    """Noise adds faint Gaussian noise (1), salt and pepper (2), or speckle (3)."""
+    """Noise adds faint Gaussian noise (1), salt and pepper (2), or speckle (3).
+
+    Its recorded parameter is that number, plus four times the noise's place in a fixed random stream.
+    """
 
     name = "noise"
     unchecked_in, span = (), (1, _VARIANTS * _PLACES - 1)

@@ -29,6 +29,7 @@ class OtherDataset(Outliers):
 
     name = "dataset"
 
+    # The name or path of the set.
     path: ImageSource = ImageSource("kmnist")  # noqa: RUF009 (a string)
 
     @property

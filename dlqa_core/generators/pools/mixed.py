@@ -25,7 +25,10 @@ _PARTS = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Mixed(Pool):
-    """The pool is 70% clean test inputs, and 10% each after FGSM, PGD and C&W, whether those succeed or not."""
+    """The pool is 70% clean test inputs, and 10% each after FGSM, PGD and C&W, whether those succeed or not.
+
+    C&W has a constant of 0.2, and takes fewer and longer steps than the paper's 10,000.
+    """
 
     name = "mixed"
     paper = "Lin et al. 2024"
@@ -33,7 +36,9 @@ class Mixed(Pool):
 
     # The bound of PGD, whose steps are 3% of it. FGSM gets 93% of it, and C&W has no bound.
     epsilon: float = 0.1
+    # The steps of PGD.
     pgd_steps: int = 20
+    # The steps of C&W.
     cw_steps: int = 1000
 
     def __post_init__(self) -> None:

@@ -31,11 +31,14 @@ class Shifted(Pool):
     """The pool is another set of images with the same classes, fitted to the data's size.
 
     The name of a known set will do in place of this method's name.
+
+    A set that holds the training images is refused.
     """
 
     name = "shifted"
     paper = "Byun 2022"
 
+    # The name or path of the set.
     path: ImageSource = ImageSource("usps")  # noqa: RUF009 (a string)
     # Mix the data's own test images in.
     with_test: bool = False

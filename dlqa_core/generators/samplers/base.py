@@ -43,6 +43,7 @@ class Sampler(Method, ABC):
 
     # By default 6, or the published 32. With more, a small VAE puts the class in its code and ignores the label.
     dimensions: int | None = None
+    # The options of the VAE.
     vae: Vae = Vae()  # noqa: RUF009 (frozen)
     # The least distance between two codes of one label, at 32 dimensions.
     spacing: float = 1.0

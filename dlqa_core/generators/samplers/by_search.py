@@ -27,8 +27,11 @@ _VALUES_PER_CODE = 512
 class _SwarmSampler(Sampler, ABC):
     """A swarm sampler finds each test's code by maximising a weighted sum of plausibility and uncertainty."""
 
+    # The steps of each particle swarm.
     steps: int = 10
+    # The weight of a code's plausibility in what the swarm maximises.
     plausibility_weight: float = 2.0
+    # The weight of its uncertainty, which is the entropy over 40 passes of dropout.
     uncertainty_weight: float = 1.0
     # Whose dropout gives the uncertainty: the manifold classifier's, or that of the model under test.
     uncertainty: Literal["manifold", "model"] = "manifold"

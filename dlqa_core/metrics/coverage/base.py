@@ -21,6 +21,7 @@ class Metric(Method, ABC):
     # The unit of its adequacy: "share" of all targets, "count" of targets, or None if it has no value.
     unit: ClassVar[str | None] = "share"
 
+    # `minimise` makes guidance pick the fewest new targets, and reverses the ranking of adequacy.
     direction: Literal["maximise", "minimise"] = "maximise"
 
     @abstractmethod

@@ -16,7 +16,11 @@ _FLOAT32_ROUNDING = 1e-6
 
 @dataclass(frozen=True, kw_only=True)
 class DistanceSurprise(Surprise):
-    """DSA covers buckets of the distance to the nearest trace of the class, over that trace's to another class."""
+    """DSA covers buckets of the distance to the nearest trace of the class, over that trace's to another class.
+
+    A trace is the output of the last hidden layer. A tie between equally near traces goes to the first; such ties are
+    common on a grid of codes under ReLU.
+    """
 
     name = "dsa"
 

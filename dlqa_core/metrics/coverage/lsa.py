@@ -21,10 +21,15 @@ _LOWEST_EXPONENT = -50.0
 
 @dataclass(frozen=True, kw_only=True)
 class LikelihoodSurprise(Surprise):
-    """LSA covers buckets of minus the log density of a trace, among the training traces of its predicted class."""
+    """LSA covers buckets of minus the log density of a trace, among the training traces of its predicted class.
+
+    A trace is the output of the last hidden layer. The density is a Gaussian kernel estimate with Scott's bandwidth.
+    Unlike the original, it works on principal components, because collinear neurons make the full covariance singular.
+    """
 
     name = "lsa"
 
+    # How many leading principal components it uses.
     components: int = 10
 
     def __post_init__(self) -> None:

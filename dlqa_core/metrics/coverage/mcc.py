@@ -24,20 +24,27 @@ _MOST_ITEMS, _MOST_CHOICES, _MOST_DIMENSIONS, _MOST_WAYS = 1 << 24, 5000, 64, 4
 
 @dataclass(frozen=True, kw_only=True)
 class ManifoldCoverage(Metric):
-    """MCC covers combinations of the `sections` of each dimension of a VAE's code, and ignores the model."""
+    """MCC covers combinations of the `sections` of each dimension of a VAE's code, and ignores the model.
+
+    It is for images. With far more combinations than tests, nearly every input is new, so choose `sections` to the
+    power of `dimensions` near the budget. Memory follows the number that are hit.
+    """
 
     name = "mcc"
     paper = "Byun 2022"
     needs = frozenset()
 
+    # The sections of each dimension.
     sections: int = 5
+    # The dimensions of the code.
     dimensions: int = 7
-    # How many dimensions are combined at a time; by default all.
+    # Cover every combination of only so many dimensions: up to 4, with 5,000 choices and 16 million targets.
     ways: int | None = None
-    # Equal shares of the training images' codes, or of the prior.
+    # Whether sections hold equal shares of the training images' codes, or of the prior.
     cuts: Literal["training", "gaussian"] = "training"
+    # The options of the VAE.
     vae: Vae = Vae()  # noqa: RUF009 (frozen)
-    # In place of the VAE, a function from images to that many numbers each.
+    # In place of the VAE, `file.py:name` of a function from a tensor of images to `dimensions` numbers each.
     encoder: Reference | None = None
 
     def __post_init__(self) -> None:

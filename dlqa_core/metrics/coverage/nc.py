@@ -14,11 +14,15 @@ from dlqa_core.metrics.coverage.criteria import CellMask, Criterion
 
 @dataclass(frozen=True, kw_only=True)
 class NeuronCoverage(Metric):
-    """Neuron coverage counts the neurons above `threshold`, once each layer is scaled to 0-1 for the input."""
+    """Neuron coverage counts the neurons above `threshold`, once each layer is scaled to 0-1 for the input.
+
+    At a threshold of 0.5, coverage is nearly full within 1,000 checks. Hence the default.
+    """
 
     name = "nc"
     paper = "Pei et al. 2017"
 
+    # The scaled value that a neuron must pass.
     threshold: float = 0.75
 
     def __post_init__(self) -> None:
@@ -43,6 +47,7 @@ class RawNeuronCoverage(Metric):
     name = "raw_nc"
     paper = "Byun 2022"
 
+    # The value that a neuron must pass.
     threshold: float = 1.5
 
     def fit(self, subject: Subject) -> Criterion:

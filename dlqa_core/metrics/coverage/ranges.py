@@ -44,6 +44,7 @@ class MultisectionCoverage(Metric):
     name = "kmnc"
     paper = "Ma et al. 2018"
 
+    # The sections of each neuron.
     sections: int = 100
 
     def __post_init__(self) -> None:
@@ -64,7 +65,11 @@ class MultisectionCoverage(Metric):
 
 @dataclass(frozen=True, kw_only=True)
 class BoundaryCoverage(Metric):
-    """Neuron boundary coverage counts the neurons driven above, and those driven below, their training range."""
+    """Neuron boundary coverage counts the neurons driven above, and those driven below, their training range.
+
+    Each neuron has two targets, as in the definition; Du and Chen's code merges them. A bound must be passed by a
+    millionth of its size, so that rounding and dead ReLUs cover nothing.
+    """
 
     name = "nbc"
     paper = "Ma et al. 2018"
@@ -81,7 +86,10 @@ class BoundaryCoverage(Metric):
 
 @dataclass(frozen=True, kw_only=True)
 class StrongActivationCoverage(Metric):
-    """Strong neuron activation coverage counts the neurons driven above their training range."""
+    """Strong neuron activation coverage counts the neurons driven above their training range.
+
+    The bound must be passed by a millionth of its size.
+    """
 
     name = "snac"
     paper = "Ma et al. 2018"

@@ -56,7 +56,11 @@ class Surprise(Metric, ABC):
     paper = "Kim et al. 2019"
     needs = frozenset({"classes", "activations"})
 
+    # The number of buckets. They span the 1st to the 99th percentile of up to 1,000 test inputs and as many uniform
+    # rows, or blends of two images. Values outside hit nothing. Kim et al. pick the span by hand, but scales differ
+    # widely between models. With 100 buckets, coverage is nearly full within 1,000 checks.
     buckets: int = 1000
+    # The most training rows for each predicted class.
     references: int = 1000
 
     def __post_init__(self) -> None:

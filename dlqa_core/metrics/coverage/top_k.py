@@ -20,6 +20,7 @@ class _TopK(Metric, ABC):
 
     paper = "Ma et al. 2018"
 
+    # How many neurons of each layer count.
     k: int = 2
 
     def __post_init__(self) -> None:
@@ -46,7 +47,10 @@ class _TopK(Metric, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class TopKCoverage(_TopK):
-    """Top-k neuron coverage counts the neurons that have been among the `k` most active of their layer."""
+    """Top-k neuron coverage counts the neurons that have been among the `k` most active of their layer.
+
+    A tie goes to the lower index.
+    """
 
     name = "tknc"
 

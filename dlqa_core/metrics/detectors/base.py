@@ -29,10 +29,12 @@ class Detector(Method, ABC):
     family = "detector"
     needs = frozenset({"classes"})
 
-    # Whose scores give the thresholds, and at most how many. `held_out` takes half the test split.
+    # Whose scores give the thresholds. `training` is as in Berend et al., but a model scores its own rows too low,
+    # above all when they are few. `held_out` takes every second test input, while generators still take seeds from all.
     reference: Literal["training", "held_out"] = "training"
+    # The most references that are scored. The 99.9th percentile needs thousands.
     references: int = 10_000
-    # An input is familiar if it scores no higher than that much of them.
+    # An input is familiar if it scores no higher than this percentile of the references.
     percentile: float = 95.0
 
     def __post_init__(self) -> None:

@@ -25,6 +25,7 @@ class Energy(Detector):
     name = "energy"
     paper = "Liu et al. 2020"
 
+    # What the logits are divided by.
     temperature: float = 1.0
 
     def __post_init__(self) -> None:

@@ -30,15 +30,24 @@ _TOLERATED_LOSS = 0.2
 
 @dataclass(frozen=True, kw_only=True)
 class OutlierExposure(Detector):
-    """Outlier exposure scores as msp does, on a copy of the model fine-tuned to be uncertain on `outliers`."""
+    """Outlier exposure scores as msp does, on a copy of the model fine-tuned to be uncertain on `outliers`.
+
+    It needs images and an `nn.Module`. A copy that has lost its accuracy says nothing about the model, so the results
+    are null if it loses over a fifth of the model's lead over always naming the commonest class. A lower
+    `learning_rate` usually helps.
+    """
 
     name = "outlier_exposure"
     paper = "Hendrycks et al. 2019"
     needs = frozenset({"classes", "weights"})
     revision = 3
 
+    # `synthetic` (noise, blobs and shuffled patches), `fgsm`, or a set's name or path. The original uses natural
+    # images, so name such a set if you have one.
     outliers: FittingOutliers = "synthetic"
+    # The epochs of fine-tuning.
     epochs: int = 10
+    # Its rate. Ten times the default can collapse the copy to one class.
     learning_rate: float = 0.001
 
     def __post_init__(self) -> None:

@@ -45,6 +45,7 @@ class NearestNeighbours(Detector):
     paper = "Sun et al. 2022"
     needs = frozenset({"classes", "activations"})
 
+    # Which neighbour counts.
     k: int = 50
 
     def __post_init__(self) -> None:

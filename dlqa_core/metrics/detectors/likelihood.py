@@ -38,13 +38,17 @@ class LikelihoodRatio(Detector):
     """The score is the bits that a PixelCNN needs for an image, less those that PNG or a background model needs.
 
     The background model is a PixelCNN of corrupted images.
+
+    It is for images, and all models of a dataset share it. A small PixelCNN stands in for the paper's PixelCNN++.
     """
 
     name = "likelihood_ratio"
     paper = "Serrà et al. 2020; Ren et al. 2019"
     needs = frozenset()
 
+    # `complexity` compares with PNG, and `background` with the background model.
     variant: Literal["complexity", "background"] = "complexity"
+    # The steps of its training.
     steps: int = 2000
 
     def __post_init__(self) -> None:

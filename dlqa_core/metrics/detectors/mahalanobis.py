@@ -34,6 +34,10 @@ class Mahalanobis(Detector):
     """The score is the Mahalanobis distance of an input's neurons to the nearest class, in several layers.
 
     With `outliers`, the layers' weights are learnt from them.
+
+    Without them, the layers are standardised and averaged, which the original does not do. A model whose neurons cannot
+    be seen gets the distances of its inputs. A layer may have 8,192 features. With fewer than three training rows for
+    each independent feature the result is null, since every new input would look unfamiliar.
     """
 
     name = "mahalanobis"
@@ -43,6 +47,7 @@ class Mahalanobis(Detector):
     layers: Literal["blocks", "last", "all", "input"] = "blocks"
     # The step towards the nearest class. A table's rows, which lie on a grid, take none.
     step_size: float = 0.001
+    # `synthetic`, `fgsm`, or a set's name or path.
     outliers: FittingOutliers | None = None
 
     def __post_init__(self) -> None:

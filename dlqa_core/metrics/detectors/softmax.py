@@ -48,8 +48,11 @@ class Odin(Detector):
     needs = frozenset({"classes", "backpropagation"})
     revision = 2
 
+    # What the logits are divided by.
     temperature: float = 1000.0
+    # The size of the step, as a share of the range of pixels.
     step_size: float = 0.0014
+    # `synthetic`, `fgsm`, or a set's name or path.
     outliers: FittingOutliers | None = None
 
     def __post_init__(self) -> None:

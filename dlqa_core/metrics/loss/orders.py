@@ -23,12 +23,17 @@ class ZeroOrderLoss(LossMetric):
 
 @dataclass(frozen=True, kw_only=True)
 class FirstOrderLoss(LossMetric):
-    """FOL is what a linear model of the loss could still gain within epsilon; 0 means the attack has converged."""
+    """FOL is what a linear model of the loss could still gain within epsilon; 0 means the attack has converged.
+
+    With g as the gradient of the cross-entropy at a test x that was made from x0, `linf` gives `epsilon * |g|_1 - <x -
+    x0, g>`. `l2` gives `epsilon * |g|_2`, as published, which is not 0 at convergence. The FOL of a pair is `|g|_2` at
+    its second member, against the first one's probabilities.
+    """
 
     name = "fol"
     needs = frozenset({"backpropagation"})
 
-    # By default the attack's own.
+    # By default `linf` for FGSM, PGD, AutoAttack and Square, and `l2` for the others.
     norm: Norm | None = None
 
     def of(

@@ -17,6 +17,7 @@ class Fann(Novelty):
     name = "fann"
     paper = "Odena et al. 2019"
 
+    # How far apart the logits of kept inputs lie at least.
     radius: float = 1.0
 
     def __post_init__(self) -> None:

@@ -23,6 +23,7 @@ class _CoverageOrder(Prioritiser, ABC):
     paper = "Feng et al. 2020"
     needs = frozenset({"activations"})
 
+    # Any adequacy metric.
     criterion: Metric = NeuronCoverage()  # noqa: RUF009 (frozen)
 
     def __post_init__(self) -> None:

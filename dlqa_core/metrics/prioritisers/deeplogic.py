@@ -26,6 +26,14 @@ class DeepLogic(Prioritiser):
     """DeepLogic puts first the inputs whose strongest channels are unlike their class's, then the uncertain ones.
 
     An input's class is the predicted one.
+
+    An input's logic units are its `k` strongest channels above `threshold`. A class's units are fitted once, on the
+    training rows. The logic degree is the Jaccard distance of an input's units to those of its predicted class, over
+    the sum of its distances to the others. Tau is `-sum(p^2 * log p)`. Larger comes first for both.
+
+    The paper gives no values for its fusion of the two, so both fusions are dlqa's own. **Give the paper's `k: 50`
+    where the layer has 64 channels or more:** the default hides much of the signal there. A narrower layer needs a
+    smaller `k`, or all sets become equal.
     """
 
     name = "deeplogic"
@@ -37,13 +45,18 @@ class DeepLogic(Prioritiser):
     layer: int | None = None
     # A channel's value is its map's Frobenius norm, or its mean.
     value: Literal["norm", "mean"] = "norm"
+    # The value that a channel must pass to be a unit.
     threshold: float = 0.13
     # The most units of an input or a class. By default a quarter of the channels, up to 50.
     k: int | None = None
+    # `fitted` takes 20 steps of least squares, since a converged fit gives worse sets.
     class_units: Literal["fitted", "frequency"] = "fitted"
+    # The measure of uncertainty.
     internal: Literal["tau", "entropy"] = "tau"
+    # `cascade` puts first the degrees above the 95th percentile of the correct training rows', and the rest by tau.
+    # `weighted` adds the two ranks.
     fusion: Literal["cascade", "weighted"] = "cascade"
-    # Of the logic degree's rank, in the weighted fusion.
+    # The weight of the logic degree's rank in that sum.
     weight: float = 0.5
 
     def __post_init__(self) -> None:

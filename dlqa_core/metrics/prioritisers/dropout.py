@@ -24,7 +24,13 @@ def uncertainty(scores: Tensor, *, is_regression: bool) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class MonteCarloDropout(Prioritiser):
-    """Monte Carlo dropout orders the inputs by how uncertain the model is over `passes` with its dropout on."""
+    """Monte Carlo dropout orders the inputs by how uncertain the model is over `passes` with its dropout on.
+
+    The score is the entropy of the mean softmax or, in a regression, the summed variance of the scaled outputs. It
+    switches on every call of dropout, as a module or a function, and nothing else. It cannot reach dropout inside
+    TorchScript or a recurrent layer, nor a call under `if self.training`. The layers before the first dropout run once,
+    unless a connection skips past it.
+    """
 
     name = "dropout"
     paper = "Gal and Ghahramani 2016"
@@ -32,6 +38,7 @@ class MonteCarloDropout(Prioritiser):
     is_random = True
     revision = 2
 
+    # How often each input goes through the model.
     passes: int = 10
 
     def __post_init__(self) -> None:

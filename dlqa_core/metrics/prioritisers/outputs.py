@@ -50,7 +50,10 @@ class DeepGini(Prioritiser):
 
 @dataclass(frozen=True, kw_only=True)
 class Mcp(Prioritiser):
-    """MCP takes, in rounds, the closest call from each pair of a top class and its runner-up."""
+    """MCP takes, in rounds, the closest call from each pair of a top class and its runner-up.
+
+    Inputs whose runner-up has under a tenth of the top probability come last.
+    """
 
     name = "mcp"
     paper = "Shen et al. 2020"

@@ -30,9 +30,9 @@ class _BySurprise(Prioritiser, ABC):
     paper = "Kim et al. 2019"
     needs = frozenset({"classes", "activations"})
 
-    # The last hidden layer, the logits, or both.
+    # The last hidden layer, the logits (Byun's last1) or both (his last2).
     layers: Literal["last", "logits", "last_and_logits"] = "last"
-    # The most training rows for each predicted class.
+    # The most training rows for each predicted class. An input of a class that is never predicted scores infinity.
     references: int = 10_000
 
     def __post_init__(self) -> None:
@@ -67,7 +67,8 @@ class ByLikelihood(_BySurprise):
 
     name = "lsa"
 
-    # By default all the units that vary, as in QuoTe.
+    # By default it uses all units with a variance of at least 1e-5, as in QuoTe, and adds 1e-6 to the covariance's
+    # diagonal.
     components: int | None = None
 
     def __post_init__(self) -> None:

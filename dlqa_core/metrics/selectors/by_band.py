@@ -26,10 +26,11 @@ class _Band(Selector, ABC):
     paper = "Berend et al. 2020"
     band: ClassVar[int | None]
 
+    # The detector, which is fitted to the original model.
     detector: Detector = Mahalanobis()  # noqa: RUF009 (frozen)
-    # The two middle bands then reach to their own end of the scale.
+    # Whether the two middle bands reach to their own end of the scale.
     cumulative: bool = False
-    # Take no more than the smallest of the four bands has, so that they compare.
+    # Take no more than the smallest of the four bands has, so that they compare. A band is never padded.
     equal_sizes: bool = True
 
     def select(self, subject: Subject, pool: FailureSet, count: int, rng: TorchRng) -> Tensor:

@@ -29,12 +29,16 @@ class BothEnds(Selector):
 
 @dataclass(frozen=True, kw_only=True)
 class Multisection(Selector):
-    """KM-ST takes equally many tests from `sections` equal parts of the range of FOL, and the rest at random."""
+    """KM-ST takes equally many tests from `sections` equal parts of the range of FOL, and the rest at random.
+
+    The authors' code cuts the range from 0, and can take a test twice. This follows the paper.
+    """
 
     name = "km_st"
     paper = "Chen et al. 2023"
     needs = frozenset({"backpropagation"})
 
+    # The parts of the range.
     sections: int = 100
 
     def __post_init__(self) -> None:

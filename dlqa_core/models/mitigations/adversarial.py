@@ -41,11 +41,15 @@ class _Adversary(nn.Module):
 
 @dataclass(frozen=True, kw_only=True)
 class Adversarial(Mitigation):
-    """Adversarial debiasing trains a network against an adversary that guesses the group from its output."""
+    """Adversarial debiasing trains a network against an adversary that guesses the group from its output.
+
+    Its learning rate falls to 0 over the epochs, and such networks train one at a time.
+    """
 
     name = "adversarial"
     paper = "Zhang, Lemoine and Mitchell 2018"
 
+    # The gap that the adversary is to close.
     constraint: Literal["demographic_parity", "equalized_odds"] = "demographic_parity"
     # How much the adversary's loss counts against the network's own: the paper's alpha.
     weight: float = 1.0

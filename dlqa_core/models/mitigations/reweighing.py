@@ -11,7 +11,10 @@ from dlqa_core.models.mitigations.base import Mitigation
 
 @dataclass(frozen=True, kw_only=True)
 class Reweighing(Mitigation):
-    """Reweighing gives each row the expected count of its group and label over the observed one."""
+    """Reweighing gives each row the expected count of its group and label over the observed one.
+
+    Group and label are then independent. An estimator must take `sample_weight`.
+    """
 
     name = "reweighing"
     paper = "Kamiran and Calders 2012"

@@ -18,16 +18,22 @@ _RATES = np.linspace(0, 1, 1001)
 
 @dataclass(frozen=True, kw_only=True)
 class Thresholds(Mitigation):
-    """Thresholds, one for each group, make a rate as equal as they can without chance, at the best accuracy."""
+    """Thresholds, one for each group, make a rate as equal as they can without chance, at the best accuracy.
+
+    Fairlearn's `ThresholdOptimizer` mixes two thresholds at random to make the rates exactly equal. Here rows with
+    equal scores stay together, so a small gap remains.
+    """
 
     name = "thresholds"
     paper = "Hardt et al. 2016"
 
+    # The rate to make equal: that of positive predictions, or that of true positives.
     constraint: Literal["demographic_parity", "equal_opportunity"] = "demographic_parity"
+    # What the thresholds maximise.
     objective: Literal["accuracy", "balanced_accuracy"] = "accuracy"
-    # The share of the training rows on which they are fitted.
+    # The share of the training rows that is held out to fit them.
     held_out: float = 0.25
-    # A group with fewer of those rows would get a threshold that is mostly noise.
+    # A group with fewer held-out rows gets the threshold of all groups together, since its own would be noise.
     fewest_rows: int = 20
 
     def __post_init__(self) -> None:

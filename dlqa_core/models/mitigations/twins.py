@@ -13,7 +13,10 @@ _MOST_CODES = 200_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Twins(Mitigation):
-    """Twins join the training rows: each row is copied into every other group, with its own label."""
+    """Twins join the training rows: each row is copied into every other group, with its own label.
+
+    Training takes as many times as long as there are groups.
+    """
 
     name = "twins"
 

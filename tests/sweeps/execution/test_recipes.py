@@ -33,7 +33,7 @@ def test_the_launcher_file_fits_rays_schema_and_is_closed_to_the_world():
 def test_the_manual_takes_a_cluster_down_only_after_fetching_a_complete_study():
     (block,) = [
         each
-        for each in re.findall(r"```sh\n(.*?)```", (ROOT / "docs/clusters.md").read_text(), re.S)
+        for each in re.findall(r"```sh\n(.*?)```", (ROOT / "docs/guides/clusters.md").read_text(), re.S)
         if "ray down" in each
     ]
     steps = [each.split()[:2] for each in block.split("&&")]

@@ -1,0 +1,51 @@
+site_name: dlqa
+theme: {name: readthedocs, highlightjs: false, navigation_depth: 2}
+strict: true
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - index.md
+  - Tutorials:
+      - tutorials/first-study.md
+      - tutorials/signing-off.md
+      - tutorials/own-method.md
+  - Guides:
+      - guides/studies.md
+      - guides/models.md
+      - guides/search.md
+      - guides/data.md
+      - guides/images.md
+      - guides/own-model.md
+      - guides/own-methods.md
+      - guides/fairness.md
+      - guides/mitigations.md
+      - guides/robustness.md
+      - guides/ood.md
+      - guides/prioritisation.md
+      - guides/manifold.md
+      - guides/audit-data.md
+      - guides/audit-models.md
+      - guides/audit-images.md
+      - guides/analysis.md
+      - guides/python.md
+      - guides/clusters.md
+      - guides/gpus.md
+  - Reference:
+      - glossary.md
+      - reference/commands.md
+      - reference/study-file.md
+      - reference/experiments.md
+      - reference/methods.md
+      - reference/datasets.md
+      - reference/python.md
+      - reference/table-files.md
+      - reference/results.md
+      - reference/audit-results.md
+      - reference/architecture.md
+      - findings.md
+      - replications.md
+      - benchmarks.md

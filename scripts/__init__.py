@@ -1,0 +1,1 @@
+"""These scripts serve the repository, and are not installed."""

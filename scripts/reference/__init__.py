@@ -1,0 +1,1 @@
+"""Generate the manual's reference from the code."""
