@@ -9,9 +9,12 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 T = TypeVar("T")
 
@@ -66,7 +69,7 @@ def report(what: str, figures: str, value: float = 0, *, at_least: float = 0, at
             print(json.dumps([what, figures, target, verdict]), file=file)
 
 
-def mean_and_margin(values) -> tuple[float, float]:
+def mean_and_margin(values: "pd.Series") -> tuple[float, float]:
     """Return the mean of the values that are not missing, and the half-width of its 95% t interval."""
     from scipy import stats
 

@@ -113,8 +113,8 @@ def levels(results: pd.DataFrame) -> pd.DataFrame:
 def learning(folder: Path) -> pd.DataFrame:
     """Return the share of the usable models under the hyperparameter context, by a few parts of their recipes."""
     parts = pd.read_parquet(folder / "settings.parquet").query("context == 'hyperparameters' and part == 'recipe'")
-    recipes = parts.pivot(index=["model_id", "status"], columns="name", values="value").reset_index()
-    words = parts.pivot(index="model_id", columns="name", values="text").loc[recipes["model_id"]].reset_index()
+    recipes = parts.pivot(index=["model_id", "status"], columns="parameter", values="number").reset_index()
+    words = parts.pivot(index="model_id", columns="parameter", values="text").loc[recipes["model_id"]].reset_index()
     kinds = {
         "optimiser": words["optimiser"],
         "learning rate of 3e-4 or more": recipes["learning_rate"] >= 3e-4,
