@@ -59,7 +59,9 @@ ON_FIRST_USE: Any = None
 class _TestClusters:
     """A table that is given `ON_FIRST_USE` for its clusters finds them only then, since k-means is slow to import."""
 
-    def __get__(self, table: "Table", owner: type) -> NDArray[np.int64]:
+    def __get__(self, table: "Table | None", owner: type) -> Any:
+        if table is None:
+            return self
         if vars(table)["test_clusters"] is None:
             vars(table)["test_clusters"] = seed_clusters(table.test.inputs)
         return vars(table)["test_clusters"]

@@ -10,8 +10,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import typer
 
+from analysis import load_results
+from analysis.results.table import plain_text
 from dlqa_core.families import FAMILIES
 from dlqa_core.harness.auxiliary_images import FilePrerequisite
 from dlqa_core.harness.prerequisites import with_dependencies
@@ -83,6 +86,13 @@ def _prerequisites(grid):
     needed = with_dependencies([each for own in asked for each in own], grid.data)
     ids = [grid.prerequisite_files.loaded[each.key][0] for each in needed if isinstance(each, FilePrerequisite)]
     return sorted(ids + [f"{each.name}-{each.key}" for each in needed])
+
+
+def assert_holds(folder, export):
+    """The folder loads as the release exported it, apart from a control that is derived from its samples on loading."""
+    exported = plain_text(pd.read_parquet(export))
+    loaded = load_results(folder).query("measure != 'fdc_shuffled'").reset_index(drop=True)
+    pd.testing.assert_frame_equal(loaded[list(exported)], exported, check_exact=True)
 
 
 def public_names():

@@ -8,9 +8,8 @@ import pytest
 
 from analysis import load_results
 from analysis.results.folder import ResultFolder
-from analysis.results.table import plain_text
 from sweeps.worker.jobs import BuildJob, CellsJob
-from tests.release.pins import RAISED_REVISIONS, RELEASE
+from tests.release.pins import RAISED_REVISIONS, RELEASE, assert_holds
 from tests.studies import run_here
 
 KINDS = ["enhancement", "fairness", "fuzzing", "landscape", "manifold", "ood", "prioritisation", "robustness"]
@@ -20,11 +19,6 @@ KINDS += ["selection", "training"]
 @pytest.fixture
 def stored(tmp_path):
     return shutil.copytree(RELEASE / "folder", tmp_path / "stored")
-
-
-def assert_holds(folder, export):
-    exported = plain_text(pd.read_parquet(export))
-    pd.testing.assert_frame_equal(load_results(folder)[list(exported)], exported, check_exact=True)
 
 
 def test_it_opens_whole_and_is_reported_on(stored, cli):

@@ -8,8 +8,8 @@ import pytest
 
 from analysis import load_results
 from analysis.results.folder import ResultFolder
-from analysis.results.table import plain_text
 from sweeps.worker.jobs import CellsJob
+from tests.release.pins import assert_holds
 from tests.studies import run_here
 
 
@@ -19,9 +19,8 @@ def stored(request, tmp_path):
 
 
 def test_it_opens_whole(stored, cli):
-    exported = plain_text(pd.read_parquet(stored / "results.parquet"))
-    pd.testing.assert_frame_equal(load_results(stored)[list(exported)], exported)
-    assert {"training", "fairness", "landscape"} <= set(exported["kind"])
+    assert_holds(stored, stored / "results.parquet")
+    assert {"training", "fairness", "landscape"} <= set(load_results(stored)["kind"])
     assert len(ResultFolder(stored).samples("pairs"))
     assert "(complete)" in cli("status", stored).stdout
     assert cli("report", stored).returncode == 0
@@ -37,8 +36,8 @@ def test_its_study_is_found_complete_and_its_models_are_reused(stored, tmp_path)
 
 def test_a_stored_search_under_a_stopping_rule_opens_whole_and_goes_on(tmp_path, cli):
     stored = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "search-format-1", tmp_path / "stored")
-    exported, (before,) = plain_text(pd.read_parquet(stored / "results.parquet")), ResultFolder(stored).searches
-    pd.testing.assert_frame_equal(load_results(stored)[list(exported)], exported)
+    (before,) = ResultFolder(stored).searches
+    assert_holds(stored, stored / "results.parquet")
     assert "95% interval" in cli("status", stored).stdout
     assert cli("report", stored).returncode == 0
     assert run_here(shutil.copy(stored / "study.yaml", tmp_path), stored) == []

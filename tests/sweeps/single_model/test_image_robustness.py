@@ -228,7 +228,7 @@ def enhanced(linear, change, out, **options):
     arrays = {"x": linear.images.numpy(), "y": linear.labels.numpy()}
     np.savez(linear.path, **{f"{name}_{split}": each for name, each in arrays.items() for split in ("train", "test")})
     model = {"model": Changed(linear, change), "preprocess": None, "outputs": None, "classes": None}
-    nothing = dict.fromkeys(("root", "generator", "selector", "seconds"))
+    nothing = dict.fromkeys(("root", "generator", "selector", "detector", "seconds"))
     roles = ColumnRoles(None, [], [], [], [])
     given = {"roles": roles, "form": Format(), "image_format": {}, "model": model, "seed": 0, "out": out}
     return enhance(str(linear.path), rounds=1, epsilon=EPSILON, epochs=1, **given, **nothing, **options)

@@ -55,7 +55,10 @@ def test_the_documented_generator_runs_and_is_ranked_beside_ours(folder):
     )
     run_here(folder / "climbing.yaml", folder / "out")
     ranks = rank_contexts(load_results(folder / "out"), "idis", resamples=0)
-    assert ranks["generator"].tolist() == ["adf", "Climber", "Climber(patience=1)"]
+    assert ranks.groupby("variant")["generator"].agg(list).to_dict() == {
+        "patience=1": ["adf", "Climber"],
+        "patience=3": ["adf", "Climber"],
+    }
     assert (ranks["rank"].notna() & (ranks["mean"] > 0)).all()
     assert run_here(folder / "out" / "study.yaml", folder / "out") == []
 
