@@ -41,6 +41,19 @@ def compare_landscapes(
     return answer(records, [*_CASE, "context", "measure", *_COLUMNS])
 
 
+def less_shuffled(rows: pd.DataFrame) -> pd.DataFrame:
+    """Put `fdc_less_shuffled` in place of each FDC and its control. Rows with no control at all stay as they are."""
+    is_fdc, is_control = rows["measure"] == "fdc", rows["measure"] == "fdc_shuffled"
+    if not is_control.any():
+        return rows
+    sample = [*_CASE, "context", *MODEL, "run"]
+    both = rows[is_fdc].merge(rows.loc[is_control, [*sample, "value"]].rename(columns={"value": "shuffled"}), on=sample)
+    differences = both.assign(measure="fdc_less_shuffled", value=both["value"] - both["shuffled"])
+    pooled = pd.concat([differences[rows.columns], rows[~is_fdc & ~is_control]], ignore_index=True)
+    pooled.attrs = rows.attrs
+    return pooled
+
+
 def _describe(rows: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, object]:
     values, reference = (weighed_equally(each, ["context"])["value"] for each in (rows, baseline))
     settings = rows.groupby([*MODEL])["value"].mean().groupby("setting").mean()

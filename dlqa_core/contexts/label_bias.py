@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dlqa_core.base.errors import require, unknown
+from dlqa_core.base.errors import InputError, require, unknown
 from dlqa_core.contexts.balancing import balanced
 from dlqa_core.contexts.base import Searchable, Setting, checked_share
 from dlqa_core.contexts.strata import Strata, can_reassign_groups
@@ -29,7 +29,8 @@ class LabelBias(Searchable):
     In a regression it gives the shift of each band's scaled targets.
 
     The paper gives one range of rates for a dataset, and does not say whether its groups share a rate. With
-    `rates: shared` they do, so the labels are skewed but favour no group.
+    `rates: shared` all groups get the same rate, so the labels are skewed but favour no group. A listed setting is then
+    written as `{rate: 0.3}`.
 
     The fewest labels that reach a rate are flipped. Groups that a listed setting leaves out keep their labels.
     """
@@ -40,7 +41,7 @@ class LabelBias(Searchable):
     # The lowest and highest sampled amount. By default it is a table's own range of rates, 0 to 0.3 of the images, or a
     # shift of -0.25 to 0.25.
     range: tuple[float, float] | None = None
-    # Whether a sampled setting has a rate for each group, or one for all.
+    # Whether a setting has a rate for each group, or one for all.
     rates: Literal["per_group", "shared"] = "per_group"
 
     def __post_init__(self) -> None:
@@ -71,6 +72,18 @@ class LabelBias(Searchable):
         return {values["group"]: values["share"]} if Strata(data).are_groups else dict(values)
 
     def checked(self, setting: Mapping[str, Any], table: Data, space: Space) -> Setting:
+        if self.rates == "per_group":
+            return self._by_group(setting, table)
+        groups = _groups(table)
+        if set(setting) == {"rate"}:
+            setting = dict.fromkeys(groups, checked_share("rate", setting["rate"], -1 if table.regression else 0))
+        rates = self._by_group(setting, table)
+        if len(rates) < len(groups) or len(set(rates.values())) > 1:
+            raise InputError("With `rates: shared`, a setting gives one rate for all groups, as in {rate: 0.3}.")
+        return rates
+
+    @staticmethod
+    def _by_group(setting: Mapping[str, Any], table: Data) -> Setting:
         """Check a listed setting, and expand a key such as `sex=Female` to all the groups that it covers.
 
         A group that is named in full keeps its own rate. Groups that no key covers keep their labels.

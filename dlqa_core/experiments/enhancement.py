@@ -155,6 +155,10 @@ class Enhancement(Experiment):
     def _validators(self, generator: FailureGenerator) -> Sequence[Method]:
         return self.validation or generator.default_validators()
 
+    def _translating(self, generator: FailureGenerator) -> Method:
+        """Return the first of a cell's generators that has a CycleGAN, or else its own."""
+        return next(filter(translation.measures, (generator, *self._validators(generator), *self.transfer)), generator)
+
     def _failure_search(self, data: Data, generator: Method, pool_seed: str | None = None) -> FailureSearch:
         """Return the search for a round's pool or, with no `pool_seed`, for the failures that measure quality.
 
@@ -206,7 +210,7 @@ class Enhancement(Experiment):
         return [
             *_PER_ROUND,
             *(_OF_TABLES if isinstance(generator, Generator) else []),
-            *translation.measures(generator),
+            *translation.measures(self._translating(generator)),
             *(
                 Measure(f"fol_{each.name}", "nats", "lower", f"mean FOL of {each.name}")
                 for each in validators
@@ -251,7 +255,7 @@ class Enhancement(Experiment):
         started = clock(subject.model.device)
         result = self.enhance(subject, generator, metric, seed)
         outcome = Outcome([*_rows(result, run), Row(run, SECONDS.name, clock(subject.model.device) - started)])
-        outcome.rows += translation.rows(subject, generator, run)
+        outcome.rows += translation.rows(subject, self._translating(generator), run)
         outcome.samples["fol"] = [
             {"run": run, "step": step, "validator": name, "values": values.float().cpu().numpy()}
             for step, by_name in enumerate(result.fols)

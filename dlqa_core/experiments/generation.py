@@ -47,8 +47,8 @@ class Generation(FailureExperiment):
     A verdict is an image's class, or `invalid`. The measures are these:
 
     - `validity` is the share of the tests that are valid, and `label_accuracy` the share of those with the right label.
-    - `failures` and `corrected_accuracy` judge the model on the valid tests, against their verdicts. That is the
-      thesis's scenario 1.
+    - `failures` and `corrected_accuracy` judge the model on the valid tests, against their verdicts. That is
+      Byun's scenario 1.
     - `mismatches` counts disagreements with the raw labels, and `false_positive_ratio` is the share of those that are
       invalid or wrongly labelled. That is scenario 2.
     - `fid` is the Frechet distance of the tests from up to 10,000 training images, and `reconstruction_fid` that of as

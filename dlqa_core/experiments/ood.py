@@ -41,9 +41,9 @@ class OutOfDistribution(Experiment):
     - `fpr_at_95_tpr` is the share of the test inputs that are flagged when 95% of the outliers are. `aupr_out` and
       `aupr_in` are the areas under the precision-recall curves, with the outliers or the test inputs as positives. All
       three are as in pytorch-ood, and the areas depend on the sizes of the two sets. Cells that an earlier release
-      stored lack them.
+      stored lack them. Some papers take the familiar inputs as positives for the FPR, which gives another number.
     - `tpr_85`, `tpr_95`, `tpr_99` and `tpr_99_9` are the shares of the outliers that score higher than that percentage
-      of the detector's references.
+      of the detector's references. On the set `test`, these alone are the rates of false alarms.
     """
 
     name = "ood"

@@ -65,7 +65,7 @@ class Selection(Experiment):
     """Selection walks a pool, keeps each input that adds coverage, and measures what that suite is worth.
 
     It takes tables and regressions too. The metric `none` keeps everything, and is the baseline. Metrics cover all
-    layers, and the buckets of `dsa` and `lsa` span the pool. The thesis's pool is `{name: shifted, path: usps,
+    layers, and the buckets of `dsa` and `lsa` span the pool. Byun's pool is `{name: shifted, path: usps,
     with_test: true}`, and its NC is `raw_nc`. The measures are these:
 
     - `failures_per_budget` is the suite's failures over the budget, and ranks use it. `failure_rate` divides by

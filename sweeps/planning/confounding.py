@@ -1,4 +1,4 @@
-"""Warn of a user's context that differs from the baseline in more than its author meant."""
+"""Warn of a study that compares other things than its author meant."""
 
 import logging
 from collections.abc import Sequence
@@ -28,6 +28,18 @@ def warn_of_confounded_contexts(grids: Sequence[Grid]) -> None:
             "`dlqa.balanced(table)` in place of `table.train`.",
             alias,
         )
+
+
+def warn_of_two_detectors(grids: Sequence[Grid]) -> None:
+    """Warn of each selector that keeps its default detector, while its experiment names another."""
+    selectors = set()
+    for procedure in (each.procedure for grid in grids for each in grid.procedures):
+        metric = procedure.metric
+        named, own = getattr(procedure.experiment, "detector", None), getattr(metric, "detector", None)
+        if metric and named and own and named != own and "detector" not in metric.changed_parameters():
+            selectors.add((metric.name, own.name))
+    for selector, detector in sorted(selectors):
+        log.warning("%s selects by %s, and not by the experiment's detector. Give it its own.", selector, detector)
 
 
 def _starts_from_observed_rows(model: PlannedModel, data: Data) -> bool:

@@ -16,7 +16,7 @@ from dlqa_core.base.user_code import blaming
 from dlqa_core.contexts.base import Setting
 from dlqa_core.data.images import Data
 from dlqa_core.models.space import Range
-from sweeps.planning.confounding import warn_of_confounded_contexts
+from sweeps.planning.confounding import warn_of_confounded_contexts, warn_of_two_detectors
 from sweeps.planning.grid import Grid, PlannedModel, architecture_identity
 from sweeps.planning.image_recipes import check_image_recipes
 from sweeps.planning.loading import load
@@ -74,6 +74,7 @@ def plan_study(given: str | Path | Mapping[Any, Any], data: Path | None = None) 
         _check_ranges(study, {alias for each in searches for alias in each.searched})
         _check_watched(study, grids)
         warn_of_confounded_contexts(grids)
+        warn_of_two_detectors(grids)
         for alias in (alias for alias, twin in study.plain_twins().items() if twin is None):
             log.warning("%s has no plain twin to show its effect. List the model without its mitigation too.", alias)
         return StudyPlan(study, grids, searches)

@@ -87,7 +87,7 @@ def enhance(
     budget = (
         Enhancement.budget if rounds is None and seconds is None else EnhancementBudget(rounds=rounds, seconds=seconds)
     )
-    parameters["detector"] = detector and detector_from(detector)
+    parameters["detector"] = None if detector is None else detector_from(detector)
     experiment = Enhancement(budget=budget, **{name: each for name, each in parameters.items() if each is not None})
     require_free(out := out.expanduser())
     if (
@@ -130,7 +130,11 @@ def enhance(
         pd.DataFrame(result.history, dtype=float).astype({"tests": int, "pool": int}).rename_axis("round").reset_index()
     )
     findings = _findings(result, history, experiment, doubts)
-    findings += _on_familiarity(result, experiment)
+    if experiment.detector and result.sizes:
+        findings.append(_on_familiarity(result, experiment.detector.name))
+    elif experiment.detector:
+        cause = result.causes["static_familiar"].removeprefix("skipped: ")
+        notes.append(f"Familiar failures could not be told from others: {cause}.")
     notes += [f"Warning: {row.note}." for row in translation.rows(subject, chosen_generator, 0) if row.note]
     on_epsilon = on_small_epsilon(epsilon_of(experiment, subject), subject.data.bounds) if by_attack else []
     findings += on_epsilon
@@ -211,15 +215,14 @@ def _findings(
     return [*(f"dlqa cannot vouch for these figures. {doubt}" for doubt in doubts), *findings]
 
 
-def _on_familiarity(result: EnhancementResult, experiment: Enhancement) -> list[str]:
-    """Say how many of the familiar and of the unfamiliar old failures are mended, if there is a detector."""
-    if experiment.detector is None:
-        return []
-    if cause := result.causes.get("static_familiar"):
-        return [f"Familiar failures could not be told from others: {cause.removeprefix('skipped: ')}."]
-    shares = {kind: result.history[-1][f"static_{kind}"] for kind in ("familiar", "unfamiliar")}
-    told = [f"{share:.1%} on the {kind} failures" for kind, share in shares.items() if share is not None]
-    return [f"By {experiment.detector.name}, static quality is {' and '.join(told)}."] if told else []
+def _on_familiarity(result: EnhancementResult, detector: str) -> str:
+    """Say how many of the familiar and of the unfamiliar old failures are mended."""
+    told = []
+    for kind, size in result.sizes.items():
+        share = result.history[-1][f"static_{kind}"]
+        told.append(f"undefined on 0 {kind} failures" if share is None else f"{share:.1%} on {size:,} {kind} failures")
+    bands = "Those score up to the 85th percentile of its references, and above the 99th."
+    return f"By {detector}, static quality is {' and '.join(told)}. {bands}"
 
 
 def _report(history: pd.DataFrame, findings: list[str], notes: list[str]) -> dict[str, bytes]:

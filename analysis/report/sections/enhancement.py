@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
+from analysis.questions.fol import fol_correlations, model_states
 from analysis.questions.intervals import estimate, mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Lead, Section, TableBlock
@@ -57,11 +57,12 @@ def _answer(rows: pd.DataFrame, fols: pd.DataFrame | None, usable_only: bool) ->
     )
     findings = [f"Retraining with {name} takes {describe_changes(*_ends(own))}" for name, own in _by_method(rows)]
     blocks: list[Block] = [_per_round(rows)]
-    states = _states(rows)
-    if len(correlations := _correlations(states)):
-        told = listed(f"{row.pearson_r:+.2f} on {row.dataset}" for row in correlations.itertuples())
+    states = model_states(rows)
+    if len(correlations := fol_correlations(states)):
+        told = listed(_told_correlation(name, own) for name, own in correlations.groupby(level=0, sort=False))
         findings.append(
-            f"Over the original and the retrained models, mean FOL correlates with static quality by {told}."
+            "Over an original model, whose static quality is 0 by definition, and those retrained from it, mean FOL "
+            f"correlates with static quality by {told}."
         )
         points = states.assign(
             panel=labels(states, ["dataset", "model"]),
@@ -81,7 +82,7 @@ def _by_method(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield the rows of each way to retrain each kind of model, since their average would describe none of them."""
     has_several = len(rows[["dataset", "model"]].drop_duplicates()) > 1
     for (selector, generator, variant, dataset, model), own in rows.groupby(_METHOD_COLUMNS):
-        name = f"{selector}'s choice of {generator}'s failures" + (f" and {variant}" if variant else "")
+        name = f"{selector}'s choice of the failures of {generator}" + (f" and {variant}" if variant else "")
         yield name + (f", for {model} on {dataset}," if has_several else ""), own
 
 
@@ -182,27 +183,7 @@ def _fol_distributions(samples: pd.DataFrame) -> Iterator[FigureBlock]:
         yield FigureBlock("fol-distributions", caption, figures.histograms(points, "FOL"))
 
 
-def _states(rows: pd.DataFrame) -> pd.DataFrame:
-    """Return one row per trained or retrained model, with its FOL and static quality as means over the runs."""
-    steps = rows[rows["step"].notna()]
-    wide = steps.pivot(index=[*_CELL, "run", "step"], columns="measure", values="value")
-    wide = wide.set_axis(list(wide.columns), axis=1).reindex(columns=["fol", "static_quality"]).dropna().reset_index()
-    # Runs repeat one way to retrain. Counted singly, they would outweigh the original model.
-    wide = wide.groupby([*_CELL, "step"])[["fol", "static_quality"]].mean().reset_index()
-    return wide[(wide["step"] > 0) | ~wide.duplicated(["dataset", "model", "context", *MODEL, "step"])]
-
-
-def _correlations(states: pd.DataFrame) -> pd.DataFrame:
-    """Return Pearson's correlation of mean FOL with static quality, for each dataset and model."""
-    records = (
-        [
-            (dataset, stats.pearsonr(own["fol"], own["static_quality"]).statistic)
-            for dataset, own in states.assign(dataset=labels(states, ["dataset", "model"])).groupby(
-                "dataset", sort=False
-            )
-            if (own[["fol", "static_quality"]].nunique() > 2).all()
-        ]
-        if len(states)
-        else []
-    )
-    return pd.DataFrame(records, columns=["dataset", "pearson_r"])
+def _told_correlation(name: object, correlations: pd.Series) -> str:
+    mean, margin = estimate(correlations.to_numpy()[:, np.newaxis])
+    interval = f"95% interval {max(mean - margin, -1):+.2f} to {min(mean + margin, 1):+.2f}; " if margin >= 0 else ""
+    return f"{mean:+.2f} on {name} ({interval}{counted(len(correlations), 'original model')})"

@@ -10,7 +10,7 @@ from analysis.report.data import ReportData
 from analysis.results.folder import ResultFolder
 from analysis.results.layout import MODEL_COLUMNS, PROCEDURE_COLUMNS, TRAINING
 from analysis.results.table import is_usable, plain_text, without_repeats
-from analysis.results.wording import counted, listed, mixed_devices
+from analysis.results.wording import counted, labels, listed, mixed_devices
 
 ORDER = 80
 HAS_LEADS = True
@@ -107,8 +107,10 @@ def _untested(results: pd.DataFrame) -> Answer:
 
 def _lighting(shares: pd.DataFrame) -> Answer:
     """Warn where the pairs of images differ in little but brightness and contrast."""
-    means = shares.groupby("dataset")["value"].mean()
-    if parts := [f"{share:.0%} on {dataset}" for dataset, share in means[means > _HIGH_SHARE].items()]:
+    if shares.empty:
+        return Answer()
+    means = shares["value"].groupby(labels(shares, ["dataset", "experiment", "generator", "variant"])).mean()
+    if parts := [f"{share:.0%} on {name}" for name, share in means[means > _HIGH_SHARE].items()]:
         what = f"Brightness and contrast explain most of what differs within a pair of images: {listed(parts)}."
         return Answer([f"{what} So the pairs test the reaction to lighting more than to the group."])
     return Answer()

@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from analysis.questions.landscapes import compare_landscapes
+from analysis.questions.landscapes import compare_landscapes, less_shuffled
 from analysis.questions.ranks import ALPHA
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Section, TableBlock
@@ -17,19 +17,21 @@ ORDER = 30
 
 # Each measure's title, and what a lower and a higher value mean.
 _MEASURES = {
-    "fdc": ("fitness-distance correlation", "stronger guidance", "weaker guidance"),
+    "fdc_less_shuffled": ("fitness-distance correlation less its control", "stronger guidance", "weaker guidance"),
+    "fdc": ("fitness-distance correlation", "a lower value", "a higher value"),
     "correlation_length": ("correlation length", "a rougher landscape", "a smoother landscape"),
 }
 _METHOD = (
-    "A landscape is one metric's fitness over one model's inputs. A negative fitness-distance correlation (FDC) means "
-    "that fitness leads towards the best known inputs. A longer correlation length means a smoother landscape; "
+    "A landscape is one metric's fitness over one model's inputs. Fitness leads towards the best known inputs if the "
+    "fitness-distance correlation (FDC) is below its control, which is the same with the fitness shuffled. "
+    "A longer correlation length means a smoother landscape; "
     "pure noise gives about 0.38 on a walk of 100. A case is one dataset and metric, and counts as changed where "
     "Cliff's delta against the baseline is large and a rank-sum test gives p below 0.05."
 )
 
 
 def sections(report_data: ReportData) -> Iterator[Section]:
-    rows = report_data.defined(measure=_MEASURES)
+    rows = less_shuffled(report_data.defined(measure=["fdc", "fdc_shuffled", "correlation_length"]))
     if len(rows):
         of_fdc = report_data.results[is_among(report_data.results["measure"], ["fdc", "fdc_shuffled"])]
         answer = partial(_answer, rows, of_fdc, report_data.conventions.baseline)
@@ -58,10 +60,10 @@ def _answer(rows: pd.DataFrame, of_fdc: pd.DataFrame, baseline: str, usable_only
 
 def _on_control(rows: pd.DataFrame) -> Iterator[str]:
     """Say what FDC is by chance, and under which metrics it is undefined."""
-    by_measure = rows.groupby("measure")["value"].mean().dropna()
-    if {"fdc", "fdc_shuffled"} <= set(by_measure.index):
-        real, shuffled = by_measure["fdc"], by_measure["fdc_shuffled"]
-        yield f"Over all samples FDC is {real:.2f}, against {shuffled:z.2f} with the fitness shuffled."
+    means = rows.pivot_table("value", "metric", "measure").dropna()
+    if {"fdc", "fdc_shuffled"} <= set(means.columns):
+        told = (f"{row.fdc:z.2f} against {row.fdc_shuffled:z.2f} under {row.Index}" for row in means.itertuples())
+        yield f"FDC against its control is {listed(told)}."
     own = rows[rows["measure"] == "fdc"]
     undefined = own["value"].isna().groupby(own["metric"]).mean()
     if parts := [f"{share:.0%} under {metric}" for metric, share in undefined[undefined >= 0.005].items()]:
@@ -72,7 +74,7 @@ def _finding(measure: str, cases: pd.DataFrame, baseline: str) -> str:
     title, lower, higher = _MEASURES[measure]
     others = cases[cases["context"] != baseline]
     compared = others.dropna(subset="p")
-    finding = f"The mean {title} is {cases['mean'].mean():.2f}."
+    finding = f"The mean {title} is {cases['mean'].mean():z.2f}."
     if untested := [name for name in others["context"].unique() if name not in set(compared["context"])]:
         finding += f" There are too few models to test {listed(untested)} against a baseline."
     if compared.empty:

@@ -58,6 +58,7 @@ class EnhancementResult:
     rolled_back: Values = field(default_factory=dict)
     # As the evaluator has them.
     causes: dict[str, str] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
     fols: list[dict[str, Tensor]] = field(default_factory=list)
 
 
@@ -92,7 +93,7 @@ class EnhancementLoop:
             if stop := self._round(result, evaluator, round_seed(seed, number)):
                 result.stop = stop
                 break
-        result.causes, result.fols = evaluator.causes, evaluator.fols
+        result.causes, result.sizes, result.fols = evaluator.causes, evaluator.sizes, evaluator.fols
         return result
 
     def _is_met(self, result: EnhancementResult) -> bool:

@@ -38,6 +38,8 @@ class QualityEvaluator:
         self._groups: dict[str, Tensor] = {}
         # By measure, why it is undefined for every model.
         self.causes: dict[str, str] = {}
+        # How many of the old failures are familiar and unfamiliar, if a detector can tell.
+        self.sizes: dict[str, int] = {}
         # For each model that was measured, by generator, a sample of the FOL of its fresh failures.
         self.fols: list[dict[str, Tensor]] = []
         if detector:
@@ -45,6 +47,10 @@ class QualityEvaluator:
                 fitted_detector = detector.fitted(original)
                 scores = torch.cat([fitted_detector.scores(failures.inputs) for failures in self._old_failures])
                 self._groups = fitted_detector.clear_cases(scores)
+                self.sizes = {name: int(rows.sum()) for name, rows in self._groups.items()}
+                self.causes = {
+                    f"static_{name}": f"no failure is {name}" for name, size in self.sizes.items() if not size
+                }
             except Undefined as cause:
                 self.causes = dict.fromkeys(("static_familiar", "static_unfamiliar"), str(cause))
 

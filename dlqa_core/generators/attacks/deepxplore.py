@@ -26,7 +26,7 @@ _WINDOWS, _USUAL_SIDE = {"occlusion": 10, "blackout": 6}, 28
 class DeepXplore(Unbounded):
     """DeepXplore takes gradient steps that part the model from two peers, trained for half and double its epochs.
 
-    It departs from its source in three ways. By default it has no `constraint`, where the original applies one of the
+    It departs from its source in these ways. By default it has no `constraint`, where the original applies one of the
     three to every image. Its step size and its limit of steps are dlqa's own. Its peers are the model's own
     architecture, and not other networks. Seeds share their coverage, and windows scale with the image.
     """

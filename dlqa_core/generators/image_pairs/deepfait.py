@@ -44,7 +44,7 @@ class DeepFait(PairGenerator):
     paper = "P. Zhang et al. 2021"
     needs = frozenset({"backpropagation"})
 
-    # `mixed` gives each of the three a third of the seeds.
+    # `mixed` gives each of the other three a third of the seeds.
     strategy: Literal["mixed", "gradient", "random", "gaussian"] = "mixed"
     # The size of a step, as a share of the range of pixels.
     step_size: float = 5 / 255

@@ -19,7 +19,7 @@ _ROUNDING = 1e-4
 class Energy(Detector):
     """The energy of an input is minus the log of the sum of the exponentials of its logits.
 
-    It is undefined for a model with a single logit, or one that gives only probabilities.
+    It is undefined for a model with a single logit, such as `mlp`, or one that gives only probabilities.
     """
 
     name = "energy"
@@ -42,7 +42,7 @@ class VirtualLogitMatching(Detector):
     """ViM adds to the energy how far the last hidden layer lies outside its principal subspace.
 
     The logits must come from that layer by one dense layer. The paper's subspace has 512 or 1,000 dimensions, which
-    suits only the widest networks.
+    suits only the widest networks. It is undefined where the energy is.
     """
 
     name = "vim"

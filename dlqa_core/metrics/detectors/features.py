@@ -39,7 +39,7 @@ def training_features(name: str, subject: Subject) -> TrainingFeatures:
 
 @dataclass(frozen=True, kw_only=True)
 class NearestNeighbours(Detector):
-    """The score is the distance to the `k`-th nearest training row, once all features are scaled to length 1."""
+    """The score is the distance to the `k`-th nearest training row in the last hidden layer, scaled to length 1."""
 
     name = "knn"
     paper = "Sun et al. 2022"
@@ -70,7 +70,10 @@ class NearestNeighbours(Detector):
 
 @dataclass(frozen=True, kw_only=True)
 class RelativeMahalanobis(Detector):
-    """The score is the Mahalanobis distance to the nearest class, less that to all the training rows as one class."""
+    """The score is the Mahalanobis distance to the nearest class, less that to all the training rows as one class.
+
+    Both are measured in the last hidden layer.
+    """
 
     name = "relative_mahalanobis"
     paper = "Ren et al. 2021"

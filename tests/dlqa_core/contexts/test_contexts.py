@@ -117,6 +117,15 @@ def test_a_shared_rate_favours_no_group(arrests):
     assert [(len(each), len(set(each.values()))) for each in sample(chosen, digits, 2)] == [(10, 1)] * 2
 
 
+def test_a_listed_shared_rate_is_one_for_all_groups(arrests):
+    chosen, everywhere = context("label_bias", rates="shared"), dict.fromkeys(arrests.group_names, 0.3)
+    for setting in ({"rate": 0.3}, everywhere, {"sex=Female": 0.3, "sex=Male": 0.3}):
+        assert chosen.checked(setting, arrests, None) == everywhere
+    for setting in ({"sex=Female": 0.3}, {"sex=Female": 0.1, "sex=Male": 0.9}):
+        with pytest.raises(InputError, match="one rate for all groups"):
+            chosen.checked(setting, arrests, None)
+
+
 @pytest.mark.parametrize(
     ("name", "setting", "message"),
     [

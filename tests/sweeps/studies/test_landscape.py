@@ -100,3 +100,13 @@ def test_the_long_table_has_measures_computed_from_the_stored_samples(tmp_path):
     run_here(fewer, tmp_path / "out")
     run_here(fewer, tmp_path / "afresh")
     assert_same_rows(tmp_path / "out", tmp_path / "afresh")
+
+
+def test_the_report_reads_guidance_from_fdc_less_its_control(tmp_path, cli):
+    study = write_study(tmp_path, tuning={}, contexts=["observed"], runs=3, experiments=EXPERIMENTS)
+    run_here(study, tmp_path / "out")
+    means = load_results(tmp_path / "out").pivot_table("value", "metric", "measure").dropna(subset="fdc")
+    assert cli("report", tmp_path / "out").returncode == 0
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert f"less its control is {(means['fdc'] - means['fdc_shuffled']).mean():z.2f}." in page
+    assert f"{means.at['lsa', 'fdc']:z.2f} against {means.at['lsa', 'fdc_shuffled']:z.2f} under lsa" in page
