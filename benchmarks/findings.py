@@ -9,6 +9,7 @@ import pandas as pd
 import analysis
 from analysis.questions.context_effects import context_effects
 from analysis.questions.contexts import VERDICTS
+from analysis.questions.landscapes import less_shuffled
 from analysis.report import figures
 from analysis.report.style import style
 from analysis.results.table import observations
@@ -42,12 +43,14 @@ def effects(results: pd.DataFrame) -> pd.DataFrame:
         "adequacy": (adequacy, "adequacy"),
         **{f"adequacy of {metric}": (own, "adequacy") for metric, own in adequacy.groupby("metric")},
         **{measure: (signed, measure) for measure in OF_LANDSCAPES},
+        "fdc less its control": (less_shuffled(signed), "fdc_less_shuffled"),
     }
     for name, (rows, measure) in quantities.items():
         for own in with_seed_control(observations(rows, measure, usable_only=True).astype({"context": "str"})):
             means = own.pivot_table("value", "dataset", "context")
             rises = means.sub(means["baseline"], axis=0)
             counts = pd.DataFrame({"tables": rises.count(), "tables_higher": (rises > 0).sum()})
+            counts["rise"], counts["margin_over_tables"] = rises.mean(), rises.apply(lambda x: mean_and_margin(x)[1])
             records.append(context_effects(own, "baseline").join(counts, on="context").assign(quantity=name))
     return pd.concat(records).set_index("quantity").reset_index()
 
@@ -69,7 +72,8 @@ def settings_differ(results: pd.DataFrame) -> pd.DataFrame:
     rows, records = results[results["experiment"] == "fairness"], []
     for measure in MEASURES:
         tests = analysis.compare_settings(rows, measure, unit="run", usable_only=True).dropna(subset="p")
-        tests["log_ratio"] = np.log(tests["spread"] / tests["control_spread"]).replace([np.inf, -np.inf], np.nan)
+        ratios = tests["spread"] / tests["control_spread"]
+        tests["log_ratio"] = np.log(ratios.where(ratios.between(0, np.inf, inclusive="neither")))
         for context, own in tests.groupby("context", sort=False):
             mean, margin = mean_and_margin(own.groupby("dataset")["log_ratio"].mean())
             spread = dict(zip(("spread", "low", "high"), np.exp([mean, mean - margin, mean + margin]), strict=True))
@@ -146,9 +150,9 @@ def released_ranks(path: Path) -> pd.DataFrame:
 
 def draw(results: pd.DataFrame) -> None:
     rows = results.query("experiment == 'control' and measure == 'idi_percent' and status == 'ok'")
-    means = rows.groupby(MODEL, sort=False)["value"].mean().reset_index()
+    means = rows.groupby(["dataset", "context"], sort=False)["value"].mean().reset_index()
     with style():
-        figure = figures.strips(means.assign(panel=means["dataset"], x=means["context"], series=""), "IDI %")
+        figure = figures.strips(means.assign(panel="", x=means["context"], series=""), "IDI %")
         figure.savefig(OUT / "idi-percent.png", dpi=170)
 
 

@@ -14,6 +14,7 @@ def context_effects(rows: pd.DataFrame, reference: str) -> pd.DataFrame:
     """Return each context's mean less that of the `reference`, with Welch's interval and test.
 
     `rows` are the `observations` of one measure. The datasets and models that both contexts have count alike.
+    One with a single model on either side would leave no interval, so it counts only if all are like that.
     """
     from scipy.special import stdtr, stdtrit  # slow to import
 
@@ -28,7 +29,10 @@ def context_effects(rows: pd.DataFrame, reference: str) -> pd.DataFrame:
                 sides.setdefault(context, []).extend(map(_moments, both))
     records = []
     for context, moments in sides.items():
-        models, means, variances, freedoms = np.array(moments).T.reshape(4, -1, 2)
+        table = np.array(moments).T.reshape(4, -1, 2)
+        if (has_variance := np.isfinite(table[2]).all(axis=1)).any():
+            table = table[:, has_variance]
+        models, means, variances, freedoms = table
         mean, of_reference = means.mean(axis=0)
         difference, error = mean - of_reference, np.sqrt(variances.sum()) / len(means)
         margin = p = np.nan

@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 _SAMPLED_RECIPES = 63
 _SAMPLED_TRIALS = 16
+# Tuning favours larger networks than a random sample has. Three studies took 1.9 to 3.4 times a sample's cost.
+_TUNING_FACTOR = 2.3
 
 
 def stacks(grid: Grid, members: Sequence[tuple[T, Recipe]]) -> Iterator[list[tuple[T, Recipe]]]:
@@ -64,9 +66,13 @@ class GridEstimate:
                 grid.model.space.sample(_SAMPLED_RECIPES, random_stream("estimate")), key=self.stack_seconds
             )
             self.tuned = recipes[len(recipes) // 2]
-            self.tuning_seconds = TUNING_SHARE * sum(
-                count * statistics.mean(self.stack_seconds(shortened(recipe, rung)) for recipe in recipes)
-                for rung, count in enumerate(rung_sizes(study.tuning))
+            self.tuning_seconds = (
+                _TUNING_FACTOR
+                * TUNING_SHARE
+                * sum(
+                    count * statistics.mean(self.stack_seconds(shortened(recipe, rung)) for recipe in recipes)
+                    for rung, count in enumerate(rung_sizes(study.tuning))
+                )
             )
 
     @property
