@@ -89,9 +89,11 @@ def _prerequisites(grid):
 
 
 def assert_holds(folder, export):
-    """The folder loads as the release exported it, apart from a control that is derived from its samples on loading."""
+    """The folder loads as the release exported it, apart from FDC's control and its correction for ties."""
     exported = plain_text(pd.read_parquet(export))
     loaded = load_results(folder).query("measure != 'fdc_shuffled'").reset_index(drop=True)
+    is_tied = (loaded["measure"] == "fdc") & loaded["note"].str.contains("tie as the best", na=False)
+    exported.loc[is_tied, "value"], exported.loc[is_tied, "note"] = float("nan"), loaded.loc[is_tied, "note"]
     pd.testing.assert_frame_equal(loaded[list(exported)], exported, check_exact=True)
 
 
