@@ -181,7 +181,9 @@ def on_searches(result: Audit) -> list[str]:
         tries = result.generators["checks"].sum()
         text = f"A search among made-up rows found {result.idis:,} distinct such rows in {tries:,} tries."
         if result.idis:
-            text += f" Counting only those like a real row and clearly unlike each other leaves {result.natural_idis:,}."
+            text += (
+                f" Counting only those like a real row and clearly unlike each other leaves {result.natural_idis:,}."
+            )
         found.append(text)
     return found
 
