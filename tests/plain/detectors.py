@@ -35,8 +35,10 @@ def counterparts(subject):
     }
 
     def fitted(detector, factor):
-        detector.fit_features(features, labels)
-        return torch.no_grad()(lambda inputs: factor * detector(inputs).to(inputs.device))
+        # Their kNN hands its features to scikit-learn, so those must be on the CPU.
+        device = "cpu" if isinstance(detector, theirs.KNN) else features.device
+        detector.fit_features(features.to(device), labels.to(device))
+        return torch.no_grad()(lambda x: factor * detector.predict_features(encoder(x).to(device)).to(x.device))
 
     return {name: (ours, fitted(*other)) for name, (ours, *other) in by_features.items()} | {
         "energy": (Energy(temperature=2), torch.no_grad()(theirs.EnergyBased(module, t=2).predict)),
