@@ -88,11 +88,12 @@ def _prerequisites(grid):
     return sorted(ids + [f"{each.name}-{each.key}" for each in needed])
 
 
-def assert_holds(folder, export):
-    """The folder loads as the release exported it, apart from FDC's control and its correction for ties."""
+def assert_holds(folder, export, tied=0):
+    """The folder loads as the release exported it, apart from FDC's control and the `tied` values that are now null."""
     exported = plain_text(pd.read_parquet(export))
     loaded = load_results(folder).query("measure != 'fdc_shuffled'").reset_index(drop=True)
     is_tied = (loaded["measure"] == "fdc") & loaded["note"].str.contains("tie as the best", na=False)
+    assert is_tied.sum() == tied
     exported.loc[is_tied, "value"], exported.loc[is_tied, "note"] = float("nan"), loaded.loc[is_tied, "note"]
     pd.testing.assert_frame_equal(loaded[list(exported)], exported, check_exact=True)
 

@@ -22,7 +22,7 @@ def stored(tmp_path):
 
 
 def test_it_opens_whole_and_is_reported_on(stored, cli):
-    assert_holds(stored, RELEASE / "folder" / "results.parquet")
+    assert_holds(stored, RELEASE / "folder" / "results.parquet", tied=4)
     assert sorted(load_results(stored)["kind"].unique()) == KINDS
     assert all(len(ResultFolder(stored).samples(name)) for name in ("pairs", "images", "generated", "weights"))
     assert "24 of 24 cells are done (complete)" in cli("status", stored).stdout
@@ -36,7 +36,7 @@ def test_resuming_its_studies_computes_nothing(stored, cli):
     assert_holds(stored, RELEASE / "search-results.parquet")
     assert "95% interval" in cli("status", stored).stdout
     assert run_here(RELEASE / "nine-kinds.yaml", stored) == []
-    assert_holds(stored, RELEASE / "folder" / "results.parquet")
+    assert_holds(stored, RELEASE / "folder" / "results.parquet", tied=4)
 
 
 def test_its_models_and_prerequisites_give_its_values_again(stored):
