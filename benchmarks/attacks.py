@@ -1,4 +1,7 @@
-"""Time PGD against foolbox, AutoAttack against pyautoattack, and FOL-Fuzz against its one-seed-at-a-time form."""
+"""Time PGD against foolbox, AutoAttack against pyautoattack, and FOL-Fuzz against its one-seed-at-a-time form.
+
+The time on both sides is nearly all in convolution kernels, so the margins are thin.
+"""
 
 import contextlib
 import io

@@ -1,4 +1,7 @@
-"""Measure the queries per second of guided searches on a small network, against its bare batched rate."""
+"""Measure the queries per second of guided searches on a small network, against its bare batched rate.
+
+A guided round is some hundreds of small operations, of which the network's passes take a quarter of the time.
+"""
 
 import torch
 

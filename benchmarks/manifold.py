@@ -1,4 +1,7 @@
-"""Time a search with all swarms at once against one at a time, and the coverage of a million codes."""
+"""Time a search with all swarms at once against one at a time, and the coverage of a million codes.
+
+A conditional search sends every particle through the decoder's dense layers, which costs as much in a batch as alone.
+"""
 
 import resource
 

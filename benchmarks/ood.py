@@ -1,4 +1,8 @@
-"""Time detectors against pytorch-ood's and fuzzing against plain inference, and check that its memory stays flat."""
+"""Time detectors against pytorch-ood's and fuzzing against plain inference, and check that its memory stays flat.
+
+MSP and plain Mahalanobis are one forward pass on either side, so neither can lead. Outlier Exposure scores as MSP does,
+and the likelihood ratio has no peer.
+"""
 
 import resource
 

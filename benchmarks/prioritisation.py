@@ -1,4 +1,7 @@
-"""Time the shared pass and dropout against inference and the additional order against dnn-tip, and measure memory."""
+"""Time the shared pass and dropout against inference and the additional order against dnn-tip, and measure memory.
+
+Under NC and NBC, LeNet-5 has only a few hundred cells, and dnn-tip too needs only milliseconds.
+"""
 
 import tempfile
 from pathlib import Path

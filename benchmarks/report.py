@@ -1,6 +1,7 @@
 """Measure `dlqa report` on a folder the size of the paper's study, and `status` and `run` on ten times the cells.
 
-The folders are written by the real store, but their values are random.
+The folders are written by the real store, but their values are random. The report's time is spread over many pandas
+calls and the figures.
 """
 
 import tempfile

@@ -1,4 +1,7 @@
-"""Time a small study's whole grid of fairness cells, against the one-input-at-a-time version on a sample of runs."""
+"""Time a small study's whole grid of fairness cells, against the one-input-at-a-time version on a sample of runs.
+
+A round has only 100 lanes, so the cost of each PyTorch call decides its time.
+"""
 
 import itertools
 import tempfile

@@ -1,4 +1,7 @@
-"""Time a tiny study, and the same once it is finished, against a bare Ray with one task that imports PyTorch."""
+"""Time a tiny study, and the same once it is finished, against a bare Ray with one task that imports PyTorch.
+
+In the tiny study, the driver's imports, Ray's start and the workers' imports follow each other.
+"""
 
 import shutil
 import statistics

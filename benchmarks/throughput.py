@@ -1,4 +1,9 @@
-"""Measure how near generation comes to the model's bare forward rate, and training to the peak matrix-product rate."""
+"""Measure how near generation comes to the model's bare forward rate, and training to the peak matrix-product rate.
+
+A pass of 3 x 32 takes under 0.1 microseconds. Proposing, judging and recording a check takes about 2, spread over a
+hundred small operations. With batches of 16, each training step moves all the weights and Adam's moments for only 16
+rows, and updating them tile by tile gains nothing.
+"""
 
 from functools import partial
 

@@ -1,4 +1,20 @@
-"""A proxy is a column that carries a gap between groups: it predicts the group, and shuffling it narrows the gap."""
+"""A proxy is a column that carries a gap between groups: it predicts the group, and shuffling it narrows the gap.
+
+- `by` is the sensitive column. `lowest` and `highest` are the two groups that are compared: those furthest apart, or
+  those whose gap is clearest.
+- `auc` says how well the column alone tells the two apart, from 0.5 to 1.
+- `gap` is the gap in selection rate or, under a tolerance, in mean output. `gap_when_shuffled` is the same once the
+  column is shuffled across the two groups, and `share_of_gap` is the share that goes.
+
+A gap is explained if its interval excludes 0, or if selection rates differ by over 0.1. A column is named if it
+predicts the group, at a level of 1% over all columns, and if at least 5% of the gap clearly goes. Of more than 20
+columns that predict the group, the best 200 are first tried on a few rows, and only the 20 that the model responds to
+most are shuffled in full.
+
+Columns are shuffled one at a time. Two that stand in for each other may each show a small share, and a proxy that only
+a combination of columns makes is not found. Shuffling shows what the model responds to, and not what causes the gap in
+the world.
+"""
 
 from collections.abc import Iterator
 from typing import Any

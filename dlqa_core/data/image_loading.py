@@ -54,6 +54,14 @@ def load_images(
     `label` and `sensitive` name other arrays of the file, such as `age` and `race` in `fairface`. With `rotate`, each
     image is turned by up to that many degrees either way, and the task is the regression of that angle. `classes` keeps
     only the classes that it lists.
+
+    PNG, JPEG, BMP, GIF, TIFF, WebP, AVIF and PPM files are read. An image with an EXIF orientation is turned upright,
+    and transparency becomes white. An unreadable image or an empty class folder is named in a note, and so is a split
+    with no labels, which is left out.
+
+    In an `.npz` file, channels may come first, last or not at all, and square images may be flat. Labels are whole
+    numbers, one-hot rows or text, and `class_names` may name them. Numbers from 0 stay as they are, as the positions of
+    a model's outputs. Arrays of Python objects are refused.
     """
     image_format = ImageFormat(size=size, channels=channels, bounds=bounds)
     raw = read_raw_images(source, image_format, root, labelled=rotate is None)

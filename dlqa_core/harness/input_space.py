@@ -17,7 +17,8 @@ def pick(uniform: Tensor, count: Tensor | int) -> Tensor:
 class InputSpace:
     """An input space holds every input that a table's columns allow. Inputs are float tensors of whole codes.
 
-    Twins are inputs that differ only in their sensitive columns, whose values make up a group.
+    Twins are inputs that differ only in their sensitive columns, whose values make up a group. `highest` has each
+    column's largest code, and `movable` lists the columns that may change.
     """
 
     def __init__(self, table: Table, device: torch.device) -> None:
@@ -43,6 +44,7 @@ class InputSpace:
         return pick(uniform, self.highest + 1).float()
 
     def clip(self, inputs: Tensor) -> Tensor:
+        """Bring each code within its column's range."""
         return torch.minimum(inputs.clamp(min=0), self.highest)
 
     def is_legal(self, inputs: Tensor) -> Tensor:

@@ -110,8 +110,20 @@ def group_rates(columns: Sequence[Grouping], values: RowValues) -> pd.DataFrame:
 def group_gaps(columns: Sequence[Grouping], values: RowValues) -> pd.DataFrame:
     """Return each measure with its 95% interval, for each column and each intersection.
 
-    Groups that are too small are left out, unless fewer than two would remain. An intersection in that state is all
-    noise, so it `counts` towards `worst_gap` only if every column is in that state too.
+    - A group of under 30 rows is too small to judge, and is left out. If a column has no two larger groups, all its
+      groups are used, and the `note` says so. An intersection in that state is all noise, so it `counts` towards the
+      worst gap only if every column is in that state too.
+    - A group with no positive rows has no true positive rate, so it is left out of that gap, with a note. Fairlearn
+      counts its rate as 0.
+    - Where the model gives probabilities, a group's `calibration_error` is its mean probability less the share of it
+      that is positive. `calibration_difference` is the gap in that.
+    - A model that returns a number has the rates `mean_output`, `mean_error` and `mean_absolute_error`, and their gaps.
+    - Intervals have 95% confidence: Wilson's for a share, and Student's for a mean. A gap's interval joins Newcombe's
+      for all pairs of groups, or Donner and Zou's for a ratio, with Bonferroni's correction. It treats the rows as an
+      independent sample.
+    - A gap is **large** if the ratio is under 0.8, a difference is over 0.1, or mean outputs clearly differ by more
+      than the tolerance. It then leads the findings, whatever the gates are. So does a clear gap of a group that is too
+      small for the gates.
     """
     records, has_large_groups = [], False
     for grouping in with_intersections(columns):

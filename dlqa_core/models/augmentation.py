@@ -1,4 +1,10 @@
-"""Augmentation shows a network a slightly different version of each training image in every epoch."""
+"""Augmentation shows a network a slightly different version of each training image in every epoch.
+
+- `crop` pads each image with black by an eighth of its side, and cuts out a random window of its former size.
+- `flip` mirrors each image from left to right half of the time. This does not suit digits or letters, and is refused
+  for a dataset with `rotate`.
+- `crop_flip` does both, and `none` does neither.
+"""
 
 import math
 

@@ -1,4 +1,11 @@
-"""Early stopping ends a training once the loss on held-out training rows has ceased to fall."""
+"""Early stopping ends a training once the loss on held-out training rows has not fallen for `patience` epochs.
+
+With 0 there is no early stopping. It holds out a tenth of each class of the model's own training images, and never
+looks at the test images. It takes them after the context's changes, so they have the context's labels, and it keeps all
+copies of a repeated image on one side. The model gets the weights of the epoch with the lowest held-out loss, which
+`settings.parquet` records as `best_epoch`. A schedule still spans all of `epochs`. Since `one_cycle` gains most in its
+last epochs, `patience` suits a constant rate better.
+"""
 
 import math
 from dataclasses import dataclass, field

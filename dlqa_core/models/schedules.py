@@ -1,4 +1,10 @@
-"""A schedule gives the share of the recipe's learning rate that applies at each point of a training."""
+"""A schedule gives the share of the recipe's learning rate that applies at each point of a training.
+
+- `one_cycle` rises in a straight line from 0 to `learning_rate` over the first quarter of the steps, and then falls
+  to 0.
+- `cosine` falls from `learning_rate` to 0 along half a cosine.
+- `constant` stays at `learning_rate`.
+"""
 
 import math
 from collections.abc import Callable

@@ -7,6 +7,7 @@ import typer
 
 from scripts.reference.markdown import code, docstring, table
 from sweeps.cli.app import app, main
+from sweeps.reporting import balancing
 
 
 def page() -> Iterator[str]:
@@ -23,6 +24,8 @@ def page() -> Iterator[str]:
         yield code("text", " ".join(["dlqa", name, *usage, *(["[OPTIONS]"] if command.params != arguments else [])]))
         rows = [[f"`{_name(each)}`", _default(each), each.help or ""] for each in command.params]
         yield table(["Argument or option", "Default", "Meaning"], rows)
+        if name == "rank":
+            yield from ("### Groups that ran on different datasets", docstring(balancing, skip=1))
 
 
 def _name(parameter: Any) -> str:

@@ -49,7 +49,7 @@ def as_yaml(value: Any) -> str:
 
 def keys(kind: type, without: Collection[str] = ()) -> str:
     """Return a table of a dataclass's fields, with their defaults, choices and comments."""
-    comments, hints, rows = _comments(kind), typing.get_type_hints(kind), []
+    comments, hints, rows = comments_of(kind), typing.get_type_hints(kind), []
     for field in (each for each in dataclasses.fields(kind) if each.name not in without):
         default = "" if field.default in (None, (), "", dataclasses.MISSING) else f"`{as_yaml(field.default)}`"
         is_choice = typing.get_origin(hints[field.name]) is typing.Literal
@@ -58,7 +58,7 @@ def keys(kind: type, without: Collection[str] = ()) -> str:
     return table(["Key", "Default", "Meaning"], rows)
 
 
-def _comments(kind: type) -> dict[str, str]:
+def comments_of(kind: type) -> dict[str, str]:
     """Return the comment above each field, from the class or the nearest of its bases that has one."""
     comments = {}
     for each in filter(dataclasses.is_dataclass, reversed(kind.__mro__)):

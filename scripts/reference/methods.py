@@ -7,6 +7,7 @@ from typing import Any
 from dlqa_core.experiments.base import Experiment
 from dlqa_core.families import FAMILIES
 from dlqa_core.manifold.vae import Vae
+from dlqa_core.models import augmentation, early_stopping, schedules
 from dlqa_core.models.base import Architecture
 from dlqa_core.models.space import Space
 from dlqa_core.models.trades import Trades
@@ -44,7 +45,10 @@ _FAMILIES = {
     "prioritiser": (
         "Prioritisers",
         "These order inputs so that likely failures come first. A higher score comes earlier, and a tie goes to the "
-        "lower index. A method that gives only an order scores minus the position. None can see the test labels.",
+        "lower index. A method that gives only an order scores minus the position. None can see the test labels. "
+        "`deepgini`, `entropy`, `dropout`, DeepLogic's tau and the detectors' 1 - p are summed from logarithms, since "
+        "the top probability rounds to 1 once logits lie 40 apart. A score is exact down to 1e-250, and a smaller one "
+        "stands only for its place in the order.",
     ),
     "detector": ("Detectors", "These score how unfamiliar an input is, and a higher score is always more unfamiliar."),
     "outlier set": ("Outlier sets", "These are the inputs that a detector should flag."),
@@ -79,6 +83,9 @@ def methods_page() -> Iterator[str]:
     yield "## Options that several methods share"
     for name, options in (("vae", Vae), ("trades", Trades)):
         yield from (f"### {name}", docstring(options), keys(options))
+    yield "## Optional hyperparameters for images"
+    for name, module in (("augmentation", augmentation), ("schedule", schedules), ("patience", early_stopping)):
+        yield from (f"### {name}", docstring(module))
 
 
 def _entry(heading: str, method: Any, without: list[str]) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scripts.reference import commands, datasets, methods, python, study_file
+from scripts.reference import audit_results, commands, datasets, methods, python, study_file
 
 FOLDER = Path(__file__).parents[2] / "docs" / "reference"
 _NOTICE = "<!-- `make docs` writes this page from the docstrings and comments in the code. Edit those. -->"
@@ -11,6 +11,7 @@ _NOTICE = "<!-- `make docs` writes this page from the docstrings and comments in
 def pages() -> dict[str, str]:
     """Return the text of each page by its file's name."""
     blocks = {
+        "audit-results.md": audit_results.page(),
         "commands.md": commands.page(),
         "datasets.md": datasets.page(),
         "experiments.md": methods.experiments_page(),

@@ -160,6 +160,13 @@ def open_results(*folders: str | Path, data: str | Path | None = None) -> Result
     """Open result folders, which may be zipped or still running. Several are joined, unless their rows clash.
 
     `data` is the folder of the published datasets, which only `training_data` on images needs.
+
+    The experiments of joined folders need the same `alias`, budget and metrics. A generator that ran on other terms is
+    named, and not compared. A row that several folders have counts once. Folders clash if a name stands for different
+    datasets, models, methods, budgets or values in them. A search cannot be joined.
+
+    `pd.concat` of two tables is checked less closely. Doubled rows are refused, and so is one name for two models or
+    two budgets, but not one name for two methods.
     """
     if not folders or not all(isinstance(each, str | Path) for each in folders):
         raise InputError("Give the paths of one or more result folders, as in open_results('a', 'b').")

@@ -125,6 +125,17 @@ def run(
     `study` and `data` are as for `plan`, and `out` is by default dlqa-results/NAME. The work goes to the Ray that is
     already running, or to the cluster at `address`, or else to a Ray that lasts as long as this call.
     `callbacks` are Ray Tune's, and `track` adds its logger for "tensorboard" or "mlflow".
+
+    A callback that cannot start ends the run before any work is done. One that raises an error later is reported and
+    dropped, and the study goes on. The driver waits for each, so a slow callback slows the study. MLflow's requests get
+    10 s and one retry.
+
+    - A trial's config has its `stage` (such as `tuning`, `training` or `cells`), `dataset`, `model`, `context`,
+      `setting`, `setting_values`, `replica`, `hyperparameters`, `experiment`, `variant`, `generator` and `metric`.
+      Where a job has several models or cells, the values are lists. `worker` says where it ran. Tuning trains a recipe
+      for only a part of its epochs at first, and `epochs` shows that part.
+    - Its metrics are the means of the experiment's main measures, such as `idis`, and also by method, such as
+      `idis/adf_nc`. `usable` is the share of its results whose model has learnt something.
     """
     if track not in (None, *_TRACKERS):
         raise unknown("tracker", track, _TRACKERS)

@@ -1,4 +1,16 @@
-"""Put the groups that `dlqa rank` compares on equal terms, where they did not all run on the same datasets."""
+"""Put the groups that `dlqa rank` compares on equal terms, where they did not all run on the same datasets.
+
+- A block is a value of a column called `dataset`, `data`, `task`, `problem`, `benchmark`, `instance`, `project`,
+  `subject`, `corpus`, `env`, `environment` or `game`, also with `_id` or `_name`. In a wide file without one, a column
+  of row labels serves. In dlqa's own results, a block is a dataset, model and context. A missing value is a gap like
+  any other.
+- Groups are ranked on the blocks that they all have. A group with too few blocks gets no rank instead, if ranking it
+  would leave under two values, or would take over half of the blocks from two or more other groups.
+- If the groups have their runs in different proportions, the blocks are made to count alike.
+- If no two groups share a block, all values are ranked, with a warning.
+- Any other column, or the rows of a wide file, might stand for datasets too. There is a warning if the first group
+  would lose its lead on them.
+"""
 
 import logging
 

@@ -1,10 +1,7 @@
 """Tune the baseline recipe with Optuna, in such a way that the result does not depend on the workers.
 
-Optuna proposes a generation of fixed size. Successive halving stops the poor recipes early, each rung being trained
-afresh, and results are told in trial order. Replaying stored scores resumes a search.
-
-Validation loss steers and stops trials, and the objective chooses among those that finish. Early on, accuracy cannot
-tell a network that is learning from one that has not moved: both often predict one class.
+`Tuning` describes the steps. Each rung of the successive halving is trained afresh, and results are told in trial
+order. Replaying stored scores resumes a search.
 """
 
 from collections.abc import Generator, Sequence

@@ -39,6 +39,17 @@ def read_model(entry: object, place: Place, folder: Path, modalities: Sequence[M
     - `outputs` is `logits`, `probabilities`, `log_probabilities` or `classes`, where dlqa cannot detect what your model
       returns.
     - `for` is `tables` or `images`, for your own model in a study that has both.
+
+    A factory of networks gets the number of columns as its first parameter without a default. If it has `units`,
+    `layers` or `activation`, those are hyperparameters too (two numbers and a name), beside `learning_rate`, `l2`,
+    `batch_size`, `epochs` and `optimiser`. Its module gets each code divided by its column's largest, and gives one
+    output or two. For images, the factory gets the number of classes, and the module gets pixels within the dataset's
+    `bounds`, through any `preprocess`.
+
+    An estimator from a factory gets a DataFrame of each code's typical real value, with pandas categories. If it
+    refuses that, it gets one-hot categories and standardised numbers. `hyperparameters` may name the factory's
+    parameters and the estimator's own. Untuned, each has its first choice or the middle of its range. dlqa sets
+    `random_state` and `n_jobs`.
     """
     if isinstance(entry, dict) and "weights" in entry:
         entry = {"name": Path(str(entry["weights"])).stem} | entry

@@ -30,6 +30,26 @@ class SearchEntry:
     """A search entry says what a study's search optimises, and how many trials and replicas it may spend.
 
     Its further key `contexts` lists what it varies: by default `hyperparameters`, `selection_bias` and `label_bias`.
+
+    1. Trials are proposed in generations. The first generation, and at least ten trials, spread evenly over the
+       settings as a Latin hypercube. Optuna's TPE sampler proposes the rest. So with `generation` equal to `trials`,
+       the whole search is a hypercube.
+    2. Where the experiment lists several methods, every third trial tries new ones on one of the best models, and needs
+       no training.
+    3. A model that is unusable, or under `min_accuracy`, does not count and is not tested. The others get a third of
+       their `runs` (at least three; `min` under a stopping rule). A trial stops there if a quarter of those so far, and
+       at least `finalists`, beat even the hopeful end of its 95% interval. Training itself is never cut short, as that
+       would test another model.
+    4. Each of the `finalists` is trained on three fresh seeds, and the best of those that mostly give models that count
+       is the winner. A trade-off takes points spread along its front instead.
+    5. The winner is trained on `replicas` further seeds, and tested with fresh runs. The reported figure is the mean of
+       those of these models that count, with a 95% t interval over them that includes the noise their runs share. With
+       only three runs, it may cover just 90% of the time.
+
+    Each generation is decided from the stored results of the earlier ones, so the history is the same whatever the
+    number of workers. Raising `trials` continues it once it is past the hypercube. `replicas` and the other experiments
+    leave it as it is. Any other change begins a new history, which reuses the models and cells that it meets again. A
+    search on `seconds` is not repeatable.
     """
 
     # A final measure, or a list. Two or three in all make a trade-off. Where several experiments have it, write

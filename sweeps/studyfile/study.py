@@ -45,7 +45,20 @@ class Options:
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
-    """Tuning says how many recipes are tried for each model's baseline. With no trials, the default is used."""
+    """Tuning says how many recipes are tried for each model's baseline. With no trials, the default is used.
+
+    1. Optuna proposes a `generation` of recipes at a time. The first are a Latin hypercube, and later ones come from
+       its TPE sampler, which favours recipes like the best so far. The size is fixed so that the result does not depend
+       on the number of workers.
+    2. Poor recipes stop early. All train for a ninth of their epochs, the best third for a third, and the best third of
+       those in full. The validation loss decides this, because early accuracy cannot tell a network that is learning
+       from one that has not moved. An estimator is fitted once.
+    3. With `objective: log_loss`, the lowest validation loss wins; in a regression, that is the mean absolute error.
+       The default recipe, clipped to the space, always competes, and so does every shortened recipe that lies in the
+       space.
+    4. With `objective: accuracy`, the most accurate of the fully trained recipes wins. A one-class model must lead by
+       two points.
+    """
 
     # How many recipes are tried.
     trials: int = 0

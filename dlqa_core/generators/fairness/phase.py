@@ -79,7 +79,12 @@ class Schedule(NamedTuple):
 
 
 class Phase:
-    """A phase gives a generator its rounds, seeds, random numbers and gradients, and checks what it proposes."""
+    """A phase gives a generator its rounds, seeds, random numbers and gradients, and checks what it proposes.
+
+    Its `shape` is (runs, lanes), and every tensor begins with those dimensions. `proposals` is how many inputs a lane
+    proposes in a round. `active` says which lanes still have budget; on a GPU, a round may have none. `space` holds
+    the legal inputs.
+    """
 
     def __init__(self, batch: Batch, name: str, schedule: Schedule, on_check: OnCheck | None = None) -> None:
         self._on_check, self._name = on_check, name
@@ -88,7 +93,6 @@ class Phase:
         self._draws = Draws(batch.seeds, name, self._model.device)
         self.space, self.table = batch.subject.space, batch.subject.data
         self.shape = (len(batch.seeds), batch.lanes)
-        # How many inputs each lane proposes in a round.
         self.proposals = batch.guide.proposals if batch.guide else 1
         self._found = torch.zeros(self.shape, dtype=torch.bool, device=self._model.device)
         self.active, self._checks = schedule.active(0, self._found).expand(self.shape), 0
@@ -106,7 +110,7 @@ class Phase:
             self.active = self._schedule.active(number + 1, self._found).expand(self.shape)
 
     def uniform(self, *shape: int) -> Tensor:
-        """Return random numbers in [0, 1), shaped (runs, lanes, *shape)."""
+        """Return random numbers in [0, 1) from each run's stream, shaped (runs, lanes, *shape). Use no other source."""
         return self._draws.uniform(self.shape[1], *shape)
 
     def uniform_per_run(self, *shape: int) -> Tensor:
@@ -165,7 +169,11 @@ class Phase:
         return self._model.as_inputs(rows.inputs[:count]), torch.from_numpy(order).to(self._model.device)
 
     def check(self, proposals: Tensor) -> Checked:
-        """Check one of each lane's `proposals`, which are shaped (runs, lanes, proposals, columns)."""
+        """Check one of each lane's `proposals`, which are shaped (runs, lanes, proposals, columns).
+
+        The metric picks it, and the judge tests it. The result has its `inputs`, its twins' `logits`, `is_idi`, and the
+        `choice` among the proposals.
+        """
         guide, ledger = self._batch.guide, self._batch.ledger
         if proposals.shape != (expected := (*self.shape, self.proposals, len(self.space.highest))):
             raise ValueError(f"Proposals must be shaped {expected}, not {tuple(proposals.shape)}.")
