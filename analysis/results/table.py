@@ -136,6 +136,19 @@ def is_usable(rows: pd.DataFrame) -> pd.Series:
     return ~is_among(rows["status"], UNUSABLE)
 
 
+def without_false_alarms(results: pd.DataFrame, measure: str) -> pd.DataFrame:
+    """Drop the measure's rows that have no better direction, where other rows of their experiment have one.
+
+    Those are a detector's values on the data's own test split, which would dilute its values on outliers.
+    """
+    if not isinstance(results, pd.DataFrame) or not {"better", "experiment", "measure"} <= set(results):
+        return results
+    is_own = results["measure"] == measure
+    directed = results.loc[is_own & is_among(results["better"], ["higher", "lower"]), "experiment"].unique()
+    is_dropped = is_own & (results["better"] == "neither") & is_among(results["experiment"], list(directed))
+    return results[~is_dropped] if is_dropped.any() else results
+
+
 def is_final_value(rows: pd.DataFrame) -> pd.Series:
     """Mark the rows whose value is defined and is not a point on a curve."""
     is_finite = pd.Series(np.isfinite(rows["value"].to_numpy(float, na_value=np.nan)), rows.index)

@@ -13,7 +13,7 @@ from analysis.questions.ranks import rank_groups
 from analysis.results.archives import is_zipped_folder
 from analysis.results.folder import load_results
 from analysis.results.layout import CONFIRMATION, KEY, MODEL_COLUMNS, PROCEDURE_COLUMNS, SEARCH
-from analysis.results.table import ROW_NUMBERS, is_usable, require_unique
+from analysis.results.table import ROW_NUMBERS, is_usable, require_unique, without_false_alarms
 from analysis.statistics import VARIANTS
 from dlqa_core.base.errors import InputError, unknown
 from dlqa_core.data.names import match_name, spelling
@@ -89,6 +89,9 @@ def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within
     measures = table["measure"].dropna().unique().tolist() if {"measure", "value"} <= set(table) else []
     if values and values[0] in measures and values[0] not in table:
         table, column = table[table["measure"] == values[0]], "value"
+        if "generator" not in [*by, *within] and len(kept := without_false_alarms(table, values[0])) < len(table):
+            log.info("Left out %s values on the data's own test split, which are false alarms.", len(table) - len(kept))
+            table = kept
     else:
         column = (
             match_name("column", values[0], table.columns, also=measures)

@@ -89,6 +89,18 @@ def test_one_model_or_copies_of_it_give_no_interval():
         assert compare_methods(table(values), "x")[["low", "high"]].isna().all(axis=None)
 
 
+def test_detectors_are_compared_on_outliers_and_not_on_false_alarms():
+    def detector(name, auroc):
+        rows = table({"photos": auroc, "test": [0.5, 0.5, 0.5]}, metric=name, experiment="ood", variant="")
+        return rows.assign(better=rows["generator"].map({"photos": "higher", "test": "neither"}))
+
+    results = pd.concat([detector("knn", [0.9, 0.95, 1]), detector("msp", [0.7, 0.7, 0.7])])
+    pooled = compare_methods(results, "x", of="metric").iloc[0]
+    assert [pooled.mean_a, pooled.mean_b, pooled.mean_difference] == pytest.approx([0.95, 0.7, 0.25])
+    apart = compare_methods(results, "x", of="metric", by="generator").set_index("generator")
+    assert apart["mean_difference"].to_dict() == pytest.approx({"photos": 0.25, "test": 0})
+
+
 @pytest.mark.parametrize("options", [{"of": "model"}, {"by": "generator"}, {"by": ["datset"]}])
 def test_bad_options_are_refused(options):
     with pytest.raises(ResultsError, match=r"must be|cannot hold"):

@@ -34,6 +34,13 @@ def test_long_and_wide_files_give_the_same_ranks(ending, rank):
     assert json.loads(rank(WIDE, "--json", ending=ending).stdout) == RANKS
 
 
+def test_a_detectors_false_alarms_do_not_dilute_its_rank(rank):
+    outliers = LONG.rename(columns={"score": "value"}).assign(experiment="ood", measure="auroc")
+    alarms = outliers.assign(value=-10 * outliers["value"], generator="test", better="neither")
+    both = pd.concat([outliers.assign(generator="photos", better="higher"), alarms])
+    assert json.loads(rank(both, "--by", "method", "--value", "auroc", "--json").stdout) == RANKS
+
+
 def test_options(rank):
     assert json.loads(rank(LONG, "--by", "METHOD", "--minimise", "--json").stdout) == {
         "slow": 1,
