@@ -9,12 +9,9 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import torch
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 T = TypeVar("T")
 
@@ -67,11 +64,3 @@ def report(what: str, figures: str, value: float = 0, *, at_least: float = 0, at
     if path := os.environ.get(COLLECTED):
         with Path(path).open("a") as file:
             print(json.dumps([what, figures, target, verdict]), file=file)
-
-
-def mean_and_margin(values: "pd.Series") -> tuple[float, float]:
-    """Return the mean of the values that are not missing, and the half-width of its 95% t interval."""
-    from scipy import stats
-
-    own = values.dropna()
-    return own.mean(), stats.t.ppf(0.975, len(own) - 1) * own.sem()

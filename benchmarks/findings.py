@@ -9,16 +9,21 @@ import pandas as pd
 import analysis
 from analysis.questions.context_effects import context_effects
 from analysis.questions.contexts import VERDICTS
+from analysis.questions.intervals import Estimate, estimate
 from analysis.questions.landscapes import less_shuffled
 from analysis.report import figures
 from analysis.report.style import style
 from analysis.results.table import observations
-from benchmarks.common import mean_and_margin
 
 OUT = Path(__file__).parents[1] / "docs" / "findings"
 MEASURES = ("adequacy", "idi_percent")
 OF_LANDSCAPES = ("fdc", "fdc_shuffled", "correlation_length")
 MODEL = ["dataset", "context", "setting"]
+
+
+def over_tables(values: pd.Series) -> Estimate:
+    """Estimate the mean of one value for each table, of which some may be missing."""
+    return estimate([values]) if values.notna().any() else Estimate(np.nan, np.nan)
 
 
 def with_seed_control(rows: pd.DataFrame) -> list[pd.DataFrame]:
@@ -50,7 +55,7 @@ def effects(results: pd.DataFrame) -> pd.DataFrame:
             means = own.pivot_table("value", "dataset", "context")
             rises = means.sub(means["baseline"], axis=0)
             counts = pd.DataFrame({"tables": rises.count(), "tables_higher": (rises > 0).sum()})
-            counts["rise"], counts["margin_over_tables"] = rises.mean(), rises.apply(lambda x: mean_and_margin(x)[1])
+            counts["rise"], counts["margin_over_tables"] = rises.mean(), rises.apply(lambda x: over_tables(x).margin)
             records.append(context_effects(own, "baseline").join(counts, on="context").assign(quantity=name))
     return pd.concat(records).set_index("quantity").reset_index()
 
@@ -75,7 +80,7 @@ def settings_differ(results: pd.DataFrame) -> pd.DataFrame:
         ratios = tests["spread"] / tests["control_spread"]
         tests["log_ratio"] = np.log(ratios.where(ratios.between(0, np.inf, inclusive="neither")))
         for context, own in tests.groupby("context", sort=False):
-            mean, margin = mean_and_margin(own.groupby("dataset")["log_ratio"].mean())
+            mean, margin = over_tables(own.groupby("dataset")["log_ratio"].mean())
             spread = dict(zip(("spread", "low", "high"), np.exp([mean, mean - margin, mean + margin]), strict=True))
             counts = {"cases": len(own), "differ": (own["p"] < 0.05).sum()}
             records.append({"measure": measure, "context": context} | counts | spread)
@@ -100,7 +105,7 @@ def correlations(results: pd.DataFrame) -> pd.DataFrame:
     records = []
     for (metric, context), own in within.groupby(["metric", "context"]):
         by_table = own.groupby("dataset").mean()
-        rho, margin = mean_and_margin(by_table["rho"])
+        rho, margin = over_tables(by_table["rho"])
         records.append([metric, context, rho, margin, by_table["shuffled"].mean()])
     return pd.DataFrame(records, columns=["metric", "context", "rho", "margin", "shuffled"])
 

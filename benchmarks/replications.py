@@ -1,60 +1,159 @@
-"""Write the tables behind docs/replications.md, one for each result folder, into docs/findings/."""
+"""Write the tables behind docs/replications.md, one for each study, into docs/findings/.
+
+A row has a `mean` and the `margin` of its 95% interval, which is `over` so many models, runs or tables. `difference` is
+from the method that `against` names, on the same model and in the same run.
+"""
 
 import argparse
+import math
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
+from scipy.stats import pearsonr
 
 import analysis
-from benchmarks.common import mean_and_margin
+from analysis.questions.fol import model_states
+from analysis.questions.intervals import Estimate, estimate
 from benchmarks.findings import OUT
 
-CASE = ["experiment", "dataset", "model", "context", "variant", "generator"]
+CASE = ["experiment", "dataset", "model", "context", "variant", "generator", "metric", "measure"]
 # By kind of experiment, the measures that the page quotes.
 MEASURES = {
-    "prioritisation": ["apfd_normalised", "ratio_to_ideal", "rda"],
-    "ood": ["auroc", "fpr_at_95_tpr", "tpr_95", "tpr_99"],
-    "fuzzing": ["failures_tpr_99", "benign_tpr_99", "peer_accuracy_familiar", "peer_accuracy_unfamiliar"],
-    "enhancement": ["static_quality", "adaptive_quality", "clean_accuracy", "random_fairness", "fol", "tests"],
-    "fairness": ["brightness_contrast_share", "idi_percent"],
+    "prioritisation": ["apfd_normalised", "ratio_to_ideal", "rda", "held_out_accuracy", "retrained_accuracy"],
+    "ood": ["auroc", "fpr_at_95_tpr", "tpr_99"],
+    "fuzzing": ["failures_tpr_99", "benign_tpr_99"],
+    "enhancement": ["static_quality", "adaptive_quality", "random_fairness", "transfer_autoattack", "tests"],
+    "fairness": ["brightness_contrast_share"],
+    "selection": ["failure_rate", "suite_size", "balance_similarity", "retrained_accuracy"],
+    "manifold": ["validity", "label_accuracy", "corrected_accuracy", "mismatches", "false_positive_ratio"],
 }
-# Each method is set against the first of these that its experiment has.
-REFERENCES = {"prioritisation": ["deepgini", "random"], "ood": ["outlier_exposure"], "enhancement": ["random"]}
+# The `metric` of the rows about a model before any retraining.
+ORIGINAL = "original model"
+# The page also quotes by how much the first of each pair exceeds the second.
+PAIRS = [
+    ("failures_tpr_99", "benign_tpr_99"),
+    ("peer_accuracy_familiar", "peer_accuracy_unfamiliar"),
+    ("fol_aequitas", "fol_adf"),
+    ("fol_fgsm", "fol_pgd"),
+]
+# Each method is set against the first of these that has rivals in its experiment.
+REFERENCES = {
+    "prioritisation": [("metric", "deepgini"), ("metric", "random")],
+    "ood": [("metric", "outlier_exposure")],
+    "fuzzing": [("metric", "none")],
+    "enhancement": [
+        ("metric", "random"),
+        ("generator", "adapt"),
+        ("generator", "adf"),
+        ("variant", "failures_per_input=1"),
+    ],
+    "selection": [("metric", "none")],
+    "manifold": [("generator", "random")],
+}
+
+
+def quoted(rows: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """Return the values of one experiment that the page quotes, with a row for each case, model and run."""
+    keys = [*CASE[:-1], "setting", "run"]
+    final = rows[rows["step"].isna()]
+    parts = [final[final["measure"].isin(MEASURES[kind])]]
+    if kind == "enhancement":
+        original = rows[rows["step"] == 0].assign(metric=ORIGINAL, variant="").drop_duplicates([*keys, "measure"])
+        parts.append(original[original["measure"] == "random_fairness"])
+    # FOL is compared on the original model, which all generators meet.
+    wide = (original if kind == "enhancement" else final).pivot_table("value", keys, "measure")
+    for first, second in PAIRS:
+        if first in wide and second in wide:
+            difference = (wide[first] - wide[second]).rename("value").reset_index()
+            parts.append(difference.assign(measure=f"{first} less {second}"))
+    return pd.concat(parts)[[*keys, "measure", "value"]].dropna(subset="value")
+
+
+def with_pooled(rows: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """Add the means over all outlier sets or mutators but `test`, and the tables as if they were one's models."""
+    if kind in ("ood", "fuzzing") and rows["generator"].nunique() > 1:
+        means = (
+            rows[rows["generator"] != "test"]
+            .assign(generator="mean")
+            .groupby([*CASE, "setting", "run"], sort=False)["value"]
+        )
+        return pd.concat([rows, means.mean().reset_index()])
+    if kind == "enhancement" and (rows["experiment"] == "fairness").all():
+        return pd.concat([rows, rows.assign(dataset="tables", setting=rows["dataset"].factorize()[0])])
+    return rows
 
 
 def with_differences(rows: pd.DataFrame, kind: str) -> pd.DataFrame:
     """Add each value's difference from that of the reference method, on the same model and in the same run."""
-    against = next((each for each in REFERENCES.get(kind, []) if (rows["metric"] == each).any()), None)
-    same = [*CASE, "setting", "run", "measure"]
-    reference = rows.loc[rows["metric"] == against, [*same, "value"]].rename(columns={"value": "reference"})
-    paired = rows.merge(reference, how="left", on=same)
-    return paired.assign(against=against, difference=paired["value"] - paired["reference"])
+    for column, name in REFERENCES.get(kind, []):
+        if (rows[column] == name).any() and len(set(rows[column]) - {ORIGINAL, ""}) > 1:
+            same = [each for each in (*CASE, "setting", "run") if each != column]
+            reference = rows.loc[rows[column] == name, [*same, "value"]].rename(columns={"value": "reference"})
+            paired = rows.merge(reference, how="left", on=same)
+            return paired.assign(against=name, difference=paired["value"] - paired["reference"])
+    return rows.assign(against="", difference=math.nan)
 
 
 def summary(rows: pd.DataFrame) -> pd.Series:
-    """Return means with the margins of their 95% intervals, which are over models, or over the runs of a single one."""
-    units = rows.groupby("setting" if rows["setting"].nunique() > 1 else "run")[["value", "difference"]].mean()
-    figures = [*mean_and_margin(units["value"]), *mean_and_margin(units["difference"])]
-    names = ["units", "mean", "margin", "difference", "difference_margin", "against"]
-    return pd.Series([units["value"].count(), *figures, rows["against"].iloc[0]], names)
+    models = rows["setting"].nunique()
+    over = f"{rows['run'].nunique()} runs"
+    if models > 1:
+        over = f"{models} {'tables' if rows.name[1] == 'tables' else 'models'}"
+    figures = [over, *_estimate(rows, "value"), rows["against"].iloc[0], *_estimate(rows, "difference")]
+    return pd.Series(figures, ["over", "mean", "margin", "against", "difference", "difference_margin"])
+
+
+def _estimate(rows: pd.DataFrame, column: str) -> Estimate:
+    by_model = rows.pivot_table(column, "setting", "run")
+    if by_model.empty:
+        return Estimate(math.nan, math.nan)
+    mean, margin = estimate(by_model)
+    # Copies of one value, as from a detector that ignores the model, give no interval.
+    return Estimate(mean, margin if margin > 1e-12 else math.nan)
 
 
 def table(results: pd.DataFrame) -> pd.DataFrame:
-    final = results[results["step"].isna() & (results["status"] == "ok") & results["kind"].isin(MEASURES)]
+    usable = results[(results["status"] == "ok") & results["kind"].isin(MEASURES)].astype(dict.fromkeys(CASE, "str"))
     rows = pd.concat(
-        with_differences(own[own["measure"].isin(MEASURES[kind])], kind)
-        for (kind, _), own in final.groupby(["kind", "experiment"])
+        with_differences(with_pooled(quoted(own, kind), kind), kind)
+        for (kind, _), own in usable.groupby(["kind", "experiment"])
     )
-    return rows.groupby([*CASE, "metric", "measure"], sort=False).apply(summary).reset_index()
+    return rows.groupby(CASE, sort=False).apply(summary).reset_index()
+
+
+def fol_correlations(results: pd.DataFrame) -> pd.DataFrame:
+    """Return Pearson's r of FOL and static quality over each dataset's models, with Fisher's 95% interval.
+
+    The rows for `tables` have the mean r over those, and its t interval.
+    """
+    states, records = model_states(results[results["kind"] == "enhancement"]), []
+    for has_original, chosen in ((True, states), (False, states[states["step"] > 0])):
+        of_tables = []
+        for (experiment, dataset), own in chosen.groupby(["experiment", "dataset"]):
+            test = pearsonr(own["fol"], own["static_quality"])
+            records.append([dataset, has_original, test.statistic, *test.confidence_interval()])
+            if experiment == "fairness":
+                of_tables.append(test.statistic)
+        mean, margin = estimate([of_tables])
+        records.append(["tables", has_original, mean, max(-1, mean - margin), min(1, mean + margin)])
+    return pd.DataFrame(records, columns=["dataset", "has_original", "r", "low", "high"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", type=Path, nargs="+", help="each table is named after its folder")
+    words = "each is named after its study; NAME.1, NAME.2 and so on hold a study of one model under further seeds"
+    parser.add_argument("folders", type=Path, nargs="+", help=words)
+    studies = defaultdict(list)
     for folder in parser.parse_args().folders:
-        table(analysis.load_results(folder)).convert_dtypes().to_csv(
-            OUT / f"{folder.name}.csv", index=False, float_format="%.4g"
-        )
+        results = analysis.load_results(folder)
+        studies[folder.stem].append(results.assign(setting=results["setting"] + len(studies[folder.stem])))
+    for name, seeds in studies.items():
+        tables = {name: table(pd.concat(seeds))}
+        if name == "quote-correlation":
+            tables[f"{name}-r"] = fol_correlations(seeds[0])
+        for file, own in tables.items():
+            own.convert_dtypes().to_csv(OUT / f"{file}.csv", index=False, float_format="%.4g")
 
 
 if __name__ == "__main__":
