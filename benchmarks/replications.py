@@ -73,12 +73,8 @@ def quoted(rows: pd.DataFrame, kind: str) -> pd.DataFrame:
 def with_pooled(rows: pd.DataFrame, kind: str) -> pd.DataFrame:
     """Add the means over all outlier sets or mutators but `test`, and the tables as if they were one's models."""
     if kind in ("ood", "fuzzing") and rows["generator"].nunique() > 1:
-        means = (
-            rows[rows["generator"] != "test"]
-            .assign(generator="mean")
-            .groupby([*CASE, "setting", "run"], sort=False)["value"]
-        )
-        return pd.concat([rows, means.mean().reset_index()])
+        pooled = rows[rows["generator"] != "test"].assign(generator="mean")
+        return pd.concat([rows, pooled.groupby([*CASE, "setting", "run"], sort=False)["value"].mean().reset_index()])
     if kind == "enhancement" and (rows["experiment"] == "fairness").all():
         return pd.concat([rows, rows.assign(dataset="tables", setting=rows["dataset"].factorize()[0])])
     return rows

@@ -5,7 +5,7 @@ import pandas as pd
 from analysis.results.table import BLOCK, MODEL
 from analysis.results.wording import labels
 
-_CELL = [*BLOCK, "context", *MODEL, "generator", "metric"]
+CELL = [*BLOCK, "context", *MODEL, "generator", "metric"]
 _ORIGINAL = ["dataset", "model", "context", *MODEL]
 _BOTH = ["fol", "static_quality"]
 
@@ -13,10 +13,10 @@ _BOTH = ["fol", "static_quality"]
 def model_states(rows: pd.DataFrame) -> pd.DataFrame:
     """Return one row per trained or retrained model, with its FOL and static quality as means over the runs."""
     steps = rows[rows["step"].notna()]
-    wide = steps.pivot(index=[*_CELL, "run", "step"], columns="measure", values="value")
+    wide = steps.pivot(index=[*CELL, "run", "step"], columns="measure", values="value")
     wide = wide.set_axis(list(wide.columns), axis=1).reindex(columns=_BOTH).dropna().reset_index()
     # Runs repeat one way to retrain. Counted singly, they would outweigh the original model.
-    wide = wide.groupby([*_CELL, "step"])[_BOTH].mean().reset_index()
+    wide = wide.groupby([*CELL, "step"])[_BOTH].mean().reset_index()
     return wide[(wide["step"] > 0) | ~wide.duplicated([*_ORIGINAL, "step"])]
 
 

@@ -21,7 +21,7 @@ HAS_LEADS = True
 _METHOD = (
     "Each usable model gives one value, which is its mean over the methods that ran in both contexts. Datasets count "
     "alike, and so do a context's settings. A change is clear if Welch's test gives p below 0.05, after Holm's "
-    "correction for the number of contexts."
+    "correction for the number of contexts. A dataset with too few usable models in either context is left out."
 )
 
 
@@ -53,6 +53,8 @@ def _verdict(topic: Topic, reference: str, effect: Any) -> str:
     models = f"{effect.models:,} and {effect.reference_models:,} models"
     if effect.models == effect.reference_models:
         models = f"{counted(effect.models, 'model')} each"
+    if effect.left_out:
+        models += f", without {effect.left_out}"
     if effect.low * effect.high > 0 and effect.adjusted_p >= ALPHA:
         models += f"; but p = {effect.adjusted_p:.2g} after correction for the number of contexts"
     figures_told = told_gap(effect.mean, effect.reference_mean, effect.low, effect.high, models, phrases)

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from analysis.questions.fol import fol_correlations, model_states
+from analysis.questions.fol import CELL, fol_correlations, model_states
 from analysis.questions.intervals import estimate, mean_intervals, with_margins
 from analysis.report import figures
 from analysis.report.content import Answer, Block, FigureBlock, Lead, Section, TableBlock
 from analysis.report.data import ReportData, build_section
 from analysis.report.phrases import phrases_of, told_gap
-from analysis.results.table import BLOCK, MODEL, is_usable
+from analysis.results.table import is_usable
 from analysis.results.wording import INTERVALS, counted, labels, listed
 
 ORDER = 0
@@ -27,7 +27,6 @@ QUALITIES = {
     "adaptive_quality": "adaptive quality",
     "clean_accuracy": "clean accuracy",
 }
-_CELL = [*BLOCK, "context", *MODEL, "generator", "metric"]
 _METHOD_COLUMNS = ["metric", "generator", "variant", "dataset", "model"]
 # A gain in static quality counts as borne out if the adaptive gain is at least this share of it.
 _BORNE_OUT = 0.25
@@ -89,7 +88,7 @@ def _by_method(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 def _by_run(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the measures before and after retraining, from the runs that have both."""
     before, after = (
-        rows[at].astype({"measure": "str"}).set_index([*_CELL, "run", "measure"])["value"].unstack()
+        rows[at].astype({"measure": "str"}).set_index([*CELL, "run", "measure"])["value"].unstack()
         for at in (rows["step"].eq(0).fillna(False), rows["step"].isna())
     )
     before, after = before.align(after, "inner")
@@ -97,7 +96,7 @@ def _by_run(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def _ends(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    before, after = (each.groupby(_CELL).mean().mean().dropna() for each in _by_run(rows))
+    before, after = (each.groupby(CELL).mean().mean().dropna() for each in _by_run(rows))
     return before, after
 
 
@@ -152,7 +151,7 @@ def _per_round(rows: pd.DataFrame) -> FigureBlock:
     A run that has stopped keeps its last value, or the curve would follow only the slow ones.
     """
     steps = rows[rows["step"].notna() & rows["measure"].isin(QUALITIES)]
-    wide = steps.pivot(index=[*_CELL, "run", "measure"], columns="step", values="value").ffill(axis=1)
+    wide = steps.pivot(index=[*CELL, "run", "measure"], columns="step", values="value").ffill(axis=1)
     filled = wide.stack().rename("value").reset_index()
     means = mean_intervals(filled, ["dataset", "model", "measure", "generator", "metric", "variant", "step"])
     means["title"] = means["measure"].astype("str").map(QUALITIES)
@@ -169,7 +168,7 @@ def _per_round(rows: pd.DataFrame) -> FigureBlock:
 
 def _fol_distributions(samples: pd.DataFrame) -> Iterator[FigureBlock]:
     """Draw the FOL of fresh failures, against the original models and against those of each run's last round."""
-    is_last = samples["step"] == samples.groupby([*_CELL, "run"])["step"].transform("max")
+    is_last = samples["step"] == samples.groupby([*CELL, "run"])["step"].transform("max")
     ends = samples[is_last | (samples["step"] == 0)]
     points = pd.DataFrame(
         {

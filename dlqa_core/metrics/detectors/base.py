@@ -34,7 +34,8 @@ class Detector(Method, ABC):
     reference: Literal["training", "held_out"] = "training"
     # The most references that are scored. The 99.9th percentile needs thousands.
     references: int = 10_000
-    # An input is familiar if it scores no higher than this percentile of the references.
+    # An input is familiar if it scores no higher than this percentile of the references. The measures that name
+    # their own percentiles, and the selectors by band, ignore it.
     percentile: float = 95.0
 
     def __post_init__(self) -> None:

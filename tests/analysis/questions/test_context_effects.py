@@ -16,3 +16,4 @@ def test_a_dataset_with_one_model_does_not_cost_the_others_their_interval():
     (effect,) = context_effects(rows, "baseline").itertuples()
     welch = stats.ttest_ind([7, 9, 9], [1, 2, 4], equal_var=False)
     assert (effect.models, effect.low, effect.high) == pytest.approx((3, *welch.confidence_interval()))
+    assert effect.left_out == "b"
