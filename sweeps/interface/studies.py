@@ -79,7 +79,12 @@ class Plan:
             + (f", and up to {_size(findings)} of findings" if findings else ""),
             f"Estimated time on {counted(workers, 'CPU worker')}: {duration(self.seconds(workers))}",
         ]
-        if (busy := busy_workers(self._planned, workers)) < workers:
+        busy = busy_workers(self._planned, workers)
+        if any(grid.tuning_id for grid in self._planned.grids):
+            longest = elapsed_seconds(forecast_grids(self._planned, largest=True), busy)
+            if longest > 2 * self.seconds(workers):
+                lines.append(f"If tuning chooses the largest networks, it could take {duration(longest)}.")
+        if busy < workers:
             advice = "A larger `generation` would use more."
             lines.insert(0, f"This search keeps only about {counted(busy, 'worker')} busy. {advice}")
         return lines

@@ -52,10 +52,11 @@ def _prerequisites(grid: Grid) -> set[Prerequisite]:
 class GridEstimate:
     """Estimate the seconds that one grid's tuning, training and cells take.
 
-    Until tuning has ended, a recipe of median cost stands in for the tuned one.
+    Until tuning has ended, a recipe of median cost stands in for the tuned one, or with `largest` the recipe of the
+    largest network in a sample.
     """
 
-    def __init__(self, grid: Grid, study: Study) -> None:
+    def __init__(self, grid: Grid, study: Study, *, largest: bool = False) -> None:
         self._grid, self._architecture = grid, grid.model.architecture
         self._prerequisites = _prerequisites(grid)
         self._cells: dict[Size, float] = {}
@@ -66,6 +67,8 @@ class GridEstimate:
                 grid.model.space.sample(_SAMPLED_RECIPES, random_stream("estimate")), key=self.stack_seconds
             )
             self.tuned = recipes[len(recipes) // 2]
+            if largest:
+                self.tuned = max(recipes, key=lambda recipe: self.size(recipe).weights)
             self.tuning_seconds = (
                 _TUNING_FACTOR
                 * TUNING_SHARE

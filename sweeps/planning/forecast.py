@@ -30,10 +30,11 @@ class GridForecast:
     longest_training: float
 
 
-def forecast_grids(plan: StudyPlan) -> list[GridForecast]:
+def forecast_grids(plan: StudyPlan, *, largest: bool = False) -> list[GridForecast]:
+    """Forecast each grid. With `largest`, tuning is taken to choose the largest network."""
     forecasts = []
     for grid, search in itertools.zip_longest(plan.grids, plan.searches):
-        estimate = GridEstimate(grid, plan.study)
+        estimate = GridEstimate(grid, plan.study, largest=largest)
         if search:
             training, testing = search_seconds(search)
         else:

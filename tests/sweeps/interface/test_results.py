@@ -251,3 +251,11 @@ class TestJoining:
             analysis.rank_contexts(table.drop(columns="better"), "robust_accuracy")
         with warnings.catch_warnings(action="error"):
             analysis.rank_contexts(table, "robust_accuracy")
+
+
+@pytest.mark.parametrize(("units", "is_told"), [([16, 32, 64, 128, 1024], True), (64, False)])
+def test_a_plan_says_when_tuning_could_make_the_study_far_longer(units, is_told):
+    model = {"name": "mlp", "hyperparameters": {"units": units, "layers": 6, "epochs": 5}}
+    study = {"datasets": ["arrests"], "models": [model], "tuning": {"trials": 3}, "contexts": {"label_bias": 10}}
+    last = dlqa.plan(study | {"experiments": ["fairness"]}).estimates(workers=1)[-1]
+    assert last.startswith("If tuning chooses the largest networks" if is_told else "Estimated time")
