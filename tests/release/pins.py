@@ -1,6 +1,8 @@
 """What a release promises, read from today's code as plain values that can be compared with the pinned ones.
 
-The pinned values are in `tests/fixtures/release-1/`. Commit 90ad8f5 wrote them, and they are never written again.
+The pinned values are in `tests/fixtures/release-N/`. Each release wrote its own, and they are never written again.
+Release 1 is commit 90ad8f5. Of names and methods, a later one pins only what it added and its manual shows. A method's
+`revision` is pinned by the first release that has the method.
 """
 
 import importlib
@@ -25,7 +27,8 @@ from sweeps.planning.plan import plan_study
 from sweeps.search.proposals import Proposer
 
 RELEASE = Path(__file__).parents[1] / "fixtures" / "release-1"
-PUBLIC_MODULES = ("dlqa_core", "dlqa_core.extend", "sweeps", "analysis")
+RELEASES = sorted(each.name for each in RELEASE.parent.glob("release-*"))
+PUBLIC_MODULES = ("dlqa", "dlqa_core", "dlqa_core.extend", "sweeps", "analysis")
 # The methods whose results have been corrected since, such as "attack/pgd". Each has raised its `revision`.
 RAISED_REVISIONS = (
     *(f"prioritiser/{name}" for name in ("deepgini", "deeplogic", "dropout", "entropy", "mcp")),
@@ -33,8 +36,12 @@ RAISED_REVISIONS = (
 )
 
 
-def pinned(name):
-    return json.loads((RELEASE / f"{name}.json").read_text())
+def pinned(name, release=RELEASE.name):
+    return json.loads((RELEASE.parent / release / f"{name}.json").read_text())
+
+
+def first_revision(method):
+    return next(own[method]["revision"] for own in (pinned("methods", each) for each in RELEASES) if method in own)
 
 
 def _plain(value):

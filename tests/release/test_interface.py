@@ -4,27 +4,25 @@ import pytest
 
 from dlqa_core.base.methods import Method
 from dlqa_core.extend import Generator, check_method
-from tests.release.pins import RELEASE, command_flags, pinned, public_names
+from tests.release.pins import RELEASE, RELEASES, command_flags, pinned, public_names
 
 
-@pytest.fixture(scope="module")
-def names():
-    return public_names()
+@pytest.mark.parametrize("release", RELEASES)
+def test_public_names_take_what_they_took(release):
+    names = public_names()
+    for name, before in pinned("names", release).items():
+        now = {each[0]: each for each in names[name]}
+        for position, (parameter, kind, default) in enumerate(before):
+            assert now[parameter][1] == kind, name
+            assert kind == "keyword_only" or list(now)[position] == parameter, name
+            assert default is None or now[parameter][2] == default, name
+        added = [each for each in now.values() if each[0] not in [old[0] for old in before]]
+        assert [each for each in added if each[2] is None and not each[1].startswith("var_")] == [], name
 
 
-@pytest.mark.parametrize("name", pinned("names"))
-def test_a_public_name_takes_what_it_took(name, names):
-    before, now = pinned("names")[name], {each[0]: each for each in names[name]}
-    for position, (parameter, kind, default) in enumerate(before):
-        assert now[parameter][1] == kind
-        assert kind == "keyword_only" or list(now)[position] == parameter
-        assert default is None or now[parameter][2] == default
-    added = [each for each in now.values() if each[0] not in [old[0] for old in before]]
-    assert [each for each in added if each[2] is None and not each[1].startswith("var_")] == []
-
-
-def test_the_commands_take_the_flags_that_they_took():
-    before, now = pinned("flags"), command_flags()
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_commands_take_the_flags_that_they_took(release):
+    before, now = pinned("flags", release), command_flags()
     for flag, was in before.items():
         assert (now[flag]["is_switch"], now[flag]["default"]) == (was["is_switch"], was["default"]), flag
         assert now[flag]["required"] <= was["required"], flag
