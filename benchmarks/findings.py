@@ -60,6 +60,20 @@ def effects(results: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(records).set_index("quantity").reset_index()
 
 
+def at_full_size(narrowed: pd.DataFrame, full: list[pd.DataFrame]) -> pd.DataFrame:
+    """Return the effects on each table that the full study ran on, in that study and in the narrowed one."""
+    # The full study has only one reading of each bias.
+    narrowed = narrowed[~narrowed["context"].isin(["selection_bias", "shared_label_bias"])]
+    contexts = narrowed["context"].astype("str").replace("selection_in_positives", "selection_bias")
+    narrowed = narrowed.assign(context=contexts)
+    parts = {}
+    for results in full:
+        for dataset, own in results.groupby("dataset"):
+            parts[dataset, "full"] = effects(own)
+            parts[dataset, "narrowed"] = effects(narrowed[narrowed["dataset"] == dataset])
+    return pd.concat(parts, names=["dataset", "size"]).loc[:, :"high"].reset_index(["dataset", "size"])
+
+
 def against_baseline(results: pd.DataFrame) -> pd.DataFrame:
     """Count the pairs of a dataset and a generator as the paper does, and again without the unusable models."""
     return pd.concat(
@@ -161,27 +175,34 @@ def draw(results: pd.DataFrame) -> None:
         figure.savefig(OUT / "idi-percent.png", dpi=170)
 
 
+def load(folder: Path) -> pd.DataFrame:
+    results = analysis.load_results(folder)
+    return results[results["measure"].isin([*MEASURES, *OF_LANDSCAPES, "accuracy"])]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", type=Path, nargs="+", help="the first is drawn; each is named by its folder")
+    parser.add_argument("--full", type=Path, nargs="+", help="the results of contexts-matter, on any of its tables")
     parser.add_argument("--original", type=Path, help="the results of adf-original")
     parser.add_argument("--released", type=Path, help="the paper's released values, as a CSV file")
-    given, wanted = parser.parse_args(), [*MEASURES, *OF_LANDSCAPES, "accuracy"]
-    studies = {
-        each.name: analysis.load_results(each).loc[lambda own: own["measure"].isin(wanted)] for each in given.studies
-    }
+    given = parser.parse_args()
+    studies = {each.name: load(each) for each in given.studies}
+    first = next(iter(studies.values()))
     questions = {"levels": levels, "effects": effects, "against-baseline": against_baseline}
     questions |= {"settings": settings_differ, "correlations": correlations}
     parts = {name: {key: ask(own) for key, own in studies.items()} for name, ask in questions.items()}
     parts["learning"] = {each.name: learning(each) for each in given.studies}
     tables = {name: pd.concat(own, names=["study"]).reset_index("study") for name, own in parts.items()}
+    if given.full:
+        tables["full-size"] = at_full_size(first, [load(each) for each in given.full])
     if given.original:
         tables["original-budget"] = original_budget(analysis.load_results(given.original))
     if given.released:
         tables["released-ranks"] = released_ranks(given.released)
     for name, table in tables.items():
         table.to_csv(OUT / f"{name}.csv", index=False, float_format="%.4g")
-    draw(next(iter(studies.values())))
+    draw(first)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Write the tables behind docs/replications.md, one for each study, into docs/findings/.
 
-A row has a `mean` and the `margin` of its 95% interval, which is `over` so many models, runs or tables. `difference` is
+A row has a `mean` and the `margin` of its 95% interval, which is `over` so many models or runs. `difference` is
 from the method that `against` names, on the same model and in the same run.
 """
 
@@ -15,18 +15,28 @@ from scipy.stats import pearsonr
 import analysis
 from analysis.questions.fol import model_states
 from analysis.questions.intervals import Estimate, estimate
+from analysis.results.wording import counted
 from benchmarks.findings import OUT
 
 CASE = ["experiment", "dataset", "model", "context", "variant", "generator", "metric", "measure"]
-# By kind of experiment, the measures that the page quotes.
+# By study, the measures that the page quotes.
 MEASURES = {
-    "prioritisation": ["apfd_normalised", "ratio_to_ideal", "rda", "held_out_accuracy", "retrained_accuracy"],
-    "ood": ["auroc", "fpr_at_95_tpr", "tpr_99"],
-    "fuzzing": ["failures_tpr_99", "benign_tpr_99"],
-    "enhancement": ["static_quality", "adaptive_quality", "random_fairness", "transfer_autoattack", "tests"],
-    "fairness": ["brightness_contrast_share"],
-    "selection": ["failure_rate", "suite_size", "balance_similarity", "retrained_accuracy"],
-    "manifold": ["validity", "label_accuracy", "corrected_accuracy", "mismatches", "false_positive_ratio"],
+    "byun": ["ratio_to_ideal", "held_out_accuracy", "retrained_accuracy"],
+    "byun-manifold": [
+        *("failure_rate", "suite_size", "balance_similarity", "retrained_accuracy"),
+        *("validity", "corrected_accuracy", "mismatches", "false_positive_ratio", "label_accuracy"),
+    ],
+    "cats-cifar": ["auroc", "fpr_at_95_tpr", "tpr_99", "static_quality"],
+    "cats-detectors": ["auroc", "fpr_at_95_tpr", "tpr_99"],
+    "cats-fuzzing": ["failures_tpr_99", "benign_tpr_99", "static_quality"],
+    "deeplogic": ["apfd_normalised"],
+    "deeplogic-wide": ["apfd_normalised", "rda"],
+    "quote-correlation": [],
+    "quote-faces": ["brightness_contrast_share"],
+    "quote-fuzzers": ["static_quality", "tests"],
+    "quote-mnist": ["static_quality", "adaptive_quality"],
+    "quote-selection": ["static_quality"],
+    "quote-transfer": ["static_quality", "adaptive_quality", "random_fairness", "transfer_autoattack"],
 }
 # The `metric` of the rows about a model before any retraining.
 ORIGINAL = "original model"
@@ -53,14 +63,14 @@ REFERENCES = {
 }
 
 
-def quoted(rows: pd.DataFrame, kind: str) -> pd.DataFrame:
+def quoted(rows: pd.DataFrame, kind: str, measures: list[str]) -> pd.DataFrame:
     """Return the values of one experiment that the page quotes, with a row for each case, model and run."""
     keys = [*CASE[:-1], "setting", "run"]
     final = rows[rows["step"].isna()]
-    parts = [final[final["measure"].isin(MEASURES[kind])]]
+    parts = [final[final["measure"].isin(measures)]]
     if kind == "enhancement":
         original = rows[rows["step"] == 0].assign(metric=ORIGINAL, variant="").drop_duplicates([*keys, "measure"])
-        parts.append(original[original["measure"] == "random_fairness"])
+        parts.append(original[original["measure"].isin({"random_fairness", "adaptive_quality"} & {*measures})])
     # FOL is compared on the original model, which all generators meet.
     wide = (original if kind == "enhancement" else final).pivot_table("value", keys, "measure")
     for first, second in PAIRS:
@@ -71,12 +81,12 @@ def quoted(rows: pd.DataFrame, kind: str) -> pd.DataFrame:
 
 
 def with_pooled(rows: pd.DataFrame, kind: str) -> pd.DataFrame:
-    """Add the means over all outlier sets or mutators but `test`, and the tables as if they were one's models."""
+    """Add the means over all outlier sets or mutators but `test`, and the models of three or more datasets together."""
     if kind in ("ood", "fuzzing") and rows["generator"].nunique() > 1:
         pooled = rows[rows["generator"] != "test"].assign(generator="mean")
         return pd.concat([rows, pooled.groupby([*CASE, "setting", "run"], sort=False)["value"].mean().reset_index()])
-    if kind == "enhancement" and (rows["experiment"] == "fairness").all():
-        return pd.concat([rows, rows.assign(dataset="tables", setting=rows["dataset"].factorize()[0])])
+    if rows["dataset"].nunique() > 2:
+        return pd.concat([rows, rows.assign(dataset="all", setting=rows.groupby(["dataset", "setting"]).ngroup())])
     return rows
 
 
@@ -93,9 +103,9 @@ def with_differences(rows: pd.DataFrame, kind: str) -> pd.DataFrame:
 
 def summary(rows: pd.DataFrame) -> pd.Series:
     models = rows["setting"].nunique()
-    over = f"{rows['run'].nunique()} runs"
+    over = counted(rows["run"].nunique(), "run")
     if models > 1:
-        over = f"{models} {'tables' if rows.name[1] == 'tables' else 'models'}"
+        over = f"{models} models"
     figures = [over, *_estimate(rows, "value"), rows["against"].iloc[0], *_estimate(rows, "difference")]
     return pd.Series(figures, ["over", "mean", "margin", "against", "difference", "difference_margin"])
 
@@ -109,10 +119,10 @@ def _estimate(rows: pd.DataFrame, column: str) -> Estimate:
     return Estimate(mean, margin if margin > 1e-12 else math.nan)
 
 
-def table(results: pd.DataFrame) -> pd.DataFrame:
-    usable = results[(results["status"] == "ok") & results["kind"].isin(MEASURES)].astype(dict.fromkeys(CASE, "str"))
+def table(results: pd.DataFrame, measures: list[str]) -> pd.DataFrame:
+    usable = results[(results["status"] == "ok") & (results["kind"] != "training")].astype(dict.fromkeys(CASE, "str"))
     rows = pd.concat(
-        with_differences(with_pooled(quoted(own, kind), kind), kind)
+        with_differences(with_pooled(quoted(own, kind, measures), kind), kind)
         for (kind, _), own in usable.groupby(["kind", "experiment"])
     )
     return rows.groupby(CASE, sort=False).apply(summary).reset_index()
@@ -145,7 +155,7 @@ def main() -> None:
         results = analysis.load_results(folder)
         studies[folder.stem].append(results.assign(setting=results["setting"] + len(studies[folder.stem])))
     for name, seeds in studies.items():
-        tables = {name: table(pd.concat(seeds))}
+        tables = {name: table(pd.concat(seeds), MEASURES[name])}
         if name == "quote-correlation":
             tables[f"{name}-r"] = fol_correlations(seeds[0])
         for file, own in tables.items():
