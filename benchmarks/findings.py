@@ -39,7 +39,11 @@ def as_in_paper(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def effects(results: pd.DataFrame) -> pd.DataFrame:
-    """Return each context's mean less the baseline's, over usable models, and on how many tables it is higher."""
+    """Return each context's mean less the baseline's, over usable models, and on how many tables it is higher.
+
+    `difference` has an interval over the models of these very tables. `rise` has one over the tables, which also allows
+    for how tables differ.
+    """
     signed, records = as_in_paper(results), []
     adequacy = signed[signed["measure"] == "adequacy"]
     quantities = {
@@ -48,6 +52,11 @@ def effects(results: pd.DataFrame) -> pd.DataFrame:
         "adequacy": (adequacy, "adequacy"),
         **{f"adequacy of {metric}": (own, "adequacy") for metric, own in adequacy.groupby("metric")},
         **{measure: (signed, measure) for measure in OF_LANDSCAPES},
+        **{
+            f"{measure} of {metric}": (own, measure)
+            for metric, own in signed[signed["metric"].isin(["dsa", "lsa", "nc"])].groupby("metric")
+            for measure in ("fdc", "fdc_shuffled")
+        },
         "fdc less its control": (less_shuffled(signed), "fdc_less_shuffled"),
     }
     for name, (rows, measure) in quantities.items():

@@ -1,7 +1,7 @@
 """Write the tables behind docs/replications.md, one for each study, into docs/findings/.
 
-A row has a `mean` and the `margin` of its 95% interval, which is `over` so many models or runs. `difference` is
-from the method that `against` names, on the same model and in the same run.
+A row has a `mean` and the `margin` of its 95% interval, which is `over` so many datasets, models or runs.
+`difference` is from the method that `against` names, on the same model and in the same run.
 """
 
 import argparse
@@ -26,7 +26,7 @@ MEASURES = {
         *("failure_rate", "suite_size", "balance_similarity", "retrained_accuracy"),
         *("validity", "corrected_accuracy", "mismatches", "false_positive_ratio", "label_accuracy"),
     ],
-    "cats-cifar": ["auroc", "fpr_at_95_tpr", "tpr_99", "static_quality"],
+    "cats-cifar": ["auroc", "fpr_at_95_tpr", "tpr_99", "benign_tpr_99", "static_quality"],
     "cats-detectors": ["auroc", "fpr_at_95_tpr", "tpr_99"],
     "cats-fuzzing": ["failures_tpr_99", "benign_tpr_99", "static_quality"],
     "deeplogic": ["apfd_normalised"],
@@ -81,12 +81,12 @@ def quoted(rows: pd.DataFrame, kind: str, measures: list[str]) -> pd.DataFrame:
 
 
 def with_pooled(rows: pd.DataFrame, kind: str) -> pd.DataFrame:
-    """Add the means over all outlier sets or mutators but `test`, and the models of three or more datasets together."""
+    """Add rows for the mean over all outlier sets or mutators but `test`, or else over three or more datasets."""
     if kind in ("ood", "fuzzing") and rows["generator"].nunique() > 1:
-        pooled = rows[rows["generator"] != "test"].assign(generator="mean")
-        return pd.concat([rows, pooled.groupby([*CASE, "setting", "run"], sort=False)["value"].mean().reset_index()])
+        return pd.concat([rows, rows[rows["generator"] != "test"].assign(generator="mean")])
     if rows["dataset"].nunique() > 2:
-        return pd.concat([rows, rows.assign(dataset="all", setting=rows.groupby(["dataset", "setting"]).ngroup())])
+        # Models of one dataset are alike, so each dataset counts as one model.
+        return pd.concat([rows, rows.assign(dataset="all", setting=rows["dataset"].factorize()[0])])
     return rows
 
 
@@ -105,7 +105,7 @@ def summary(rows: pd.DataFrame) -> pd.Series:
     models = rows["setting"].nunique()
     over = counted(rows["run"].nunique(), "run")
     if models > 1:
-        over = f"{models} models"
+        over = f"{models} {'datasets' if rows.name[1] == 'all' else 'models'}"
     figures = [over, *_estimate(rows, "value"), rows["against"].iloc[0], *_estimate(rows, "difference")]
     return pd.Series(figures, ["over", "mean", "margin", "against", "difference", "difference_margin"])
 
@@ -122,7 +122,7 @@ def _estimate(rows: pd.DataFrame, column: str) -> Estimate:
 def table(results: pd.DataFrame, measures: list[str]) -> pd.DataFrame:
     usable = results[(results["status"] == "ok") & (results["kind"] != "training")].astype(dict.fromkeys(CASE, "str"))
     rows = pd.concat(
-        with_differences(with_pooled(quoted(own, kind, measures), kind), kind)
+        with_pooled(with_differences(quoted(own, kind, measures), kind), kind)
         for (kind, _), own in usable.groupby(["kind", "experiment"])
     )
     return rows.groupby(CASE, sort=False).apply(summary).reset_index()

@@ -16,22 +16,24 @@ def context_effects(rows: pd.DataFrame, reference: str) -> pd.DataFrame:
 
     `rows` are the `observations` of one measure. The datasets and models that both contexts have count alike.
     One with a single model on either side would leave no interval, so it counts only if all are like that.
-    `left_out` names the datasets that the reference has, and that have no part in a context's effect.
+    `left_out` names the datasets, with their kinds of model if there are several, that have no part in an effect.
     """
     from scipy.special import stdtr, stdtrit  # slow to import
 
     cells = rows.groupby([*BLOCK, "context", *MODEL, *_PROCEDURE])["value"].mean().unstack(_PROCEDURE)
     sides: dict[str, list[tuple[float, ...]]] = {}
     datasets: dict[str, list[str]] = {}
-    for (dataset, *_), block in cells.groupby(BLOCK):
+    has_kinds = rows["model"].nunique() > 1
+    pairs = rows[["dataset", "model"]].drop_duplicates().itertuples(index=False, name=None)
+    names = {(dataset, model): f"{dataset} / {model}" if has_kinds else dataset for dataset, model in pairs}
+    for (dataset, model, *_), block in cells.groupby(BLOCK):
         by_context = {context: own.dropna(axis=1, how="all") for context, own in block.groupby("context")}
         for context in (each for each in by_context if each != reference and reference in by_context):
             shared = by_context[context].columns.intersection(by_context[reference].columns)
             both = [by_context[each][shared].dropna().mean(axis=1).dropna() for each in (context, reference)]
             if all(map(len, both)):
                 sides.setdefault(context, []).extend(map(_moments, both))
-                datasets.setdefault(context, []).append(dataset)
-    everywhere = rows.loc[rows["context"] == reference, "dataset"].unique()
+                datasets.setdefault(context, []).append(names[dataset, model])
     records = []
     for context, moments in sides.items():
         table, counted = np.array(moments).T.reshape(4, -1, 2), np.array(datasets[context])
@@ -46,7 +48,7 @@ def context_effects(rows: pd.DataFrame, reference: str) -> pd.DataFrame:
             margin, p = stdtrit(freedom, 0.975) * error, 2 * stdtr(freedom, -abs(difference) / error)
         interval = difference, difference - margin, difference + margin
         values = context, *models.sum(axis=0).astype(int), mean, of_reference, *interval, p
-        left_out = listed(each for each in everywhere if each not in counted)
+        left_out = listed(each for each in names.values() if each not in counted)
         records.append(dict(zip(_COLUMNS, values, strict=True)) | {"left_out": left_out})
     effects = answer(records, [*_COLUMNS, "left_out"]).astype({"p": float})
     return effects.assign(adjusted_p=pd.Series(holm(effects["p"].fillna(1))).where(effects["p"].notna()))

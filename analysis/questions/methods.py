@@ -12,7 +12,7 @@ from analysis.errors import ResultsError
 from analysis.questions.blocks import shared_part
 from analysis.questions.intervals import estimate
 from analysis.results.layout import MODEL_COLUMNS
-from analysis.results.table import Conventions, answer, each_group, observations, without_false_alarms
+from analysis.results.table import Conventions, answer, each_group, observations
 from analysis.results.wording import listed
 from analysis.statistics.checks import Floats
 from analysis.statistics.friedman import friedman
@@ -44,7 +44,7 @@ def compare_methods(
     `effect_size` its rank-biserial correlation, and `adjusted_p` has Holm's correction for all the rows. `wins`,
     `ties` and `losses` count the models on which a is better, equal and worse. Each experiment is compared apart,
     and so is each value of the columns `by`. The variants of a method that a sweep makes are rivals too.
-    Detectors are compared without the outlier set `test`, unless `by` has `generator`.
+    Detectors are compared without the outlier set `test`.
     """
     table, alone = compared_pairs(results, measure, of, by, usable_only, higher_is_better)
     if alone:
@@ -115,8 +115,6 @@ def _contests(
     """Yield the names and rows of each group, with 1 if higher values are better there and otherwise -1."""
     if isinstance(getattr(results, "table", None), pd.DataFrame):  # the `Results` of a study
         results = results.table
-    if "generator" not in groups:
-        results = without_false_alarms(results, measure)
     rows, conventions = observations(results, measure, usable_only=usable_only), Conventions.of(results)
     if rows.empty and "step" in results and results.loc[results["measure"] == measure, "step"].notna().any():
         raise ResultsError(f"{measure} is a curve. Select the rows of one `step`, and drop that column.")

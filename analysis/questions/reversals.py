@@ -11,16 +11,7 @@ from numpy.typing import NDArray
 from analysis.errors import ResultsError
 from analysis.questions.pooling import pooled_for_ranks
 from analysis.questions.ranks import rank_groups
-from analysis.results.table import (
-    BLOCK,
-    MODEL,
-    Conventions,
-    Unit,
-    answer,
-    each_group,
-    observations,
-    without_false_alarms,
-)
+from analysis.results.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
 
 _COLUMNS = ["first", "second", "first_leads_in", "second_leads_in", "first_lead", "second_lead", "p"]
 
@@ -47,7 +38,7 @@ def find_reversals(
         raise ResultsError(f"of must be 'generator' or 'metric', not {of!r}.")
     conventions, records, possible = Conventions.of(results), [], 0
     case = [*BLOCK, "metric" if of == "generator" else "generator"]
-    rows = observations(without_false_alarms(results, measure), measure, usable_only=usable_only)
+    rows = observations(results, measure, usable_only=usable_only)
     for names, of_case in each_group(rows[~rows["generator"].isin(conventions.controls)], case):
         higher = conventions.higher_is_better({"metric": of_case["metric"].iloc[0]} | names, measure, higher_is_better)
         leads = {

@@ -44,7 +44,17 @@ ROW_SCHEMA = pa.schema(
 
 @dataclass(frozen=True)
 class Layout:
-    """A layout gives the path of every file in the result folder at `root`."""
+    """A layout gives the path of every file in the result folder at `root`.
+
+    docs/reference/results.md describes those that users read. These are the others in `store/`:
+
+    - `index.json` has the study's names for the identities, each model's setting and seed, and each measure's unit and
+      better direction.
+    - `known-parts.jsonl` has checksums that make resuming and `dlqa status` quick. It can be deleted.
+    - `searches/` has each search's trials, confirmed figures, models and cells.
+    - `stops.jsonl` says after how many runs a stopping rule ended each cell.
+    - `studies/` has each study that has been run in this folder.
+    """
 
     root: Path
 

@@ -136,17 +136,15 @@ def is_usable(rows: pd.DataFrame) -> pd.Series:
     return ~is_among(rows["status"], UNUSABLE)
 
 
-def without_false_alarms(results: pd.DataFrame, measure: str) -> pd.DataFrame:
-    """Drop the measure's rows that have no better direction, where other rows of their experiment have one.
+def without_false_alarms(rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop those rows of one measure that have no better direction, where others of their experiment have one.
 
     Those are a detector's values on the data's own test split, which would dilute its values on outliers.
     """
-    if not isinstance(results, pd.DataFrame) or not {"better", "experiment", "measure"} <= set(results):
-        return results
-    is_own = results["measure"] == measure
-    directed = results.loc[is_own & is_among(results["better"], ["higher", "lower"]), "experiment"].unique()
-    is_dropped = is_own & (results["better"] == "neither") & is_among(results["experiment"], list(directed))
-    return results[~is_dropped] if is_dropped.any() else results
+    if not {"better", "experiment"} <= set(rows) or not (has_none := rows["better"] == "neither").any():
+        return rows
+    directed = rows.loc[is_among(rows["better"], ["higher", "lower"]), "experiment"].unique()
+    return rows[~(has_none & is_among(rows["experiment"], list(directed)))]
 
 
 def is_final_value(rows: pd.DataFrame) -> pd.Series:
@@ -166,6 +164,7 @@ def observations(results: pd.DataFrame, measure: str, *, usable_only: bool) -> p
         require_unique(rows)
         _require_same_models(table)
         _require_one_meaning(rows)
+    rows = without_false_alarms(rows)
     wanted = is_final_value(rows) & is_usable(rows) if usable_only else is_final_value(rows)
     rows = rows.loc[wanted, [*_DEFAULTS, "value", *(["experiment_id"] if "experiment_id" in rows else [])]]
     rows = rows.astype({"value": float})

@@ -22,7 +22,7 @@ def page() -> Iterator[str]:
     )
     yield code("python", _EXAMPLE)
     yield "## Every audit"
-    yield "`passed` says whether every gate passed, and is null if none was set. So is a figure that was not measured."
+    yield "A figure that was not measured is null. `passed` says whether every gate passed, and is null with no gate."
     yield _fields(Audit.__mro__[1])
     yield from ("## An audit of a table", _fields(Audit), docstring(Audit, skip=1))
     yield from ("### Gaps between groups", docstring(group_gaps, skip=1))

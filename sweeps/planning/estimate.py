@@ -68,7 +68,7 @@ class GridEstimate:
             )
             self.tuned = recipes[len(recipes) // 2]
             if largest:
-                self.tuned = max(recipes, key=lambda recipe: self.size(recipe).weights)
+                self.tuned = max(recipes, key=lambda recipe: (self.size(recipe).weights, self.stack_seconds(recipe)))
             self.tuning_seconds = (
                 _TUNING_FACTOR
                 * TUNING_SHARE

@@ -89,7 +89,7 @@ def _from_long(table: pd.DataFrame, by: list[str], values: Sequence[str], within
     measures = table["measure"].dropna().unique().tolist() if {"measure", "value"} <= set(table) else []
     if values and values[0] in measures and values[0] not in table:
         table, column = table[table["measure"] == values[0]], "value"
-        if "generator" not in [*by, *within] and len(kept := without_false_alarms(table, values[0])) < len(table):
+        if len(kept := without_false_alarms(table)) < len(table):
             log.info("Left out %s values on the data's own test split, which are false alarms.", len(table) - len(kept))
             table = kept
     else:

@@ -67,13 +67,13 @@ class Audit(_AnyAudit):
     accuracy: float | None
     # Whether no output moved with any sensitive column.
     ignores_sensitive: bool
-    # The count of missing values in each column.
+    # The count of missing values in each column that has any.
     missing_values: dict[str, int]
     # What dlqa found and assumed in reading the data and the model.
     notes: list[str]
     # What each generator finds at the same budget. Generators use only values that are in the data.
     generators: pd.DataFrame
-    # The main rates side by side, for each combination of groups.
+    # The main rates side by side, for each combination of groups and for all rows.
     groups: pd.DataFrame
     # Up to five regions, of up to three conditions, where real rows are at least twice as affected as the rest.
     rules: pd.DataFrame
@@ -92,8 +92,8 @@ class Audit(_AnyAudit):
     tested_rows: int = 0
     # The rows that were sent to your model, in all calls.
     queries: int | None = None
-    # This and the next three are as in the `fairness` experiment, for all generators together. `generators` has them
-    # for each.
+    # The IDIs that differ from each other in at least three columns. This and the next three are as in the `fairness`
+    # experiment, for all generators together. `generators` has them for each.
     separated_idis: int | None = None
     # The IDIs that are also near the training rows, which here are a random 70% of your table.
     natural_idis: int | None = None

@@ -1,4 +1,4 @@
-# QuoTe's selection protocol once, at its full size: all of MNIST, and a pool from every training image.
+# QuoTe's selection protocol at its full size: all of MNIST, and a pool from every training image.
 seed: 0
 runs: 1
 

@@ -98,7 +98,8 @@ def test_detectors_are_compared_on_outliers_and_not_on_false_alarms():
     pooled = compare_methods(results, "x", of="metric").iloc[0]
     assert [pooled.mean_a, pooled.mean_b, pooled.mean_difference] == pytest.approx([0.95, 0.7, 0.25])
     apart = compare_methods(results, "x", of="metric", by="generator").set_index("generator")
-    assert apart["mean_difference"].to_dict() == pytest.approx({"photos": 0.25, "test": 0})
+    assert apart["mean_difference"].to_dict() == pytest.approx({"photos": 0.25})
+    assert set(observations(results, "x", usable_only=False)["generator"]) == {"photos"}
 
 
 @pytest.mark.parametrize("options", [{"of": "model"}, {"by": "generator"}, {"by": ["datset"]}])
