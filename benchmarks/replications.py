@@ -128,7 +128,7 @@ def table(results: pd.DataFrame, measures: list[str]) -> pd.DataFrame:
     return rows.groupby(CASE, sort=False).apply(summary).reset_index()
 
 
-def fol_correlations(results: pd.DataFrame) -> pd.DataFrame:
+def fol_intervals(results: pd.DataFrame) -> pd.DataFrame:
     """Return Pearson's r of FOL and static quality over each dataset's models, with Fisher's 95% interval.
 
     The rows for `tables` have the mean r over those, and its t interval.
@@ -157,7 +157,7 @@ def main() -> None:
     for name, seeds in studies.items():
         tables = {name: table(pd.concat(seeds), MEASURES[name])}
         if name == "quote-correlation":
-            tables[f"{name}-r"] = fol_correlations(seeds[0])
+            tables[f"{name}-r"] = fol_intervals(seeds[0])
         for file, own in tables.items():
             own.convert_dtypes().to_csv(OUT / f"{file}.csv", index=False, float_format="%.4g")
 

@@ -22,6 +22,7 @@ from analysis.results.table import (
     is_final_value,
     is_usable,
     plain_text,
+    without_false_alarms,
     without_repeats,
 )
 
@@ -124,9 +125,7 @@ class ReportData:
         topics = []
         for experiment, titles in ranked.items():
             for position, (measure, title) in enumerate(titles.items()):
-                rows = self.defined(experiment=experiment, measure=measure)
-                if unranked := self.unranked_generators(experiment, measure):
-                    rows = rows[~rows["generator"].isin(unranked)]
+                rows = without_false_alarms(self.defined(experiment=experiment, measure=measure))
                 if len(rows):
                     title = f"{title} in {experiment}" if len(ranked) > 1 else title
                     topics.append(Topic(experiment, measure, title, position == 0 and measure != _BY_METRIC, rows))

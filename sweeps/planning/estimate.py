@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _SAMPLED_RECIPES = 63
 _SAMPLED_TRIALS = 16
-# Tuning favours larger networks than a random sample has. Three studies took 1.9 to 3.4 times a sample's cost.
+# Tuning favours larger networks than a random sample has. Studies took 1.9 to 3.4 times a sample's cost, and one 7.
 _TUNING_FACTOR = 2.3
 
 
