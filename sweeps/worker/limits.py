@@ -16,6 +16,8 @@ R = TypeVar("R")
 
 # How long past its limit a cell may stay inside native code, where Python cannot interrupt it.
 GRACE_SECONDS = 30
+# How long an interrupted cell may take to clean up, before it is interrupted again.
+_SECONDS_TO_CLEAN_UP = 5
 _SECONDS_PER_STEP, _SHORTEST_STEP = 0.25, 1e-4
 
 
@@ -39,17 +41,23 @@ def time_limit(seconds: float | None) -> Iterator[None]:
         return
     can_signal = hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
     left, clock, latest_step = seconds, time.monotonic(), 0.0
+    has_ended = False
 
     def arm(after: float) -> None:
         faulthandler.dump_traceback_later(left + GRACE_SECONDS, exit=True, file=2)
         if can_signal:
-            signal.setitimer(signal.ITIMER_REAL, after)
+            # The timer repeats, because a signal that comes just before a wait begins does not interrupt the wait.
+            signal.setitimer(signal.ITIMER_REAL, after, _SECONDS_PER_STEP)
 
     def step(*_: object) -> None:
-        # A step is charged only at the next, since the handler for the end of a freeze may run after this one.
         nonlocal left, clock, latest_step
+        if has_ended:
+            return
+        # A step is charged only at the next, since the handler for the end of a freeze may run after this one.
         left, latest_step, clock = left - latest_step, time.monotonic() - clock, time.monotonic()
         if left <= 0:
+            # A bare `except` or a `__del__` may swallow the exception.
+            signal.setitimer(signal.ITIMER_REAL, _SECONDS_TO_CLEAN_UP, _SECONDS_TO_CLEAN_UP)
             raise TimeLimitPassed(past_limit(seconds))
         arm(max(_SHORTEST_STEP, min(left - latest_step, _SECONDS_PER_STEP)))
 
@@ -63,8 +71,8 @@ def time_limit(seconds: float | None) -> Iterator[None]:
         arm(min(left, _SECONDS_PER_STEP))
         yield
     finally:
+        has_ended = True  # before any call, in which a last step could raise and leave the timers running
         if can_signal:
-            signal.signal(signal.SIGALRM, signal.SIG_IGN)  # so that a last step cannot arm it again
             signal.setitimer(signal.ITIMER_REAL, 0)
         for number, handler in earlier.items():
             signal.signal(number, handler)

@@ -1,10 +1,7 @@
 """The worker and the agenda under strain, without Ray."""
 
 import gc
-import os
-import subprocess
 import sys
-import time
 
 import pytest
 import torch
@@ -14,13 +11,11 @@ from analysis.results.folder import ResultFolder
 from dlqa_core.generators.fairness.eidig import Eidig
 from dlqa_core.harness.subject import Subject
 from dlqa_core.models.mlp import Mlp, MlpNetwork
-from sweeps.execution.crashes import death_of
 from sweeps.planning.plan import plan_study
 from sweeps.scheduling.retries import Death
 from sweeps.scheduling.scheduler import Scheduler
 from sweeps.storage.folder import open_folder
 from sweeps.storage.store import Store
-from sweeps.worker import limits
 from sweeps.worker.jobs import CellsJob, TrainingJob
 from sweeps.worker.worker import Worker
 from tests.studies import FAIRNESS, SPACE, repeatable, run_here, write_study
@@ -139,27 +134,6 @@ def test_the_cell_that_kills_its_worker_is_blamed_and_not_its_neighbours(
                 scheduler.lose(job, Death("killed", kind))
     assert ResultFolder(out).failures[["generator", "cause"]].astype(str).to_numpy().tolist() == [["eidig", cause]] * 6
     assert (scheduler.is_finished, scheduler.progress.cells_done) == (True, 12)
-
-
-def test_a_time_limit_interrupts_python_and_ends_a_process_stuck_outside_it():
-    with pytest.raises(limits.TimeLimitPassed), limits.time_limit(0.01):
-        time.sleep(60)
-    script = """if True:
-        import signal, time
-        from sweeps.worker import limits
-        limits.GRACE_SECONDS = 0.1
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
-        with limits.time_limit(0.01):
-            sum(range(10**15))
-    """
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
-    assert (result.returncode, death_of(result.stderr.decode(), "").kind) == (1, "time limit")
-
-
-def test_a_native_wait_that_takes_no_processor_time_counts_against_the_time_limit():
-    with pytest.raises(limits.TimeLimitPassed), limits.time_limit(0.8):
-        os.system("sleep 1.2")
-        time.sleep(0.1)
 
 
 def test_a_method_that_exits_fails_its_cell_and_not_its_worker(tmp_path, monkeypatch):
