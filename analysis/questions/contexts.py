@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 from analysis.errors import ResultsError
 from analysis.questions.pooling import cut_equally, pooled_for_ranks
 from analysis.questions.ranks import ALPHA, combined_p, difference_p, rank_groups
-from analysis.results.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
+from analysis.results.table import (
+    BLOCK,
+    MODEL,
+    Conventions,
+    Unit,
+    answer,
+    each_group,
+    observations,
+    warn_without_direction,
+)
 
 # A context and a generator, which get one rank together.
 Treatment = tuple[str, str]
@@ -41,8 +50,10 @@ def rank_contexts(
     models, runs are ranked, and the `unit` column says so. Ranks involve no test, so `p` is that of a rank-sum
     test against the same generator under the baseline, or null with too few models for one.
     """
+    observed = observations(results, measure, usable_only=usable_only)
+    warn_without_direction(results, measure, higher_is_better)
     conventions, records = Conventions.of(results), []
-    for names, rows in each_group(observations(results, measure, usable_only=usable_only), [*BLOCK, "metric"]):
+    for names, rows in each_group(observed, [*BLOCK, "metric"]):
         ranking = _Ranking(
             rows,
             conventions.chosen_unit(unit),

@@ -12,7 +12,7 @@ from analysis.errors import ResultsError
 from analysis.questions.blocks import shared_part
 from analysis.questions.intervals import estimate
 from analysis.results.layout import MODEL_COLUMNS
-from analysis.results.table import Conventions, answer, each_group, observations
+from analysis.results.table import Conventions, answer, each_group, observations, warn_without_direction
 from analysis.results.wording import listed
 from analysis.statistics.checks import Floats
 from analysis.statistics.friedman import friedman
@@ -118,6 +118,7 @@ def _contests(
     rows, conventions = observations(results, measure, usable_only=usable_only), Conventions.of(results)
     if rows.empty and "step" in results and results.loc[results["measure"] == measure, "step"].notna().any():
         raise ResultsError(f"{measure} is a curve. Select the rows of one `step`, and drop that column.")
+    warn_without_direction(results, measure, higher_is_better)
     for names, own in each_group(rows, groups):
         cases = own[["experiment", "variant", "metric"]].drop_duplicates().to_dict("records")
         directions = {conventions.higher_is_better(case, measure, higher_is_better) for case in cases}

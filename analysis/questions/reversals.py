@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from analysis.errors import ResultsError
 from analysis.questions.pooling import pooled_for_ranks
 from analysis.questions.ranks import rank_groups
-from analysis.results.table import BLOCK, MODEL, Conventions, Unit, answer, each_group, observations
+from analysis.results.table import (
+    BLOCK,
+    MODEL,
+    Conventions,
+    Unit,
+    answer,
+    each_group,
+    observations,
+    warn_without_direction,
+)
 
 _COLUMNS = ["first", "second", "first_leads_in", "second_leads_in", "first_lead", "second_lead", "p"]
 
@@ -39,6 +48,7 @@ def find_reversals(
     conventions, records, possible = Conventions.of(results), [], 0
     case = [*BLOCK, "metric" if of == "generator" else "generator"]
     rows = observations(results, measure, usable_only=usable_only)
+    warn_without_direction(results, measure, higher_is_better)
     for names, of_case in each_group(rows[~rows["generator"].isin(conventions.controls)], case):
         higher = conventions.higher_is_better({"metric": of_case["metric"].iloc[0]} | names, measure, higher_is_better)
         leads = {

@@ -98,6 +98,18 @@ class Conventions:
         return True
 
 
+def warn_without_direction(results: pd.DataFrame, measure: str, given: bool | None) -> None:
+    """Warn before a comparison of a measure that has no better direction, unless the caller has `given` one."""
+    if given is None and {"better", "measure"} <= set(results):
+        better = results["better"][results["measure"] == measure]
+        if len(better) and (better == "neither").all():
+            warnings.warn(
+                f"These values of {measure} have no better direction, so higher ones are counted as better. Give "
+                "`higher_is_better`, which is False for a detector's false alarms on the set `test`.",
+                stacklevel=1,
+            )
+
+
 def _is_true(column: pd.Series) -> pd.Series:
     """Read a column of booleans, which may have come through a CSV file."""
     return column if column.dtype == bool else column.isin([True, "True"])

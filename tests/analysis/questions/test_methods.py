@@ -1,9 +1,11 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from analysis import ResultsError, compare_methods, rank_methods
+from analysis import ResultsError, compare_methods, find_reversals, rank_contexts, rank_methods
 from analysis.questions.context_effects import context_effects
 from analysis.results.table import observations
 from analysis.statistics.friedman import friedman
@@ -100,6 +102,16 @@ def test_detectors_are_compared_on_outliers_and_not_on_false_alarms():
     apart = compare_methods(results, "x", of="metric", by="generator").set_index("generator")
     assert apart["mean_difference"].to_dict() == pytest.approx({"photos": 0.25})
     assert set(observations(results, "x", usable_only=False)["generator"]) == {"photos"}
+
+
+@pytest.mark.parametrize("question", [compare_methods, rank_methods, rank_contexts, find_reversals])
+def test_false_alarms_alone_are_not_silently_ranked_as_if_more_were_better(question):
+    rows = table({"a": [0.1, 0.2, 0.3], "b": [0.4, 0.6, 0.8]}, better="neither")
+    with pytest.warns(UserWarning, match="no better direction"):
+        question(rows, "x")
+    with warnings.catch_warnings(action="error"):
+        question(rows, "x", higher_is_better=False)
+        question(rows.assign(better="lower"), "x")
 
 
 @pytest.mark.parametrize("options", [{"of": "model"}, {"by": "generator"}, {"by": ["datset"]}])
