@@ -91,6 +91,8 @@ def search_beyond(
         found.generators, found.pairs = pd.DataFrame(records), GeneratedPairs(codes[distinct], predictions[distinct])
         found.diversity = _diversity(table, found.pairs.codes[:, 0], int(found.generators["queries"].sum()))
     found.notes = [*table.remarks, *(on_familiarity if found.idis else [])]
+    if found.idis and found.diversity["natural_idis"] is None:
+        found.notes.append(f"Natural findings were not counted where {findings.TOO_MANY}. Fewer checks find fewer.")
     return found
 
 

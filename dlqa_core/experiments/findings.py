@@ -25,6 +25,7 @@ _OF_NATURALNESS = [
 ]
 # Comparing them takes time that grows with their square.
 _MOST_FINDINGS = 50_000
+TOO_MANY = f"over {_MOST_FINDINGS:,} IDIs are too many to compare"
 # A curve has a point at each of these, in the last two powers of ten of a run's queries.
 _STEPS = np.outer(10 ** np.arange(1, 12), [1, 2, 5]).ravel()
 _STEPS_KEPT = 6
@@ -37,7 +38,9 @@ def measures(*, with_naturalness: bool) -> list[Measure]:
 def values(
     table: Table, idis: NDArray[Any], queries: int, separation: int, *, with_naturalness: bool
 ) -> tuple[dict[str, float | None], NDArray[np.bool_] | None]:
-    """Return the final measures of a run's distinct IDIs, and which of them count as natural."""
+    """Return the final measures of a run's distinct IDIs, and which count as natural. Too many IDIs give nulls."""
+    if len(idis) > _MOST_FINDINGS:
+        return {each.name: None for each in measures(with_naturalness=with_naturalness) if not each.is_curve}, None
     found = diversity_of(table, idis, separation, with_naturalness=with_naturalness)
     final: dict[str, float | None] = {"separated_idis": int(found.is_separated.sum())}
     if found.is_natural is not None:
@@ -59,16 +62,9 @@ def rows(
 ) -> Iterator[Row]:
     """Yield the rows of one run. `found_at` has the queries that it had spent when it found each IDI."""
     yield from _curve(run, "idis_by_queries", found_at, queries)
-    if len(idis) > _MOST_FINDINGS:
-        cause = f"over {_MOST_FINDINGS:,} IDIs are too many to compare"
-        yield from (
-            Row(run, each.name, None, cause)
-            for each in measures(with_naturalness=with_naturalness)
-            if not each.is_curve
-        )
-        return
     final, is_natural = values(table, idis, queries, separation, with_naturalness=with_naturalness)
-    yield from (Row(run, name, value, "no IDI was found" if value is None else None) for name, value in final.items())
+    cause = TOO_MANY if len(idis) else "no IDI was found"
+    yield from (Row(run, name, value, cause if value is None else None) for name, value in final.items())
     if is_natural is not None:
         yield from _curve(run, "natural_idis_by_queries", found_at[is_natural], queries)
 

@@ -180,7 +180,7 @@ def on_searches(result: Audit) -> list[str]:
     if len(result.generators):
         tries = result.generators["checks"].sum()
         text = f"A search among made-up rows found {result.idis:,} distinct such rows in {tries:,} tries."
-        if result.idis:
+        if result.idis and result.natural_idis is not None:
             text += (
                 f" Counting only those like a real row and clearly unlike each other leaves {result.natural_idis:,}."
             )

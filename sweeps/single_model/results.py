@@ -93,7 +93,7 @@ class Audit(_AnyAudit):
     # The rows that were sent to your model, in all calls.
     queries: int | None = None
     # The IDIs that differ from each other in at least three columns. This and the next three are as in the `fairness`
-    # experiment, for all generators together. `generators` has them for each.
+    # experiment, for all generators together. `generators` has them for each. They are null for over 50,000 IDIs.
     separated_idis: int | None = None
     # The IDIs that are also near the training rows, which here are a random 70% of your table.
     natural_idis: int | None = None

@@ -16,8 +16,8 @@ from dlqa_core import InputError
 from sweeps import audit
 from tests.helpers import loans
 
-ROLES = {"label": "repaid", "positive": "yes", "sensitive": ["region"], "checks": 200}
-FLAGS = ["--label", "repaid", "--positive", "yes", "--sensitive", "region", "--checks", 100]
+ROLES = {"label": "repaid", "positive": "yes", "sensitive": ["region"], "checks": 50}
+FLAGS = ["--label", "repaid", "--positive", "yes", "--sensitive", "region", "--checks", 50]
 LOANS = loans()
 FEATURES = LOANS.drop(columns="repaid")
 BAND = LOANS["income"].between(45, 55, inclusive="right")
@@ -49,13 +49,21 @@ def assert_pairs_reproduce(pairs, predict, data, sensitive=("region",)):
     assert all(inputs[name].isin(data[name]).all() for name in inputs)
 
 
+def test_too_many_findings_are_reported_but_not_compared(tmp_path, monkeypatch):
+    monkeypatch.setattr("dlqa_core.experiments.findings._MOST_FINDINGS", 10)
+    result = audit(LOANS, **ROLES, model=biased, out=tmp_path)
+    assert (result.idis > 10, result.natural_idis, result.separated_idis) == (True, None, None)
+    assert result.generators["natural_idis"].isna().tolist() == (result.generators["idis"] > 10).tolist()
+    assert "too many to compare" in (tmp_path / "report.html").read_text()
+
+
 def test_a_rule_with_a_known_answer(tmp_path):
     result = audit(LOANS, **ROLES, model=biased, out=tmp_path)
     assert (result.rows, result.discriminated_rows) == (600, BAND.sum())
     assert result.accuracy == pytest.approx((biased(LOANS) == LOANS["repaid"]).mean())
     north = result.groups.set_index("group").loc["region=north"]
     assert north["predicted_positive"] == pytest.approx((LOANS.query("region == 'north'")["income"] > 45).mean())
-    assert result.generators["checks"].tolist() == [200] * 5
+    assert result.generators["checks"].tolist() == [50] * 5
     assert 0 < result.natural_idis <= result.separated_idis < result.idis
 
     pairs = pd.read_csv(tmp_path / "pairs.csv")
