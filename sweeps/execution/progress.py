@@ -44,7 +44,7 @@ def showing_progress(progress: ProgressCounts) -> Iterator[Callable[[], None]]:
         )
         counts += _epochs(list(progress.epochs.values()))
         if first_result is None:
-            return f"{counts}, {'working' if progress.epochs else 'starting'}"
+            return f"{counts}, {'working' if progress.has_begun else 'starting'}"
         # An epoch that is under way would count as time spent on nothing.
         now = latest_result[0] if progress.epochs else time.monotonic()
         elapsed, done = now - first_result[0], progress.seconds_done - first_result[1]

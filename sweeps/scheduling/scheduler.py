@@ -91,7 +91,7 @@ class Scheduler:
         if self._queue:
             self._store.begin_changes()
         if job := self._queue.take(loaded, elsewhere):
-            self._running[job] = 0
+            self._running[job], self.progress.has_begun = 0, True
         return job
 
     def has_work_on(self, model_ids: Sequence[str]) -> bool:

@@ -17,6 +17,8 @@ class ProgressCounts:
         self.failed_models: set[str] = set()
         # For each long training under way, by its id, the epochs that are done and the most that there will be.
         self.epochs: dict[str, tuple[int, int]] = {}
+        # Whether a worker has taken a job.
+        self.has_begun = False
         self.seconds_done = self.seconds_expected = 0.0
         self.spent: dict[Hashable, float] = defaultdict(float)
         self._expected: dict[Hashable, float] = defaultdict(float)
