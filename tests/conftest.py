@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import re
 import sys
@@ -30,6 +31,11 @@ def pytest_collection_modifyitems(config, items):
     if hasattr(config, "workerinput"):
         turns = {name: turn for turn, name in enumerate(FIRST_FILES)}
         items.sort(key=lambda item: (turns.get(item.path.name, len(turns)), "sweeps" not in item.path.parts))
+
+
+def pytest_collection_finish():
+    # Each full collection would walk all that the tests have imported.
+    gc.freeze()
 
 
 def skipping_for_missing_packages(report, error):

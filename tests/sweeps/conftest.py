@@ -5,7 +5,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.studies import FAIRNESS, run_here, write_study
+from tests.studies import FAIRNESS, run_here, write_examples, write_study
+
+# Waiting makes a study last as long on any processor, and leaves the cores to other tests.
+WAITING = """
+import sys, time
+from dlqa_core.generators.fairness.eidig import Eidig
+
+class Waiting(Eidig):
+    name = "waiting"
+
+    def explore(self, phase):
+        if "pytest" not in sys.modules:
+            time.sleep(0.25)
+        super().explore(phase)
+"""
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +37,7 @@ def out(finished, tmp_path):
 
 @pytest.fixture(scope="session")
 def longer(request, tmp_path_factory):
-    """A study that lasts long enough to be disturbed, and its undisturbed results. Read-only."""
+    """A study of the user's own code that lasts long enough to be disturbed, and its undisturbed rows. Read-only."""
     # The processes of a parallel run have their folders side by side. The first to ask does the work for all.
     own = tmp_path_factory.getbasetemp()
     folder = (own.parent if hasattr(request.config, "workerinput") else own) / "longer"
@@ -32,12 +46,14 @@ def longer(request, tmp_path_factory):
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "out").exists():
-            grid = {"generators": ["adf", "eidig"], "metrics": ["lsa", "dsa"], "budget": {"checks": 1000}}
+            write_examples(folder)
+            (folder / "waiting.py").write_text(WAITING)
+            grid = {"generators": ["climber.py:Climber", "waiting.py:Waiting"], "budget": {"checks": 20}}
+            grid["metrics"] = ["signs.py:LastLayerSigns", "dsa"]
             write_study(
                 folder,
-                runs=5,
                 tuning={"trials": 12, "generation": 4},
-                contexts={"baseline": 12, "hyperparameters": 4, "label_bias": 12},
+                contexts={"baseline": 12, "hyperparameters": 4, "label_bias": 11, "scarce.py:ScarceData": 1},
                 experiments=[FAIRNESS | grid],
             )
             undisturbed = tmp_path_factory.mktemp("undisturbed") / "out"

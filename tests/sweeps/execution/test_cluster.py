@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster import loopback_cluster
-from tests.studies import FAIRNESS, assert_same_rows, run_here, started, wait_for, work_log, write_examples, write_study
+from tests.studies import assert_same_rows, started, wait_for, work_log
 
 ROOT = Path(__file__).parents[3]
 
@@ -35,6 +35,7 @@ def privately(namespaces):
 
 
 def test_a_study_survives_a_killed_actor_and_nodes_that_come_and_go(cluster, longer, tmp_path, privately):
+    """Its workers cannot see the files of the user's own code, either."""
     out = tmp_path / "out"
     driver = privately(longer.study, "--out", out, "--address", cluster.address, **cluster.environment)
 
@@ -61,20 +62,6 @@ def test_a_study_survives_a_killed_actor_and_nodes_that_come_and_go(cluster, lon
     assert "Traceback" not in errors
     assert sum(entry["done"] for entry in work_log(out) if entry["stage"] == "cells") == longer.cells
     assert_same_rows(out, longer.out)
-
-
-def test_the_users_own_code_runs_on_workers_that_cannot_see_it(cluster, tmp_path, privately):
-    node = cluster.add_node(num_cpus=1)
-    (tmp_path / "mine").mkdir()
-    write_examples(tmp_path / "mine")
-    experiment = FAIRNESS | {"generators": ["adf", "climber.py:Climber"], "metrics": ["signs.py:LastLayerSigns"]}
-    study = write_study(tmp_path / "mine", tuning={}, contexts={"scarce.py:ScarceData": 1}, experiments=[experiment])
-    driver = privately(study, "--out", tmp_path / "out", "--address", cluster.address, **cluster.environment)
-    printed, errors = driver.communicate(timeout=300)
-    cluster.remove_node(node)
-    assert (driver.returncode, "2 of 2 cells are done" in printed) == (0, True), errors
-    run_here(study, tmp_path / "here")
-    assert_same_rows(tmp_path / "out", tmp_path / "here")
 
 
 def test_workers_share_the_gpus_and_other_versions_are_refused(cluster, longer, tmp_path):

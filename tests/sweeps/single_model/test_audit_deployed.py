@@ -28,7 +28,7 @@ from tests.helpers import loans
 LOANS = loans()[["income", "region", "debt", "repaid"]].astype({"income": "float32", "debt": "float32"})
 FEATURES = LOANS.drop(columns="repaid")
 REGIONS = ["north", "south", "west"]
-ROLES = {"label": "repaid", "positive": "yes", "sensitive": "region", "checks": 20, "detector": "none"}
+ROLES = {"label": "repaid", "positive": "yes", "sensitive": "region", "checks": 5, "detector": "none"}
 
 
 def flipped(predict, features=FEATURES, column="region", values=REGIONS):

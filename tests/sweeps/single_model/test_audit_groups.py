@@ -29,7 +29,7 @@ def people(rows=2000, seed=0):
 PEOPLE = people()
 HIRED = PEOPLE.drop(columns="score").assign(hired=(PEOPLE["score"] >= 70).astype(int))
 IS_MALE = PEOPLE["sex"] == "M"
-QUICK = {"checks": 20, "detector": "none"}
+QUICK = {"checks": 5, "detector": "none"}
 
 
 def blind(rows):

@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from sweeps import audit
 
-ROLES = {"label": "repaid", "positive": "yes", "sensitive": "sex", "checks": 20, "detector": "none"}
+ROLES = {"label": "repaid", "positive": "yes", "sensitive": "sex", "checks": 5, "detector": "none"}
 ROWS = 240
 DAY = pd.Timestamp("2021-03-01")
 

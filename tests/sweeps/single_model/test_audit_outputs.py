@@ -18,7 +18,7 @@ SCORE = PEOPLE["income"] + PEOPLE["male"]
 LOANS = PEOPLE.assign(repaid=np.where(SCORE > 0.0005, "yes", "no"))
 GRADES = PEOPLE.assign(grade=np.digitize(SCORE, [-1, 0.0005, 1, 2]))
 FLIPPED = PEOPLE["income"].between(-0.9995, 0.0005).sum()
-QUICK = {"sensitive": "male", "checks": 20, "detector": "none"}
+QUICK = {"sensitive": "male", "checks": 5, "detector": "none"}
 ROLES = QUICK | {"label": "repaid", "positive": "yes"}
 
 

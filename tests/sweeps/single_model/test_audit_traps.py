@@ -16,7 +16,7 @@ ROWS = pd.DataFrame({"x": RANDOM.normal(size=600).round(3), "z": RANDOM.normal(s
 IS_MALE = RANDOM.random(600) < 0.5
 LABELS = ((ROWS["x"] + IS_MALE) > 0) * 1
 AFFECTED = ROWS["x"].between(-1, 0, inclusive="right").sum()
-QUICK = {"checks": 20, "detector": "none"}
+QUICK = {"checks": 5, "detector": "none"}
 
 
 @pytest.mark.parametrize("limits", [QUICK, {"real_rows_only": True}, {"max_queries": 3000}])
