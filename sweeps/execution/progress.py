@@ -52,7 +52,10 @@ def showing_progress(progress: ProgressCounts) -> Iterator[Callable[[], None]]:
             done < _SHARE_BEFORE_ESTIMATE * progress.seconds_expected and elapsed < _SECONDS_BEFORE_ESTIMATE
         ):
             return f"{counts}, working"
-        return f"{counts}, {duration(max(0, progress.seconds_expected - progress.seconds_done) * elapsed / done)} left"
+        left = max(0, progress.seconds_expected - progress.seconds_done) * elapsed / done
+        if progress.cells_left and not left:  # the work has outrun its estimate
+            return f"{counts}, working"
+        return f"{counts}, {duration(left)} left"
 
     console = Console(stderr=True, markup=False, highlight=False)
     with _in_notebook() if console.is_jupyter else _on_console(console) as show:
