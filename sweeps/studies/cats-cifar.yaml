@@ -1,7 +1,7 @@
 # Berend et al.'s protocols on a ResNet-20 that has learnt CIFAR-10.
 # Its model is that of cifar-resnet, and is not trained again in a folder that has it.
 seed: 0
-runs: 1
+runs: 3
 
 datasets:
   - cifar10
