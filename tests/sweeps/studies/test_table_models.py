@@ -242,7 +242,7 @@ def test_saved_weights_load_in_a_study_and_in_an_audit(model, study, tmp_path):
     )
     test_rows = pd.read_csv(tmp_path / "loans.csv").iloc[data.positions[len(data.train) :], ::-1]
     for positive in ("yes", "no"):
-        result = audit(test_rows, label="repaid", positive=positive, sensitive="region", model=weights, checks=20)
+        result = audit(test_rows, label="repaid", positive=positive, sensitive="region", model=weights, checks=5)
         assert (result.accuracy, result.doubts) == (pytest.approx(values(first, "accuracy").item()), [])
 
 

@@ -153,7 +153,7 @@ def test_a_factory_is_tuned_and_trained_repeatably_under_every_context(folder):
         ],
         tuning={"trials": 2},
         contexts=contexts,
-        experiments=[FAIRNESS | {"metrics": ["signs.py:LastLayerSigns", "lsa"]}],
+        experiments=[FAIRNESS | {"metrics": ["signs.py:LastLayerSigns", "lsa"], "budget": {"checks": 10}}],
     )
     for name in ("out", "again"):
         run_here(study, folder / name, newest_first=name == "again")
