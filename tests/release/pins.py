@@ -1,7 +1,7 @@
 """What a release promises, read from today's code as plain values that can be compared with the pinned ones.
 
 The pinned values are in `tests/fixtures/release-N/`. Each release wrote its own, and they are never written again.
-Release 1 is commit 90ad8f5. Of names and methods, a later one pins only what it added and its manual shows. A method's
+Release 1 is commit 90ad8f5. A later one pins only what it added and its manual shows. A method's
 `revision` is pinned by the first release that has the method.
 """
 
@@ -25,6 +25,8 @@ from dlqa_core.models.space import Space
 from sweeps.cli.app import app
 from sweeps.planning.plan import plan_study
 from sweeps.search.proposals import Proposer
+from sweeps.worker.jobs import CellsJob
+from tests.studies import run_here
 
 RELEASE = Path(__file__).parents[1] / "fixtures" / "release-1"
 RELEASES = sorted(each.name for each in RELEASE.parent.glob("release-*"))
@@ -103,6 +105,22 @@ def assert_holds(folder, export, tied=0):
     assert is_tied.sum() == tied
     exported.loc[is_tied, "value"], exported.loc[is_tied, "note"] = float("nan"), loaded.loc[is_tied, "note"]
     pd.testing.assert_frame_equal(loaded[list(exported)], exported, check_exact=True)
+
+
+def share_found_again(stored, study):
+    """Compute the cells again from the stored models. Returns the share of equal values in the kind with the least."""
+    before = load_results(stored).query("measure != 'seconds'")
+    for part in (stored / "store" / "rows").iterdir():
+        if (pd.read_parquet(part)["procedure_id"] != "training").all():
+            part.unlink()
+    assert {type(job) for job in run_here(study, stored)} == {CellsJob}
+
+    keys = ["dataset", "model", "context", "kind", "generator", "metric", "run", "step", "measure"]
+    both = before.merge(load_results(stored), "left", on=keys, suffixes=("", "_again"))
+    corrected = [name.partition("/")[2] for name in RAISED_REVISIONS]
+    both = both[~both[["kind", "generator", "metric"]].isin(corrected).any(axis=1)]
+    both["agrees"] = np.isclose(both["value"], both["value_again"], rtol=1e-3, atol=1e-5, equal_nan=True)
+    return both.groupby("kind")["agrees"].mean().min()
 
 
 def public_names():

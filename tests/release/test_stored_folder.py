@@ -2,14 +2,11 @@
 
 import shutil
 
-import numpy as np
-import pandas as pd
 import pytest
 
 from analysis import load_results
 from analysis.results.folder import ResultFolder
-from sweeps.worker.jobs import BuildJob, CellsJob
-from tests.release.pins import RAISED_REVISIONS, RELEASE, assert_holds
+from tests.release.pins import RELEASE, assert_holds, share_found_again
 from tests.studies import run_here
 
 KINDS = ["enhancement", "fairness", "fuzzing", "landscape", "manifold", "ood", "prioritisation", "robustness"]
@@ -41,18 +38,5 @@ def test_resuming_its_studies_computes_nothing(stored, cli):
 
 def test_its_models_and_prerequisites_give_its_values_again(stored):
     """This holds the names in weights files, and the random streams of every kind of experiment."""
-    before = load_results(stored).query("measure != 'seconds'")
-    for part in (stored / "store" / "rows").iterdir():
-        if (pd.read_parquet(part)["procedure_id"] != "training").all():
-            part.unlink()
-    jobs = run_here(RELEASE / "nine-kinds.yaml", stored)
-    assert [job for job in jobs if isinstance(job, BuildJob)] == []
-    assert {type(job) for job in jobs} == {CellsJob}
-
-    keys = ["dataset", "context", "kind", "generator", "metric", "run", "step", "measure"]
-    both = before.merge(load_results(stored), "left", on=keys, suffixes=("", "_again"))
-    corrected = [name.partition("/")[2] for name in RAISED_REVISIONS]
-    both = both[~both[["kind", "generator", "metric"]].isin(corrected).any(axis=1)]
-    both["agrees"] = np.isclose(both["value"], both["value_again"], rtol=1e-3, atol=1e-5, equal_nan=True)
     # Another processor's last bits may send the odd run another way.
-    assert both.groupby("kind")["agrees"].mean().min() > 0.9
+    assert share_found_again(stored, RELEASE / "nine-kinds.yaml") > 0.9
