@@ -92,7 +92,7 @@ def assert_listens_on_loopback_only(processes):
 def test_a_full_disk_stops_the_run_cleanly_and_nothing_tries_the_network(longer, tmp_path, namespaces):
     (tmp_path / "disk").mkdir()
     script = f"""
-        ip link set lo up && mount -t tmpfs -o size=500k small disk || exit 99
+        ip link set lo up && mount -t tmpfs -o size=400k small disk || exit 99
         HOME="$PWD/home" {shlex.join([DLQA, "run", str(longer.study), "--out", "disk/out", "--workers", "1"])}
         status=$?
         cp -a disk/out rescued; cat /proc/net/snmp > snmp; cat /proc/net/snmp6 > snmp6; exit $status
