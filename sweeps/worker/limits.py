@@ -18,7 +18,7 @@ R = TypeVar("R")
 GRACE_SECONDS = 30
 # How long an interrupted cell may take to clean up, before it is interrupted again.
 _SECONDS_TO_CLEAN_UP = 5
-_SECONDS_PER_STEP, _SHORTEST_STEP = 0.25, 1e-4
+_SECONDS_PER_STEP = 0.25
 
 
 class TimeLimitPassed(BaseException):
@@ -30,53 +30,73 @@ def past_limit(seconds: float) -> str:
     return f"it passed its time limit of {seconds:g} s"
 
 
+class _Timer(threading.Thread):
+    """A timer counts a block's time, and signals the main thread once the limit has passed.
+
+    It sends no signal earlier, since one would cut short the native waits of a method that is within its limit.
+    """
+
+    def __init__(self, seconds: float, can_signal: bool) -> None:
+        super().__init__(daemon=True)
+        self._seconds, self._can_signal = seconds, can_signal
+        self._clocks = time.monotonic(), time.process_time()
+        self._was_interrupted = False
+        self.left = seconds
+        self.is_active, self.ended = True, threading.Event()
+
+    def run(self) -> None:
+        while self.left > 0:
+            has_ended = self.ended.wait(min(self.left, _SECONDS_PER_STEP))
+            before, self._clocks = self._clocks, (time.monotonic(), time.process_time())
+            wall, processor = (now - then for now, then in zip(self._clocks, before, strict=True))
+            # A long step in which the processor was not used is a freeze.
+            self.left -= min(wall, 2 * _SECONDS_PER_STEP + processor)
+            if has_ended:
+                return
+            self.exit_after_grace()
+        # A signal that comes just before a wait does not interrupt it, and a bare `except` swallows the exception.
+        while self._can_signal and not self.ended.is_set():
+            self._was_interrupted = False
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGVTALRM)
+            if not self.ended.wait(_SECONDS_PER_STEP) and self._was_interrupted:
+                self.ended.wait(_SECONDS_TO_CLEAN_UP)
+
+    def exit_after_grace(self) -> None:
+        faulthandler.dump_traceback_later(max(0, self.left) + GRACE_SECONDS, exit=True, file=2)
+
+    def interrupt(self, *_: object) -> None:
+        if self.is_active:
+            self._was_interrupted = True
+            raise TimeLimitPassed(past_limit(self._seconds))
+
+
 @contextmanager
 def time_limit(seconds: float | None) -> Iterator[None]:
-    """Raise `TimeLimitPassed` inside the block. If the block cannot be interrupted, print its stack and exit.
+    """Raise `TimeLimitPassed` inside the block, or else after it. If the block stays stuck, print its stack and exit.
 
-    The time is counted in short steps, and one in which the process was frozen is left out.
+    Time in which the process was frozen is left out.
     """
     if seconds is None:
         yield
         return
-    can_signal = hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
-    left, clock, latest_step = seconds, time.monotonic(), 0.0
-    has_ended = False
-
-    def arm(after: float) -> None:
-        faulthandler.dump_traceback_later(left + GRACE_SECONDS, exit=True, file=2)
-        if can_signal:
-            # The timer repeats, because a signal that comes just before a wait begins does not interrupt the wait.
-            signal.setitimer(signal.ITIMER_REAL, after, _SECONDS_PER_STEP)
-
-    def step(*_: object) -> None:
-        nonlocal left, clock, latest_step
-        if has_ended:
-            return
-        # A step is charged only at the next, since the handler for the end of a freeze may run after this one.
-        left, latest_step, clock = left - latest_step, time.monotonic() - clock, time.monotonic()
-        if left <= 0:
-            # A bare `except` or a `__del__` may swallow the exception.
-            signal.setitimer(signal.ITIMER_REAL, _SECONDS_TO_CLEAN_UP, _SECONDS_TO_CLEAN_UP)
-            raise TimeLimitPassed(past_limit(seconds))
-        arm(max(_SHORTEST_STEP, min(left - latest_step, _SECONDS_PER_STEP)))
-
-    def continued(*_: object) -> None:
-        nonlocal clock, latest_step
-        clock, latest_step = time.monotonic(), 0.0
-
-    handlers = {signal.SIGALRM: step, signal.SIGCONT: continued} if can_signal else {}
-    earlier = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    # SIGALRM is left to the methods, which may have time limits of their own.
+    can_signal = hasattr(signal, "SIGVTALRM") and threading.current_thread() is threading.main_thread()
+    timer = _Timer(seconds, can_signal)
+    earlier = signal.signal(signal.SIGVTALRM, timer.interrupt) if can_signal else None
+    timer.exit_after_grace()
     try:
-        arm(min(left, _SECONDS_PER_STEP))
+        timer.start()
         yield
     finally:
-        has_ended = True  # before any call, in which a last step could raise and leave the timers running
-        if can_signal:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+        timer.is_active = False  # before any call, in which a signal could raise and leave the timer running
+        timer.ended.set()
+        if timer.is_alive():
+            timer.join()
         faulthandler.cancel_dump_traceback_later()
+        if can_signal:
+            signal.signal(signal.SIGVTALRM, earlier)
+    if timer.left <= 0:
+        raise TimeLimitPassed(past_limit(seconds))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
