@@ -46,7 +46,8 @@ def _across_contexts(contest: Contest) -> Section:
         elif len(doubtful):
             text = f"the study is too small to tell whether {names[0]} is ahead of {names[1]} under {least.context}: "
         else:
-            where = f"in all {len(own)} contexts, with its smallest lead under {least.context}"
+            every = "both" if len(own) == 2 else f"all {len(own)}"
+            where = f"in {every} contexts, with its smallest lead under {least.context}"
             text = f"{names[0]} stays ahead of {names[1]} {where}: "
         leads.append(contest.lead("Ranking", text + contest.told(least, by_interval=True), 4))
     blocks: list[Block] = [comparison_table(contest, "comparison", "Each pair in each context.", contest.by_context)]

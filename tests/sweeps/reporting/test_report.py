@@ -153,7 +153,7 @@ def test_figures_come_to_python_and_a_method_keeps_its_look(report):
 @pytest.mark.parametrize(
     ("models", "leads", "sentences"),
     [
-        (12, (3, 3), ["a has a higher score than b: ", "a stays ahead of b in all 2 contexts"]),
+        (12, (3, 3), ["a has a higher score than b: ", "a stays ahead of b in both contexts"]),
         (12, (-3, -3), ["b has a higher score than a: "]),
         (12, (9, -3), ["The order reverses: a has a higher score than b under baseline, but trails it under bias"]),
         (12, (0, 0), ["The study is too small to tell whether"]),
