@@ -82,7 +82,8 @@ class Fuzzing(FailureExperiment):
     inputs: int = 200
     # The most failures that are kept, and the most benign tests. The first are kept, so few tests come from few seeds.
     tests: int = 2000
-    # `{mutants: N}`. It ends sooner once both kinds of tests are complete.
+    # `{mutants: N}`. It ends sooner once both kinds of tests are complete. Guidance acts only after the first pass over
+    # the seeds, which takes about 16 mutants for each.
     budget: FuzzingBudget = FuzzingBudget(mutants=20_000)  # noqa: RUF009 (frozen)
     # How the next entry of the queue is picked.
     picking: Picking = "cycle"

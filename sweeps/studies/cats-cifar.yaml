@@ -49,8 +49,11 @@ experiments:
   - kind: fuzzing
     alias: criteria
     metrics: [none, nc, {name: kmnc, alias: kmnc, sections: 1000}, nbc, snac, {name: tknc, alias: tknc, k: 10}, fann]
-    tests: 500
-    budget: {mutants: 3000}
+    # Guidance acts only when kept tests are mutated again. These mutants are about 15 passes over the seeds, and all
+    # their failures count.
+    inputs: 50
+    tests: 12000
+    budget: {mutants: 12000}
     detector: *exposure
 
   - kind: enhancement

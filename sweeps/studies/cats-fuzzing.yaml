@@ -23,8 +23,11 @@ experiments:
     alias: criteria
     generators: [rotation, contrast, brightness, blur, all]
     metrics: [none, nc, {name: kmnc, alias: kmnc, sections: 1000}, nbc, snac, {name: tknc, alias: tknc, k: 10}, fann]
-    tests: 500
-    budget: {mutants: 4000}
+    # Guidance acts only when kept tests are mutated again. These mutants are about 15 passes over the seeds, and all
+    # their failures count.
+    inputs: 50
+    tests: 12000
+    budget: {mutants: 12000}
     detector: *exposure
 
   # Again with a detector that does not read confidence, under which a failure need not be unfamiliar.
