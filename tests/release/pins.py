@@ -104,7 +104,10 @@ def assert_holds(folder, export, tied=0):
     is_tied = (loaded["measure"] == "fdc") & loaded["note"].str.contains("tie as the best", na=False)
     assert is_tied.sum() == tied
     exported.loc[is_tied, "value"], exported.loc[is_tied, "note"] = float("nan"), loaded.loc[is_tied, "note"]
-    pd.testing.assert_frame_equal(loaded[list(exported)], exported, check_exact=True)
+    # These two are computed from stored samples as the folder opens, so their last bits depend on the processor.
+    is_stored = ~loaded["measure"].isin(["fdc", "correlation_length"])
+    pd.testing.assert_frame_equal(loaded[list(exported)], exported, rtol=1e-12, atol=1e-14)
+    pd.testing.assert_series_equal(loaded["value"][is_stored], exported["value"][is_stored], check_exact=True)
 
 
 def share_found_again(stored, study):
