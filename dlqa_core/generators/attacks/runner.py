@@ -156,8 +156,11 @@ class AttackRunner:
                 wants_strongest=wants_strongest,
                 judges_exactly=exactly,
             )
+            spent = meter.queries
             with contextlib.suppress(BudgetSpent):
                 attack.attack(target)
+            if meter.ran_out and meter.queries == spent:
+                raise Undefined("the budget ran out before some images had been attacked at all")
             index, inputs, found_at = map(torch.cat, zip(*target.reported, strict=True))
             seeds = target.seeds[index]
             is_real, predicted = judge_robustness(
@@ -168,7 +171,7 @@ class AttackRunner:
             notes |= target.notes
         if self.budget and self.budget.seconds:
             notes.add("the budget is in seconds, so this depends on the machine")
-        elif meter.ran_out and attack.has_an_end:
+        if meter.ran_out and attack.has_an_end:
             notes.add("the budget ended the attack early")
         source, inputs, predicted, found_at = map(torch.cat, zip(*found, strict=True))
         return AttackResult(

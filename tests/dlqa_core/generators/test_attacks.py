@@ -2,12 +2,14 @@ import contextlib
 import dataclasses
 import io
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from scipy.optimize import linprog
 
+from dlqa_core.base.errors import Undefined
 from dlqa_core.base.rng import TorchRng
 from dlqa_core.experiments.robustness import Robustness
 from dlqa_core.generators.attacks import adapt
@@ -103,8 +105,34 @@ def test_the_judge_throws_out_what_an_attack_only_claims(lenet):
 
 
 def test_a_budget_in_seconds_ends_a_fuzzer_and_is_flagged(lenet):
-    found = runner(lenet, attack("adapt", pops=None), 0.01, budget=AttackBudget(seconds=0.2))
+    found = runner(lenet, attack("adapt", pops=None), 0.01, budget=AttackBudget(seconds=1))
     assert found.notes == ["the budget is in seconds, so this depends on the machine"]
+
+
+@pytest.mark.parametrize("name", ["pgd", "fol_fuzz"])
+def test_a_model_is_not_called_robust_when_time_ran_out_before_the_first_query(lenet, name):
+    outcome = run_cell(Robustness(budget=AttackBudget(seconds=1e-9)), lenet, attack(name), NoMetric())
+    assert set(values_of(outcome).values()) == {None}
+    assert "before some images had been attacked" in outcome.rows[0].note
+
+
+def test_images_whose_share_of_the_time_went_to_others_do_not_count_as_robust(lenet, monkeypatch):
+    now = [0]
+
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Slow(Attack):
+        def passes(self):
+            return 1
+
+        def attack(self, target):
+            target.scores(target.seeds)
+            now[0] += 100
+
+    monkeypatch.setattr("dlqa_core.generators.attacks.budget.time", SimpleNamespace(perf_counter=lambda: now[0]))
+    assert runner(lenet, Slow(), budget=AttackBudget(seconds=10)).queries > 32
+    monkeypatch.setattr("dlqa_core.generators.attacks.runner._VALUES_PER_GROUP", 1)
+    with pytest.raises(Undefined, match="before some images"):
+        runner(lenet, Slow(), budget=AttackBudget(seconds=10))
 
 
 def test_failures_beyond_epsilon_do_not_lower_robust_accuracy(lenet):
