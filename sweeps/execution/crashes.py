@@ -31,7 +31,9 @@ def death_of(output: str, ray_error: str) -> Death:
         if error := dump["error"]:
             what = f"{_SIGNALS[error]} ({error.lower()})" if error in _SIGNALS else error
             return Death(f"it crashed with {what}{where}", "crash", stack)
-        return Death(f"it was stuck in native code{where}", "time limit", stack)
+        return Death(f"it was stuck{where}, in native code or behind a bare `except`", "time limit", stack)
+    if "ThreadLeftRunning" in ray_error:
+        return Death("a method was interrupted, and left a thread running", "interrupted", ray_error)
     if broken := _BROKEN_GPU.search(ray_error):
         return Death(broken[1], "crash", ray_error)
     text = " ".join(ray_error.split())

@@ -14,7 +14,7 @@ class Death(NamedTuple):
     """A death says why a worker is gone. One from `outside`, as when its node is lost, says little of its job."""
 
     cause: str
-    kind: Literal["crash", "time limit", "outside", "unknown"] = "unknown"
+    kind: Literal["crash", "time limit", "interrupted", "outside", "unknown"] = "unknown"
     traceback: str = ""
 
 
@@ -38,7 +38,8 @@ def after_death(job: Job, reported: int, earlier_deaths: float, death: Death) ->
     verdict = f"its worker died {how_often}: {death.cause}" if deaths >= _MOST_ATTEMPTS else None
     if isinstance(job, CellsJob):
         # Only the second time, since a machine that sleeps for long enough ends its workers in the same way.
-        if job.time_limit and death.kind == "time limit" and deaths >= 2:
+        is_stuck = death.kind == "time limit" and deaths >= 2
+        if job.time_limit and (is_stuck or death.kind == "interrupted"):
             verdict = f"{past_limit(job.time_limit)}: {death.cause}"
         left = job.batches[reported + 1 :] if verdict else job.batches[reported:]
         again: list[Job] = [dataclasses.replace(job, batches=left, reports_each=True)] if left else []

@@ -14,7 +14,7 @@ import torch
 T = TypeVar("T")
 R = TypeVar("R")
 
-# How long past its limit a cell may stay inside native code, where Python cannot interrupt it.
+# How long past its limit a cell may go on if it cannot be interrupted, as inside native code.
 GRACE_SECONDS = 30
 # How long an interrupted cell may take to clean up, before it is interrupted again.
 _SECONDS_TO_CLEAN_UP = 5
@@ -23,6 +23,10 @@ _SECONDS_PER_STEP = 0.25
 
 class TimeLimitPassed(BaseException):
     """A batch has passed its time limit. It is not an `Exception`, so a method that catches those cannot swallow it."""
+
+
+class ThreadLeftRunning(Exception):
+    """An interrupted batch has left a thread, which could slow every later one. It ends the worker."""
 
 
 def past_limit(seconds: float) -> str:

@@ -4,6 +4,7 @@ import functools
 import os
 import socket
 import sys
+import threading
 import time
 import traceback
 from collections import OrderedDict
@@ -39,7 +40,14 @@ from sweeps.worker.jobs import (
     TrainingJob,
     TuningJob,
 )
-from sweeps.worker.limits import TimeLimitPassed, free_memory, in_halves, is_out_of_memory, time_limit
+from sweeps.worker.limits import (
+    ThreadLeftRunning,
+    TimeLimitPassed,
+    free_memory,
+    in_halves,
+    is_out_of_memory,
+    time_limit,
+)
 from sweeps.worker.relay import relayed
 
 T = TypeVar("T")
@@ -63,10 +71,11 @@ class Worker:
         self._loads = self._fits = 0
         # Now, so that it describes the code that was imported even if the files are later replaced.
         self._environment = describe_environment(device)
+        self._own_threads = set(threading.enumerate())
         _configure_thread()
 
     def work(self, job: Job, fetch: Fetch, checkpoint: bytes | None = None) -> Iterator[JobReport]:
-        """Do a job, and yield its reports. An error in the work is reported as a failure, unless it breaks the GPU.
+        """Do a job, and yield its reports. An error in the work is reported as a failure, unless it spoils the worker.
 
         A training resumes from `checkpoint`, which is the content of the latest one that the job reported.
         """
@@ -207,6 +216,8 @@ class Worker:
                 report.results.append(CellResult(job.model_id, batch.procedure_id, batch.runs, job.status, outcome))
             except (Exception, TimeLimitPassed, SystemExit) as error:
                 require_working(self.device, error)
+                if isinstance(error, TimeLimitPassed) and set(threading.enumerate()) - self._own_threads:
+                    raise ThreadLeftRunning from error
                 report.failures.append(JobFailure(_cause(error), traceback.format_exc(), batch))
                 # The cell may have stopped half-way through changing what the model remembers.
                 self._subjects.pop(job.model_id, None)

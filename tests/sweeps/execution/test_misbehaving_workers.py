@@ -9,7 +9,7 @@ import pytest
 from tests.studies import FAIRNESS, assert_same_rows, run_here, work_log, write_study
 
 METHODS = """
-import ctypes, os, signal, subprocess, sys, time
+import ctypes, os, signal, subprocess, sys, threading, time
 from pathlib import Path
 from dlqa import Generator
 
@@ -22,6 +22,7 @@ def is_first(name):
 
 class Plain(Generator):
     def explore(self, phase):
+        assert "left" not in [each.name for each in threading.enumerate()]
         if is_first(type(self).__name__):
             self.misbehave()
         for _ in phase.rounds():
@@ -45,6 +46,11 @@ class Crashes(Plain):
 class Slow(Plain):
     def misbehave(self):
         time.sleep(60)
+
+class Leaves(Plain):
+    def misbehave(self):
+        (thread := threading.Thread(target=time.sleep, args=[600], name="left")).start()
+        thread.join()
 
 def network(inputs):
     import torch
@@ -77,7 +83,7 @@ main()
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("misbehaving")
     (folder / "own.py").write_text(METHODS)
-    generators = [f"own.py:{name}" for name in ("Pauses", "Freezes", "Slow", "Crashes")]
+    generators = [f"own.py:{name}" for name in ("Pauses", "Freezes", "Slow", "Leaves", "Crashes")]
     study = write_study(
         folder,
         runs=1,
@@ -100,15 +106,18 @@ def test_a_start_that_times_out_is_tried_again(run):
 def test_a_frozen_worker_is_warned_of_and_replaced_but_a_busy_one_is_not(run):
     assert (run.out.parent / "training").exists()
     assert run.errors.index("is silent: its process is frozen") < run.errors.index("it was silent for")
-    assert run.errors.count("A worker was lost") == 2, run.errors
+    assert run.errors.count("A worker was lost") == 3, run.errors
     assert sum(entry["done"] for entry in work_log(run.out) if entry["stage"] == "cells") == 3
 
 
-def test_only_the_slow_cell_passes_its_time_limit(run, cli):
+def test_only_the_slow_cells_pass_their_time_limit_and_no_later_one_meets_their_threads(run, cli):
     status = cli("status", run.out)
     assert (run.ended.returncode, status.returncode) == (1, 1), run.errors
     for text in (run.ended.stdout, status.stdout):
-        assert "3 of 4 cells are done" in text
+        assert "3 of 5 cells are done" in text
+        assert "Leaves / nc: it passed its time limit of 2 s: a method was interrupted, and left a thread" in " ".join(
+            text.split()
+        )
         assert "fairness / Slow / nc: it passed its time limit of 2 s" in text
 
 
@@ -121,8 +130,7 @@ def test_prints_and_crashes_are_kept(run, cli):
     assert f'own.py", line {line} in misbehave' in output
 
 
-def test_the_next_run_retries_that_cell_and_gives_the_undisturbed_rows(run, tmp_path):
-    (retried,) = run_here(run.study, run.out)
-    assert len(retried.batches) == 1
+def test_the_next_run_retries_those_cells_and_gives_the_undisturbed_rows(run, tmp_path):
+    assert sum(len(job.batches) for job in run_here(run.study, run.out)) == 2
     run_here(run.study, tmp_path / "undisturbed")
     assert_same_rows(run.out, tmp_path / "undisturbed")
