@@ -61,7 +61,8 @@ class Robustness(FailureExperiment):
     epsilon: float | None = None
     # The test images, which are drawn afresh for each run and are the same for every attack.
     inputs: int = 1000
-    # `{queries: N}` or `{seconds: S}`, for all of a run's inputs together. A run is null if some got no query.
+    # `{queries: N}` or `{seconds: S}`, for all of a run's inputs together. Images are attacked in batches, and a run is
+    # null if its budget leaves a whole batch without a query.
     budget: AttackBudget | None = None
     # A seed with this many failures is finished. At most 1,000.
     failures_per_input: int = 10

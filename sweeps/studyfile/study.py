@@ -34,8 +34,8 @@ class Options:
     runs: int = 30
     # What counts as one piece of evidence when models are compared: each model's mean, or each run.
     unit: Literal["model", "run"] = "model"
-    # A cell that takes longer fails. Where its runs need several batches, it holds for each. A native call that
-    # waits while it holds Python's lock looks like a freeze, and may pass the limit by 30 s.
+    # A cell that takes longer fails. Where its runs need several batches, it holds for each. Native code that waits
+    # while it holds the GIL is not counted, so such a cell may run up to 30 s past the limit.
     time_limit_seconds: float | None = None
 
     def __post_init__(self) -> None:

@@ -71,12 +71,14 @@ class Worker:
         self._loads = self._fits = 0
         # Now, so that it describes the code that was imported even if the files are later replaced.
         self._environment = describe_environment(device)
+        # Those that ran before any user's code. Another one may be left over from an interrupted cell.
         self._own_threads = set(threading.enumerate())
         _configure_thread()
 
     def work(self, job: Job, fetch: Fetch, checkpoint: bytes | None = None) -> Iterator[JobReport]:
-        """Do a job, and yield its reports. An error in the work is reported as a failure, unless it spoils the worker.
+        """Do a job, and yield its reports. An error in the work is reported as a failure.
 
+        It raises `BrokenGpu` or `ThreadLeftRunning` instead where the worker must be replaced.
         A training resumes from `checkpoint`, which is the content of the latest one that the job reported.
         """
         started = time.perf_counter()

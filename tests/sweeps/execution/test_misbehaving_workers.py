@@ -115,9 +115,8 @@ def test_only_the_slow_cells_pass_their_time_limit_and_no_later_one_meets_their_
     assert (run.ended.returncode, status.returncode) == (1, 1), run.errors
     for text in (run.ended.stdout, status.stdout):
         assert "3 of 5 cells are done" in text
-        assert "Leaves / nc: it passed its time limit of 2 s: a method was interrupted, and left a thread" in " ".join(
-            text.split()
-        )
+        unwrapped = " ".join(text.split())
+        assert "Leaves / nc: it passed its time limit of 2 s: a method was interrupted, and left a thread" in unwrapped
         assert "fairness / Slow / nc: it passed its time limit of 2 s" in text
 
 
